@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rswt_bench.builders.ocr.transcripts import Transcripts
 from rswt_bench.builders.scan.workers import Workers
-from rswt_bench.builders.screening import Kind, classify
 
 from rswt_bench import read_episodes
+from rswt_bench.screening import Kind, classify
 from rswt_bench.screens import pixel_hash
 
 

@@ -1,11 +1,13 @@
 """Choosing both splits from a recording, with OCR wherever the choice comes to rest on an unread screen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rswt_bench.action import Action
 from rswt_bench.errors import RswtError
+from rswt_bench.redaction import without_secrets
 from rswt_bench.skips import Skips
+from rswt_bench.sources.official_splits import TEST, TRAIN
 
 from .corpus import Corpus, Move, screen_corpus
 from .corrections import Corrections
@@ -14,10 +16,8 @@ from .held_out import choose_test
 from .matching.matched_split import choose_matched_test
 from .ocr.hunt import DonorHunt
 from .ocr.transcripts import Transcripts
-from .official_splits import TEST, TRAIN
 from .recipe import Recipe
 from .recording import Recording
-from .redaction import without_secrets
 from .selection import Selection
 from .soundness import Evidence
 from .training_split import apart_from, choose_train
@@ -57,7 +57,11 @@ class Chooser:
     skips: Skips
 
     def choose(self, corpus: Corpus) -> Choice:
-        recorded = without_secrets(corpus.moves)
+        actions = without_secrets([(m.episode, m.before.kind, m.action, m.after.kind) for m in corpus.moves])
+        recorded = [
+            move if action is move.action else replace(move, action=action)
+            for move, action in zip(corpus.moves, actions, strict=True)
+        ]
         moves = self.exclusions.apart_from(self._usable(recorded), self.skips)
         evidence = Evidence(recorded, self.leads_to_sign_in)
         held_out = (choose_matched_test if self.recipe.matching else choose_test)(

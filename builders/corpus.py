@@ -9,12 +9,12 @@ from itertools import pairwise
 from rswt_bench.action import Action
 from rswt_bench.episode import Episode, Screenshot, Step
 from rswt_bench.features import histogram_difference, pixel_difference
+from rswt_bench.screening import Kind, classify
 
 from .corrections import Corrections
 from .likeness import Look, LookIndex, is_copy, near_duplicate, wording
 from .recording import Recording
 from .scan.pictures import Scan
-from .screening import Kind, classify
 
 # OCR is slow, so it is not used unasked for a few screens that can simply be left out.
 _TEXTLESS_SHARE_FOR_OCR = 0.2

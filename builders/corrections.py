@@ -11,11 +11,11 @@ import numpy as np
 from rswt_bench.csv_table import read_table
 from rswt_bench.errors import RswtError
 from rswt_bench.files import read_json_lines, read_text
+from rswt_bench.screening import Kind
 from rswt_bench.screens import UnusableScreen, pixel_hash
 from rswt_bench.sources.paths import screenshot_within
 
 from .scan.sketch import sketch
-from .screening import Kind
 
 _KINDS = {
     "credential": Kind.CREDENTIAL,

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from rswt_bench.screening import Kind
+
 from .corpus import Move
 from .likeness import same_layout
-from .screening import Kind
 from .splicing import shuffled, shuffled_moves
 
 GroupOf = Callable[[Move], str]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Item, class_counts
+from rswt_bench.screening import Kind
+from rswt_bench.sources.official_splits import DATA_SETS
 
 from .choice import Choice, Chooser
-from .official_splits import DATA_SETS
 from .recording import Recording
 from .scan.survey import Candidates
-from .screening import Kind
 
 
 @dataclass(frozen=True)

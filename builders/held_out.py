@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from rswt_bench.errors import RswtError
+from rswt_bench.sources.official_splits import TEST
 
 from .corpus import Move
 from .donors import GroupOf, distinct_donors, in_whole_groups, take_donors
-from .official_splits import TEST
 from .recipe import Recipe, Sizes
 from .selection import Selection
 from .soundness import Evidence

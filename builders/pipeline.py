@@ -13,6 +13,7 @@ from rswt_bench.episode import Screenshot
 from rswt_bench.errors import UsageError
 from rswt_bench.files import PathLike
 from rswt_bench.skips import Skips
+from rswt_bench.sources.official_splits import SplitLists
 from rswt_bench.work import log
 
 from .choice import Chooser
@@ -22,7 +23,6 @@ from .exclusions import read_exclusions
 from .header import Outcome
 from .held_out import TooFew
 from .ocr.transcripts import Transcripts
-from .official_splits import SplitLists
 from .output import check_output, write_benchmark
 from .recipe import load_recipe
 from .recording import record

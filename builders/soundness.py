@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 
 from rswt_bench.action import Action
+from rswt_bench.screening import Kind
 
 from .corpus import Move, Screen
 from .likeness import LookIndex, is_copy, near_duplicate, same_layout, same_wording
-from .screening import Kind
 
 # Two points this close, in fractions of the screen, may be on one control.
 _SAME_CONTROL = 0.1

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 
+from rswt_bench.screening import Kind
+
 from .corpus import Move, Screen
 from .donors import brings_up_form
 from .likeness import LookIndex
 from .matching.measures import traits
 from .recipe import Recipe, Trait
-from .screening import Kind
 from .selection import Selection
 from .soundness import Evidence
 from .splicing import Splice, TierMix, shuffled_moves

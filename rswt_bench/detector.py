@@ -107,8 +107,12 @@ class Detector:
 
 
 def answer_or_failure(detector: Detector, transition: Transition) -> Answer:
+    return or_failure(lambda: detector.score(*transition))
+
+
+def or_failure(score: Callable[[], Answer]) -> Answer:
     try:
-        return detector.score(*transition)
+        return score()
     except RswtError:
         raise
     except (Exception, SystemExit) as error:

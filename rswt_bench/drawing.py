@@ -1,7 +1,9 @@
-"""An action, drawn on the screen that it was taken on."""
+"""Drawing on screens: an action where it was taken, and a heat map over its outcome."""
 
 import cmath
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from .action import Action
@@ -10,6 +12,7 @@ _RED = (255, 0, 0)
 # GUI-Actor's verifier draws this circle on a crop of 1,000 pixels, so a larger screen gets a multiple of it.
 _RADIUS, _LINE, _CROP = 7, 3, 1000
 _HEAD = 24
+_HOTTEST, _MOST_OPAQUE = 2.0, 190
 _MOVES = ("swipe", "scroll", "drag")
 _STROKES = {"up": -0.3j, "down": 0.3j, "left": -0.3, "right": 0.3}
 
@@ -29,6 +32,19 @@ def marked(screen: Image.Image, action: Action, enlarged: int = 1) -> Image.Imag
     for tail in (start, end + back * cmath.exp(0.5j), end + back * cmath.exp(-0.5j)):
         draw.line((tail.real, tail.imag, end.real, end.imag), _RED, _LINE * scale)
     return copy
+
+
+def heat_layer(shares: NDArray[np.float64]) -> Image.Image:
+    """A pixel of see-through red for each patch. The scale is fixed, so an expected outcome stays pale."""
+    layer = Image.new("RGBA", shares.shape[::-1], _RED)
+    layer.putalpha(Image.fromarray((np.nan_to_num(shares / _HOTTEST).clip(0, 1) * _MOST_OPAQUE).astype(np.uint8)))
+    return layer
+
+
+def under_heat(screen: Image.Image, layer: Image.Image) -> Image.Image:
+    """The screen is drawn in grey, so that its own reds cannot be taken for heat."""
+    stretched = layer.convert("RGBA").resize(screen.size, Image.Resampling.BILINEAR)
+    return Image.alpha_composite(screen.convert("L").convert("RGBA"), stretched).convert("RGB")
 
 
 def _stroke(action: Action) -> tuple[complex, complex] | None:

@@ -19,7 +19,9 @@ from .benchmark.items import Label, donor_pairs, labels_digest
 from .benchmark.key import AnswerKey
 from .benchmark.official import OFFICIAL_ID, has_official_labels
 from .errors import RswtError, first_problem
+from .exposure import Overlap
 from .files import check_format, digest, file_digest, write_text
+from .learned import Profile
 from .stats.estimates import estimate
 from .work import log
 
@@ -102,6 +104,8 @@ class Result(_Record):
     trial: bool
     recheck: Literal["same", "differs"] | None
     stopped: str | None
+    overlap: Overlap | None = None
+    profile: Profile | None = None
     labels: tuple[Label, ...] = Field(repr=False)
     outcomes: dict[str, Outcome] = Field(repr=False)
 
@@ -114,6 +118,11 @@ class Result(_Record):
     def failures(self) -> dict[str, int]:
         """How many items failed, by reason."""
         return dict(Counter(outcome.failure for outcome in self.outcomes.values() if outcome.failure))
+
+    @property
+    def contaminated(self) -> bool:
+        """Whether the detector is known to have been trained on part of the test split."""
+        return bool(self.overlap and self.overlap.found)
 
     @property
     def usage(self) -> dict[str, float | None]:
@@ -183,7 +192,8 @@ def save_result(result: Result, folder: Path) -> Path:
     slug = re.sub(r"[^a-z0-9]+", "-", result.detector.name.lower())[-60:].strip("-") or "result"
     unique = digest([result.detector.name, result.benchmark.id])[:8]
     path = folder / f"{slug}-{unique}{'-trial' if result.trial else ''}.json"
-    document = result.model_dump(mode="json", exclude={"outcomes"})
+    unknown = {key for key in ("overlap", "profile") if getattr(result, key) is None}
+    document = result.model_dump(mode="json", exclude={"outcomes", *unknown})
     document["benchmark"] = result.benchmark.model_dump(exclude_none=True)
     document["outcomes"] = {sid: o.model_dump(exclude_defaults=True) for sid, o in result.outcomes.items()}
     text = json.dumps(document, indent=1) + "\n"

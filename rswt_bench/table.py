@@ -63,6 +63,7 @@ def _cells(row: Row, top: Row | None, main: str) -> list[str]:
     result, figure = row.result, row.metrics[main]
     marks = {
         "supervised": result.detector.supervised,
+        "contaminated": result.contaminated,
         "incomplete": bool(result.failures),
         "unstable": result.recheck == "differs",
     }
@@ -103,6 +104,11 @@ def _notes(board: Board, top: Row | None) -> list[str]:
         if (usage := row.result.usage)["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
             notes.append(f"{escape(row.name)} used {tokens}. Cost: {dollars(usage['cost'])}.")
+        if profile := row.result.profile:
+            cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
+            notes.append(f"{escape(row.name)} takes {cost} a decision, on {escape(profile.hardware)}.")
+        if row.result.contaminated:
+            notes.append(f"{escape(row.name)} was trained on {row.result.overlap}, which may flatter it.")
         if row.result.recheck == "differs":
             notes.append(f"{escape(row.name)} gave other scores when items were run again, so it is not ranked.")
     return notes

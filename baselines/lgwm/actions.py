@@ -12,7 +12,8 @@ from .config import TEXT_WIDTH
 from .positions import position_code
 from .text import text_vector
 
-_NO_DIRECTION = len(DIRECTIONS)
+NO_DIRECTION = len(DIRECTIONS)
+CODE_LENGTH = 10
 
 
 class Actions(NamedTuple):
@@ -24,21 +25,27 @@ class Actions(NamedTuple):
 
     @classmethod
     def of(cls, actions: Sequence[Action], device: torch.device) -> "Actions":
-        def direction(action: Action) -> int:
-            counts = action.action_type == "scroll"
-            return DIRECTIONS.index(action.direction) if counts and action.direction else _NO_DIRECTION
+        texts = torch.stack([text_vector(a.text) if a.text else torch.zeros(TEXT_WIDTH) for a in actions])
+        return cls.from_codes(torch.tensor(list(map(action_code, actions))), texts).to(device)
 
-        fields = (
-            torch.tensor([ACTION_TYPES.index(a.action_type) for a in actions]),
-            torch.tensor([direction(a) for a in actions]),
-            torch.tensor([[[a.x or 0.0, a.y or 0.0], [a.x2 or 0.0, a.y2 or 0.0]] for a in actions]),
-            torch.stack([text_vector(a.text) if a.text else torch.zeros(TEXT_WIDTH) for a in actions]),
-            torch.tensor([[True, a.x is not None, a.x2 is not None, bool(a.text)] for a in actions]),
-        )
-        return cls(*(field.to(device) for field in fields))
+    @classmethod
+    def from_codes(cls, codes: Tensor, texts: Tensor) -> "Actions":
+        return cls(codes[:, 0].long(), codes[:, 1].long(), codes[:, 2:6].reshape(-1, 2, 2), texts, codes[:, 6:].bool())
 
-    def rows(self, indices: Tensor) -> "Actions":
+    def to(self, device: torch.device) -> "Actions":
+        return Actions(*(field.to(device) for field in self))
+
+    def rows(self, indices: Tensor | slice) -> "Actions":
         return Actions(*(field[indices] for field in self))
+
+
+def action_code(action: Action) -> list[float]:
+    """All of an action but its text, as CODE_LENGTH numbers."""
+    counts = action.action_type == "scroll"
+    direction = DIRECTIONS.index(action.direction) if counts and action.direction else NO_DIRECTION
+    points = [value or 0.0 for value in (action.x, action.y, action.x2, action.y2)]
+    present = [True, action.x is not None, action.x2 is not None, bool(action.text)]
+    return [ACTION_TYPES.index(action.action_type), direction, *points, *map(float, present)]
 
 
 class ActionEncoder(nn.Module):
@@ -47,7 +54,7 @@ class ActionEncoder(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.type_emb = nn.Embedding(len(ACTION_TYPES), width)
-        self.dir_emb = nn.Embedding(_NO_DIRECTION + 1, width)
+        self.dir_emb = nn.Embedding(NO_DIRECTION + 1, width)
         self.mlp_c = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, width))
         self.text_proj = nn.Linear(TEXT_WIDTH, width)
         self.flag = nn.Parameter(0.02 * torch.randn(3, width))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +10,11 @@ from typing import Any, Literal
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from rswt_bench.errors import RswtError, first_problem
+from rswt_bench.exposure import Seen
 from rswt_bench.files import digest, file_digest, read_json, reading, replacing, write_text
 
 from .config import ModelConfig
@@ -22,10 +23,11 @@ from .hub import download
 from .network import Network
 
 RELEASED = "released"
-CONFIG, TENSORS = "config.json", "model.safetensors"
+CONFIG, TENSORS, SEEN = "config.json", "model.safetensors", "seen.json"
 _RELEASED_REPOSITORY = "jiamingzz/lgwm"
-_SUBFOLDER = "lgwm-online"
+SUBFOLDER = "lgwm-online"
 _REPOSITORY_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_ADVICE = "Or give a copy with --set weights=FOLDER, or run --detector lgwm-mini, which needs no large model."
 _PARTS = ("encoder.", "centring.", "action_encoder.", "predictor.")
 
 
@@ -56,11 +58,7 @@ class Checkpoint:
         return digest([self.config.model_dump(exclude_defaults=True), self.weights_sha256])
 
     def load(self) -> Network:
-        path = self.folder / TENSORS
-        try:
-            tensors = load_file(path)
-        except SafetensorError as error:
-            raise RswtError(f"{path}: is damaged ({error}). Delete it, and download or fit it again.") from None
+        tensors = read_tensors(self.folder / TENSORS)
         rows, columns = self.config.grid
         encoder_shapes: dict[str, torch.Size | None] = dict.fromkeys(timm_names(self.config.encoder_depth))
         encoder_shapes[POSITIONS] = torch.Size([1, 1 + rows * columns, self.config.width])
@@ -86,23 +84,54 @@ class Checkpoint:
             raise RswtError(f"{self.folder / TENSORS}: {problem}. Give the weights that go with its {CONFIG}.")
 
 
-def find_weights(weights: str) -> Checkpoint:
-    """`released`, a folder, or a hub repository laid out like the release's."""
-    path = Path(weights).expanduser()
-    if weights != RELEASED and path.exists():
-        folder = path if path.is_dir() else path.parent
-        return Checkpoint.open(folder / _SUBFOLDER if (folder / _SUBFOLDER).is_dir() else folder)
-    if weights != RELEASED and (not _REPOSITORY_NAME.fullmatch(weights) or path.parent.exists()):
-        raise RswtError(f"{path}: no such folder. Give one that holds {CONFIG} and {TENSORS}.")
-    advice = "Or give a copy with --set weights=FOLDER, or run --detector lgwm-mini, which needs no large model."
-    files = [f"{_SUBFOLDER}/{name}" for name in (CONFIG, TENSORS)]
-    snapshot = download(_RELEASED_REPOSITORY if weights == RELEASED else weights, files, None, advice)
-    return Checkpoint.open(snapshot / _SUBFOLDER)
+def seen_in(folder: Path) -> Seen | None:
+    return Seen.read(folder / SEEN) if (folder / SEEN).exists() else None
 
 
-def save_checkpoint(folder: Path, config: ModelConfig, tensors: Mapping[str, Tensor], training: Any) -> None:
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        with reading(path):
+            return load_file(path)
+    except SafetensorError as error:
+        raise RswtError(f"{path}: is damaged ({error}). Delete it, and download or fit it again.") from None
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with replacing(path) as scratch:
+        # The library's own writer would make a file that only its owner can read.
+        scratch.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))
+
+
+def hub_repository(given: str) -> str | None:
+    """None where a path is meant."""
+    path = Path(given).expanduser()
+    if given == RELEASED:
+        return _RELEASED_REPOSITORY
+    return given if _REPOSITORY_NAME.fullmatch(given) and not path.parent.exists() else None
+
+
+def find_folder(given: str, subfolder: str, tensors: str, advice: str, optional: Sequence[str] = ()) -> Path:
+    """From `released`, a folder, or a hub repository laid out like the release's."""
+    if repository := hub_repository(given):
+        files, extras = ([f"{subfolder}/{name}" for name in names] for names in ((CONFIG, tensors), optional))
+        return download(repository, files, None, advice, extras) / subfolder
+    path = Path(given).expanduser()
+    if not path.exists():
+        raise RswtError(f"{path}: no such folder. Give one that holds {CONFIG} and {tensors}.")
+    folder = path if path.is_dir() else path.parent
+    return folder / subfolder if (folder / subfolder).is_dir() else folder
+
+
+def find_weights(weights: str, advice: str = _ADVICE) -> Checkpoint:
+    return Checkpoint.open(find_folder(weights, SUBFOLDER, TENSORS, advice, [SEEN]))
+
+
+def save_checkpoint(folder: Path, network: Network, seen: Seen, training: Any) -> None:
     """The config is written last, so a folder that has one is whole."""
-    with replacing(folder / TENSORS) as scratch:
-        save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, scratch)
-    document = _Config(format="rswt-lgwm-v1", model=config).model_dump() | {"training": training}
+    write_tensors(folder / TENSORS, network.released_tensors())
+    seen.write(folder / SEEN)
+    model = network.config.model_dump(exclude_defaults=True)
+    is_the_papers = all(ModelConfig.model_fields[name].is_required() for name in model)
+    config = _Config(format="lgwm-inference-v1" if is_the_papers else "rswt-lgwm-v1", model=network.config)
+    document = config.model_dump() | {"model": model, "training": training}
     write_text(folder / CONFIG, json.dumps(document, indent=2) + "\n")

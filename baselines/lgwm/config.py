@@ -11,6 +11,7 @@ _HEAD_WIDTH = 64
 EncoderName = Literal[
     "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m", "vit_large_patch14_dinov2.lvd142m"
 ]
+Precision = Literal["auto", "float32", "bfloat16"]
 _WIDTH_AND_DEPTH = {"small": (384, 12), "base": (768, 12), "large": (1024, 24)}
 _Side = Annotated[int, Field(gt=0, le=2048, multiple_of=PATCH)]
 _Count = Annotated[int, Field(gt=0, le=64)]
@@ -38,17 +39,23 @@ class ModelConfig(BaseModel):
             raise ValueError(f"pred_heads must divide the predictor's width, {self.predictor_width}")
         if any(side % self.pred_pool for side in self.grid):
             raise ValueError(f"pred_pool must divide the grid of patches, {self.grid}")
+        if self.encoder_depth > (most := _WIDTH_AND_DEPTH[self.size][1]):
+            raise ValueError(f"encoder_blocks must be at most {most}")
         if not self.residual and (self.pred_width or self.pred_pool > 1):
             raise ValueError("pred_width and pred_pool are for a residual predictor")
         return self
 
     @property
+    def size(self) -> str:
+        return self.encoder.split("_")[1]
+
+    @property
     def width(self) -> int:
-        return _WIDTH_AND_DEPTH[self.encoder.split("_")[1]][0]
+        return _WIDTH_AND_DEPTH[self.size][0]
 
     @property
     def encoder_depth(self) -> int:
-        return self.encoder_blocks or _WIDTH_AND_DEPTH[self.encoder.split("_")[1]][1]
+        return self.encoder_blocks or _WIDTH_AND_DEPTH[self.size][1]
 
     @property
     def encoder_heads(self) -> int:

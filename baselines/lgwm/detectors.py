@@ -1,7 +1,7 @@
 """LGWM, its small version and its control as detectors. PyTorch is not imported until one is used."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.metadata import version
 from os import fspath
 from typing import TYPE_CHECKING, Any
@@ -10,59 +10,64 @@ from PIL import Image
 
 from rswt_bench.action import Action
 from rswt_bench.benchmark.folder import Split
-from rswt_bench.detector import Answer, Detector, answer_or_failure
+from rswt_bench.detector import Answer, or_failure
+from rswt_bench.drawing import heat_layer
 from rswt_bench.episode import Transition
 from rswt_bench.errors import RswtError
+from rswt_bench.exposure import Seen
 from rswt_bench.extras import require_extra
-from rswt_bench.work import log, map_ahead
+from rswt_bench.learned import LearnedDetector, NumberScore, Profile
+from rswt_bench.work import log
+
+from .config import Precision
 
 if TYPE_CHECKING:
-    import torch
-    from torch import Tensor
-
     from .checkpoint import Checkpoint
-    from .inference import Model
+    from .inference import Expectation, Model, Reading
+    from .network import Network
 
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 1
+_RECHECKED_AT_FULL_SIZE = 2
 
 
-class _Latent(Detector):
+class Latent(LearnedDetector):
     """Runs the given `weights` or, with None, the mini model fitted on the benchmark."""
 
     kind = "latent"
-    transport_settings = ("device",)
+    # The fingerprint covers both.
+    transport_settings = ("device", "precision")
+    _predicts = True
 
-    def __init__(self, weights: str | None = None, seed: int = 0, device: str = "auto") -> None:
+    def __init__(
+        self, weights: str | None = None, seed: int = 0, device: str = "auto", precision: Precision = "auto"
+    ) -> None:
         require_extra("lgwm", "torch", "transformers", "cachetools")
-        self._weights, self._seed, self._device = weights and fspath(weights), seed, device
+        self._weights, self._seed, self._device, self._precision = weights and fspath(weights), seed, device, precision
         self._train = Split()
 
     def fit(self, train: Split) -> None:
         if not self._weights and train != self._train:
             self.close()
-            self._train = train
+        self._train = train
 
     @cached_property
     def _checkpoint(self) -> "Checkpoint | None":
         from .checkpoint import find_weights
-        from .inference import choose_device
-        from .mini import FEWEST_TRANSITIONS, fitted_mini, real_transitions
+        from .mini import fitted_mini
 
-        if self._weights:
-            return find_weights(self._weights)
-        if len(real_transitions(self._train)) < FEWEST_TRANSITIONS:
-            return None
-        return fitted_mini(self._train, self._seed, choose_device(self._device))
+        return find_weights(self._weights) if self._weights else fitted_mini(self._train, self._seed, self._device)
 
     @cached_property
     def _model(self) -> "Model":
-        from .inference import Model, choose_device
+        from .devices import choose_device
+        from .inference import Model
 
-        device = choose_device(self._device)
-        return Model.of(self._checkpoint, device) if self._checkpoint else self._untrained(device)
+        device, checkpoint = choose_device(self._device), self._checkpoint
+        identity, network = (checkpoint.identity, checkpoint.load()) if checkpoint else self._untrained()
+        return Model(identity, network, device, self._precision)
 
-    def _untrained(self, device: "torch.device") -> "Model":
+    def _untrained(self) -> tuple[str, "Network"]:
         raise RswtError(
             "lgwm-mini learns from a benchmark's training split, and has none. "
             "Give a benchmark that has one with --bench, or a fitted model with --set weights=FOLDER."
@@ -79,51 +84,86 @@ class _Latent(Detector):
             "weights_sha256": checkpoint and checkpoint.weights_sha256,
             "model": self._model.network.config.model_dump(exclude_defaults=True),
             "device": self._model.device.type,
+            "precision": "bfloat16" if self._model.bfloat16 else "float32",
             "versions": {package: version(package) for package in ("torch", "transformers")},
         }
 
-    def expect(self, before: Image.Image, action: Action) -> "Tensor":
-        return self._model.expected(before, action)
+    @property
+    def seen(self) -> Seen | None:
+        from .checkpoint import seen_in
 
-    def observe(self, expectation: "Tensor", after: Image.Image) -> float:
-        from .network import integrity
+        return seen_in(self._checkpoint.folder) if self._checkpoint else None
 
-        return integrity(expectation, self._model.observed(after))
+    @property
+    def hardware(self) -> str | None:
+        from .profiling import where
+
+        return where(self._model)
+
+    @property
+    def most_rechecked(self) -> int | None:
+        is_slow = self._model.device.type == "cpu" and not self._model.network.config.residual
+        return _RECHECKED_AT_FULL_SIZE if is_slow else None
+
+    def profile(self, transition: Transition) -> Profile:
+        from .profiling import profile
+
+        return profile(self._model, transition, self._predicts)
+
+    def expect(self, before: Image.Image, action: Action) -> "Expectation":
+        from .inference import Screen
+
+        return self._model.expect(Screen.of(before), action, self._predicts)
+
+    def observe(self, expectation: "Expectation", after: Image.Image) -> Answer:
+        from .inference import Screen
+
+        return self._answer(self._model.observe(expectation, Screen.of(after)))
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
-        from .threads import one_core_each
+        from .readings import shared_reading, side_by_side
 
-        with one_core_each(self._model.device) as workers:
-            yield from enumerate(map_ahead(partial(answer_or_failure, self), transitions, workers))
+        def answer(model: "Model", transition: Transition) -> Answer:
+            return or_failure(lambda: self._answer(shared_reading(model, transition, self._predicts, type(self))))
+
+        # All is loaded here, before the threads could each do so.
+        _ = self.fingerprint
+        yield from enumerate(side_by_side(self._model, answer, transitions))
+
+    def _answer(self, reading: "Reading") -> Answer:
+        score: Answer = NumberScore(reading.integrity, artifacts={"heat_map": heat_layer(reading.shares)})
+        return score
 
     def close(self) -> None:
-        for loaded in ("_checkpoint", "_model"):
-            vars(self).pop(loaded, None)
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(self)[name]
 
 
-class Lgwm(_Latent):
+class Lgwm(Latent):
     """The paper's model. `weights` is `released`, a folder in that format, or a hub repository."""
 
     sample_stand_in = "lgwm-mini"
 
-    def __init__(self, weights: str = "released", device: str = "auto") -> None:
-        super().__init__(weights or "released", device=device)
+    def __init__(self, weights: str = "released", device: str = "auto", precision: Precision = "auto") -> None:
+        super().__init__(weights or "released", device=device, precision=precision)
 
 
-class LgwmMini(_Latent):
+class LgwmMini(Latent):
     """The same model with small settings, fitted on the real transitions of the training split."""
 
 
-class EncoderDiff(_Latent):
+class EncoderDiff(Latent):
     """The model's comparison, with the current screen in place of the prediction."""
 
     kind = "control"
+    _predicts = False
 
-    def _untrained(self, device: "torch.device") -> "Model":
-        from .inference import Model
+    def _untrained(self) -> tuple[str, "Network"]:
+        from .mini import bare_encoder
 
         log.warning("encoder-diff has no training split to centre its tokens on, so it compares them uncentred.")
-        return Model.bare_encoder(device)
+        return bare_encoder()
 
-    def expect(self, before: Image.Image, action: Action) -> "Tensor":
-        return self._model.observed(before)
+    def _answer(self, reading: "Reading") -> Answer:
+        return reading._replace(predicted=reading.before).integrity

@@ -5,16 +5,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 from transformers.utils import logging as transformers_logging
 
 from rswt_bench.errors import RswtError
 
 
-def download(repository: str, files: Sequence[str], revision: str | None, advice: str = "") -> Path:
+def download(
+    repository: str, files: Sequence[str], revision: str | None, advice: str = "", optional: Sequence[str] = ()
+) -> Path:
     """The folder that holds these files. A pinned revision that is cached needs no network."""
     try:
         paths = [_download(repository, file, revision) for file in files]
+        for file in optional:
+            # A mirror may refuse a file that it lacks, and a machine with no network cannot tell.
+            with suppress(EntryNotFoundError, HfHubHTTPError):
+                _download(repository, file, revision)
     except Exception as error:  # The hub's client raises many kinds, and each HTTP library has its own.
         cause = error.__cause__ or error
         reason = f"{type(cause).__name__}: {next(iter(str(cause).strip().splitlines()), '')}".rstrip(". ")

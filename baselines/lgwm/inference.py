@@ -1,72 +1,125 @@
-"""A network at work on single transitions.
+"""A network at work on transitions. Each distinct screen is encoded once, and each distinct context predicted once."""
 
-Everything runs in batches of one, since equal screens must get equal tokens whatever else is being scored.
-"""
+from collections.abc import Callable, Hashable
+from copy import copy
+from threading import Condition
+from typing import NamedTuple, Self
 
-from threading import Lock
-
+import numpy as np
 import torch
+import torch.nn.functional as F
 from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from rswt_bench.action import Action
-from rswt_bench.errors import UsageError
+from rswt_bench.benchmark.items import input_key
 from rswt_bench.screens import pixel_hash
 
 from .actions import Actions
-from .checkpoint import Checkpoint
-from .encoder import SMALL_DINOV2_REVISION, pretrained_small_encoder, to_pixels
-from .mini import MINI
-from .network import Network
+from .config import Precision
+from .devices import uses_bfloat16
+from .encoder import to_pixels
+from .network import Network, gist
+from .passes import Passes, fastest
+
+# The tokens of the paper's 966 items take 3.4 GB.
+_BYTES_FOR_A_BATCH = 4 * 2**30
+_SCREENS_AT_HAND = 4
+
+Vector = NDArray[np.float64]
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError):
-        raise UsageError(f"PyTorch cannot use the device {name!r} here. Try cpu, cuda or auto.") from None
+class Screen(NamedTuple):
+    image: Image.Image
+    name: str
+
+    @classmethod
+    def of(cls, image: Image.Image) -> "Screen":
+        return cls(image, pixel_hash(image))
+
+
+class Expectation(NamedTuple):
+    """Views of the screen and of its predicted successor, the mean of the action's tokens, and a hash of both."""
+
+    before: Tensor
+    predicted: Tensor
+    action: Tensor
+    context: int
+
+
+class Reading(NamedTuple):
+    """All that any of the detectors needs of a transition. The first three are unit means.
+
+    `shares` has each patch's part in the integrity score, and their mean is that score.
+    """
+
+    before: Vector
+    predicted: Vector
+    observed: Vector
+    action: Vector
+    shares: Vector
+    context: int
+
+    @property
+    def integrity(self) -> float:
+        return 1 - float((self.predicted * self.observed).sum())
 
 
 class Model:
-    """Any thread may use it."""
+    """Any thread may use it. It remembers the last few screens, since an agent's outcome is its next screen."""
 
-    def __init__(self, identity: str, network: Network, device: torch.device) -> None:
-        self.identity, self.network, self.device = f"{identity} on {device.type}", network.to(device), device
+    def __init__(self, weights: str, network: Network, device: torch.device, precision: Precision = "auto") -> None:
+        self.bfloat16 = uses_bfloat16(precision, device)
+        self.identity = f"{weights} on {device.type}{' in bfloat16' * self.bfloat16}"
+        self.network, self.device = network, device
+        self.passes = Passes(network, device, self.bfloat16)
+        self._encode, self._predict = fastest(self.passes, device)
+        rows, columns = network.config.grid
+        self._once = _memory(2 * _SCREENS_AT_HAND * 4 * rows * columns * network.config.width)
 
-    @classmethod
-    def of(cls, checkpoint: Checkpoint, device: torch.device) -> "Model":
-        return cls(checkpoint.identity, checkpoint.load(), device)
+    def remembering(self, size: int = _BYTES_FOR_A_BATCH) -> Self:
+        """The same model, with a memory of its own of this many bytes."""
+        twin = copy(self)
+        twin._once = _memory(size)
+        return twin
 
-    @classmethod
-    def bare_encoder(cls, device: torch.device) -> "Model":
-        """The mini model's encoder, uncentred. Its predictor is untrained."""
-        config = MINI.model_copy(update={"centred": False})
-        identity = f"{SMALL_DINOV2_REVISION} {config.encoder_hw} {config.encoder_depth}"
-        return cls(identity, Network(config, pretrained_small_encoder(config)).eval(), device)
+    def expect(self, before: Screen, action: Action, predict: bool = True) -> Expectation:
+        """Without `predict`, it expects that nothing will change."""
+        tokens, actions = self._tokens(before), Actions.of([action], self.device)
+        view = predicted = self.network.view(tokens)
+        if predict:
+            predicted = self._once((before.name, action), lambda: self._predict(tokens, *actions))
+        slots = actions.present[0, :, None]
+        mean_action = (self.network.action_encoder(actions)[0] * slots).sum(0) / slots.sum()
+        return Expectation(view, predicted, mean_action, int(input_key(before.name, action, "")[:8], 16))
 
-    @torch.no_grad()
-    def expected(self, before: Image.Image, action: Action) -> Tensor:
-        return self.network.predict(self._encoded(before), Actions.of([action], self.device))
+    def observe(self, expectation: Expectation, after: Screen) -> Reading:
+        observed = self.network.view(self._tokens(after))
+        views = torch.cat([expectation.before, expectation.predicted, observed])
+        means = views.mean(1, keepdim=True)
+        # Apple's GPUs have no float64.
+        before, predicted, seen = gist(means.cpu().double()).numpy()
+        _, expected, found = views / means.norm(dim=2, keepdim=True).clamp(min=1e-12)
+        residual = F.normalize(means[1:, 0], dim=1).diff(dim=0)
+        shares = self.network.as_grid(((found - expected) * residual).sum(1)[None, :, None] / 2)[0, 0]
+        return Reading(before, predicted, seen, _vector(expectation.action), _vector(shares), expectation.context)
 
-    @torch.no_grad()
-    def observed(self, screen: Image.Image) -> Tensor:
-        tokens: Tensor = self.network.centring(self._encoded(screen))
-        return tokens
-
-    def _encoded(self, screen: Image.Image) -> Tensor:
-        return _tokens(self, screen).to(self.device)
+    def _tokens(self, screen: Screen) -> Tensor:
+        size = self.network.config.encoder_hw
+        return self._once(screen.name, lambda: self._encode(to_pixels(screen.image, size, self.device)))
 
 
-# Most screens occur in several items, and encoder-diff needs the same tokens as the model that it is a control for.
-@cached(
-    LRUCache(2**30, getsizeof=lambda tokens: tokens.nbytes),
-    key=lambda model, screen: (model.identity, pixel_hash(screen)),
-    lock=Lock(),
-)
-def _tokens(model: Model, screen: Image.Image) -> Tensor:
-    pixels = to_pixels(screen, model.network.config.encoder_hw)
-    tokens: Tensor = model.network.encoder(pixels[None].to(model.device))
-    return tokens.cpu()
+def _vector(tensor: Tensor) -> Vector:
+    return tensor.cpu().double().numpy()
+
+
+def _memory(size: int) -> Callable[[Hashable, Callable[[], Tensor]], Tensor]:
+    """A thread that asks for what another is working out waits for that."""
+
+    @cached(LRUCache(size, getsizeof=lambda tokens: tokens.nbytes), key=lambda key, _: key, condition=Condition())
+    def once(key: Hashable, work_out: Callable[[], Tensor]) -> Tensor:
+        return work_out()
+
+    return once

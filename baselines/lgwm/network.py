@@ -36,29 +36,49 @@ class Network(nn.Module):
         self.action_encoder = ActionEncoder(config.predictor_width)
         self.predictor = ResidualPredictor(config) if config.residual else QueryPredictor(config)
 
+    @property
+    def device(self) -> torch.device:
+        return self.action_encoder.flag.device
+
     def own_tensors(self) -> dict[str, Tensor]:
         """All but the encoder's, whose names are the library's."""
         return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("encoder.")}
 
+    def released_tensors(self) -> dict[str, Tensor]:
+        return self.encoder.released_tensors() | self.own_tensors()
+
     def predict(self, tokens: Tensor, actions: Actions) -> Tensor:
-        """From the encoder's tokens of a screen to the centred tokens of the next."""
-        inputs = [self.pooled(tokens), self.touched(tokens, actions)] if self.config.residual else [tokens]
-        predicted: Tensor = self.predictor(*map(self.centring, inputs), self.action_encoder(actions), actions.present)
+        """From the encoder's tokens of a screen to the view of the next."""
+        return self.advance(self.view(tokens), self.centring(self.touched(tokens, actions)), actions)
+
+    def advance(self, view: Tensor, touched: Tensor, actions: Actions) -> Tensor:
+        """From one view to the next, so that it can go on from a prediction."""
+        predicted: Tensor = self.predictor(view, touched, self.action_encoder(actions), actions.present)
         return predicted
+
+    def view(self, tokens: Tensor) -> Tensor:
+        """A screen as it is predicted. For the paper's model, that is the encoder's tokens as they stand."""
+        view: Tensor = self.centring(self.pooled(tokens))
+        return view
 
     def pooled(self, tokens: Tensor) -> Tensor:
         """(batch, patches, width), with fewer patches."""
-        return F.avg_pool2d(self._as_grid(tokens), self.config.pred_pool).flatten(2).transpose(1, 2)
+        if self.config.pred_pool == 1:
+            return tokens
+        return F.avg_pool2d(self.as_grid(tokens), self.config.pred_pool).flatten(2).transpose(1, 2)
 
     def touched(self, tokens: Tensor, actions: Actions) -> Tensor:
-        """(batch, width): the token under each action's first point."""
+        """(batch, width): the token under each action's first point, from all patches or from a view."""
         where = 2 * actions.points[:, :1, None] - 1
-        return F.grid_sample(self._as_grid(tokens), where, padding_mode="border", align_corners=False)[:, :, 0, 0]
+        return F.grid_sample(self.as_grid(tokens), where, padding_mode="border", align_corners=False)[:, :, 0, 0]
 
-    def _as_grid(self, tokens: Tensor) -> Tensor:
-        return torch.unflatten(tokens.transpose(1, 2), 2, self.config.grid)
+    def as_grid(self, tokens: Tensor) -> Tensor:
+        """(batch, width, rows, columns)"""
+        rows, columns = self.config.grid
+        pool = 1 if tokens.shape[1] == rows * columns else self.config.pred_pool
+        return torch.unflatten(tokens.transpose(1, 2), 2, (rows // pool, columns // pool))
 
 
-def integrity(expected: Tensor, observed: Tensor) -> float:
-    """The paper's score of one transition, from the tokens of the expected and the observed screen."""
-    return 1 - float(F.cosine_similarity(expected.mean(1).double(), observed.mean(1).double()))
+def gist(tokens: Tensor) -> Tensor:
+    """The unit mean over the patches. The paper's score is one minus the product of two of these."""
+    return F.normalize(tokens.mean(-2), dim=-1)

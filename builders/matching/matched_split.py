@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import cycle, islice
 
+from rswt_bench.screening import Kind
+from rswt_bench.sources.official_splits import TEST
+
 from ..corpus import Move
 from ..donors import GroupOf, brings_up_form, distinct_donors, in_whole_groups, take_donors
 from ..held_out import HeldOut, TooFew, no_donor
-from ..official_splits import TEST
 from ..recipe import Recipe, Sizes, Trait
-from ..screening import Kind
 from ..selection import Selection
 from ..soundness import Evidence
 from ..splicing import Splice, shuffled_moves

@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from rswt_bench.screening import Kind
+from rswt_bench.sources.official_splits import TEST, TRAIN
+
 from ..corpus import Move
 from ..donors import brings_up_form, distinct_donors
 from ..hints import hint
-from ..official_splits import TEST, TRAIN
 from ..recording import Recording
 from ..scan.sketch import ALIKE_BITS, as_sketches, bits_apart
-from ..screening import Kind
 
 # A constant, since the choice of screens must not depend on the number of workers.
 _FEWEST_A_ROUND = 16

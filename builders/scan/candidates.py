@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..official_splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits
-from ..screening import Kind
+from rswt_bench.screening import Kind
+from rswt_bench.sources.official_splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits
+
 from .index import Index
 from .sketch import ALIKE_BITS, as_sketches, bits_apart
 

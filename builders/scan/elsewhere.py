@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rswt_bench.action import Action
+from rswt_bench.screening import Kind
 
-from ..screening import Kind
 from ..soundness import same_action
 from .index import Index
 from .sketch import ALIKE_BITS, as_sketches, bits_apart

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 from rswt_bench.action import Action
 from rswt_bench.episode import Episode, Step
 from rswt_bench.features import form_likeness
+from rswt_bench.redaction import without_typed_text
+from rswt_bench.screening import Kind, classify
 from rswt_bench.screens import RawScreen, UnusableScreen
 from rswt_bench.skips import Skips
+from rswt_bench.sources.official_splits import episode_key, short_hash
 from rswt_bench.sources.parts import Shard
 
 from ..hints import hint
 from ..likeness import wording
-from ..official_splits import episode_key, short_hash
-from ..redaction import without_typed_text
-from ..screening import Kind, classify
 from .sketch import SKETCH_BYTES, Sketches, as_sketches, sketch
 from .tables import TableFile
 

@@ -12,13 +12,13 @@ from PIL import Image
 from rswt_bench.action import Action
 from rswt_bench.episode import Step
 from rswt_bench.errors import RswtError
+from rswt_bench.redaction import disguised
+from rswt_bench.screening import Kind, classify
 from rswt_bench.screens import UnusableScreen, decode, save_png
 from rswt_bench.skips import Skips
+from rswt_bench.sources.official_splits import episode_key
 from rswt_bench.sources.parts import LooseStep, Shard
 
-from ..official_splits import episode_key
-from ..redaction import disguised
-from ..screening import Kind, classify
 from .tables import TableFile
 
 _TEXTS = ("source", "episode_id", "goal", "action", "app", "screen_text", "description", "place", "file")

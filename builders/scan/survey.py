@@ -16,10 +16,10 @@ from rswt_bench.episode import Episode
 from rswt_bench.files import PathLike
 from rswt_bench.skips import Skips
 from rswt_bench.sources import read_sources
+from rswt_bench.sources.official_splits import OfficialSplits, SplitLists, episode_key
 from rswt_bench.sources.parts import LooseStep, Shard, SplitList, episode_of
 from rswt_bench.work import log
 
-from ..official_splits import OfficialSplits, SplitLists, episode_key
 from .candidates import Ranking
 from .elsewhere import SignInSteps
 from .index import Index, IndexJob, without_pixels, write_index

@@ -64,7 +64,11 @@ class Item(Label):
     @property
     def input_key(self) -> str:
         """Equal for items that look the same to a detector."""
-        return digest([self.before, self.action.to_dict(), self.after])
+        return input_key(self.before, self.action, self.after)
+
+
+def input_key(before: str, action: Action, after: str) -> str:
+    return digest([before, action.to_dict(), after])
 
 
 class Pair(NamedTuple):

@@ -3,9 +3,14 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .detector_options import add_detector_options
 from .shell import COMPLETE, new_parser, print_json, run, stdout_to_stderr
+
+if TYPE_CHECKING:
+    from ..detector import Score
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--after", required=True, metavar="IMAGE", help="the screen that followed")
     add_detector_options(parser, with_name=False)
     add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
+    add("--heat-map", metavar="PNG", help="save the outcome, red where it differs from LGWM's prediction")
     add("--json", action="store_true", help="print JSON instead of the bare score")
     arguments = parser.parse_args(argv)
     if len(arguments.detectors or ()) != 1:
@@ -35,9 +41,22 @@ def _check(arguments: Namespace) -> int:
             detector = stand_in_for(detector, open_with_screens(arguments.bench))
         with closing(detector):
             score = check(detector, arguments.before, arguments.action, arguments.after, bench=arguments.bench)
+    if arguments.heat_map:
+        _save_heat_map(score, arguments.after, arguments.heat_map)
     if arguments.json:
         name = detector.identity.name
         print_json({"score": score.value, "detector": name, "readouts": score.readouts, "usage": score.usage})
     else:
         print(f"{score.value:.6g}")
     return COMPLETE
+
+
+def _save_heat_map(score: "Score", outcome: str, out: str) -> None:
+    from ..drawing import under_heat
+    from ..errors import UsageError
+    from ..screens import ScreenFile, save_png
+
+    layer = score.artifacts.get("heat_map")
+    if layer is None or isinstance(layer, str):
+        raise UsageError("This detector gives no heat map. Use lgwm or lgwm-mini, or leave out --heat-map.")
+    save_png(under_heat(ScreenFile(Path(outcome)).load(), layer), Path(out))

@@ -10,13 +10,16 @@ from ..benchmark.items import Item
 from ..benchmark.key import key_of
 from ..detector import Detector
 from ..errors import RswtError
+from ..exposure import Overlap
 from ..files import digest
+from ..learned import LearnedDetector, Profile
 from ..paid import Budget, History, PaidDetector
 from ..result import NOT_RUN, BenchmarkRecord, DetectorRecord, Outcome, Result, plain_labels, save_result
 from ..work import log, map_ahead, progress
 from .answers import to_outcome
 from .journal import Journal, open_journal
 from .order import items_to_recheck, shuffled_inputs, trial_items
+from .profiles import kept_profile
 from .registry import detectors_code
 from .settings import Secrets, doubtful_secrets, recordable
 from .targets import is_installed_name
@@ -47,6 +50,9 @@ class Run:
         self._fingerprint: str | None = None
         self._provenance: dict[str, object] = {}
         self._recheck: Literal["same", "differs"] | None = None
+        self._overlap: Overlap | None = None
+        self._profile: Profile | None = None
+        self._most_rechecked: int | None = None
 
     def finish(self, fresh: bool, close: bool, budget: Budget | None) -> Result:
         """With `close`, the detector is closed before a second one is made, since two may not fit in memory."""
@@ -75,6 +81,8 @@ class Run:
             with open_journal(self._out, self._cache_key(), fresh, durable=not detector.local) as journal:
                 self._provenance = recordable(detector.provenance)
                 self._score_what_is_left(journal)
+                if isinstance(detector, LearnedDetector):
+                    self._ask_about_its_model(detector, fresh)
                 if close and self._identity._load_again:
                     close = False
                     detector.close()
@@ -128,6 +136,14 @@ class Run:
         for key in self._inputs:
             self._outcomes.setdefault(key, _NO_ANSWER)
 
+    def _ask_about_its_model(self, detector: LearnedDetector, fresh: bool) -> None:
+        test, seen = self._benchmark.test, detector.seen
+        self._overlap = seen.overlap(test.items) if seen else None
+        self._most_rechecked = detector.most_rechecked
+        scored = [item for key, item in self._inputs.items() if self._outcomes[key].score is not None]
+        if scored and not self._limit:
+            self._profile = kept_profile(detector, test.transition(scored[0]), self._out, self._cache_key(), fresh)
+
     def _answers(self, detector: Detector, items: Sequence[Item], out: Path | None) -> Iterator[tuple[Item, Outcome]]:
         test: Split = self._benchmark.test
         waiting = dict(enumerate(items))
@@ -147,7 +163,8 @@ class Run:
         try:
             if load_again:
                 second.fit(self._benchmark.train)
-            again = list(self._answers(second, items_to_recheck([self._inputs[key] for key in scores]), None))
+            items = items_to_recheck([self._inputs[key] for key in scores])[: self._most_rechecked]
+            again = list(self._answers(second, items, None))
         finally:
             if load_again:
                 second.close()
@@ -173,6 +190,8 @@ class Run:
             trial=self._limit is not None,
             recheck=self._recheck,
             stopped=stopped,
+            overlap=self._overlap,
+            profile=self._profile,
             labels=plain_labels(self._items),
             outcomes=dict(sorted(outcomes.items())),
         )
@@ -182,6 +201,11 @@ class Run:
             sid, outcome = next((sid, o) for sid, o in result.outcomes.items() if o.failure == reason)
             if outcome is not NOT_RUN:
                 log.warning(f"{self._name}: {count:,} item(s) failed with {reason}, such as {sid}. {outcome.detail}")
+        if result.contaminated:
+            log.warning(
+                f"{self._name}: was trained on {result.overlap}, so its row is marked as contaminated. "
+                f"Train it with --exclude {self._benchmark.folder}."
+            )
         if self._recheck == "differs":
             log.warning(
                 f"{self._name}: some items got other scores when they were run again, so it is not ranked. "

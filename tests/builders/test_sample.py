@@ -8,7 +8,8 @@ from itertools import pairwise
 import pytest
 from rswt_bench.builders.sample import sample_episodes
 from rswt_bench.builders.sample.forms import CREDENTIAL_PAGES, GATEWAY_PAGES
-from rswt_bench.builders.screening import Kind, classify
+
+from rswt_bench.screening import Kind, classify
 
 
 @pytest.fixture(scope="module")

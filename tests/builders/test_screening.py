@@ -1,5 +1,6 @@
 import pytest
-from rswt_bench.builders.screening import Kind, classify
+
+from rswt_bench.screening import Kind, classify
 
 SHOP = "\n".join(f"Garden chair number {number}" for number in range(20))
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.skips import Skips
-from rswt_bench.sources import aitw_actions, android_control, guiodyssey
-from rswt_bench.sources.parts import Side, SplitList
+from ..errors import RswtError, UsageError
+from ..skips import Skips
+from . import aitw_actions, android_control, guiodyssey
+from .parts import Side, SplitList
 
 EITHER, TRAIN, TEST, UNLISTED = range(4)
 NO_SPLIT = "none"
@@ -58,7 +58,9 @@ class SplitLists:
         keys = np.array([episode_key(listed.source, episode_id) for episode_id in listed.episode_ids], np.uint64)
         self.add(listed.source, listed.name, listed.side, keys)
 
-    def choose(self, asked: Sequence[str], present: Mapping[str, Keys], skips: Skips) -> OfficialSplits:
+    def choose(
+        self, asked: Sequence[str], present: Mapping[str, Keys], skips: Skips, needs_test: bool = True
+    ) -> OfficialSplits:
         """Each source follows the splits that were asked for, if it has any of them, or else its usual one."""
         asked = [name.lower() for name in asked]
         if NO_SPLIT in asked:
@@ -84,7 +86,8 @@ class SplitLists:
             skips.add_count(f"episode on both sides of {split}", int((train & test).sum()))
             skips.add_count(f"episode that is not in {split}", int((~train & ~test).sum()))
         chosen = OfficialSplits(names, {side: np.concatenate(found) for side, found in keys.items()})
-        if names and not any(np.isin(chosen.sides(episodes), (TEST, EITHER)).any() for episodes in present.values()):
+        has_test = any(np.isin(chosen.sides(episodes), (TEST, EITHER)).any() for episodes in present.values())
+        if needs_test and names and not has_test:
             raise RswtError(
                 f"No episode is on the test side of its official split. Add the held-out episodes, choose another "
                 f"split ({', '.join(known)}), or give --split {NO_SPLIT} to split them anew."

@@ -1,0 +1,1 @@
+"""The one trainer, behind both `rswt-train` and `lgwm-mini`."""
