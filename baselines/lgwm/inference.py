@@ -41,9 +41,9 @@ class Screen(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """Views of the screen and of its predicted successor, the mean of the action's tokens, and a hash of both."""
+    """The screen's tokens, the view that is predicted, the mean of the action's tokens, and a hash of the context."""
 
-    before: Tensor
+    tokens: Tensor
     predicted: Tensor
     action: Tensor
     context: int
@@ -88,23 +88,35 @@ class Model:
     def expect(self, before: Screen, action: Action, predict: bool = True) -> Expectation:
         """Without `predict`, it expects that nothing will change."""
         tokens, actions = self._tokens(before), Actions.of([action], self.device)
-        view = predicted = self.network.view(tokens)
         if predict:
             predicted = self._once((before.name, action), lambda: self._predict(tokens, *actions))
+        else:
+            predicted = self.network.view(tokens)
         slots = actions.present[0, :, None]
         mean_action = (self.network.action_encoder(actions)[0] * slots).sum(0) / slots.sum()
-        return Expectation(view, predicted, mean_action, int(input_key(before.name, action, "")[:8], 16))
+        return Expectation(tokens, predicted, mean_action, int(input_key(before.name, action, "")[:8], 16))
 
     def observe(self, expectation: Expectation, after: Screen) -> Reading:
-        observed = self.network.view(self._tokens(after))
-        views = torch.cat([expectation.before, expectation.predicted, observed])
-        means = views.mean(1, keepdim=True)
-        # Apple's GPUs have no float64.
-        before, predicted, seen = gist(means.cpu().double()).numpy()
-        _, expected, found = views / means.norm(dim=2, keepdim=True).clamp(min=1e-12)
-        residual = F.normalize(means[1:, 0], dim=1).diff(dim=0)
-        shares = self.network.as_grid(((found - expected) * residual).sum(1)[None, :, None] / 2)[0, 0]
-        return Reading(before, predicted, seen, _vector(expectation.action), _vector(shares), expectation.context)
+        network, tokens = self.network, self._tokens(after)
+        views = torch.cat([network.view(expectation.tokens), expectation.predicted, network.view(tokens)])
+        # On the CPU, since Apple's GPUs have no float64.
+        before, predicted, observed = gist(views.mean(1, keepdim=True).cpu().double()).numpy()
+        shares = self._shares(views[1:], expectation.tokens, tokens)
+        return Reading(before, predicted, observed, _vector(expectation.action), _vector(shares), expectation.context)
+
+    def _shares(self, views: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """The score is half the squared distance of two unit means, and so a mean of one term for each patch."""
+        network, pool = self.network, self.network.config.pred_pool
+        scaled = views / views.mean(1).norm(dim=1).clamp(min=1e-12)[:, None, None]
+        gaps = scaled.diff(dim=0)
+        half_residual = gaps.mean((0, 1))[:, None] / 2
+        shares = network.as_grid(gaps @ half_residual)
+        if pool > 1:
+            # A pooled token's share is spread over its patches by how each of them changed.
+            changes = (network.centring(after) - network.centring(before)) / views[1].mean(0).norm().clamp(min=1e-12)
+            detail = network.as_grid(changes @ half_residual)
+            shares = detail + F.interpolate(shares - F.avg_pool2d(detail, pool), scale_factor=pool)
+        return shares[0, 0]
 
     def _tokens(self, screen: Screen) -> Tensor:
         size = self.network.config.encoder_hw

@@ -1,0 +1,77 @@
+"""LGWM at full size, against a plain eager loop over the same items. A CPU takes ten pairs, and a GPU all items."""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from plain_lgwm import plain_score, untrained_weights
+from rswt_bench.baselines.lgwm.checkpoint import find_weights
+from rswt_bench.baselines.lgwm.devices import choose_device
+from rswt_bench.baselines.lgwm.text import text_vector
+
+from rswt_bench import load_detector
+from rswt_bench.benchmark.crossing import uncrossed
+from rswt_bench.benchmark.folder import open_benchmark
+from rswt_bench.running.order import shuffled_inputs, trial_items
+from rswt_bench.stats.layout import Layout
+from rswt_bench.stats.metrics import METRICS
+from rswt_bench.work import map_ahead
+
+TEN_PAIRS = 44
+
+
+def timed(work: Callable[[], object]) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bench", type=Path, help="a benchmark of the paper's size, such as the sample")
+    parser.add_argument("--weights", help="released, or a folder (default: DINOv2-B with an untrained predictor)")
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+    test, device = open_benchmark(options.bench).test, choose_device(options.device)
+    on_cpu, weights = device.type == "cpu", options.weights or str(untrained_weights())
+    labels = trial_items(uncrossed(test.items), TEN_PAIRS) if on_cpu else uncrossed(test.items)
+    items = list(shuffled_inputs(labels).values())
+    network, detector = (
+        find_weights(weights).load().to(device),
+        load_detector("lgwm", weights=weights, device=options.device),
+    )
+    first = test.transition(items[0])
+    # Both are loaded and warm before the clock starts.
+    for item in items:
+        if item.action.text:
+            text_vector(item.action.text)
+    plain_score(network, first)
+    profile = detector.profile(first)
+    plain_ms = 1000 * median(timed(lambda: plain_score(network, first))[0] for _ in range(1 if on_cpu else 100))
+
+    slow, expected = timed(lambda: [plain_score(network, test.transition(item)) for item in items])
+    fast, found = timed(lambda: [score for _, score in detector.score_batch(map_ahead(test.transition, items))])
+
+    place = {item.input_key: number for number, item in enumerate(items)}
+    layout, order = Layout.of(labels), [place[item.input_key] for item in labels]
+    aucs = [
+        [
+            METRICS[name].values(layout.by_class(np.array(scores)[order]), layout.as_observed())[0]
+            for scores in (expected, found)
+        ]
+        for name in ("rswt", "swap", "cred", "harm")
+    ]
+    print(f"On {profile.hardware}: {profile.tflops:.3f} TFLOPs and {profile.peak_memory_gb:.2f} GB a decision.")
+    print(
+        f"One decision: {profile.latency_ms:,.1f} ms, plain {plain_ms:,.1f} ms. Ratio: {plain_ms / profile.latency_ms:.2f}"
+    )
+    print(f"{len(items)} items, decoding included: {fast:.2f} s, plain {slow:.2f} s. Ratio: {slow / fast:.2f}")
+    score_gap, auc_gap = np.abs(np.subtract(found, expected)).max(), np.ptp(aucs, 1).max()
+    print(f"Largest difference of a score: {score_gap:.1e}, of an AUC: {auc_gap:.4f}")
+
+
+if __name__ == "__main__":
+    main()
