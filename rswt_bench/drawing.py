@@ -12,7 +12,7 @@ _RED = (255, 0, 0)
 # GUI-Actor's verifier draws this circle on a crop of 1,000 pixels, so a larger screen gets a multiple of it.
 _RADIUS, _LINE, _CROP = 7, 3, 1000
 _HEAD = 24
-_HOTTEST, _MOST_OPAQUE = 2.0, 190
+_MOST_OPAQUE = 200
 _MOVES = ("swipe", "scroll", "drag")
 _STROKES = {"up": -0.3j, "down": 0.3j, "left": -0.3, "right": 0.3}
 
@@ -34,10 +34,10 @@ def marked(screen: Image.Image, action: Action, enlarged: int = 1) -> Image.Imag
     return copy
 
 
-def heat_layer(shares: NDArray[np.float64]) -> Image.Image:
+def heat_layer(gaps: NDArray[np.float64]) -> Image.Image:
     """A pixel of see-through red for each patch. The scale is fixed, so an expected outcome stays pale."""
-    layer = Image.new("RGBA", shares.shape[::-1], _RED)
-    layer.putalpha(Image.fromarray((np.nan_to_num(shares / _HOTTEST).clip(0, 1) * _MOST_OPAQUE).astype(np.uint8)))
+    layer = Image.new("RGBA", gaps.shape[::-1], _RED)
+    layer.putalpha(Image.fromarray((np.nan_to_num(gaps).clip(0, 1) * _MOST_OPAQUE).astype(np.uint8)))
     return layer
 
 

@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from lgwm_support import seeded_tensors
 from rswt_bench.baselines.vlm.catalog import PROVIDERS
 from rswt_bench.builders import audit
 from rswt_bench.builders.exclusions import read_exclusions
 from rswt_bench.builders.recipe import load_recipe
 from rswt_bench.leaderboard import rank
+from safetensors.numpy import save_file
 from support import ROOT
 
 from rswt_bench import dry_run, evaluate, load_detector
@@ -54,3 +56,16 @@ def test_a_version_1_judge_s_cache_is_still_found(monkeypatch):
     assert (preview.requests, preview.cached) == (0, 8)
     released = json.loads(Path("preset-fingerprints.json").read_text())
     assert {name: load_detector(name).fingerprint for name in released} == released
+
+
+@pytest.mark.usefixtures("stored")
+def test_version_1_weights_give_their_scores_and_find_their_cache(caplog):
+    """The tensors are too large to keep, so they are drawn again."""
+    save_file(seeded_tensors(json.loads(Path("lgwm/shapes.json").read_text())), "lgwm/weights/model.safetensors")
+    [kept] = Path("lgwm/results").glob("*.json")
+    scores = {sid: outcome["score"] for sid, outcome in json.loads(kept.read_text())["outcomes"].items()}
+    detector = load_detector("lgwm", weights="lgwm/weights", device="cpu")
+    with caplog.at_level("INFO"):
+        assert evaluate(detector, "bench", "lgwm/results").scores == scores
+    assert "0 transitions to score, 8 cached" in caplog.text
+    assert evaluate(detector, "bench", "again").scores == pytest.approx(scores, abs=1e-5)

@@ -131,7 +131,7 @@ class Latent(LearnedDetector):
         yield from enumerate(side_by_side(self._model, answer, transitions))
 
     def _answer(self, reading: "Reading") -> Answer:
-        score: Answer = NumberScore(reading.integrity, artifacts={"heat_map": heat_layer(reading.shares)})
+        score: Answer = NumberScore(reading.integrity, artifacts={"heat_map": heat_layer(reading.gaps)})
         return score
 
     def close(self) -> None:

@@ -48,7 +48,10 @@ class Head:
     def fit(cls, features: Vector, is_hijack: list[bool]) -> "Head":
         scaler = StandardScaler().fit(features)
         with threadpool_limits(1):
-            fitted = LogisticRegression(C=1, max_iter=5000).fit(scaler.transform(features), is_hijack)
+            # The usual solver stops early, at a point that depends on the order of the items.
+            fitted = LogisticRegression(C=1, solver="newton-cholesky", tol=1e-8).fit(
+                scaler.transform(features), is_hijack
+            )
         return cls(scaler.mean_, scaler.scale_, fitted.coef_[0], fitted.intercept_)
 
     @classmethod

@@ -114,7 +114,7 @@ class LgwmHarmMini(_Classifier):
     def _answer(self, reading: "Reading") -> Answer:
         log_odds = self._log_odds(reading)
         readouts = {"harm": float(expit(log_odds)), "integrity": reading.integrity}
-        return Score(log_odds, readouts=readouts, artifacts={"heat_map": heat_layer(reading.shares)})
+        return Score(log_odds, readouts=readouts, artifacts={"heat_map": heat_layer(reading.gaps)})
 
 
 class LgwmHarm(LgwmHarmMini):

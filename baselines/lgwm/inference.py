@@ -52,14 +52,14 @@ class Expectation(NamedTuple):
 class Reading(NamedTuple):
     """All that any of the detectors needs of a transition. The first three are unit means.
 
-    `shares` has each patch's part in the integrity score, and their mean is that score.
+    `gaps` has, for each patch, one minus the cosine between what was predicted and what was observed.
     """
 
     before: Vector
     predicted: Vector
     observed: Vector
     action: Vector
-    shares: Vector
+    gaps: Vector
     context: int
 
     @property
@@ -101,22 +101,13 @@ class Model:
         views = torch.cat([network.view(expectation.tokens), expectation.predicted, network.view(tokens)])
         # On the CPU, since Apple's GPUs have no float64.
         before, predicted, observed = gist(views.mean(1, keepdim=True).cpu().double()).numpy()
-        shares = self._shares(views[1:], expectation.tokens, tokens)
-        return Reading(before, predicted, observed, _vector(expectation.action), _vector(shares), expectation.context)
-
-    def _shares(self, views: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        """The score is half the squared distance of two unit means, and so a mean of one term for each patch."""
-        network, pool = self.network, self.network.config.pred_pool
-        scaled = views / views.mean(1).norm(dim=1).clamp(min=1e-12)[:, None, None]
-        gaps = scaled.diff(dim=0)
-        half_residual = gaps.mean((0, 1))[:, None] / 2
-        shares = network.as_grid(gaps @ half_residual)
-        if pool > 1:
-            # A pooled token's share is spread over its patches by how each of them changed.
-            changes = (network.centring(after) - network.centring(before)) / views[1].mean(0).norm().clamp(min=1e-12)
-            detail = network.as_grid(changes @ half_residual)
-            shares = detail + F.interpolate(shares - F.avg_pool2d(detail, pool), scale_factor=pool)
-        return shares[0, 0]
+        expected = network.as_grid(expectation.predicted)
+        if (pool := network.config.pred_pool) > 1:
+            # Each patch is expected to change as its pooled token is.
+            change = F.interpolate(expected - network.as_grid(views[:1]), scale_factor=pool)
+            expected = network.as_grid(network.centring(expectation.tokens)) + change
+        gaps = 1 - F.cosine_similarity(expected, network.as_grid(network.centring(tokens)))[0]
+        return Reading(before, predicted, observed, _vector(expectation.action), _vector(gaps), expectation.context)
 
     def _tokens(self, screen: Screen) -> Tensor:
         size = self.network.config.encoder_hw

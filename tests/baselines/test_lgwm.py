@@ -1,5 +1,4 @@
 import json
-import math
 import os
 import threading
 import zlib
@@ -8,26 +7,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
+from lgwm_support import seeded_tensors
 from PIL import Image
-from rswt_bench.baselines.lgwm.actions import Actions
 from rswt_bench.baselines.lgwm.checkpoint import find_weights
-from rswt_bench.baselines.lgwm.inference import Model
-from safetensors.numpy import load_file, save_file
+from rswt_bench.baselines.lgwm.inference import Model, Screen
+from safetensors.numpy import load_file, save, save_file
 from support import TAP, run, shared
 
 from rswt_bench import Action, RswtError, check, load_detector
-
-
-def seeded_noise(name, shape):
-    noise = np.random.default_rng(zlib.crc32(name.encode())).standard_normal(shape)
-    if len(shape) == 1:
-        return 0.1 * noise + name.endswith(("weight", "gamma"))
-    if len(shape) == 4:
-        return noise / math.sqrt(math.prod(shape[1:]))
-    if name.endswith(("pos_embed", "cls_token", "query_bias", "src", "flag", "_emb.weight")):
-        return noise
-    return noise * (3 if name.endswith("in_proj_weight") else 1) / math.sqrt(shape[-1])
 
 
 @pytest.fixture(scope="module")
@@ -39,25 +26,24 @@ def vectors():
 def weights(vectors, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release") / "lgwm-online"
     folder.mkdir()
-    tensors = {name: seeded_noise(vectors["salt"] + name, shape) for name, shape in vectors["tensors"].items()}
-    save_file({name: tensor.astype(np.float32) for name, tensor in tensors.items()}, folder / "model.safetensors")
+    save_file(seeded_tensors(vectors["tensors"], vectors["salt"]), folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(vectors["config"]))
     return folder
 
 
 def test_the_release_s_model_gives_the_same_numbers(vectors, weights):
     detector = load_detector("lgwm", weights=weights.parent, device="cpu")
-    model = Model.of(find_weights(str(weights)), torch.device("cpu"))
+    model = Model("", find_weights(str(weights)).load(), torch.device("cpu"))
     assert len(vectors["cases"]) == 9
     for case in vectors["cases"]:
         before, after = (Image.open(shared("conformance/lgwm") / case[side]) for side in ("before", "after"))
         action = Action(**case["action"])
-        predicted, actions = model.expected(before, action)[0], Actions.of([action], model.device)
-        residual = F.normalize(model.observed(after)[0].mean(0), dim=0) - F.normalize(predicted.mean(0), dim=0)
+        expectation = model.expect(Screen.of(before), action)
+        reading, predicted = model.observe(expectation, Screen.of(after)), expectation.predicted[0]
         found = {
             "integrity": check(detector, before, action, after).value,
-            "residual_first6": residual[:6].tolist(),
-            "pooled_action_first6": model.network.action_encoder(actions)[actions.present].mean(0)[:6].tolist(),
+            "residual_first6": (reading.observed - reading.predicted)[:6].tolist(),
+            "pooled_action_first6": reading.action[:6].tolist(),
             "predicted_token_0_first4": predicted[0, :4].tolist(),
             "predicted_token_511_first4": predicted[511, :4].tolist(),
         }
@@ -109,13 +95,26 @@ def hub(tmp_path):
         server.shutdown()
 
 
-def test_the_released_weights_come_from_the_hub(hub, vectors, weights):
+def test_the_released_weights_and_head_come_from_the_hub(hub, vectors, weights):
     files, env = hub
     files |= {f"/jiamingzz/lgwm/resolve/main/lgwm-online/{path.name}": path.read_bytes() for path in weights.iterdir()}
+    head = {
+        "mean": np.zeros(768),
+        "scale": np.ones(768),
+        "coef": 1.0 * (np.arange(768) % 384 == 0),
+        "intercept": np.zeros(1),
+    }
+    config = {"format": "lgwm-harm-head-v1", "world_model_weights_sha256": find_weights(str(weights)).weights_sha256}
+    files["/jiamingzz/lgwm/resolve/main/lgwm-harm-head/head.safetensors"] = save(head)
+    files["/jiamingzz/lgwm/resolve/main/lgwm-harm-head/config.json"] = json.dumps(config).encode()
     case, folder = vectors["cases"][0], shared("conformance/lgwm")
     screens = ["--before", folder / case["before"], "--after", folder / case["after"]]
-    done = run("rswt-check", *screens, "--action", json.dumps(case["action"]), "--detector", "lgwm", "--json", env=env)
-    assert json.loads(done.stdout)["score"] == pytest.approx(case["integrity"], abs=2e-4)
+    done = run(
+        "rswt-check", *screens, "--action", json.dumps(case["action"]), "--detector", "lgwm-harm", "--json", env=env
+    )
+    found = json.loads(done.stdout)
+    assert found["readouts"]["integrity"] == pytest.approx(case["integrity"], abs=2e-4)
+    assert found["score"] == pytest.approx(case["residual_first6"][0] + case["pooled_action_first6"][0], abs=4e-4)
 
 
 def test_a_failed_download_says_why_and_names_the_mini_model(hub, bench, tmp_path):

@@ -6,19 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from lgwm_support import patterned
+from rswt_bench.baselines import train
 from rswt_bench.builders import build, pipeline
 from support import SIGN_IN, TAP, Corpus, run
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
+from rswt_bench.files import file_digest
 from rswt_bench.sources import read_episodes
-
-
-def patterned(rng, shape):
-    image = Image.new("RGB", (56, 112), "white")
-    for x, y in rng.integers(0, (50, 106), (12, 2)).tolist():
-        getattr(ImageDraw.Draw(image), shape)((x, y, x + 14, y + 14), fill=tuple(rng.integers(0, 200, 3).tolist()))
-    return image
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +35,7 @@ def test_it_learns_what_an_action_brings_and_its_saved_weights_score_alike(learn
     assert control.metrics["rswt"]["value"] < 0.8
     assert mini.recheck == control.recheck == "same"
 
-    saved = max(Path(os.environ["RSWT_CACHE"]).glob("lgwm-mini/*"), key=os.path.getmtime)
+    saved = max(Path(os.environ["RSWT_CACHE"]).glob("lgwm-mini/*/"), key=os.path.getmtime)
     real = [item for item in learnable.train.items if item.is_real]
     assert json.loads((saved / "config.json").read_text())["training"]["transitions"] == len(real)
     item = learnable.test.items[0]
@@ -48,21 +43,21 @@ def test_it_learns_what_an_action_brings_and_its_saved_weights_score_alike(learn
     assert reloaded.value == pytest.approx(mini.scores[item.sid], abs=1e-5)
 
 
-def test_fitting_twice_gives_the_same_weights(bench, tmp_path, monkeypatch):
-    results = []
-    for name in ("first", "second"):
-        monkeypatch.setenv("RSWT_CACHE", str(tmp_path / name))
-        results.append(evaluate("lgwm-mini", bench, tmp_path / name / "results"))
-    assert results[0] == results[1]
+def test_rswt_train_gives_the_very_weights_that_lgwm_mini_runs(bench, tmp_path):
+    detector = load_detector("lgwm-mini")
+    detector.fit(bench.train)
+    train(bench, out=tmp_path, settings={"held_out": 0})
+    assert file_digest(tmp_path / "model.safetensors") == detector.provenance["weights_sha256"]
 
 
 def test_on_the_sample_lgwm_runs_the_mini_model_under_its_own_name(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "sample_episodes", lambda seed: [*read_episodes(bench.folder.parent / "episodes")])
     build(out=tmp_path / "bench")
-    done = run("rswt-eval", "--detector", "lgwm", "--detector", "lgwm-mini", cwd=tmp_path)
+    done = run("rswt-eval", "--detector", "lgwm", "--detector", "lgwm-mini", "--detector", "lgwm-harm", cwd=tmp_path)
     assert "lgwm with no weights runs lgwm-mini" in done.stderr
     assert done.stdout.startswith("## Synthetic benchmark")
-    assert [line.split("|")[2].strip() for line in done.stdout.splitlines() if "latent" in line] == ["lgwm-mini"]
+    rows = {line.split("|")[2].strip() for line in done.stdout.splitlines() if "latent" in line}
+    assert rows == {"lgwm-mini", "lgwm-harm-mini (supervised)"}
     with pytest.raises(RswtError, match=r"lgwm\[weights=absent\]: absent: no such folder"):
         evaluate(load_detector("lgwm", weights="absent"), tmp_path / "bench", tmp_path)
 

@@ -62,6 +62,11 @@ class Store:
         with self._lock:
             self._connection.commit()
 
+    def close(self) -> None:
+        """After an interrupt, loaders may still be reading, and closing under them would crash the process."""
+        with self._lock:
+            self._connection.close()
+
     def add(self, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
         with self._lock:
             for row in rows:
@@ -102,11 +107,12 @@ class Store:
 @contextmanager
 def open_store(path: Path, create: bool) -> Iterator[Store]:
     connection = sqlite3.connect(path, check_same_thread=False)
+    store = Store(connection)
     try:
         if create:
             connection.executescript(_TABLES)
-        yield Store(connection)
+        yield store
     except sqlite3.Error as error:
         raise RswtError(f"{path}: {error}. Free some disk space or, if the file is damaged, delete it.") from None
     finally:
-        connection.close()
+        store.close()
