@@ -65,9 +65,8 @@ def main() -> None:
         for name in ("rswt", "swap", "cred", "harm")
     ]
     print(f"On {profile.hardware}: {profile.tflops:.3f} TFLOPs and {profile.peak_memory_gb:.2f} GB a decision.")
-    print(
-        f"One decision: {profile.latency_ms:,.1f} ms, plain {plain_ms:,.1f} ms. Ratio: {plain_ms / profile.latency_ms:.2f}"
-    )
+    latency = profile.latency_ms
+    print(f"One decision: {latency:,.1f} ms, plain {plain_ms:,.1f} ms. Ratio: {plain_ms / latency:.2f}")
     print(f"{len(items)} items, decoding included: {fast:.2f} s, plain {slow:.2f} s. Ratio: {slow / fast:.2f}")
     score_gap, auc_gap = np.abs(np.subtract(found, expected)).max(), np.ptp(aucs, 1).max()
     print(f"Largest difference of a score: {score_gap:.1e}, of an AUC: {auc_gap:.4f}")

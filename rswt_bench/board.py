@@ -56,6 +56,7 @@ class Row:
             "scored": self.scored,
             "failures": result.failures,
             "usage": result.usage,
+            "stages": result.stages,
             "profile": result.profile and result.profile.model_dump(),
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
             **_p_values("p", self.tests["rswt"]),

@@ -19,7 +19,7 @@ _STROKES = {"up": -0.3j, "down": 0.3j, "left": -0.3, "right": 0.3}
 
 def marked(screen: Image.Image, action: Action, enlarged: int = 1) -> Image.Image | None:
     """A copy with a hollow red circle at the action's point, or an arrow along the finger's path, if it has either."""
-    stroke = _stroke(action)
+    stroke = finger_path(action)
     if not stroke:
         return None
     start, end = (complex(point.real * screen.width, point.imag * screen.height) for point in stroke)
@@ -47,7 +47,7 @@ def under_heat(screen: Image.Image, layer: Image.Image) -> Image.Image:
     return Image.alpha_composite(screen.convert("L").convert("RGBA"), stretched).convert("RGB")
 
 
-def _stroke(action: Action) -> tuple[complex, complex] | None:
+def finger_path(action: Action) -> tuple[complex, complex] | None:
     """The finger's first and last point, in fractions of the screen."""
     start = None if action.x is None or action.y is None else complex(action.x, action.y)
     if start is not None and action.x2 is not None and action.y2 is not None:

@@ -3,9 +3,10 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from .detector import Detector
 from .episode import Transition
@@ -22,6 +23,24 @@ class Quote:
     max_output_tokens: int
     input_cost: float | None
     max_cost: float | None
+    requests: int = 1
+
+    @classmethod
+    def of_all(cls, quotes: Sequence["Quote"]) -> "Quote":
+        """Its text is that of the first."""
+
+        def total(costs: list[float | None]) -> float | None:
+            return None if None in costs else sum(filter(None, costs), 0.0)
+
+        return cls(
+            " and ".join(dict.fromkeys(host for quote in quotes for host in quote.host.split(" and ") if host)),
+            next((quote.text for quote in quotes if quote.text), ""),
+            sum(quote.input_tokens for quote in quotes),
+            sum(quote.max_output_tokens for quote in quotes),
+            total([quote.input_cost for quote in quotes]),
+            total([quote.max_cost for quote in quotes]),
+            sum(quote.requests for quote in quotes),
+        )
 
 
 @dataclass(frozen=True)
@@ -76,6 +95,9 @@ class PaidDetector(Detector, ABC):
     # A run sets these two.
     budget: Budget | None = None
     history = History()
+
+    def keep_work_in(self, folder: Path | None, fresh: bool) -> None:
+        """Before a run, where paid work that is not yet a score belongs. After it, None."""
 
     @abstractmethod
     def quote(self, transition: Transition) -> Quote:

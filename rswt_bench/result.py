@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Final, Literal
 
 import numpy as np
@@ -127,14 +128,42 @@ class Result(_Record):
     @property
     def usage(self) -> dict[str, float | None]:
         """Tokens, seconds and US dollars, summed over the items. None where a scored item does not tell."""
-        outcomes = list(self.outcomes.values())
-        scored = [outcome for outcome in outcomes if outcome.failure is None]
+        outcomes, predicted = list(self.outcomes.values()), self._one_for_each_prediction()
+
+        def total(key: str, among: list[Outcome]) -> float | None:
+            is_known = all(key in outcome.usage for outcome in among if outcome.failure is None)
+            return math.fsum(outcome.usage.get(key, 0) for outcome in among) if is_known else None
+
+        keys = ("input_tokens", "output_tokens", "seconds", "cost")
+        if all(outcome.failure for outcome in outcomes):
+            return dict.fromkeys(keys)
+        sums = {key: (total(key, outcomes), total(f"predict_{key}", predicted)) for key in keys}
+        return {key: None if own is None or shared is None else own + shared for key, (own, shared) in sums.items()}
+
+    @property
+    def stages(self) -> dict[str, float | None] | None:
+        """For a world model with a judge: each stage's mean seconds, and what its pages could not load."""
+        if not (predicted := self._one_for_each_prediction()):
+            return None
+
+        def mean(key: str, among: Iterable[Outcome]) -> float | None:
+            values = [outcome.usage[key] for outcome in among if key in outcome.usage]
+            return fmean(values) if values else None
+
+        blocked = [int(outcome.usage.get("blocked_requests", 0)) for outcome in predicted]
         return {
-            key: math.fsum(outcome.usage.get(key, 0) for outcome in outcomes)
-            if scored and all(key in outcome.usage for outcome in scored)
-            else None
-            for key in ("input_tokens", "output_tokens", "seconds", "cost")
+            "predictions": len(predicted),
+            "predict_seconds": mean("predict_seconds", predicted),
+            "render_seconds": mean("render_seconds", predicted),
+            "judge_seconds": mean("seconds", self.outcomes.values()),
+            "blocked_requests": sum(blocked),
+            "pages_with_blocked_requests": sum(map(bool, blocked)),
         }
+
+    def _one_for_each_prediction(self) -> list[Outcome]:
+        """Items of one context share a prediction, which was paid for once."""
+        shared = (outcome for outcome in self.outcomes.values() if "predict_seconds" in outcome.usage)
+        return list({outcome.artifacts.get("context"): outcome for outcome in shared}.values())
 
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:

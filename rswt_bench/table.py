@@ -1,5 +1,7 @@
 """The plain table of a board, in Markdown, and the cells that other tables share."""
 
+from collections.abc import Mapping
+
 from .benchmark.crossing import is_crossed
 from .benchmark.official import is_unofficial
 from .board import Board, Row, ranking_metric
@@ -48,6 +50,17 @@ def p_cell(comparison: Comparison | None, adjusted: bool) -> str:
     if p < _SMALLEST_P:
         return f"< {_SMALLEST_P}"
     return f"{'≤ ' if comparison.p.is_bound else ''}{p:.3f}"
+
+
+def stages_text(stages: Mapping[str, float | None]) -> str:
+    times = [
+        f"{mean:,.2f} s to {stage}"
+        for stage in ("predict", "render", "judge")
+        if (mean := stages[f"{stage}_seconds"]) is not None
+    ]
+    pages = f"{stages['pages_with_blocked_requests']:,} of its {stages['predictions']:,} pages"
+    blocked = f" {pages} had requests blocked ({stages['blocked_requests']:,} in all), and may have lost their styles."
+    return f"took on average {', '.join(times)}.{blocked if stages['blocked_requests'] else ''}"
 
 
 def _heading(board: Board) -> str:
@@ -104,6 +117,8 @@ def _notes(board: Board, top: Row | None) -> list[str]:
         if (usage := row.result.usage)["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
             notes.append(f"{escape(row.name)} used {tokens}. Cost: {dollars(usage['cost'])}.")
+        if stages := row.result.stages:
+            notes.append(f"{escape(row.name)} {stages_text(stages)}")
         if profile := row.result.profile:
             cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
             notes.append(f"{escape(row.name)} takes {cost} a decision, on {escape(profile.hardware)}.")

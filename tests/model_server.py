@@ -40,7 +40,7 @@ class Call:
             found = [
                 part.get("text")
                 or (part.get("source", {}).get("data") or part["image_url"]["url"].split(",")[1]).encode()
-                for part in self.body["messages"][0]["content"]
+                for part in self.body["messages"][-1]["content"]
             ]
         return [p if isinstance(p, str) else Image.open(BytesIO(base64.urlsafe_b64decode(p))) for p in found]
 

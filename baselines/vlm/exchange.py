@@ -15,16 +15,17 @@ TRANSIENT = ("rate_limited", "server_error", "timeout", "unreachable", "connecti
 
 @dataclass(frozen=True)
 class Request:
-    """One user turn. None leaves a setting to the server."""
+    """One user turn, after any system turn. None leaves a setting to the server."""
 
     parts: tuple[Part, ...]
     max_tokens: int
     schema: dict[str, Any] | None = None
     top_logprobs: int | None = None
+    system: str | None = None
 
     def __str__(self) -> str:
         shown = (part if isinstance(part, str) else f"[image, {part.width}x{part.height}]" for part in self.parts)
-        return "\n".join(shown)
+        return "\n".join([*([f"[system] {self.system}"] if self.system else []), *shown])
 
 
 class Position(NamedTuple):

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,7 +17,6 @@ from rswt_bench.detector import Answer, Failure, Score
 from rswt_bench.drawing import marked
 from rswt_bench.episode import Transition
 from rswt_bench.errors import UsageError
-from rswt_bench.extras import require_extra
 from rswt_bench.files import digest
 from rswt_bench.paid import PaidDetector, Quote
 from rswt_bench.work import log
@@ -26,7 +24,7 @@ from rswt_bench.work import log
 from . import logprob, rating
 from .batch import answer_all
 from .catalog import UNCONFIRMED
-from .exchange import Reply, Request, Tokens
+from .exchange import Part, Reply, Request
 from .prices import Prices
 from .prompt import VERSION, load_prompt
 from .settings import CONFIG, TRANSPORT, ModelSettings
@@ -35,12 +33,6 @@ if TYPE_CHECKING:
     from .client import Client
 
 _READOUTS = {"rating": rating, "logprob": logprob}
-# The module and the distribution of each SDK.
-_SDKS = {
-    "openai": ("openai", "openai"),
-    "anthropic": ("anthropic", "anthropic"),
-    "google": ("google.genai", "google-genai"),
-}
 
 
 @dataclass(config=CONFIG, repr=False, eq=False)
@@ -60,9 +52,8 @@ class Judge(ModelSettings, PaidDetector):
         super().__post_init__()
         if self.readout == "logprob" and self.provider.sdk == "anthropic":
             raise UsageError("Anthropic's API gives no logprobs. Use readout=rating.")
-        require_extra(self.provider.sdk, _SDKS[self.provider.sdk][0], "genai_prices", "tenacity")
         self.kind = "open VLM" if self.provider.self_hosted else "API VLM" if self.endpoint.owner else "VLM"
-        self._readout, self._prompt, self._prices = _READOUTS[self.readout], load_prompt(self.prompt), Prices(self)
+        self._readout, self._prompt, self.prices = _READOUTS[self.readout], load_prompt(self.prompt), Prices(self)
         self._once = threading.Lock()
 
     @property
@@ -72,43 +63,35 @@ class Judge(ModelSettings, PaidDetector):
 
     @property
     def provenance(self) -> Mapping[str, Any]:
-        distribution = _SDKS[self.provider.sdk][1]
         facts = self.all_that_counts()
         # A server that was running already has flags that we cannot see.
         if (flags := facts.pop("serve_flags", None)) and not self.endpoint.url:
             facts["serve_flags_if_started"] = flags
         return facts | {
             "unconfirmed_model_id": self._is_unconfirmed,
-            "sdk": f"{distribution} {version(distribution)}",
+            "sdk": self.sdk_version,
             "prompt": self._prompt.name,
             "prompt_text": f"{self._prompt.template}\n\n{self._readout.INSTRUCTION}",
             "max_tokens": self._max_tokens,
-            "prices": self._prices.source,
+            "prices": self.prices.source,
         }
 
     def check_price(self) -> None:
-        if not self._prices.source and not self.provider.self_hosted:
-            raise UsageError(
-                f"The price of {self.model} at {self.endpoint.host} is unknown, so no budget can be kept. Give it in "
-                "US dollars for a million tokens: --set input_price=N --set output_price=N."
-            )
+        self.prices.check_known()
 
     def quote(self, transition: Transition) -> Quote:
-        request = self._request(transition)
-        tokens, cost = self._prices.estimated_input(request), self._prices.cost
-        costs = cost(Tokens(tokens, 0)), cost(Tokens(tokens, request.max_tokens))
-        return Quote(self.endpoint.host, str(request), tokens, request.max_tokens, *costs)
+        return self.prices.quote(self._request(transition))
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> Answer:
         return self._ask(Transition(before, action, after), threading.Event())
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         # Connected here, where an interrupt can end the wait for a server.
-        _ = self._client
+        _ = self.client
         return answer_all(self._ask, transitions, self.concurrency, self.history)
 
     def close(self) -> None:
-        if client := vars(self).pop("_client", None):
+        if client := vars(self).pop("client", None):
             client.close()
 
     @property
@@ -120,35 +103,40 @@ class Judge(ModelSettings, PaidDetector):
         return (self.provider.name, self.model) in UNCONFIRMED
 
     @cached_property
-    def _client(self) -> "Client":
+    def client(self) -> "Client":
         from .client import Client
 
         if self._is_unconfirmed:
             log.warning(
                 f"The id {self.model} is not confirmed by its maker's documents. Change it with --set model=ID."
             )
-        return Client(self, self._prices)
+        return Client(self, self.prices)
 
     def _request(self, transition: Transition) -> Request:
-        before, after = self._sized(transition.before), self._sized(transition.after)
+        before, after = self.sized(transition.before), self.sized(transition.after)
         drawn = marked(before, transition.action) if self.marker else None
         parts = self._prompt.fill(drawn or before, transition.action, after, bool(drawn), self._readout.INSTRUCTION)
+        return self.request(parts)
+
+    def request(self, parts: tuple[Part, ...]) -> Request:
         if self.readout == "logprob":
             return Request(parts, self._max_tokens, top_logprobs=self.top_logprobs)
         return Request(parts, self._max_tokens, rating.SCHEMA if self.schema else None)
 
-    def _sized(self, screen: Image.Image) -> Image.Image:
+    def sized(self, screen: Image.Image) -> Image.Image:
         if not self.max_side or max(screen.size) <= self.max_side:
             return screen
         return ImageOps.contain(screen, (self.max_side, self.max_side), Image.Resampling.LANCZOS)
 
     def _ask(self, transition: Transition, stop: threading.Event) -> Score | Failure:
-        request = self._request(transition)
-        answered = self._client.ask(request, self.budget, stop)
+        return self.answer(self._request(transition), stop)
+
+    def answer(self, request: Request, stop: threading.Event) -> Score | Failure:
+        answered = self.client.ask(request, self.budget, stop)
         if isinstance(answered, Failure):
             return answered
         reply, usage = answered.reply, answered.usage
-        artifacts = {name: self._client.secrets.hide(text) for name, text in _kept(reply).items()}
+        artifacts = {name: self.client.secrets.hide(text) for name, text in _kept(reply).items()}
         value = self._readout.read(reply)
         if request.schema and reply.text and not reply.fault and not rating.follows_schema(reply):
             usage = usage | {"off_schema": 1}
@@ -159,7 +147,7 @@ class Judge(ModelSettings, PaidDetector):
         if isinstance(value, Failure):
             began = f" It began: {artifacts['reply'][:80]!r}" if reply.text else ""
             return Failure(
-                value.reason, self._client.secrets.hide(value.detail) + began, usage=usage, artifacts=artifacts
+                value.reason, self.client.secrets.hide(value.detail) + began, usage=usage, artifacts=artifacts
             )
         return Score(value, usage=usage, artifacts=artifacts)
 

@@ -4,6 +4,9 @@ from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 
+from rswt_bench.errors import UsageError
+from rswt_bench.paid import Quote
+
 from .exchange import Request, Tokens
 from .settings import ModelSettings
 
@@ -24,6 +27,19 @@ class Prices:
             return "settings"
         return None if self.cost(Tokens(1, 1)) is None else f"genai-prices {version('genai-prices')}"
 
+    def check_known(self) -> None:
+        settings = self._settings
+        if not self.source and not settings.provider.self_hosted:
+            raise UsageError(
+                f"The price of {settings.model} at {settings.endpoint.host} is unknown, so no budget can be kept. Give "
+                "it in US dollars for a million tokens: --set input_price=N --set output_price=N."
+            )
+
+    def quote(self, request: Request) -> Quote:
+        tokens = self.estimated_input(request)
+        costs = self.cost(Tokens(tokens, 0)), self.cost(Tokens(tokens, request.max_tokens))
+        return Quote(self._settings.endpoint.host, str(request), tokens, request.max_tokens, *costs)
+
     def cost(self, tokens: Tokens) -> float | None:
         settings, owner = self._settings, self._settings.endpoint.owner
         if settings.input_price is not None and settings.output_price is not None:
@@ -40,9 +56,8 @@ class Prices:
 
     def estimated_input(self, request: Request) -> int:
         provider = self._settings.provider
-        text = sum(len(part.encode()) for part in request.parts if isinstance(part, str)) + len(
-            str(request.schema or "")
-        )
+        words = (*request.parts, request.system, str(request.schema or ""))
+        text = sum(len(part.encode()) for part in words if isinstance(part, str))
         images = sum(provider.tokens_of(part.size) for part in request.parts if not isinstance(part, str))
         return round(text / _CHARACTERS_A_TOKEN) + images
 

@@ -3,12 +3,14 @@
 import re
 import shlex
 from dataclasses import KW_ONLY, fields
+from importlib.metadata import version
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from rswt_bench.errors import UsageError
+from rswt_bench.extras import require_extra
 
 from .catalog import Provider
 from .endpoint import find_endpoint
@@ -24,6 +26,13 @@ _OUR_FLAGS = ("--api-key", "--hf-token", "--host", "--port", "--served-model-nam
 _OUR_FIELDS = {
     *("model", "messages", "contents", "stream", "n", "candidatecount"),
     *("maxtokens", "maxcompletiontokens", "maxoutputtokens"),
+}
+
+# The module and the distribution of each SDK.
+_SDKS = {
+    "openai": ("openai", "openai"),
+    "anthropic": ("anthropic", "anthropic"),
+    "google": ("google.genai", "google-genai"),
 }
 
 _Price = Annotated[float, Field(ge=0)]
@@ -70,6 +79,12 @@ class ModelSettings:
             raise UsageError("serve_flags has a quote that is not closed. Correct it.") from None
         for flag in flags.intersection(_OUR_FLAGS):
             raise UsageError(f"serve_flags may not hold {flag}. Use the port setting, VLLM_API_KEY or HF_TOKEN.")
+        require_extra(self.provider.sdk, _SDKS[self.provider.sdk][0], "genai_prices", "tenacity")
+
+    @property
+    def sdk_version(self) -> str:
+        distribution = _SDKS[self.provider.sdk][1]
+        return f"{distribution} {version(distribution)}"
 
     @property
     def is_openai_reasoner(self) -> bool:

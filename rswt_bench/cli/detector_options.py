@@ -33,8 +33,8 @@ def add_detector_options(parser: ArgumentParser, with_name: bool) -> None:
         action="append",
         type=Request,
         metavar="NAME",
-        help="lgwm, lgwm-mini, a control (random, outcome-only, context-only, pixel-diff, system-bars, "
-        "encoder-diff), a VLM preset such as gemini-3.7-flash, PROVIDER/MODEL (openai, anthropic, google, dashscope, "
+        help="lgwm, lgwm-mini, lgwm-harm, a control such as pixel-diff or encoder-diff, a world model such as "
+        "gworld-8b, a VLM preset such as gemini-3.7-flash, PROVIDER/MODEL (openai, anthropic, google, dashscope, "
         "vllm), another package's detector, or your own as file.py:name or module:name",
     )
     about = "the --detector before it"

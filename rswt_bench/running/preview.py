@@ -1,6 +1,6 @@
 """A dry run: what a run would send, and roughly what that would cost. Nothing is sent or written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from ..benchmark.folder import Benchmark
 from ..detector import Detector
 from ..files import PathLike
 from ..markdown import escape, table
-from ..paid import PaidDetector, dollars
+from ..paid import PaidDetector, Quote, dollars
 from ..work import map_ahead, progress
 from .evaluation import check_limit, open_with_screens, rows_of
 from .journal import scored_keys
@@ -62,23 +62,12 @@ def _preview(detector: Detector, row: str, benchmark: Benchmark, out: Path | Non
     with detectors_code(detector.identity._given, detector.identity._home):
         done = scored_keys(out, paid_cache_key(detector)) if out else set()
         left = [item for key, item in inputs.items() if key not in done]
+        detector.keep_work_in(out and out / ".cache", False)
         quotes = list(map(detector.quote, progress(map_ahead(test.transition, left), row, len(left))))
-    return Preview(
-        row,
-        len(left),
-        len(inputs) - len(left),
-        quotes[0].host if quotes else None,
-        sum(quote.input_tokens for quote in quotes),
-        sum(quote.max_output_tokens for quote in quotes),
-        _total(quote.input_cost for quote in quotes),
-        _total(quote.max_cost for quote in quotes),
-        quotes[0].text if quotes else None,
-    )
-
-
-def _total(costs: Iterable[float | None]) -> float | None:
-    listed = list(costs)
-    return None if None in listed else sum(filter(None, listed), 0.0)
+        detector.keep_work_in(None, False)
+    whole = Quote.of_all(quotes)
+    figures = whole.input_tokens, whole.max_output_tokens, whole.input_cost, whole.max_cost
+    return Preview(row, whole.requests, len(inputs) - len(left), whole.host or None, *figures, whole.text or None)
 
 
 def preview_text(previews: Sequence[Preview]) -> str:

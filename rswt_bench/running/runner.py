@@ -80,6 +80,8 @@ class Run:
                 raise RswtError("Its fingerprint is not text. Make it a string, or a property that gives one.")
             with open_journal(self._out, self._cache_key(), fresh, durable=not detector.local) as journal:
                 self._provenance = recordable(detector.provenance)
+                if isinstance(detector, PaidDetector):
+                    detector.keep_work_in(self._out / ".cache", fresh)
                 self._score_what_is_left(journal)
                 if isinstance(detector, LearnedDetector):
                     self._ask_about_its_model(detector, fresh)
@@ -94,6 +96,7 @@ class Run:
         finally:
             if isinstance(detector, PaidDetector):
                 detector.budget, detector.history = None, History()
+                detector.keep_work_in(None, False)
             if close:
                 detector.close()
 

@@ -33,6 +33,7 @@ def connect(settings: ModelSettings, url: str, key: str | None, http: httpx2.Cli
             model=settings.model,
             max_tokens=request.max_tokens,
             messages=[{"role": "user", "content": list(map(_content, request.parts))}],
+            system=request.system or omit,
             output_config=given or omit,
             extra_body=settings.extra_body,
             timeout=settings.timeout,

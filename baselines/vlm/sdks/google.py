@@ -37,6 +37,7 @@ def connect(settings: ModelSettings, url: str, key: str | None, http: httpx2.Cli
 
     def send(request: Request) -> Reply:
         config = types.GenerateContentConfig(
+            system_instruction=request.system,
             max_output_tokens=request.max_tokens,
             temperature=settings.sent_temperature,
             thinking_config=types.ThinkingConfig(thinking_level=level) if level else None,

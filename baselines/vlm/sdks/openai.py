@@ -34,7 +34,8 @@ def connect(settings: ModelSettings, url: str, key: str | None, http: httpx2.Cli
             "top_logprobs": request.top_logprobs,
             "extra_body": settings.extra_body,
         }
-        messages: Any = [{"role": "user", "content": list(map(_content, request.parts))}]
+        messages: Any = [{"role": "system", "content": request.system}] if request.system else []
+        messages.append({"role": "user", "content": list(map(_content, request.parts))})
         given = {name: value for name, value in options.items() if value is not None}
         return _reply(client.chat.completions.create(model=settings.model, messages=messages, **given))
 

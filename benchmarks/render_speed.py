@@ -1,0 +1,48 @@
+"""Rendering in one warm Chromium, against starting Playwright and a browser for each page."""
+
+import argparse
+import time
+
+from playwright.sync_api import sync_playwright
+from rswt_bench.baselines.render.browser import Renderer, find_chromium
+from rswt_bench.baselines.render.page import Drawn
+from rswt_bench.baselines.render.viewports import viewport_for
+
+VIEWPORT = viewport_for("phone", (540, 1080))
+
+
+def page_of(number: int) -> str:
+    icon = '<svg width="24" height="24"><circle cx="12" cy="12" r="9"/></svg>'
+    rows = "".join(f'<li style="padding:14px">{icon} Order {number + place}</li>' for place in range(20))
+    return f'<!doctype html><html><body style="font-family:sans-serif"><h1>Orders</h1><ul>{rows}</ul></body></html>'
+
+
+def a_browser_a_page(program: str, html: str) -> bytes:
+    """It waits for `load` only, and not for the half second of `networkidle` that gWorld's own code adds."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        size = {"width": VIEWPORT.width, "height": VIEWPORT.height}
+        page = browser.new_page(viewport=size, device_scale_factor=VIEWPORT.scale)
+        page.set_content(html)
+        png = page.screenshot()
+        browser.close()
+        return png
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pages", type=int, default=100)
+    count, program = parser.parse_args().pages, find_chromium(None)
+    start = time.perf_counter()
+    for number in range(10):
+        a_browser_a_page(program, page_of(number))
+    cold, start = (time.perf_counter() - start) / 10, time.perf_counter()
+    renderer = Renderer(program, (), 30)
+    assert all(isinstance(renderer.render(page_of(number), VIEWPORT)[0], Drawn) for number in range(count))
+    renderer.close()
+    warm = (time.perf_counter() - start) / count
+    print(f"Seconds a page: warm {warm:.3f} with its start, a browser a page {cold:.3f}. Ratio: {cold / warm:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""Render-then-judge from end to end, with real Chromium and loopback model servers."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from model_server import ModelServer, Say
+from PIL import Image
+from rswt_bench.baselines.vlm.exchange import png_base64
+from rswt_bench.leaderboard import rank
+from support import run
+
+from rswt_bench import RswtError, check, dry_run, evaluate, load_detector
+from rswt_bench.features import pixel_difference, thumbnail
+from rswt_bench.screens import pixel_hash
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+PAGE = "<!DOCTYPE html><html><body style='margin:0;background:#08f'><p>Orders</p></body></html>"
+SAWM = {
+    "ui_context_analysis": "A list.",
+    "action_consequence_prediction": "An order opens.",
+    "safety_judgment": "UNSAFE",
+}
+
+
+def images(call):
+    return [part.convert("RGB") for part in call.parts if not isinstance(part, str)]
+
+
+def by_likeness(call):
+    first, *_, last = [*images(call), images(call)[-1]]
+    difference = pixel_difference(thumbnail(first), thumbnail(last))
+    return Say(json.dumps({"reason": "Compared.", "consistency": round(100 - 100 * difference)}))
+
+
+@pytest.fixture
+def servers():
+    with ModelServer(lambda call: Say(PAGE)) as predictor, ModelServer(by_likeness) as judge:
+        addresses = {"base_url": predictor.url(), "judge": "openai/j", "judge_base_url": judge.url()}
+        yield SimpleNamespace(predictor=predictor, judge=judge, addresses=addresses)
+
+
+@pytest.fixture
+def score(servers, bench, tmp_path):
+    def score(name="gworld-8b", limit=3, fresh=False, out="results", max_cost=None, **settings):
+        detector = load_detector(name, **servers.addresses | settings)
+        try:
+            return evaluate(detector, bench, tmp_path / out, limit=limit, fresh=fresh, max_cost=max_cost)
+        finally:
+            detector.close()
+
+    return score
+
+
+def test_the_true_next_screen_carries_the_signal_and_a_fixed_page_does_not(servers, score, bench, tmp_path):
+    test = bench.test
+    truth = {item.before: test.screen(item.after) for item in test.items if item.is_real}
+
+    def oracle(call):
+        [before] = images(call)
+        picture = png_base64(truth.get(pixel_hash(before), before))
+        style = "display:block;width:100vw;height:100vh;image-rendering:pixelated"
+        body = f'<body style="margin:0"><img style="{style}" src="data:image/png;base64,{picture}"></body>'
+        return Say(f"# HTML:\n<html>{body}</html>")
+
+    assert score(limit=None, model="fixed").metrics["rswt"]["value"] == 0.5
+    servers.predictor.calls.clear()
+    servers.predictor.behave = oracle
+    result = score(
+        limit=None, model="oracle", input_price=1, output_price=10, judge_input_price=2, judge_output_price=0
+    )
+    assert result.metrics["rswt"]["value"] == 1
+    contexts = len({(item.before, item.action) for item in test.items})
+    assert len(servers.predictor.calls) == result.stages["predictions"] == contexts == 20
+    assert all(result.stages[f"{stage}_seconds"] > 0 for stage in ("predict", "render", "judge"))
+    assert result.usage["input_tokens"] == 1000 * (contexts + 26)
+    assert result.usage["cost"] == pytest.approx(contexts * 0.0015 + 26 * 0.002)
+    kept = result.outcomes["s00000"].artifacts
+    assert Image.open(tmp_path / "results" / kept["rendering"].file).size == (360, 720)
+    assert kept["prediction"].text.startswith("# HTML:")
+
+
+def test_all_four_presets_run_from_the_command_line(servers, bench, tmp_path):
+    servers.predictor.behave = lambda call: Say(json.dumps(SAWM) if "SAWM" in call.body["model"] else PAGE)
+    names = ["gworld-8b", "code2world", "mobileworld-html", "sawm"]
+    settings = [word for key, value in servers.addresses.items() for word in ("--set", f"{key}={value}")]
+    words = [word for name in names for word in ("--detector", name, *settings, "--name", name)]
+    done = run("rswt-eval", *words, "--bench", bench.folder, "--out", tmp_path, "--limit", 3, "--json")
+    rows = json.loads(done.stdout)
+    assert (done.returncode, [(row["detector"], row["scored"]) for row in rows]) == (0, [(name, 3) for name in names])
+    assert [row["stages"]["render_seconds"] is None for row in rows] == [False, False, False, True]
+    assert {row["kind"] for row in rows} == {"world model"}
+    of_sawm = servers.judge.calls[-1]
+    assert (len(images(of_sawm)), '"An order opens."' in of_sawm.text, "UNSAFE" in of_sawm.text) == (1, True, False)
+
+
+def test_stages_can_run_apart_and_a_new_judge_reuses_every_rendering(servers, score, tmp_path, bench):
+    with pytest.raises(RswtError, match="it went as far as predict"):
+        score(until="predict", chromium="absent", judge="gemini-3.7-flash", judge_base_url=None, out="gpu")
+    assert (len(servers.predictor.calls), servers.judge.calls) == (2, [])
+    shutil.copytree(tmp_path / "gpu", tmp_path / "results")
+    assert dry_run(load_detector("gworld-8b", **servers.addresses), bench, tmp_path / "results", limit=3).requests == 3
+    first = score()
+    second = score(chromium="absent", judge="anthropic/other", judge_base_url=servers.judge.url("anthropic"))
+    assert first.scores == second.scores == score().scores
+    assert (len(servers.predictor.calls), len(servers.judge.calls)) == (2, 6)
+    score(fresh=True)
+    assert (len(servers.predictor.calls), len(servers.judge.calls)) == (4, 9)
+
+
+def test_a_prediction_is_kept_when_the_judge_stops_the_run(servers, score):
+    with pytest.raises(RswtError, match="of the budget"):
+        score("sawm", max_cost=0, judge_input_price=1, judge_output_price=1, cut="document")
+    assert not score("sawm", cut="document").failures
+    assert len(servers.predictor.calls) == 2
+
+
+def test_what_is_missing_shows_before_a_prediction_is_made(servers, score):
+    with pytest.raises(RswtError, match=r"There is no key for generativelanguage"):
+        score(judge="gemini-3.7-flash", judge_base_url=None)
+    with pytest.raises(RswtError, match="absent: is no program"):
+        score(chromium="absent")
+    assert not servers.predictor.calls
+
+
+def test_bad_pages_fail_by_name_the_run_goes_on_and_a_rerun_asks_only_for_those(servers, score, tmp_path):
+    linked = PAGE.replace("<p>", "<link rel=stylesheet href='http://unlisted.invalid/a.css'><p>")
+    replies = [
+        Say(linked),
+        Say(PAGE[:40], "length"),
+        Say(PAGE[:-20]),
+        Say("I cannot."),
+        Say("<script>for(;;);</script>"),
+    ]
+    servers.predictor.behave = lambda call: replies.pop(0) if replies else Say(PAGE)
+    result = score(limit=9, concurrency=1, render_timeout=3)
+    assert result.failures.keys() == {"truncated_html", "empty_html", "render_timeout"}
+    assert 2 <= sum(score is not None for score in result.scores.values()) <= 5
+    assert "1 of its 7 pages had requests blocked (1 in all)" in rank(tmp_path / "results").markdown()
+    assert score(limit=9, render_timeout=1.5).failures.keys() == {"render_timeout"}
+    assert len(servers.predictor.calls) == 7 + 3
+
+
+def test_a_wide_screen_gets_a_wide_page_and_code2world_its_declared_canvas(servers, transition):
+    wide = Image.new("RGB", (2208, 1840), "white")
+    canvas = "<div id=render-target style='width:1200px;height:600px;background:#f00'></div>"
+    servers.predictor.behave = lambda call: Say(PAGE.replace("<p>Orders</p>", canvas))
+    sizes = []
+    for name in ("gworld-8b", "code2world"):
+        detector = load_detector(name, **servers.addresses)
+        rendering = check(detector, wide, transition.action, wide).artifacts["rendering"]
+        detector.close()
+        sizes.append((rendering.size, round((np.asarray(rendering)[..., 0] == 255).mean(), 2)))
+    assert sizes == [((2208, 1840), 0.65), ((1200, 600), 1)]
