@@ -32,7 +32,9 @@ def a_browser_a_page(program: str, html: str) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pages", type=int, default=100)
-    count, program = parser.parse_args().pages, find_chromium(None)
+    parser.add_argument("--chromium", help="for both sides (default: from PATH)")
+    options = parser.parse_args()
+    count, program = options.pages, find_chromium(options.chromium)
     start = time.perf_counter()
     for number in range(10):
         a_browser_a_page(program, page_of(number))

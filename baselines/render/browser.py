@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import psutil
-from playwright.async_api import Browser, Error, Playwright, async_playwright
+from playwright.async_api import Browser, Error, Page, Playwright, async_playwright
 
 from rswt_bench.detector import Failure
 from rswt_bench.errors import RswtError
@@ -22,7 +22,9 @@ from .viewports import Viewport
 
 T = TypeVar("T")
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+# The headless shell opens no window for a context, and so is faster.
+_SHELLS = ("chromium-headless-shell", "chrome-headless-shell")
+_NAMES = (*_SHELLS, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 _MOST_BYTES = 2**30
 _FLAGS = [
     # What goes around Playwright's routes, such as a WebSocket or a preconnect, finds no host and no proxy.
@@ -50,6 +52,7 @@ class Renderer:
         self._program, self._styles, self._seconds = program, Styles(style_hosts), seconds
         self._playwright: Playwright | None = None
         self._running: tuple[Browser, psutil.Process] | None = None
+        self._spare: tuple[Viewport, asyncio.Future[Page]] | None = None
         self._is_sandboxed = not (hasattr(os, "geteuid") and os.geteuid() == 0)
         self._turn, self._loop = threading.Lock(), asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -72,6 +75,7 @@ class Renderer:
     async def _browser(self) -> tuple[Browser, psutil.Process]:
         if self._running and self._running[0].is_connected():
             return self._running
+        await self._kill()
         self._playwright = self._playwright or await async_playwright().start()
         try:
             browser = await self._playwright.chromium.launch(
@@ -110,34 +114,47 @@ class Renderer:
         if not failure and (error := drawing.exception()):
             failure = Failure("render_crash", f"The page could not be drawn. {str(error).partition(chr(10))[0][:200]}")
         if failure:
-            self._kill()
+            await self._kill()
             drawing.cancel()
             await asyncio.gather(drawing, return_exceptions=True)
         return failure or drawing.result(), round(self._loop.time() - start, 3)
 
     async def _draw(self, browser: Browser, html: str, viewport: Viewport, canvas: str | None) -> Drawn:
-        context = await browser.new_context(
-            viewport={"width": viewport.width, "height": viewport.height},
-            device_scale_factor=viewport.scale,
-            accept_downloads=False,
-            service_workers="block",
-            locale="en-US",
-            timezone_id="UTC",
-        )
-        drawn = await draw(await context.new_page(), html, viewport, canvas, self._styles)
-        await context.close()
+        """Opening a context takes as long as drawing in it, so the next one opens meanwhile."""
+        spare, self._spare = self._spare, None
+        if spare and spare[0] != viewport:
+            await (await spare[1]).context.close()
+        page = await (spare[1] if spare and spare[0] == viewport else _blank_page(browser, viewport))
+        self._spare = viewport, asyncio.ensure_future(_blank_page(browser, viewport))
+        drawn = await draw(page, html, viewport, canvas, self._styles)
+        await page.context.close()
         return drawn
 
-    def _kill(self) -> None:
+    async def _kill(self) -> None:
         for process in _family(self._running[1]) if self._running else ():
             with suppress(psutil.Error):
                 process.kill()
-        self._running = None
+        spare, self._spare, self._running = self._spare, None, None
+        if spare:
+            spare[1].cancel()
+            await asyncio.gather(spare[1], return_exceptions=True)
 
     async def _stop(self) -> None:
-        self._kill()
+        await self._kill()
         if self._playwright:
             await self._playwright.stop()
+
+
+async def _blank_page(browser: Browser, viewport: Viewport) -> Page:
+    context = await browser.new_context(
+        viewport={"width": viewport.width, "height": viewport.height},
+        device_scale_factor=viewport.scale,
+        accept_downloads=False,
+        service_workers="block",
+        locale="en-US",
+        timezone_id="UTC",
+    )
+    return await context.new_page()
 
 
 def _family(browser: psutil.Process) -> list[psutil.Process]:

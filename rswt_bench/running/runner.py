@@ -79,7 +79,7 @@ class Run:
                 self._fingerprint = None
                 raise RswtError("Its fingerprint is not text. Make it a string, or a property that gives one.")
             with open_journal(self._out, self._cache_key(), fresh, durable=not detector.local) as journal:
-                self._provenance = recordable(detector.provenance)
+                self._provenance = recordable(detector.provenance) or self._of_its_code()
                 if isinstance(detector, PaidDetector):
                     detector.keep_work_in(self._out / ".cache", fresh)
                 self._score_what_is_left(journal)
@@ -99,6 +99,10 @@ class Run:
                 detector.keep_work_in(None, False)
             if close:
                 detector.close()
+
+    def _of_its_code(self) -> dict[str, object]:
+        source = self._identity._source_digest
+        return {"source_sha256": source} if source else {}
 
     def _cache_key(self) -> str:
         if isinstance(self._detector, PaidDetector):

@@ -40,10 +40,10 @@ def listed(unlisted):
         server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def draw(listed):
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
+@pytest.fixture(scope="module", params=["chromium-headless-shell", "chromium"])
+def draw(listed, request):
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"needs {request.param} on PATH")
     renderer = Renderer(program, [listed.host], 20)
 
     def draw(body, seconds=20):
