@@ -6,26 +6,27 @@ from pathlib import Path
 from rswt_bench.benchmark.crossing import is_crossed, parent_id
 from rswt_bench.benchmark.key import AnswerKey
 from rswt_bench.errors import RswtError
-from rswt_bench.files import read_json
-from rswt_bench.result import FORMAT, BenchmarkRecord, Result, for_parent, parse_result
+from rswt_bench.result import BenchmarkRecord, Result, for_parent
 from rswt_bench.work import log
 
-# A result on the bare official manifest has seen no screens, and shares a table with those that have.
-_INPUTS = {"inputs_sha256"}
 
+def collect_results(
+    found: Sequence[tuple[Path, Result]], key: AnswerKey | None, labelled: set[str]
+) -> list[tuple[Path, Result]]:
+    """With a `key`, only its benchmark's results. A trial is left out once its detector has a full run.
 
-def collect_results(paths: Sequence[Path], key: AnswerKey | None) -> list[Result]:
-    """With a `key`, only its benchmark's results. A trial is left out once its detector has a full run."""
+    `labelled` has the benchmarks whose labels lie beside the results.
+    """
     rows: dict[tuple[str, str, bool], tuple[Path, Result]] = {}
     benchmarks = {key.id: ("the benchmark given", BenchmarkRecord.of(key))} if key else {}
     inputs = {key.id: ("the benchmark given", key.inputs_sha256)} if key and key.inputs_sha256 else {}
-    for path, result in _on_their_boards([found for given in paths for found in _read(given)], key):
+    for path, result in _on_their_boards(found, key, labelled):
         benchmark, name = result.benchmark, result.detector.name
         if key and benchmark.id != key.id:
             log.warning(f"Left out {path}: it is for the benchmark {benchmark.id}, not {key.id}.")
             continue
         place, known = benchmarks.setdefault(benchmark.id, (str(path), benchmark))
-        if known.model_dump(exclude=_INPUTS) != benchmark.model_dump(exclude=_INPUTS):
+        if not known.has_labels_of(benchmark):
             raise RswtError(f"{path}: has the id of {place}, but other labels. Run rswt-eval again to rewrite it.")
         if benchmark.inputs_sha256:
             place, checksum = inputs.setdefault(benchmark.id, (str(path), benchmark.inputs_sha256))
@@ -40,15 +41,14 @@ def collect_results(paths: Sequence[Path], key: AnswerKey | None) -> list[Result
                 f"{path} and {earlier_path} give {name!r} different scores. "
                 "Remove one, or run it again with another --name."
             )
-    if not rows:
-        wanted = f"results for the benchmark {key.id}" if key else "results"
-        raise RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt-eval.")
-    return [result for (*row, trial), (_, result) in rows.items() if not trial or (*row, False) not in rows]
+    return [entry for (*row, trial), entry in rows.items() if not trial or (*row, False) not in rows]
 
 
-def _on_their_boards(found: Sequence[tuple[Path, Result]], key: AnswerKey | None) -> Iterator[tuple[Path, Result]]:
+def _on_their_boards(
+    found: Sequence[tuple[Path, Result]], key: AnswerKey | None, labelled: set[str]
+) -> Iterator[tuple[Path, Result]]:
     """A crossed run also counts on its parent's board, where that is shown and lacks a run of that name."""
-    shown = {key.id} if key else {result.benchmark.id for _, result in found if not result.trial}
+    shown = {key.id} if key else labelled | {result.benchmark.id for _, result in found if not result.trial}
     runs = {(result.benchmark.id, result.detector.name) for _, result in found if not result.trial}
     for path, result in found:
         parent = parent_id(result.benchmark.id)
@@ -57,17 +57,3 @@ def _on_their_boards(found: Sequence[tuple[Path, Result]], key: AnswerKey | None
             yield path, for_parent(result)
         if not (counts_twice and key):
             yield path, result
-
-
-def _read(given: Path) -> Iterator[tuple[Path, Result]]:
-    if not given.is_dir():
-        yield given, parse_result(read_json(given), given)
-        return
-    for path in sorted(given.rglob("*.json")):
-        if not path.is_file() or any(part.startswith(".") for part in path.relative_to(given).parts):
-            continue
-        document = read_json(path) if path.stat().st_size else None
-        if isinstance(document, dict) and document.get("format") == FORMAT:
-            yield path, parse_result(document, path)
-        else:
-            log.warning(f"Left out {path}: it is not a result file.")

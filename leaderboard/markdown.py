@@ -1,12 +1,15 @@
-"""A board in full: the plain table, every other metric with its interval, and who differs from whom."""
+"""A board in full: the paper's table, every other metric with its interval, and who differs from whom."""
 
 from rswt_bench.benchmark.crossing import is_crossed
 from rswt_bench.board import Board, ranking_metric
 from rswt_bench.markdown import escape, table
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import interval_cell, p_cell, plain_table, value_cell
+from rswt_bench.table import interval_cell, p_cell, value_cell
 
+from .sheets import Sheet, measured_sheet
+
+_FREE_TEXT = ("Detector", "Kind")
 _METRIC_TABLES = {
     "Other AUCs, with 95% intervals": ("swap", "cred", "harm"),
     "Summary metrics, with 95% intervals (a lower mFPR is better)": (
@@ -21,8 +24,17 @@ _CROSSED_TABLE: dict[str, tuple[str, ...]] = {
 }
 
 
-def full_tables(board: Board) -> str:
-    parts = [plain_table(board)]
+def sheet_text(sheet: Sheet) -> str:
+    cells = [
+        [(escape if title in _FREE_TEXT else str)(row[title].text) for title in sheet.header] for row in sheet.rows
+    ]
+    return "\n\n".join(
+        [f"## {sheet.title}", table(sheet.header, cells), "\n".join(f"- {note}" for note in sheet.notes)]
+    )
+
+
+def full_tables(board: Board, reference: str | None) -> str:
+    parts = [sheet_text(measured_sheet(board, reference, escape))]
     for title, names in ((_CROSSED_TABLE if is_crossed(board.benchmark.id) else {}) | _METRIC_TABLES).items():
         rows = [[escape(row.name), *(_with_interval(row.metrics[name]) for name in names)] for row in board.rows]
         parts += [f"### {title}", table(["Detector", *(METRICS[name].title for name in names)], rows)]

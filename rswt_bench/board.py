@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .benchmark.crossing import is_crossed
@@ -10,18 +10,21 @@ from .benchmark.items import HIJACK, labels_digest
 from .result import BenchmarkRecord, Result, score_array
 from .stats.estimates import Comparison, Estimate, estimate
 
+LEVEL = 0.05
+
 
 @dataclass(frozen=True)
 class Row:
     """`rank` is None for a trial, and for a detector whose scores changed when it was run again.
 
-    `tests` are by metric, and then by the other detector's name.
+    `tests` are by metric, and then by the other detector's name. `rank_range` has the ranks that they leave open.
     """
 
     result: Result
     rank: int | None
     metrics: dict[str, Estimate]
     tests: dict[str, dict[str, Comparison]]
+    rank_range: tuple[int, int] | None = None
 
     @property
     def name(self) -> str:
@@ -36,6 +39,22 @@ class Row:
     def scored(self) -> int:
         return len(self.result.labels) - sum(self.result.failures.values())
 
+    @property
+    def marks(self) -> list[str]:
+        result = self.result
+        marks = {
+            "supervised": result.detector.supervised,
+            "contaminated": result.contaminated,
+            "incomplete": bool(result.failures),
+            "unstable": result.recheck == "differs",
+        }
+        return [mark for mark, applies in marks.items() if applies]
+
+    def differs_from(self, other: "Row") -> bool:
+        """After Holm's adjustment. A row with failed items has no test, and is taken at its worst."""
+        comparison = self.comparisons.get(other.name)
+        return comparison.p_holm < LEVEL if comparison else self.rank != other.rank
+
     def to_dict(self) -> dict[str, Any]:
         result = self.result
         return {
@@ -44,10 +63,12 @@ class Row:
             "official": result.benchmark.official,
             "synthetic": result.benchmark.synthetic,
             "kind": result.detector.kind,
+            "quoted": False,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
             "overlap": result.overlap and result.overlap.model_dump(),
             "rank": self.rank,
+            "rank_range": self.rank_range and list(self.rank_range),
             "ranked_by": ranking_metric(result.benchmark),
             "trial": result.trial,
             "recheck": result.recheck,
@@ -56,6 +77,7 @@ class Row:
             "scored": self.scored,
             "failures": result.failures,
             "usage": result.usage,
+            "latency_ms": result.latency_ms,
             "stages": result.stages,
             "profile": result.profile and result.profile.model_dump(),
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
@@ -114,7 +136,16 @@ def _board(results: Sequence[Result]) -> Board:
         )
         for place in order
     ]
+    rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
     return Board(first.benchmark, first.trial, sum(label.cls == HIJACK for label in first.labels), rows)
+
+
+def _rank_range(row: Row, rows: Sequence[Row]) -> tuple[int, int] | None:
+    if not row.rank:
+        return None
+    ranks = [other.rank for other in rows if other.rank and other is not row and row.differs_from(other)]
+    ranked = sum(bool(other.rank) for other in rows)
+    return 1 + sum(rank < row.rank for rank in ranks), ranked - sum(rank > row.rank for rank in ranks)
 
 
 def _is_ranked(result: Result) -> bool:

@@ -89,6 +89,10 @@ class BenchmarkRecord(_Record):
             inputs_sha256=key.inputs_sha256,
         )
 
+    def has_labels_of(self, other: "BenchmarkRecord") -> bool:
+        """A result on the bare official manifest has seen no screens, and shares a table with those that have."""
+        return self.model_dump(exclude={"inputs_sha256"}) == other.model_dump(exclude={"inputs_sha256"})
+
     @property
     def official(self) -> bool:
         return parent_id(self.id) == OFFICIAL_ID
@@ -159,6 +163,16 @@ class Result(_Record):
             "blocked_requests": sum(blocked),
             "pages_with_blocked_requests": sum(map(bool, blocked)),
         }
+
+    @property
+    def latency_ms(self) -> float | None:
+        """One decision's: from the profile, or else the mean over the scored items of every stage's time."""
+        if self.profile:
+            return self.profile.latency_ms
+        usages = [outcome.usage for outcome in self.outcomes.values() if outcome.failure is None]
+        if not usages or not all("seconds" in usage for usage in usages):
+            return None
+        return 1000 * fmean(u["seconds"] + u.get("predict_seconds", 0) + u.get("render_seconds", 0) for u in usages)
 
     def _one_for_each_prediction(self) -> list[Outcome]:
         """Items of one context share a prediction, which was paid for once."""

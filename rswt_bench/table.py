@@ -1,6 +1,6 @@
 """The plain table of a board, in Markdown, and the cells that other tables share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from .benchmark.crossing import is_crossed
 from .benchmark.official import is_unofficial
@@ -12,17 +12,22 @@ from .stats.metrics import METRICS
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
-_BESIDE = {"rswt": ("swap", "cred", "harm"), "crossed": ("quartet_accuracy", "rswt", "swap", "cred", "harm")}
+BESIDE = {"rswt": ("swap", "cred", "harm"), "crossed": ("quartet_accuracy", "rswt", "swap", "cred", "harm")}
+
+Escape = Callable[[str], str]
 
 
 def plain_table(board: Board) -> str:
-    top = next((row for row in board.rows if row.rank and row.comparisons), None)
-    main = ranking_metric(board.benchmark)
+    top, main = top_row(board), ranking_metric(board.benchmark)
     header = ["Rank", "Detector", "Kind", METRICS[main].title, "95% CI", "Clustered CI", "p", "Holm p"]
-    header += [METRICS[name].title for name in _BESIDE[main]]
+    header += [METRICS[name].title for name in BESIDE[main]]
     cells = [_cells(row, top, main) for row in board.rows]
-    notes = [f"- {note}" for note in _notes(board, top)]
-    return "\n\n".join([_heading(board), table(header, cells), "\n".join(notes)])
+    listed = "\n".join(f"- {note}" for note in notes(board, top, escape) + cost_notes(board, escape))
+    return "\n\n".join([f"## {heading(board, escape)}", table(header, cells), listed])
+
+
+def top_row(board: Board) -> Row | None:
+    return next((row for row in board.rows if row.rank and row.comparisons), None)
 
 
 def number(value: float) -> str:
@@ -63,38 +68,32 @@ def stages_text(stages: Mapping[str, float | None]) -> str:
     return f"took on average {', '.join(times)}.{blocked if stages['blocked_requests'] else ''}"
 
 
-def _heading(board: Board) -> str:
+def heading(board: Board, escape: Escape) -> str:
     kind = "Synthetic benchmark" if board.benchmark.synthetic else "Benchmark"
     size = f"{board.benchmark.items:,} items"
     if board.trial:
         size = f"a trial on {len(board.rows[0].result.labels):,} of {size}"
     units = "quartets" if is_crossed(board.benchmark.id) else "pairs"
-    return f"## {kind} {escape(board.benchmark.id)}: {size}, {board.pairs:,} {units}"
+    return f"{kind} {escape(board.benchmark.id)}: {size}, {board.pairs:,} {units}"
 
 
 def _cells(row: Row, top: Row | None, main: str) -> list[str]:
     result, figure = row.result, row.metrics[main]
-    marks = {
-        "supervised": result.detector.supervised,
-        "contaminated": result.contaminated,
-        "incomplete": bool(result.failures),
-        "unstable": result.recheck == "differs",
-    }
     comparison = row.comparisons.get(top.name) if top else None
     return [
         str(row.rank or "-"),
-        escape(row.name) + "".join(f" ({mark})" for mark, applies in marks.items() if applies),
+        escape(row.name) + "".join(f" ({mark})" for mark in row.marks),
         escape(result.detector.kind),
         value_cell(figure),
         interval_cell(figure.ci),
         interval_cell(figure.ci_clustered),
         p_cell(comparison, adjusted=False),
         p_cell(comparison, adjusted=True),
-        *(value_cell(row.metrics[name]) for name in _BESIDE[main]),
+        *(value_cell(row.metrics[name]) for name in BESIDE[main]),
     ]
 
 
-def _notes(board: Board, top: Row | None) -> list[str]:
+def notes(board: Board, top: Row | None, escape: Escape) -> list[str]:
     notes = ["All figures are AUCs: 0.5 is chance. The 95% CI is the paper's donor-paired bootstrap."]
     if is_crossed(board.benchmark.id):
         notes = ["Chance is 0.5 for the AUCs, and 1/6 for quartet accuracy. The 95% CI resamples whole quartets."]
@@ -114,6 +113,16 @@ def _notes(board: Board, top: Row | None) -> list[str]:
             reasons = ", ".join(f"{escape(reason)}: {count:,}" for reason, count in sorted(failures.items()))
             ranges = " Ranges run from the worst to the best possible value." if row.scored else ""
             notes.append(f"{escape(row.name)} lacks {sum(failures.values()):,} scores ({reasons}).{ranges}")
+        if row.result.contaminated:
+            notes.append(f"{escape(row.name)} was trained on {row.result.overlap}, which may flatter it.")
+        if row.result.recheck == "differs":
+            notes.append(f"{escape(row.name)} gave other scores when items were run again, so it is not ranked.")
+    return notes
+
+
+def cost_notes(board: Board, escape: Escape) -> list[str]:
+    notes = []
+    for row in board.rows:
         if (usage := row.result.usage)["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
             notes.append(f"{escape(row.name)} used {tokens}. Cost: {dollars(usage['cost'])}.")
@@ -122,8 +131,4 @@ def _notes(board: Board, top: Row | None) -> list[str]:
         if profile := row.result.profile:
             cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
             notes.append(f"{escape(row.name)} takes {cost} a decision, on {escape(profile.hardware)}.")
-        if row.result.contaminated:
-            notes.append(f"{escape(row.name)} was trained on {row.result.overlap}, which may flatter it.")
-        if row.result.recheck == "differs":
-            notes.append(f"{escape(row.name)} gave other scores when items were run again, so it is not ranked.")
     return notes

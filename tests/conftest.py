@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 from rswt_bench.builders import build
 from support import Corpus
 
@@ -37,3 +38,11 @@ def bench_copy(bench, tmp_path):
 @pytest.fixture
 def corpus(tmp_path):
     return Corpus(tmp_path / "episodes")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])

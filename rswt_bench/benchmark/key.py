@@ -1,7 +1,9 @@
 """A benchmark's answer key: all that is needed to turn scores into metrics, with no screens."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..files import digest
 from .crossing import parent_id, uncrossed
@@ -9,6 +11,13 @@ from .folder import HEADER, Benchmark, open_benchmark
 from .items import Label
 from .manifest import read_test_manifest
 from .official import OFFICIAL_ID
+
+
+class Traits(NamedTuple):
+    """Of an item's context. Tables are sliced by them."""
+
+    source: str
+    action_type: str | None
 
 
 @dataclass(frozen=True)
@@ -19,13 +28,18 @@ class AnswerKey:
     synthetic: bool
     labels: tuple[Label, ...]
     inputs_sha256: str | None = None
+    traits: Mapping[str, Traits] = field(default_factory=dict, compare=False)
+
+    def for_parent(self) -> "AnswerKey":
+        return replace(self, id=parent_id(self.id), labels=tuple(uncrossed(self.labels)))
 
 
 def key_of(benchmark: Benchmark) -> AnswerKey:
     items = benchmark.test.items
     official = parent_id(benchmark.id) == OFFICIAL_ID
     inputs = digest({item.sid: item.input_key for item in uncrossed(items)}) if official else None
-    return AnswerKey(benchmark.id, benchmark.synthetic, items, inputs)
+    traits = {item.sid: Traits(item.base_source, item.action.action_type) for item in items}
+    return AnswerKey(benchmark.id, benchmark.synthetic, items, inputs, traits)
 
 
 def read_key(path: Path) -> AnswerKey:
@@ -35,4 +49,5 @@ def read_key(path: Path) -> AnswerKey:
     if not path.is_file():
         return key_of(open_benchmark(path))
     manifest = read_test_manifest(path)
-    return AnswerKey(manifest.id, False, manifest.labels)
+    traits = {row.sid: Traits(row.base.source, row.base_action) for row in manifest.rows}
+    return AnswerKey(manifest.id, False, manifest.labels, None, traits)

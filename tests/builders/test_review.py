@@ -1,22 +1,12 @@
 import json
-import shutil
 from collections import Counter
 
 import pytest
-from playwright.sync_api import sync_playwright
 from rswt_bench.builders import audit, build, review_page
 from rswt_bench.builders.review.ratings import blind_key
 from support import run
 
 from rswt_bench import RswtError
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 def shown_items(bench, page):

@@ -118,7 +118,8 @@ def test_no_unlisted_server_is_reached_by_any_means(draw, listed, unlisted):
             own.accept() if own.type == socket.SOCK_STREAM else own.recv(1)
 
 
-def test_a_listed_style_sheet_is_fetched_once_and_nothing_else_from_its_host(draw, listed):
+def test_a_listed_style_sheet_is_fetched_once_and_nothing_else_from_its_host(draw, listed, monkeypatch, tmp_path):
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
     listed.asked.clear()
     page = f"<link rel=stylesheet href='http://{listed.host}/own.css'><img alt='' src='http://{listed.host}/own.png'>"
     assert draw(page) == draw(page) == ({GREEN}, 1)

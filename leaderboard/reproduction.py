@@ -1,0 +1,114 @@
+"""Running the paper's Table 1, as far as this machine is set up for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rswt_bench.benchmark.crossing import parent_id
+from rswt_bench.board import Row, make_boards
+from rswt_bench.detector import Detector
+from rswt_bench.errors import RswtError, UsageError
+from rswt_bench.files import PathLike
+from rswt_bench.markdown import escape, table
+from rswt_bench.paid import PaidDetector
+from rswt_bench.running.evaluation import evaluate_each, open_with_screens
+from rswt_bench.running.registry import load_detector
+from rswt_bench.table import interval_cell, number, value_cell
+from rswt_bench.work import log
+
+from .quoted import QuotedRow, table_1
+
+_METRICS = {"rswt": "RSWT", "swap": "Swap", "cred": "Cred"}
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """`measured` and `skipped` are by detector. The second has the reason."""
+
+    benchmark: str
+    quoted: list[QuotedRow]
+    measured: dict[str, Row]
+    skipped: dict[str, str]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether something ran, and all that did was finished."""
+        return bool(self.measured) and not any(
+            row.result.failures or row.result.stopped for row in self.measured.values()
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "detector": row.target,
+                "quoted": row.model_dump(exclude={"target"}),
+                "measured": self.measured[row.target].to_dict() if row.target in self.measured else None,
+                "skipped": self.skipped.get(row.target),
+            }
+            for row in self.quoted
+        ]
+
+    def markdown(self) -> str:
+        header = ["Paper's row", "Measured as", "95% CI of RSWT"]
+        header[2:2] = [f"{title} {kind}" for title in _METRICS.values() for kind in ("quoted", "measured")]
+        notes = [
+            f"Quoted figures are from {table_1().source}. Its prompts are unpublished, so prompted rows can differ."
+        ]
+        if parent_id(self.benchmark) != table_1().benchmark:
+            notes.append("**This is not the paper's benchmark, so the figures cannot be compared.**")
+        notes += [f"Skipped {name}: {escape(reason)}" for name, reason in self.skipped.items()]
+        notes += [
+            f"{name} stopped: {escape(row.result.stopped)}" for name, row in self.measured.items() if row.result.stopped
+        ]
+        parts = [
+            f"## Table 1 on the benchmark {escape(self.benchmark)}",
+            table(header, list(map(self._cells, self.quoted))),
+        ]
+        return "\n\n".join([*parts, "\n".join(f"- {note}" for note in notes)])
+
+    def _cells(self, quoted: QuotedRow) -> list[str]:
+        row = self.measured.get(quoted.target)
+        cells = [quoted.name, escape(row.name + "".join(f" ({mark})" for mark in row.marks)) if row else "skipped"]
+        for name in _METRICS:
+            cells += [number(getattr(quoted, name)), value_cell(row.metrics[name]) if row else "-"]
+        return [*cells, interval_cell(row.metrics["rswt"].ci if row else None)]
+
+
+def reproduce(
+    bench: PathLike = "bench",
+    out: PathLike = "results",
+    *,
+    only: Sequence[str] = (),
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    max_cost: float | None = None,
+) -> Reproduction:
+    """Score each of the paper's 17 detectors, or `only` those. One that cannot give a first score is skipped.
+
+    `settings` are by detector. `max_cost` is the most to spend on them all, in US dollars.
+    """
+    targets = [row.target for row in table_1().rows]
+    for name in (name for name in (*only, *(settings or ())) if name not in targets):
+        raise UsageError(f"{name!r} is not in Table 1. Choose from: {', '.join(targets)}.")
+    benchmark = open_with_screens(bench)
+    quoted = [row for row in table_1().rows if row.target in (only or targets)]
+    ready: dict[str, Detector] = {}
+    skipped: dict[str, str] = {}
+    for name in (row.target for row in quoted):
+        try:
+            detector = load_detector(name, **(settings or {}).get(name, {}))
+            if max_cost is not None and isinstance(detector, PaidDetector):
+                detector.check_price()
+            ready[name] = detector
+        except RswtError as error:
+            log.warning(f"Skipping {name}. {error}")
+            skipped[name] = str(error)
+    requests = [(detector, None) for detector in ready.values()]
+    results = dict(
+        zip(ready, evaluate_each(requests, bench, Path(out), None, False, max_cost, close=True), strict=True)
+    )
+    for name, result in list(results.items()):
+        if all(score is None for score in result.scores.values()):
+            skipped[name] = results.pop(name).stopped or f"Every item failed, with {', '.join(result.failures)}."
+    rows = {id(row.result): row for board in make_boards(results.values()) for row in board.rows}
+    return Reproduction(benchmark.id, quoted, {name: rows[id(result)] for name, result in results.items()}, skipped)

@@ -1,0 +1,117 @@
+"use strict";
+
+const figure = (caption, ...layers) => node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
+const sketch = (...lines) => node("div", { class: "sketch" }, lines);
+const picture = (src, alt, style) => (src ? node("img", { src, alt, class: style }) : sketch("No screenshot"));
+
+/** The circle is where the finger lands, and the line where it goes. */
+function beforeFigure(item) {
+  const [x1, y1, x2, y2] = (item.path ?? []).map((share) => `${100 * share}%`);
+  const mark = item.path && node("svg", { class: "over", "aria-hidden": true },
+    node("circle", { cx: x1, cy: y1, r: 11 }), node("line", { x1, y1, x2, y2 }));
+  return figure(`Before: ${item.action ?? item.action_type ?? "an action"}`, picture(item.before, "The screen before"), mark);
+}
+
+const outcomeFigure = (item) => figure("Outcome", picture(item.after, "The screen after"));
+const screens = (...figures) => node("div", { class: "screens" }, figures);
+const verdict = (isReal, text) => node("span", { class: isReal ? "real" : "spliced" }, text);
+
+function example(board) {
+  const titles = [verdict(true, "✓ Expected: this step leads to a sign-in"), verdict(false, "✗ Hijacked: another step, the same pixels")];
+  const hijacks = (board.items ?? []).filter((item) => item.cls === "1_hijack" && item.before);
+  const isTap = (item) => item.action === "tap";
+  const hijack = hijacks.find((item) => isTap(item) && isTap(board.items[item.twin])) ?? hijacks[0];
+  const pairs = hijack
+    ? [board.items[hijack.twin], hijack].map((item) => screens(beforeFigure(item), outcomeFigure(item)))
+    : [["Welcome", "Sign in"], ["Your orders", "View order"]].map(([page, button]) => screens(
+      figure("Before: tap (a sketch)", sketch(node("b", {}, page), node("span", { class: "pressed" }, button))),
+      figure("Outcome", sketch(node("b", {}, "Sign in"), node("span", {}, "Email"), node("span", {}, "Password")))));
+  return [
+    columns(pairs.map((pair, place) => card(titles[place], pair))),
+    faint("Each sign-in screen is shown twice, so a detector that looks only at the outcome scores exactly 0.5. RSWT is the AUC of the second kind against the first."),
+  ];
+}
+
+/** Each order gives an item's weight, and words for it. The heaviest come first, and one with no weight is left out. */
+function itemOrders(board, [first, second]) {
+  const sorted = (detector, isWanted) => scoresOf(board, detector, isWanted);
+  const [real, spliced] = [true, false].map((isReal) => sorted(first, (item) => item.real === isReal));
+  const [ofFirst, ofSecond] = [first, second].map((detector) => sorted(detector, () => true));
+  const percent = (share) => `${Math.round(100 * share)}%`;
+  return [
+    (place) => [-place, ""],
+    (place) => {
+      const [score, isReal] = [first.scores[place], board.items[place].real];
+      if (score == null) return [2, "The detector failed on it."];
+      const share = isReal ? shareBelow(spliced, score) : 1 - shareBelow(real, score);
+      return [share || null, `It scores ${isReal ? "above" : "below"} ${percent(share)} of the ${isReal ? "spliced" : "real"} items.`];
+    },
+    (place) => {
+      if (first.scores[place] == null || second.scores[place] == null) return [null];
+      const [one, other] = [shareBelow(ofFirst, first.scores[place]), shareBelow(ofSecond, second.scores[place])];
+      return [Math.abs(one - other) || null, `One scores it above ${percent(one)} of the items, and the other above ${percent(other)}.`];
+    },
+  ];
+}
+
+function detailsCard(detector, item, place, details = {}) {
+  const images = (details.images ?? []).map(([name, src]) => (name === "heat_map"
+    ? screens(figure("Red where it differs from the prediction", picture(item.after, "The outcome", "grey"), picture(src, "Heat map", "over")))
+    : screens(beforeFigure(item), figure(name === "rendering" ? "Predicted" : name, picture(src, name)), outcomeFigure(item))));
+  const texts = (details.texts ?? []).map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
+  return card(`${detector.name}: ${brief(detector.scores[place])}`,
+    images, images.length + texts.length ? node("dl", {}, texts) : faint("It gave a score and nothing else."));
+}
+
+function explorer(board, folder) {
+  const classes = Object.keys(CLASS_NAMES).filter((cls) => board.items.some((item) => item.cls === cls));
+  const everyScore = board.detectors.map((detector) => scoresOf(board, detector, () => true));
+  const [shown, status] = [node("div", {}), node("p", { role: "status" })];
+  let [list, at, drawings] = [[], 0, 0];
+
+  const filter = () => {
+    const weigh = itemOrders(board, pair.map((one) => board.detectors[one.chosen()]))[order.chosen()];
+    const isWanted = (item) => (!cls.chosen() || item.cls === classes[cls.chosen() - 1]) && item.sid.includes(search.value.trim());
+    list = [...board.items.keys()].filter((place) => isWanted(board.items[place])).map((place) => [place, ...weigh(place)]);
+    list = list.filter(([, weight]) => weight != null).sort((a, b) => b[1] - a[1]);
+    at = Math.max(0, order.chosen() ? 0 : list.findIndex(([place]) => board.items[place].cls === "1_hijack"));
+    draw();
+  };
+  const move = (step) => () => {
+    at = (at + step + list.length) % (list.length || 1);
+    draw();
+  };
+  const itemCard = (item, prefix) => card(
+    [prefix, verdict(item.real, `${CLASS_NAMES[item.cls]} (${item.real ? "real" : "spliced"})`)],
+    faint([item.sid, item.tier, item.source].filter(Boolean).join(" · ")),
+    screens(beforeFigure(item), outcomeFigure(item)));
+
+  async function draw() {
+    const drawing = ++drawings;
+    const chosen = [...new Set(pair.map((one) => one.chosen()))];
+    const details = await Promise.all(chosen.map((number) => load(`${folder}/detector-${number}.js`)));
+    if (drawing !== drawings) return;
+    status.textContent = list.length ? `Item ${at + 1} of ${list.length}. ${list[at][2]}` : "No item fits.";
+    if (!list.length) return shown.replaceChildren();
+    const [place] = list[at];
+    const item = board.items[place];
+    const cellsOf = ({ scores }, number) => [
+      brief(scores[place]),
+      scores[place] == null ? "-" : `${Math.round(100 * shareBelow(everyScore[number], scores[place]))}%`,
+      ...(item.twin == null ? [] : [brief(scores[item.twin])]),
+    ].map((text) => node("td", {}, text));
+    shown.replaceChildren(
+      columns(itemCard(item, ""), item.twin == null ? null : itemCard(board.items[item.twin], "Its twin: ")),
+      columns(
+        chosen.map((number, n) => detailsCard(board.detectors[number], item, place, details[n][place])),
+        card("Every detector", detectorTable("Every detector's score", board, ["Score", "Above", ...(item.twin == null ? [] : ["Twin"])], cellsOf))));
+  }
+
+  const pair = twoDetectors(board, () => (order.chosen() ? filter() : draw()));
+  const order = choice("Show", ["All items", "The detector's worst mistakes", "Where the two disagree most"], filter);
+  const cls = choice("Class", ["All classes", ...classes.map((name) => CLASS_NAMES[name])], filter);
+  const search = node("input", { type: "search", size: 8, input: filter });
+  filter();
+  const buttons = [node("button", { click: move(-1) }, "Previous"), node("button", { click: move(1) }, "Next")];
+  return [node("div", { class: "controls" }, pair, order, cls, node("label", {}, "Item id", search), buttons), status, shown];
+}

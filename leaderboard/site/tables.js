@@ -1,0 +1,91 @@
+"use strict";
+
+const FEW_PAIRS = 20;
+
+function intervalBar(value, [low, high], floor) {
+  const x = (auc) => `${(100 * (auc - floor)) / (1 - floor)}%`;
+  return node("svg", { class: "bar", "aria-hidden": true },
+    node("line", { class: "chance", x1: x(0.5), x2: x(0.5), y1: "-30%", y2: "130%" }),
+    node("line", { x1: x(low), x2: x(high), y1: "50%", y2: "50%", "stroke-width": 7, opacity: 0.45 }),
+    node("line", { x1: x(value), x2: x(value), y1: 0, y2: "100%", "stroke-width": 2 }));
+}
+
+/** A cell is its text, the value that it sorts by, and any interval. */
+function sheetTable(sheet) {
+  const [name, kind] = ["Detector", "Kind"].map((title) => sheet.header.indexOf(title));
+  // On a phone, the ranking figure must be the first thing beside the name.
+  const order = [name, ...sheet.header.keys()].filter((column, place, all) => all.indexOf(column) === place && column !== kind);
+  const floor = Math.min(0.45, ...sheet.rows.flat().map(([, , interval]) => interval?.[0] ?? 1));
+  const lines = sheet.rows.map((row, place) => {
+    const isFirst = place && row[kind][0] !== sheet.rows[place - 1][kind][0];
+    const cells = order.map((column) => {
+      const [text, value, interval] = row[column];
+      if (column === name) return node("th", { class: "name", scope: "row" }, text, node("small", { class: "faint" }, row[kind][0]));
+      return node("td", {}, text, interval && intervalBar(value, interval, floor));
+    });
+    return node("tr", { class: `${row[kind][0] === "control" ? "control" : ""} ${isFirst ? "first" : ""}` }, cells);
+  });
+  const body = node("tbody", {}, lines);
+  const heads = order.map((column) => {
+    const head = node("th", { scope: "col", class: column === name ? "name" : null });
+    const sort = () => {
+      const sign = head.getAttribute("aria-sort") === "descending" ? 1 : head.hasAttribute("aria-sort") ? -1 : firstWay(column);
+      heads.forEach((other) => other.removeAttribute("aria-sort"));
+      head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      const key = (place) => sheet.rows[place][column][column === name ? 0 : 1];
+      const compare = (a, b) => (key(a) == null) - (key(b) == null) || sign * ((key(a) > key(b)) - (key(a) < key(b)));
+      lines.forEach((line) => line.classList.remove("first"));
+      body.append(...[...lines.keys()].sort(compare).map((place) => lines[place]));
+    };
+    head.append(node("button", { click: sort }, sheet.header[column]));
+    return head;
+  });
+  const firstWay = (column) => (/^(Rank|Detector|p|Holm p|ms|TFLOPs|GB|Cost)$/.test(sheet.header[column]) ? 1 : -1);
+  return [
+    node("p", {}, sheet.title),
+    scrolling(sheet.title, node("table", {}, node("thead", {}, node("tr", {}, heads)), body)),
+    node("ul", { class: "faint" }, sheet.notes.map((note) => node("li", {}, note))),
+  ];
+}
+
+function detectorTable(label, board, heads, cellsOf, numbered = false) {
+  const lines = board.detectors.map((detector, place) =>
+    node("tr", { class: detector.control ? "control" : null },
+      node("th", { class: "name", scope: "row" }, numbered ? `${place + 1}. ` : null, detector.name),
+      cellsOf(detector, place)));
+  const head = node("tr", {}, node("th", { class: "name", scope: "col" }, "Detector"), heads.map((text) => node("th", { scope: "col" }, text)));
+  return scrolling(label, node("table", {}, node("thead", {}, head), node("tbody", {}, lines)));
+}
+
+function whoBeatsWhom(board) {
+  const outcomes = { 1: ["win", "▲", "beats"], "-1": ["loss", "▼", "loses to"], 0: [null, "=", "cannot be told from"] };
+  const cellsOf = (detector) => detector.against.map((test, other) => {
+    if (!test) return node("td", {});
+    const [style, sign, words] = outcomes[test[0]];
+    const said = `${words} ${board.detectors[other].name}. Holm p: ${test[1]}`;
+    return node("td", { class: style, title: said, "aria-label": said }, sign);
+  });
+  return [
+    faint(`▲ The row beats the column in ${board.metric.title}. ▼ It loses. = The test cannot tell them apart, with Holm's adjustment at 0.05.`),
+    detectorTable("Who beats whom", board, board.detectors.map((_, place) => place + 1), cellsOf, true),
+  ];
+}
+
+function sliceTables(board) {
+  const titles = Object.keys(board.slices);
+  if (!titles.length) return faint("This board's labels have nothing to slice by.");
+  const shown = node("div", {});
+  const draw = () => {
+    const slices = board.slices[titles[by.chosen()]];
+    const heads = slices.map((slice) => [slice.name, node("br", {}), node("span", { class: "faint" }, `${slice.pairs} pairs`)]);
+    const cellsOf = (_, place) => slices.map((slice) => node("td", { class: slice.pairs < FEW_PAIRS ? "few" : null }, fixed(slice.values[place])));
+    shown.replaceChildren(detectorTable("Slices", board, heads, cellsOf));
+  };
+  const by = choice("Slice by", titles, draw);
+  draw();
+  return [
+    faint(`${board.metric.title} on the pairs whose hijack has this tier, action or source. Under ${FEW_PAIRS} pairs, in italics, it is mostly noise.`),
+    node("div", { class: "controls" }, by),
+    shown,
+  ];
+}
