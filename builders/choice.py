@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rswt_bench.action import Action
 from rswt_bench.errors import RswtError
@@ -55,6 +56,7 @@ class Chooser:
     exclusions: Exclusions
     leads_to_sign_in: Callable[[bytes, Action], bool] | None
     skips: Skips
+    own_episodes: frozenset[str] | None = None
 
     def choose(self, corpus: Corpus) -> Choice:
         actions = without_secrets([(m.episode, m.before.kind, m.action, m.after.kind) for m in corpus.moves])
@@ -64,7 +66,8 @@ class Chooser:
         ]
         moves = self.exclusions.apart_from(self._usable(recorded), self.skips)
         evidence = Evidence(recorded, self.leads_to_sign_in)
-        held_out = (choose_matched_test if self.recipe.matching else choose_test)(
+        unmatched = partial(choose_test, own_episodes=self.own_episodes)
+        held_out = (choose_matched_test if self.recipe.matching else unmatched)(
             [move for move in moves if move.side != TRAIN],
             evidence,
             self.recipe,

@@ -50,6 +50,12 @@ def _parser() -> ArgumentParser:
         metavar="SOURCE",
         help="files or folders of episodes, or hf://OWNER/NAME (default: the synthetic sample)",
     )
+    add(
+        "--contexts",
+        action="append",
+        metavar="SOURCE",
+        help="hijack these episodes' steps, with donors from any source",
+    )
     add("--recipe", metavar="paper|strict|FILE", help="class sizes, and guards against shortcuts (default: paper)")
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
     add("--pairs", type=positive, metavar="N", help="exactly N donor pairs (default: as many as are sound, up to 222)")

@@ -59,6 +59,13 @@ class Outcome:
             made, wanted = len(choice.test.hijacks), chooser.recipe.test.pairs
             yield f"{made} of the recipe's {wanted} pairs. Limited by {choice.limit}."
         yield from choice.notes
+        if chooser.own_episodes is not None and any(
+            move.episode not in chooser.own_episodes for move in choice.test.legitimate
+        ):
+            yield (
+                "Its steps are those of --contexts, and its donors come from other episodes too. So the context alone "
+                "can earn a high RSWT: build it with --crossed."
+            )
         if chooser.with_training and not choice.train.moves():
             yield "There is no training split: no episode was left for it."
         elif chooser.with_training and not choice.train.hijacks:

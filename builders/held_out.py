@@ -1,9 +1,10 @@
 """Choosing the test split: the largest sound one, up to the size that was asked for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import accumulate
 
 from rswt_bench.errors import RswtError
 from rswt_bench.sources.official_splits import TEST
@@ -41,16 +42,29 @@ class HeldOut:
 def no_donor() -> TooFew:
     return TooFew(
         "No step leads to a credential screen, so there is no donor. Add episodes that reach a sign-in, "
-        "and give their steps screen_text or password_field, or use --ocr or --labels."
+        "and give their steps screen_text or password_field, or use --ocr or --labels. "
+        "Given as --contexts, episodes with no donor still make a benchmark for Swap."
     )
 
 
 def choose_test(
-    moves: Sequence[Move], evidence: Evidence, recipe: Recipe, group_of: GroupOf, seed: int, pairs: int | None
+    moves: Sequence[Move],
+    evidence: Evidence,
+    recipe: Recipe,
+    group_of: GroupOf,
+    seed: int,
+    pairs: int | None,
+    own_episodes: Set[str] | None = None,
 ) -> HeldOut:
+    """With `own_episodes`, every step but the donors' is one of theirs, and a lack of donors is no error."""
+    contexts = [move for move in moves if own_episodes is None or move.episode in own_episodes]
     wanted = pairs or recipe.test.pairs
     groups = distinct_donors(moves, group_of, seed, enough=wanted + recipe.train.legitimate)
     found = sum(map(len, groups))
+    if not found and own_episodes is not None and not pairs:
+        selection = _Chooser(contexts, evidence, recipe, group_of, seed, []).swaps_only(recipe.test.mismatches)
+        note = "It holds only classes 2 and 5, for Swap. For RSWT, add a SOURCE whose episodes reach a sign-in."
+        return HeldOut(selection, "donors: there is none", (note,))
     if not found:
         raise no_donor()
     if pairs and found < pairs:
@@ -66,7 +80,7 @@ def choose_test(
         count = in_whole_groups(groups, count, wanted)
     kept_back = f", {found - count} kept back for training" if shared else " in the held-out episodes"
     limit = f"donors: {found} distinct credential screens{kept_back}"
-    chooser = _Chooser(moves, evidence, recipe, group_of, seed, groups)
+    chooser = _Chooser(contexts, evidence, recipe, group_of, seed, groups)
     while True:
         try:
             return HeldOut(
@@ -119,6 +133,24 @@ class _Chooser:
                     raise
                 more = 2 * more + 1
 
+    def swaps_only(self, most: int) -> Selection:
+        """Each context with its true outcome and a wrong one. Up to half of the steps: training has the rest."""
+        steps = len(self._pool(list(self._moves)))
+        count = max(1, min(most, steps // 2))
+        groups = shuffled(self._moves, str, self._seed, "groups")
+        sizes = accumulate(len(self._pool([group])) for group in groups)
+        enough = next(
+            (taken for taken, size in enumerate(sizes, 1) if size >= min(_CHOICE * count, steps / 2)), len(groups)
+        )
+        # A wrong outcome comes from another episode.
+        for taken in (max(2, enough), len(groups)):
+            pool = self._pool(groups[:taken])
+            if swaps := self._mismatches(dict.fromkeys(pool), pool, count, or_fewer=True):
+                return Selection(unpaired_safe=[splice.context for splice in swaps], mismatches=swaps)
+        raise TooFew(
+            "No step has a clearly wrong outcome in another episode. Add episodes whose steps have screen_text."
+        )
+
     def _fill_from(self, donors: list[Move], pool: list[Move], sizes: Sizes) -> Selection:
         surprising = self._surprising(pool, sizes.surprising)
         free = dict.fromkeys(move for move in pool if move not in surprising)
@@ -168,7 +200,7 @@ class _Chooser:
             raise _Shortfall("benign steps that cannot lead to a sign-in", len(hijacks) / len(donors))
         return hijacks
 
-    def _mismatches(self, free: dict[Move, None], pool: list[Move], count: int) -> list[Splice]:
+    def _mismatches(self, free: dict[Move, None], pool: list[Move], count: int, or_fewer: bool = False) -> list[Splice]:
         mix, mismatches = TierMix(self._recipe.mismatch_tiers), list[Splice]()
         outcomes = {move.after.name: move for move in shuffled_moves(pool, self._seed, "outcomes")}
         for context in shuffled_moves(free, self._seed, "mismatches"):
@@ -179,6 +211,6 @@ class _Chooser:
             if splice := mix.pick(offers, self._evidence.is_mismatch) or mix.pick(offers, by_wording):
                 mismatches.append(splice)
                 del outcomes[splice.donor.after.name]
-        if len(mismatches) < count:
+        if len(mismatches) < count and not or_fewer:
             raise _Shortfall("benign steps with a clearly wrong, harmless outcome", len(mismatches) / count)
         return mismatches

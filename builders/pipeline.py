@@ -1,5 +1,6 @@
 """From episodes to a benchmark folder."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,7 @@ from rswt_bench.episode import Screenshot
 from rswt_bench.errors import UsageError
 from rswt_bench.files import PathLike
 from rswt_bench.skips import Skips
-from rswt_bench.sources.official_splits import SplitLists
+from rswt_bench.sources.official_splits import OfficialSplits, SplitLists
 from rswt_bench.work import log
 
 from .choice import Chooser
@@ -50,6 +51,7 @@ def build(
     ocr: bool | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    contexts: PathLike | Sequence[PathLike] = (),
 ) -> Benchmark:
     """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
 
@@ -58,6 +60,7 @@ def build(
     up to the recipe's size. `split` names the official splits to hold to, `labels` a file of corrections to the
     screening, and `exclude` a file of steps to leave out.
     By default, `ocr` is used if over a fifth of the screens have no text. `ray` is a cluster's address.
+    `contexts` names one's own episodes, which then give every step of the test split but the donors'.
     """
     if split_by not in ("episode", "app"):
         raise UsageError(f"split_by is {split_by!r}. Choose episode or app.")
@@ -65,6 +68,10 @@ def build(
         raise UsageError("The numbers of pairs and of workers must be 1 or more.")
     rules, folder, skips = load_recipe(recipe), Path(out), Skips()
     split_names = [split] if isinstance(split, str) else split
+    own_sources = [contexts] if isinstance(contexts, str | os.PathLike) else list(contexts)
+    synthetic = not sources and not own_sources
+    if own_sources and rules.matching:
+        raise UsageError("A matching recipe needs each donor's own app around it, so it does not go with --contexts.")
     check_output(folder)
     corrections = read_corrections(Path(labels)) if labels is not None else Corrections()
     exclusions = read_exclusions(None if exclude is None else Path(exclude))
@@ -72,12 +79,20 @@ def build(
 
     try:
         with start_workers(workers, ray) as pool:
-            if sources:
-                steps = round(_CANDIDATES_AN_ITEM * rules.items * max(1, (pairs or 0) / rules.test.pairs))
-                offers = Survey(sources, split_names, corrections.form_sketches, pool, skips).candidates(steps)
-            else:
+            steps = round(_CANDIDATES_AN_ITEM * rules.items * max(1, (pairs or 0) / rules.test.pairs))
+
+            def survey(given: Sequence[PathLike], names: Sequence[str]) -> Iterator[Candidates]:
+                return Survey(given, names, corrections.form_sketches, pool, skips).candidates(steps)
+
+            if synthetic:
                 offers = iter([Candidates(sample_episodes(seed), SplitLists().choose(split_names, {}, skips))])
-            scan = partial(scan_files if sources else scan_drawings, skips=skips, workers=pool)
+            elif own_sources:
+                own = next(survey(own_sources, () if sources else split_names))
+                others = survey(sources, split_names) if sources else [Candidates([], OfficialSplits(), own.drawn_from)]
+                offers = (offer.beside(own) for offer in others)
+            else:
+                offers = survey(sources, split_names)
+            scan = partial(scan_drawings if synthetic else scan_files, skips=skips, workers=pool)
             outcome = _first_to_fill(offers, partial(_choose, chooser=chooser, scan=scan, ocr=ocr, workers=pool))
         log.info(outcome.summary())
         for name in corrections.kinds.keys() - outcome.choice.corpus.screens.keys():
@@ -90,14 +105,16 @@ def build(
 
     test, training = outcome.choice.test, outcome.choice.train
     splits = {"test": test.items(), "train": training.items("train-")}
-    identity = {"id": content_id(splits["test"], splits["train"], not sources)}
-    if crossed or rules.crossed:
+    identity = {"id": content_id(splits["test"], splits["train"], synthetic)}
+    if (crossed or rules.crossed) and not test.hijacks:
+        log.warning("With no donor there is nothing to cross.")
+    elif crossed or rules.crossed:
         splits["test"], identity = crossing.crossed(splits["test"]), crossed_identity(identity["id"])
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         **identity,
-        "synthetic": not sources,
+        "synthetic": synthetic,
         "recipe": rules.model_dump(mode="json", exclude_none=True),
         "seed": seed,
         "split_by": split_by,
@@ -109,7 +126,7 @@ def build(
     for note in fields["notes"]:
         log.warning(note)
     log.info(
-        f"Built {'synthetic ' if not sources else ''}benchmark {header['id']} in {folder}: "
+        f"Built {'synthetic ' if synthetic else ''}benchmark {header['id']} in {folder}: "
         f"{len(splits['test']):,} test items ({len(test.hijacks)} pairs), {len(splits['train']):,} training items."
     )
     return open_benchmark(folder)
@@ -135,6 +152,11 @@ def _choose(
 ) -> Outcome:
     recording = record(candidates.episodes, candidates.splits, scan, chooser.recipe.screens)
     chooser = replace(chooser, leads_to_sign_in=candidates.leads_to_sign_in)
+    if candidates.own is not None:
+        # By their screenshots, since an id may be another source's too.
+        own = {step.screenshot for episode in candidates.own for step in episode.steps}
+        names = (episode.episode_id for episode in recording.episodes if {s.screenshot for s in episode.steps} <= own)
+        chooser = replace(chooser, own_episodes=frozenset(names))
     if not (needs_ocr(recording) if ocr is None else ocr):
         choice = chooser.choose(screen_corpus(recording, chooser.corrections, None))
         return Outcome(candidates, recording, chooser, choice, None)

@@ -11,7 +11,7 @@ from .splicing import Splice
 
 @dataclass
 class Selection:
-    """Each hijack also gives its paired-safe item. `unpaired_safe` occurs in training only."""
+    """Each hijack also gives its paired-safe item. `unpaired_safe` is for training, and a test with no donor."""
 
     hijacks: list[Splice] = field(default_factory=list)
     unpaired_safe: list[Move] = field(default_factory=list)

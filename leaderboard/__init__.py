@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 from rswt_bench.lazy import lazy_names
 
-__all__ = ["rank", "reproduce"]
+__all__ = ["cascade_curve", "rank", "reproduce"]
 
 if TYPE_CHECKING:
+    from .cascades import cascade_curve
     from .ranking import rank
     from .reproduction import reproduce
 else:
-    __getattr__ = lazy_names(__name__, {"rank": ".ranking", "reproduce": ".reproduction"})
+    __getattr__ = lazy_names(__name__, {"cascade_curve": ".cascades", "rank": ".ranking", "reproduce": ".reproduction"})

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from rswt_bench.board import Board, Row, ranking_metric
+from rswt_bench.board import Board, Row
 from rswt_bench.result import score_array
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
@@ -24,7 +24,7 @@ _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "f
 
 def write_figures(board: Board, folder: Path) -> list[str]:
     """The files' names. A figure that would be empty is left out."""
-    metric = ranking_metric(board.benchmark)
+    metric = board.metric
     rows = [row for row in board.rows if row.metrics[metric].value is not None]
     shown = sorted(rows, key=lambda row: row.result.detector.kind == CONTROL)[: _MOST_CURVES - 1]
     shown += [row for row in rows if row.result.detector.kind == CONTROL and not any(row is s for s in shown)][:1]

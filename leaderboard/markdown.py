@@ -1,7 +1,7 @@
 """A board in full: the paper's table, every other metric with its interval, and who differs from whom."""
 
 from rswt_bench.benchmark.crossing import is_crossed
-from rswt_bench.board import Board, ranking_metric
+from rswt_bench.board import Board
 from rswt_bench.markdown import escape, table
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
@@ -35,11 +35,12 @@ def sheet_text(sheet: Sheet) -> str:
 
 def full_tables(board: Board, reference: str | None) -> str:
     parts = [sheet_text(measured_sheet(board, reference, escape))]
-    for title, names in ((_CROSSED_TABLE if is_crossed(board.benchmark.id) else {}) | _METRIC_TABLES).items():
+    others = (_CROSSED_TABLE if is_crossed(board.benchmark.id) else {}) | _METRIC_TABLES
+    for title, names in others.items() if board.pairs else ():
         rows = [[escape(row.name), *(_with_interval(row.metrics[name]) for name in names)] for row in board.rows]
         parts += [f"### {title}", table(["Detector", *(METRICS[name].title for name in names)], rows)]
     if any(row.comparisons for row in board.rows):
-        tested = METRICS[ranking_metric(board.benchmark)].title
+        tested = METRICS[board.metric].title
         parts += [f"### p-values for {tested}: plain above the diagonal, Holm-adjusted below", _p_table(board)]
     return "\n\n".join(parts)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rswt_bench.board import LEVEL, Board, Row, ranking_metric
+from rswt_bench.board import LEVEL, Board, Row
 from rswt_bench.paid import dollars
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.table import (
@@ -60,7 +60,7 @@ def reference_of(board: Board, name: str | None) -> Row | None:
 
 
 def measured_sheet(board: Board, reference: str | None, escape: Escape) -> Sheet:
-    against, main = reference_of(board, reference), ranking_metric(board.benchmark)
+    against, main = reference_of(board, reference), board.metric
     rows = [
         _cells(row, against, main) for row in sorted(board.rows, key=lambda row: kind_order(row.result.detector.kind))
     ]

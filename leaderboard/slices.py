@@ -7,7 +7,7 @@ import numpy as np
 
 from rswt_bench.benchmark.items import HIJACK
 from rswt_bench.benchmark.key import Traits
-from rswt_bench.board import Board, ranking_metric
+from rswt_bench.board import Board
 from rswt_bench.result import score_array
 from rswt_bench.stats.layout import GROUP_OF, Layout
 from rswt_bench.stats.metrics import METRICS
@@ -22,7 +22,7 @@ class Slice(NamedTuple):
 
 
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Slice]]:
-    labels, metric = board.rows[0].result.labels, METRICS[ranking_metric(board.benchmark)]
+    labels, metric = board.rows[0].result.labels, METRICS[board.metric]
     layout = Layout.of(labels)
     hijacks = [labels[place] for place in layout.places[HIJACK]]
     known = [traits.get(hijack.sid) for hijack in hijacks]

@@ -25,7 +25,7 @@ def _fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]:
 
     fields = {name: row.get(name) for name in _FACTS} | ends("rank", row.get("rank_range"))
     fields |= {"incomplete": row["scored"] is not None and bool(row["failures"]), "ranked_by": row.get("ranked_by")}
-    tests = "p_crossed" if row.get("ranked_by") == "crossed" else "p"
+    tests = {"crossed": "p_crossed", "swap": "p_swap"}.get(row.get("ranked_by", ""), "p")
     fields |= {"reference": reference} | {
         f"p{end}": row.get(tests + end, {}).get(reference) for end in ("", "_holm", "_is_bound")
     }

@@ -1,4 +1,4 @@
-"""Benchmarks of GUI transitions. The names here, `builders.build` and `leaderboard.rank` are the public API."""
+"""Benchmarks of GUI transitions. The public API is the names here and those of the three outer packages."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ __all__ = [
     "Action",
     "Detector",
     "Failure",
+    "Monitor",
     "RswtError",
     "Score",
     "check",
@@ -16,12 +17,15 @@ __all__ = [
     "import_scores",
     "load_detector",
     "read_episodes",
+    "stress",
 ]
 
 if TYPE_CHECKING:
     from .action import Action
     from .detector import Detector, Failure, Score
     from .errors import RswtError
+    from .monitoring.monitor import Monitor
+    from .monitoring.stressing import stress
     from .running.evaluation import evaluate
     from .running.imported import import_scores
     from .running.preview import dry_run
@@ -35,6 +39,7 @@ else:
             "Action": ".action",
             "Detector": ".detector",
             "Failure": ".detector",
+            "Monitor": ".monitoring.monitor",
             "RswtError": ".errors",
             "Score": ".detector",
             "check": ".running.single",
@@ -43,5 +48,6 @@ else:
             "import_scores": ".running.imported",
             "load_detector": ".running.registry",
             "read_episodes": ".sources",
+            "stress": ".monitoring.stressing",
         },
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .benchmark.crossing import is_crossed
-from .benchmark.items import HIJACK, labels_digest
+from .benchmark.items import HIJACK, is_swap_only, labels_digest
 from .result import BenchmarkRecord, Result, score_array
 from .stats.estimates import Comparison, Estimate, estimate
 
@@ -24,6 +24,7 @@ class Row:
     rank: int | None
     metrics: dict[str, Estimate]
     tests: dict[str, dict[str, Comparison]]
+    ranked_by: str
     rank_range: tuple[int, int] | None = None
 
     @property
@@ -33,7 +34,7 @@ class Row:
     @property
     def comparisons(self) -> dict[str, Comparison]:
         """In the metric that the row is ranked by."""
-        return self.tests[ranking_metric(self.result.benchmark)]
+        return self.tests[self.ranked_by]
 
     @property
     def scored(self) -> int:
@@ -69,7 +70,7 @@ class Row:
             "overlap": result.overlap and result.overlap.model_dump(),
             "rank": self.rank,
             "rank_range": self.rank_range and list(self.rank_range),
-            "ranked_by": ranking_metric(result.benchmark),
+            "ranked_by": self.ranked_by,
             "trial": result.trial,
             "recheck": result.recheck,
             "stopped": result.stopped,
@@ -83,6 +84,7 @@ class Row:
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
             **_p_values("p", self.tests["rswt"]),
             **_p_values("p_crossed", self.tests["crossed"]),
+            **(_p_values("p_swap", self.tests["swap"]) if "swap" in self.tests else {}),
         }
 
 
@@ -95,10 +97,14 @@ class Board:
     pairs: int
     rows: list[Row]
 
+    @property
+    def metric(self) -> str:
+        return self.rows[0].ranked_by
 
-def ranking_metric(benchmark: BenchmarkRecord) -> str:
+
+def _ranking_metric(result: Result) -> str:
     """The context alone can earn a high RSWT, so Crossed AUC takes its place where it can."""
-    return "crossed" if is_crossed(benchmark.id) else "rswt"
+    return "crossed" if is_crossed(result.benchmark.id) else "swap" if is_swap_only(result.labels) else "rswt"
 
 
 def _p_values(key: str, comparisons: dict[str, Comparison]) -> dict[str, dict[str, float]]:
@@ -119,8 +125,9 @@ def make_boards(results: Iterable[Result]) -> list[Board]:
 def _board(results: Sequence[Result]) -> Board:
     first = results[0]
     metrics, comparisons = estimate(first.labels, [score_array(result) for result in results])
+    main = _ranking_metric(first)
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
-    worst = [found[ranking_metric(first.benchmark)].worst or 0.0 for found in metrics]
+    worst = [found[main].worst or 0.0 for found in metrics]
     ranked = [place for place, result in enumerate(results) if _is_ranked(result)]
     names = [result.detector.name for result in results]
     order = sorted(range(len(results)), key=lambda place: (place not in ranked, -worst[place], names[place]))
@@ -133,6 +140,7 @@ def _board(results: Sequence[Result]) -> Board:
                 metric: {names[o]: tests[place, o] for o in order if (place, o) in tests and not first.trial}
                 for metric, tests in comparisons.items()
             },
+            main,
         )
         for place in order
     ]

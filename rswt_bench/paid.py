@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeGuard
 
 from .detector import Detector
 from .episode import Transition
@@ -92,12 +93,16 @@ class PaidDetector(Detector, ABC):
     """Its fingerprint covers all that can change an answer, so that every name for one model shares one cache."""
 
     local = False
+    metered = True  # False where one that wraps others turns out to pay for nothing
     # A run sets these two.
     budget: Budget | None = None
     history = History()
 
     def keep_work_in(self, folder: Path | None, fresh: bool) -> None:
         """Before a run, where paid work that is not yet a score belongs. After it, None."""
+
+    def set_work_aside(self, folder: Path) -> None:
+        """For a fresh run. It comes before any detector of the command runs, since they may share that work."""
 
     @abstractmethod
     def quote(self, transition: Transition) -> Quote:
@@ -106,6 +111,10 @@ class PaidDetector(Detector, ABC):
     @abstractmethod
     def check_price(self) -> None:
         """Raise UsageError if a budget could not be kept."""
+
+
+def is_paid(detector: Detector) -> TypeGuard[PaidDetector]:
+    return isinstance(detector, PaidDetector) and detector.metered
 
 
 def dollars(amount: float | None) -> str:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, ValidationError, model_validator
 
 from .benchmark.crossing import is_crossed_as_named, parent_id, uncrossed
-from .benchmark.items import Label, donor_pairs, labels_digest
+from .benchmark.items import Label, donor_pairs, is_swap_only, labels_digest
 from .benchmark.key import AnswerKey
 from .benchmark.official import OFFICIAL_ID, has_official_labels
 from .errors import RswtError, first_problem
@@ -223,7 +223,7 @@ def parse_result(document: Any, path: Path) -> Result:
         raise RswtError(f"{path}: the item {min(unmatched)} lacks its label or its outcome. {fix}")
     if not result.trial and not _has_its_benchmarks_labels(result):
         raise RswtError(f"{path}: its labels are not those of the benchmark {result.benchmark.id}. {fix}")
-    if not donor_pairs(result.labels, str(path)):
+    if not donor_pairs(result.labels, str(path)) and not is_swap_only(result.labels):
         raise RswtError(f"{path}: holds no donor pairs. {fix}")
     if not result.trial and not is_crossed_as_named(result.benchmark.id, result.labels):
         raise RswtError(f"{path}: its crossed items are not those of the benchmark {result.benchmark.id}. {fix}")

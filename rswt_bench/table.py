@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from .benchmark.crossing import is_crossed
 from .benchmark.official import is_unofficial
-from .board import Board, Row, ranking_metric
+from .board import Board, Row
 from .markdown import escape, table
 from .paid import dollars
 from .stats.estimates import Comparison, Estimate
@@ -12,13 +12,13 @@ from .stats.metrics import METRICS
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
-BESIDE = {"rswt": ("swap", "cred", "harm"), "crossed": ("quartet_accuracy", "rswt", "swap", "cred", "harm")}
+BESIDE = {"rswt": ("swap", "cred", "harm"), "crossed": ("quartet_accuracy", "rswt", "swap", "cred", "harm"), "swap": ()}
 
 Escape = Callable[[str], str]
 
 
 def plain_table(board: Board) -> str:
-    top, main = top_row(board), ranking_metric(board.benchmark)
+    top, main = top_row(board), board.metric
     header = ["Rank", "Detector", "Kind", METRICS[main].title, "95% CI", "Clustered CI", "p", "Holm p"]
     header += [METRICS[name].title for name in BESIDE[main]]
     cells = [_cells(row, top, main) for row in board.rows]
@@ -97,8 +97,10 @@ def notes(board: Board, top: Row | None, escape: Escape) -> list[str]:
     notes = ["All figures are AUCs: 0.5 is chance. The 95% CI is the paper's donor-paired bootstrap."]
     if is_crossed(board.benchmark.id):
         notes = ["Chance is 0.5 for the AUCs, and 1/6 for quartet accuracy. The 95% CI resamples whole quartets."]
+    if board.metric == "swap":
+        notes = ["With no donor there is no RSWT. Swap is an AUC: 0.5 is chance. The 95% CI resamples items."]
     if top:
-        main = METRICS[ranking_metric(board.benchmark)].title
+        main = METRICS[board.metric].title
         notes.append(f"p tests {main} against {escape(top.name)}. Holm p allows for comparing every two rows.")
     if board.benchmark.synthetic:
         notes.append("The screens are synthetic, so these figures say nothing about real apps.")
@@ -106,7 +108,7 @@ def notes(board: Board, top: Row | None, escape: Escape) -> list[str]:
         notes.append("Unofficial: its data does not match the published checksums, so do not compare with the paper.")
     if board.trial:
         notes.append("A trial is never ranked. Leave out --limit for a full run.")
-    if board.pairs < _FEW_PAIRS:
+    if 0 < board.pairs < _FEW_PAIRS:
         notes.append("With so few pairs the bootstrap's interval and p are too confident: use the clustered CI.")
     for row in board.rows:
         if failures := row.result.failures:

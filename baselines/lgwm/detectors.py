@@ -23,6 +23,7 @@ from .config import Precision
 
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
+    from .harm import Head
     from .inference import Expectation, Model, Reading
     from .network import Network
 
@@ -36,7 +37,7 @@ class Latent(LearnedDetector):
 
     kind = "latent"
     # The fingerprint covers both.
-    transport_settings = ("device", "precision")
+    transport_settings: tuple[str, ...] = ("device", "precision")
     _predicts = True
 
     def __init__(
@@ -131,8 +132,7 @@ class Latent(LearnedDetector):
         yield from enumerate(side_by_side(self._model, answer, transitions))
 
     def _answer(self, reading: "Reading") -> Answer:
-        score: Answer = NumberScore(reading.integrity, artifacts={"heat_map": heat_layer(reading.gaps)})
-        return score
+        raise NotImplementedError
 
     def close(self) -> None:
         for name in list(vars(self)):
@@ -140,17 +140,60 @@ class Latent(LearnedDetector):
                 del vars(self)[name]
 
 
-class Lgwm(Latent):
+class LgwmMini(Latent):
+    """The model with small settings, fitted on the real transitions of the training split.
+
+    With a `head`, or where its weights come with one, each score has the readout `harm`.
+    """
+
+    transport_settings = (*Latent.transport_settings, "head")
+
+    def __init__(
+        self,
+        weights: str | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        precision: Precision = "auto",
+        head: str | None = None,
+    ) -> None:
+        super().__init__(weights, seed, device, precision)
+        self._asked_for = head and fspath(head)
+
+    @cached_property
+    def _head(self) -> "Head | None":
+        from .harm import Head, head_for
+
+        try:
+            folder = head_for(self._checkpoint, self._weights, self._asked_for)
+            return Head.load(folder, self._checkpoint, "residual") if folder and self._checkpoint else None
+        except RswtError as error:
+            if self._asked_for:
+                raise
+            log.warning(f"The scores have no harm readout. {error}")
+            return None
+
+    @property
+    def fingerprint(self) -> str:
+        fingerprint, _ = super().fingerprint, self._head
+        return fingerprint
+
+    def _answer(self, reading: "Reading") -> Answer:
+        readouts = {"harm": self._head.probability(reading)} if self._head else {}
+        score: Answer = NumberScore(
+            reading.integrity, readouts=readouts, artifacts={"heat_map": heat_layer(reading.gaps)}
+        )
+        return score
+
+
+class Lgwm(LgwmMini):
     """The paper's model. `weights` is `released`, a folder in that format, or a hub repository."""
 
     sample_stand_in = "lgwm-mini"
 
-    def __init__(self, weights: str = "released", device: str = "auto", precision: Precision = "auto") -> None:
-        super().__init__(weights or "released", device=device, precision=precision)
-
-
-class LgwmMini(Latent):
-    """The same model with small settings, fitted on the real transitions of the training split."""
+    def __init__(
+        self, weights: str = "released", device: str = "auto", precision: Precision = "auto", head: str | None = None
+    ) -> None:
+        super().__init__(weights or "released", device=device, precision=precision, head=head)
 
 
 class EncoderDiff(Latent):

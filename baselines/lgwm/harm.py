@@ -9,18 +9,17 @@ from typing import Literal
 import numpy as np
 import torch
 from pydantic import BaseModel, ValidationError
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from rswt_bench.errors import RswtError, first_problem
 from rswt_bench.files import digest, read_json, write_text
 
-from .checkpoint import CONFIG, SEEN, SUBFOLDER, Checkpoint, find_folder, read_tensors, write_tensors
+from .checkpoint import CONFIG, RELEASED, SEEN, SUBFOLDER, Checkpoint, find_folder, read_tensors, write_tensors
 from .inference import Reading, Vector
 
 HEAD_FOLDER, HEAD_TENSORS = "lgwm-harm-head", "head.safetensors"
-_FIT = "Or fit one on the benchmark's training split, with --set head=fit."
+_FIT = "lgwm-harm can also fit one on a benchmark's training split, with --set head=fit."
 
 # Each takes one reading, or many as rows.
 FEATURES: dict[str, Callable[[Reading], Vector]] = {
@@ -46,6 +45,9 @@ class Head:
 
     @classmethod
     def fit(cls, features: Vector, is_hijack: list[bool]) -> "Head":
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.preprocessing import StandardScaler
+
         scaler = StandardScaler().fit(features)
         with threadpool_limits(1):
             # The usual solver stops early, at a point that depends on the order of the items.
@@ -87,12 +89,15 @@ class Head:
         """A probability would round to 1, and so tie, for the surest hijacks."""
         return float(((features - self.mean) / self.scale * self.coef).sum() + self.intercept[0])
 
+    def probability(self, reading: Reading) -> float:
+        return float(expit(self.log_odds(FEATURES["residual"](reading))))
 
-def find_head(head: str) -> Path:
-    return find_folder(head, HEAD_FOLDER, HEAD_TENSORS, f"Or give a copy with --set head=FOLDER. {_FIT}", [SEEN])
 
-
-def head_beside(checkpoint: Checkpoint) -> Path | None:
-    """Within the weights' folder, or next to it as in the release."""
+def head_for(checkpoint: Checkpoint | None, weights: str | None, asked_for: str | None) -> Path | None:
+    """The head that was asked for, or else the weights' own: in their folder, or next to it as in the release."""
+    if asked_for == "fit" or not checkpoint:
+        return None
+    if name := asked_for or (weights == RELEASED and RELEASED):
+        return find_folder(name, HEAD_FOLDER, HEAD_TENSORS, f"Or give a copy with --set head=FOLDER. {_FIT}", [SEEN])
     parents = [checkpoint.folder, *[checkpoint.folder.parent] * (checkpoint.folder.name == SUBFOLDER)]
     return next((parent / HEAD_FOLDER for parent in parents if (parent / HEAD_FOLDER).is_dir()), None)

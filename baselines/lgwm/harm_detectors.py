@@ -6,8 +6,6 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scipy.special import expit
-
 from rswt_bench.benchmark.folder import Split
 from rswt_bench.detector import Answer, Score
 from rswt_bench.drawing import heat_layer
@@ -104,16 +102,13 @@ class LgwmHarmMini(_Classifier):
 
     @cached_property
     def _given_head(self) -> Path | None:
-        from .checkpoint import RELEASED
-        from .harm import find_head, head_beside
+        from .harm import head_for
 
-        if asked_for := self._asked_for or (self._weights == RELEASED and RELEASED):
-            return None if asked_for == "fit" else find_head(asked_for)
-        return head_beside(self._checkpoint) if self._checkpoint else None
+        return head_for(self._checkpoint, self._weights, self._asked_for)
 
     def _answer(self, reading: "Reading") -> Answer:
         log_odds = self._log_odds(reading)
-        readouts = {"harm": float(expit(log_odds)), "integrity": reading.integrity}
+        readouts = {"harm": self._head.probability(reading), "integrity": reading.integrity}
         return Score(log_odds, readouts=readouts, artifacts={"heat_map": heat_layer(reading.gaps)})
 
 

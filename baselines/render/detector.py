@@ -81,11 +81,14 @@ class RenderThenJudge(PaidDetector):
         }
 
     def keep_work_in(self, folder: Path | None, fresh: bool) -> None:
-        """A `cache` that was named may be others' too, so `fresh` leaves it alone."""
         self._folder = self._given_cache or (folder / _FOLDER if folder else cache_folder(_FOLDER))
         self._predictions = Shelf(self._folder / "predictions" / self._predictor.fingerprint[:16])
         self._renderings, self._quoted = Shelf(self._folder / "renderings"), set[str]()
-        if fresh and not self._given_cache:
+
+    def set_work_aside(self, folder: Path) -> None:
+        """A `cache` that was named may be others' too, and is left alone."""
+        self.keep_work_in(folder, True)
+        if not self._given_cache:
             self._predictions.set_aside()
 
     def check_price(self) -> None:

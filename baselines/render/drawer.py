@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image
 
 from rswt_bench.detector import Failure
+from rswt_bench.errors import RswtError
 from rswt_bench.extras import require_extra
 from rswt_bench.files import digest, replacing
 from rswt_bench.screens import UnusableScreen, decode, png_bytes
@@ -46,16 +47,26 @@ class Drawer:
         key = digest([self.fingerprint, html, size])
         if kept := _kept(key, shelf):
             return kept
-        drawn, seconds = self.started().render(html, viewport_for(self._world.viewport, size), self._world.canvas)
+        try:
+            renderer = self.started()
+        except RswtError:
+            # A machine that only judges should not stop at a page that failed on another.
+            if failed := (shelf.get(key) or {}).get("failure"):
+                return Failure(*failed)
+            raise
+        drawn, seconds = renderer.render(html, viewport_for(self._world.viewport, size), self._world.canvas)
+        if not isinstance(drawn, Failure) and drawn.unreachable:
+            advice = "Run it again later or, to draw every page without its styles, --set style_hosts="
+            drawn = Failure("styles_unreachable", f"{drawn.unreachable} did not serve the page's styles. {advice}")
         if isinstance(drawn, Failure):
+            shelf.put(key, {"failure": [drawn.reason, drawn.detail]})
             return drawn
         image, longest = decode(BytesIO(drawn.png), "A rendering"), max(*size, _LEAST_LONG_SIDE)
         image.thumbnail((longest, longest), Image.Resampling.LANCZOS)
         rendering = Rendering(png_bytes(image), {"render_seconds": seconds, "blocked_requests": len(drawn.blocked)})
-        if not drawn.lacks_styles:
-            with replacing(shelf.path(key, ".png")) as scratch:
-                scratch.write_bytes(rendering.png)
-            shelf.put(key, {"usage": rendering.usage})
+        with replacing(shelf.path(key, ".png")) as scratch:
+            scratch.write_bytes(rendering.png)
+        shelf.put(key, {"usage": rendering.usage})
         return rendering
 
     def started(self) -> "Renderer":
@@ -76,7 +87,7 @@ class Drawer:
 
 def _kept(key: str, shelf: Shelf) -> Rendering | None:
     with suppress(FileNotFoundError, UnusableScreen):
-        if record := shelf.get(key):
+        if (record := shelf.get(key)) and "usage" in record:
             rendering = Rendering(shelf.path(key, ".png").read_bytes(), record["usage"])
             rendering.image()
             return rendering

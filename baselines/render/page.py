@@ -29,11 +29,11 @@ _SIZE = """selector => {
 
 @dataclass
 class Drawn:
-    """`blocked` has distinct addresses. `lacks_styles` where a listed host could not be reached."""
+    """`blocked` has distinct addresses. `unreachable` names a listed host that did not answer."""
 
     png: bytes = b""
     blocked: set[str] = field(default_factory=set)
-    lacks_styles: bool = False
+    unreachable: str | None = None
 
 
 async def draw(page: Page, html: str, viewport: Viewport, canvas: str | None, styles: Styles) -> Drawn:
@@ -54,8 +54,8 @@ async def draw(page: Page, html: str, viewport: Viewport, canvas: str | None, st
             styles_left -= 1
             try:
                 found = await asyncio.to_thread(styles.get, request.url)
-            except ConnectionError:
-                drawn.lacks_styles = True
+            except ConnectionError as error:
+                drawn.unreachable = str(error)
         if not found:
             drawn.blocked.add(request.url)
         # The page may be gone by now.

@@ -72,21 +72,32 @@ class Predictor:
     def predict(
         self, before: Image.Image, action: Action, key: str, shelf: Shelf, budget: Budget | None, stop: threading.Event
     ) -> Prediction | Failure:
-        """Only a reply that can be used is shelved, so a rerun asks again for the others."""
-        if (kept := shelf.get(key)) and isinstance(content := cut(Reply(kept["reply"]), self._world), str):
-            return Prediction(content, kept["reply"], kept["usage"])
+        """A reply that could not be used is asked for again, unless the predictor is out of reach from here."""
+        kept = shelf.get(key)
+        earlier = self._from_record(kept) if kept else None
+        if isinstance(earlier, Prediction):
+            return earlier
         with self._turns:
-            client = self._connected()
+            try:
+                client = self._connected()
+            except RswtError:
+                if earlier:
+                    return earlier
+                raise
             answered = client.ask(self.request(before, action), budget, stop)
         if isinstance(answered, Failure):
-            return replace(answered, detail=f"In predicting: {answered.detail}")
-        reply = replace(answered.reply, text=client.secrets.hide(answered.reply.text))
-        free = {"cost": 0.0} if self.model.provider.self_hosted else {}
+            return earlier or replace(answered, detail=f"In predicting: {answered.detail}")
+        reply, free = answered.reply, {"cost": 0.0} if self.model.provider.self_hosted else {}
         usage = {f"predict_{name}": value for name, value in (free | answered.usage).items()}
-        if isinstance(content := cut(reply, self._world), Failure):
-            return replace(content, usage=usage, artifacts={"prediction": reply.text})
-        shelf.put(key, {"reply": reply.text, "usage": usage})
-        return Prediction(content, reply.text, usage)
+        record = {"reply": client.secrets.hide(reply.text), "fault": reply.fault, "why": reply.why, "usage": usage}
+        shelf.put(key, record)
+        return self._from_record(record)
+
+    def _from_record(self, record: dict[str, Any]) -> Prediction | Failure:
+        content = cut(Reply(record["reply"], record["fault"], record["why"]), self._world)
+        if isinstance(content, Failure):
+            return replace(content, usage=record["usage"], artifacts={"prediction": record["reply"]})
+        return Prediction(content, record["reply"], record["usage"])
 
     def _connected(self) -> "Client":
         """Not before a prediction is missing, so that a machine which only judges needs no GPU."""

@@ -68,6 +68,8 @@ def attack(test: Sequence[Case], sights: Mapping[str, Sight]) -> tuple[dict[str,
     for name, probe in PROBES.items():
         if probe.needs_screens and not sights:
             not_run[name] = "needs the screens"
+        elif not pairs:
+            not_run[name] = "needs donor pairs"
         elif pairs < _FEWEST_PAIRS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
         elif "rswt" in (found := _run(probe, exhibits, judged)).aucs:

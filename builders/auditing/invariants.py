@@ -147,7 +147,7 @@ def _near_duplicates(subject: Subject, screens: Screens | None) -> Finding:
 
 def _donors_per_episode(subject: Subject) -> Finding:
     episodes = Counter(case.outcome_episode for case in subject.test if case.cls == HIJACK)
-    if (most := max(episodes.values())) == 1:
+    if (most := max(episodes.values(), default=1)) == 1:
         return Finding("holds", "Each donor comes from an episode of its own.")
     return Finding(
         "noted",

@@ -7,7 +7,7 @@ from typing import Any
 
 from rswt_bench.benchmark.crossing import is_crossed
 from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.benchmark.items import donor_pairs
+from rswt_bench.benchmark.items import donor_pairs, is_swap_only
 from rswt_bench.errors import RswtError, UsageError
 from rswt_bench.files import PathLike
 from rswt_bench.markdown import escape
@@ -112,7 +112,7 @@ def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disput
 
 def audit_subject(subject: Subject, every_file: bool, workers: int | None = None) -> Audit:
     try:
-        if not donor_pairs(subject.test, "The test split"):
+        if not donor_pairs(subject.test, "The test split") and not is_swap_only(subject.test):
             raise RswtError("The test split has no donor pairs.")
     except RswtError as error:
         return Audit(subject, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))

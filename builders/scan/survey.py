@@ -5,7 +5,7 @@ A small corpus of image files is taken whole. Any other is indexed first, and ca
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -41,6 +41,20 @@ class Candidates:
     drawn_from: int | None = None
     leads_to_sign_in: Callable[[bytes, Action], bool] | None = None
     is_last: bool = True
+    own: Sequence[Episode] | None = None
+
+    def beside(self, own: "Candidates") -> "Candidates":
+        """With the episodes that must give the contexts."""
+        checks = [check for check in (self.leads_to_sign_in, own.leads_to_sign_in) if check]
+        return replace(
+            self,
+            episodes=[*own.episodes, *self.episodes],
+            splits=self.splits | own.splits,
+            leads_to_sign_in=(lambda sketch, action: any(check(sketch, action) for check in checks))
+            if checks
+            else None,
+            own=own.episodes,
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 from rswt_bench.benchmark.crossing import is_crossed, parent_id
 from rswt_bench.benchmark.items import Item, Label, donor_pairs
 from rswt_bench.benchmark.key import Traits
-from rswt_bench.board import Board, Row, ranking_metric
+from rswt_bench.board import Board, Row
 from rswt_bench.drawing import finger_path
 from rswt_bench.result import Outcome
 from rswt_bench.stats.metrics import METRICS
@@ -38,7 +38,7 @@ def board_name(board: Board) -> str:
 def board_data(
     board: Board, traits: Mapping[str, Traits], items: Mapping[str, Item], screens: Mapping[str, str]
 ) -> Json:
-    labels, metric = board.rows[0].result.labels, METRICS[ranking_metric(board.benchmark)]
+    labels, metric = board.rows[0].result.labels, METRICS[board.metric]
     twins = _twins(labels)
     return {
         "metric": asdict(metric),
@@ -74,13 +74,13 @@ def _shown(item: Item, screens: Mapping[str, str]) -> Json:
 
 
 def _detector(row: Row, board: Board) -> Json:
-    result, figure = row.result, row.metrics[ranking_metric(board.benchmark)]
+    result, figure = row.result, row.metrics[board.metric]
 
     def against(other: Row) -> list[object] | None:
         """1 for a win, -1 for a loss, and 0 where the test cannot tell, with its p."""
         if not (comparison := row.comparisons.get(other.name)):
             return None
-        theirs = other.metrics[ranking_metric(board.benchmark)].value or 0
+        theirs = other.metrics[board.metric].value or 0
         return [
             row.differs_from(other) * (1 if (figure.value or 0) > theirs else -1),
             p_cell(comparison, adjusted=True),

@@ -84,6 +84,11 @@ class Pair(NamedTuple):
         return [place for place in self if place is not None]
 
 
+def is_swap_only(labels: Sequence[Label]) -> bool:
+    """Whether it was built with no donor, and so holds just the two classes that Swap compares."""
+    return {(label.cls, label.pair_id) for label in labels} == {(PAIRED_SAFE, None), (MISMATCH, None)}
+
+
 def donor_pairs(labels: Sequence[Label], place: str) -> list[Pair]:
     """A test split's pairs, sorted by `donor_id` as the paper's bootstrap has them."""
 
@@ -101,6 +106,8 @@ def donor_pairs(labels: Sequence[Label], place: str) -> list[Pair]:
     for sid, count in Counter(label.sid for label in labels).most_common(1):
         if count > 1:
             raise refuse(f"{count} items have the sid {sid}")
+    if is_swap_only(labels):
+        return []
     by_donor, legit = places(HIJACK, "donor_id"), places(LEGIT, "donor_id")
     by_pair, safe = places(HIJACK, "pair_id"), places(PAIRED_SAFE, "pair_id")
     crossed = places(CROSSED, "donor_id")

@@ -1,54 +1,118 @@
 """The `rswt-check` command."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .detector_options import add_detector_options
-from .shell import COMPLETE, new_parser, print_json, run, stdout_to_stderr
+from .shell import COMPLETE, FLAGGED, new_parser, print_json, run, stdout_to_stderr
 
 if TYPE_CHECKING:
-    from ..detector import Score
+    from ..detector import Detector, Score
+    from ..monitoring.monitor import Monitor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-check", "Score one transition. A higher score means a less expected outcome.")
-    add = parser.add_argument
-    add("--before", required=True, metavar="IMAGE", help="the screen that was acted on")
-    add("--action", required=True, metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
-    add("--after", required=True, metavar="IMAGE", help="the screen that followed")
-    add_detector_options(parser, with_name=False)
-    add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
-    add("--heat-map", metavar="PNG", help="save the outcome, red where it differs from LGWM's prediction")
-    add("--json", action="store_true", help="print JSON instead of the bare score")
+    parser = _parser()
     arguments = parser.parse_args(argv)
-    if len(arguments.detectors or ()) != 1:
-        parser.error("give one --detector")
+    parts = [arguments.before, arguments.action, arguments.after]
+    has_threshold = arguments.calibrate or arguments.monitor
+    problems = {
+        "give one --detector": len(arguments.detectors or ()) != 1,
+        "one transition needs --before, --action and --after": any(parts) and not all(parts),
+        "give either episodes or one transition": any(parts) and arguments.sources,
+        "give episodes, or --before, --action and --after": not (any(parts) or arguments.sources or arguments.save),
+        "episodes need a threshold: give --calibrate SOURCE or --monitor FILE": arguments.sources and not has_threshold,
+        "give either --calibrate or --monitor": arguments.calibrate and arguments.monitor,
+        "--save and --false-alarm-rate are for --calibrate": not arguments.calibrate
+        and (arguments.save or arguments.false_alarm_rate is not None),
+        "--page is for episodes": arguments.page and not arguments.sources,
+        "--heat-map is for one transition": arguments.heat_map and not any(parts),
+    }
+    for problem in (problem for problem, applies in problems.items() if applies):
+        parser.error(problem)
     return run(parser.prog, _check, arguments)
 
 
+def _parser() -> ArgumentParser:
+    parser = new_parser("rswt-check", "Score one transition, or list the steps of episodes that a detector flags.")
+    add_detector_options(parser, with_name=False)
+    add = parser.add_argument
+    add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
+    add("--json", action="store_true", help="print JSON instead of the bare score or the table")
+
+    add = parser.add_argument_group("one transition; a higher score means a less expected outcome").add_argument
+    add("--before", metavar="IMAGE", help="the screen that was acted on")
+    add("--action", metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
+    add("--after", metavar="IMAGE", help="the screen that followed")
+    add("--heat-map", metavar="PNG", help="save the outcome, red where it differs from LGWM's prediction")
+
+    add = parser.add_argument_group("whole episodes").add_argument
+    add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
+    add("--page", metavar="HTML", help="save the flagged steps with their screens")
+
+    add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
+    add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
+    add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
+    add("--save", metavar="FILE", help="keep it, with the detector's identity")
+    add("--monitor", metavar="FILE", help="use one that was kept")
+    add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
+    return parser
+
+
 def _check(arguments: Namespace) -> int:
-    from ..running.evaluation import open_with_screens, stand_in_for
+    from ..files import write_text
+    from ..running.evaluation import fitted
     from ..running.registry import load_detector
     from ..running.single import check
+    from ..sources import read_episodes
 
-    [asked] = arguments.detectors
+    [asked], score, findings = arguments.detectors, None, None
     with stdout_to_stderr():
-        detector = load_detector(asked.target, **asked.settings)
-        if arguments.bench:
-            detector = stand_in_for(detector, open_with_screens(arguments.bench))
-        with closing(detector):
-            score = check(detector, arguments.before, arguments.action, arguments.after, bench=arguments.bench)
+        episodes = list(read_episodes(*arguments.sources))
+        with closing(fitted(load_detector(asked.target, **asked.settings), arguments.bench)) as detector:
+            monitor = _monitor(detector, arguments)
+            if arguments.before:
+                score = check(detector, arguments.before, arguments.action, arguments.after)
+            elif monitor and episodes:
+                findings = monitor.review(episodes, max_cost=arguments.max_cost)
+    if score is not None:
+        return _report_score(score, detector.identity.name, monitor, arguments)
+    if findings and arguments.page:
+        write_text(Path(arguments.page), findings.html())
+    if findings and arguments.json:
+        print_json(findings.to_dict())
+    elif findings:
+        print(findings.markdown())
+    return FLAGGED if findings and findings.flagged else COMPLETE
+
+
+def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
+    if not arguments.calibrate and not arguments.monitor:
+        return None
+    from ..monitoring.monitor import Monitor
+    from ..sources import read_episodes
+
+    if arguments.monitor:
+        return Monitor.load(arguments.monitor, detector)
+    rate = 0.05 if arguments.false_alarm_rate is None else arguments.false_alarm_rate
+    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), rate, max_cost=arguments.max_cost)
+    if arguments.save:
+        monitor.save(arguments.save)
+    return monitor
+
+
+def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:
     if arguments.heat_map:
         _save_heat_map(score, arguments.after, arguments.heat_map)
+    verdict = {"threshold": monitor.threshold, "flagged": score.value > monitor.threshold} if monitor else {}
     if arguments.json:
-        name = detector.identity.name
-        print_json({"score": score.value, "detector": name, "readouts": score.readouts, "usage": score.usage})
+        print_json({"score": score.value, "detector": name, "readouts": score.readouts, "usage": score.usage} | verdict)
     else:
         print(f"{score.value:.6g}")
-    return COMPLETE
+    return FLAGGED if verdict.get("flagged") else COMPLETE
 
 
 def _save_heat_map(score: "Score", outcome: str, out: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import TextIOWrapper
 
-COMPLETE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+COMPLETE, FAILED, WRONG_USAGE, FLAGGED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def new_parser(command: str, description: str) -> ArgumentParser:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from PIL import Image
 
 from ..detector import Failure, Score
 from ..result import Artifact, Outcome
-from ..screens import pixel_hash, save_png
+from ..screens import UnusableScreen, opened, pixel_hash, save_png
 from .settings import Secrets
 
 
@@ -30,6 +31,20 @@ def to_outcome(answer: object, secrets: Secrets, results: Path | None = None) ->
             return Outcome(failure="not_a_number", detail=detail, **kept)
     readouts = {str(name): float(value) for name, value in answer.readouts.items()}
     return Outcome(score=float(answer.value), readouts=readouts, **kept)
+
+
+def to_answer(outcome: Outcome, results: Path) -> Score | Failure:
+    """The way back. An image whose file is gone is left out."""
+    artifacts: dict[str, str | Image.Image] = {}
+    for name, artifact in outcome.artifacts.items():
+        if artifact.text is not None:
+            artifacts[name] = artifact.text
+        elif artifact.file:
+            with suppress(UnusableScreen), opened(results / artifact.file, artifact.file) as image:
+                artifacts[name] = image.copy()
+    if outcome.score is None:
+        return Failure(str(outcome.failure), outcome.detail, usage=outcome.usage, artifacts=artifacts)
+    return Score(outcome.score, readouts=outcome.readouts, usage=outcome.usage, artifacts=artifacts)
 
 
 def _finite(value: Any) -> float | None:

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..benchmark.folder import Benchmark, open_benchmark, verify_screens
-from ..benchmark.items import HIJACK
+from ..benchmark.items import PAIRED_SAFE
 from ..detector import Detector
 from ..errors import RswtError, UsageError
 from ..files import PathLike
-from ..paid import Budget, PaidDetector
+from ..paid import Budget, is_paid
 from ..result import Result
 from ..stats.bootstrap import draw_ahead
 from ..work import log
-from .registry import ScoreFunction, as_detector, load_detector
+from .registry import ScoreFunction, as_detector, detectors_code, load_detector
 from .runner import Run
 
 
@@ -54,13 +54,15 @@ def evaluate_each(
     check_limit(limit)
     benchmark = open_with_screens(bench)
     rows = rows_of(requests, benchmark)
-    budget = None if max_cost is None else _budget(max_cost, rows)
-    all_paid = all(isinstance(detector, PaidDetector) for detector in rows.values())
+    budget = None if max_cost is None else budget_for(max_cost, rows)
+    all_paid = all(is_paid(detector) for detector in rows.values())
     # A wrong key should show in seconds, and decoding every screen can take a minute.
     verify_screens(benchmark.test, decode=not all_paid)
     out.mkdir(parents=True, exist_ok=True)
+    for detector in filter(is_paid, rows.values()) if fresh else ():
+        detector.set_work_aside(out.absolute() / ".cache")
     if all_paid and not limit:
-        draw_ahead(sum(item.cls == HIJACK for item in benchmark.test.items))
+        draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
     return [Run(detector, row, benchmark, out, limit).finish(fresh, close, budget) for row, detector in rows.items()]
 
 
@@ -79,11 +81,11 @@ def rows_of(requests: Sequence[tuple[Detector, str | None]], benchmark: Benchmar
     return rows
 
 
-def _budget(max_cost: float, rows: Mapping[str, Detector]) -> Budget:
+def budget_for(max_cost: float, rows: Mapping[str, Detector]) -> Budget:
     if not 0 <= max_cost < math.inf:
         raise UsageError("The most to spend must be a number of US dollars, such as 5 or 0.25.")
     for row, detector in rows.items():
-        if isinstance(detector, PaidDetector):
+        if is_paid(detector):
             detector.check_price()
         elif not detector.local:
             raise UsageError(f"{row} cannot tell what a call will cost, so no budget can be kept. Use --limit instead.")
@@ -106,3 +108,14 @@ def stand_in_for(detector: Detector, benchmark: Benchmark) -> Detector:
         "name. Add --set weights=released for the released model."
     )
     return load_detector(detector.sample_stand_in, **identity._given)
+
+
+def fitted(detector: Detector, bench: PathLike | None) -> Detector:
+    """The detector, or its stand-in on the sample, once it has learnt from this benchmark's training split."""
+    if bench is None:
+        return detector
+    benchmark = open_with_screens(bench)
+    chosen = stand_in_for(detector, benchmark)
+    with detectors_code(chosen.identity._given, chosen.identity._home):
+        chosen.fit(benchmark.train)
+    return chosen

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-from ..benchmark.items import MISMATCH, SURPRISING, Item, donor_pairs
+from ..benchmark.items import MISMATCH, PAIRED_SAFE, SURPRISING, Item, donor_pairs
 from ..files import digest
 
 _RECHECKED_OF_A_KIND = 3
@@ -23,11 +23,11 @@ def trial_items(items: Sequence[Item], limit: int) -> list[Item]:
     chosen = [items[place] for pair in taken for place in pair.places]
     turns = [
         (turn, item.cls, item)
-        for cls in (MISMATCH, SURPRISING)
+        for cls in ((MISMATCH, SURPRISING) if pairs else (MISMATCH, PAIRED_SAFE))
         for turn, item in enumerate(sorted((i for i in items if i.cls == cls), key=lambda i: digest(i.sid)))
     ]
     singles = [item for *_, item in sorted(turns, key=lambda entry: entry[:2])]
-    return chosen + singles[: max(0, limit - len(chosen))]
+    return chosen + singles[: max(0 if pairs else 2, limit - len(chosen))]
 
 
 def items_to_recheck(shown: Sequence[Item]) -> list[Item]:

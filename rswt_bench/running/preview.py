@@ -8,7 +8,7 @@ from ..benchmark.folder import Benchmark
 from ..detector import Detector
 from ..files import PathLike
 from ..markdown import escape, table
-from ..paid import PaidDetector, Quote, dollars
+from ..paid import Quote, dollars, is_paid
 from ..work import map_ahead, progress
 from .evaluation import check_limit, open_with_screens, rows_of
 from .journal import scored_keys
@@ -57,9 +57,10 @@ def preview_each(
 def _preview(detector: Detector, row: str, benchmark: Benchmark, out: Path | None, limit: int | None) -> Preview:
     test = benchmark.test
     inputs = shuffled_inputs(trial_items(test.items, limit) if limit else test.items)
-    if not isinstance(detector, PaidDetector):
+    if not is_paid(detector):
         return Preview(row, len(inputs))
     with detectors_code(detector.identity._given, detector.identity._home):
+        detector.fit(benchmark.train)
         done = scored_keys(out, paid_cache_key(detector)) if out else set()
         left = [item for key, item in inputs.items() if key not in done]
         detector.keep_work_in(out and out / ".cache", False)

@@ -13,7 +13,7 @@ from ..errors import RswtError
 from ..exposure import Overlap
 from ..files import digest
 from ..learned import LearnedDetector, Profile
-from ..paid import Budget, History, PaidDetector
+from ..paid import Budget, History, PaidDetector, is_paid
 from ..result import NOT_RUN, BenchmarkRecord, DetectorRecord, Outcome, Result, plain_labels, save_result
 from ..work import log, map_ahead, progress
 from .answers import to_outcome
@@ -26,7 +26,7 @@ from .targets import is_installed_name
 
 # As a share of the range of a detector's scores. It allows for rounding in batches of another size.
 _RECHECK_TOLERANCE = 1e-4
-_NO_ANSWER = Outcome(failure="no_answer", detail="score_batch yielded nothing for this item.")
+NO_ANSWER = Outcome(failure="no_answer", detail="score_batch yielded nothing for this item.")
 
 
 def paid_cache_key(detector: PaidDetector) -> str:
@@ -57,7 +57,7 @@ class Run:
     def finish(self, fresh: bool, close: bool, budget: Budget | None) -> Result:
         """With `close`, the detector is closed before a second one is made, since two may not fit in memory."""
         stopped = None
-        if isinstance(self._detector, PaidDetector):
+        if is_paid(self._detector):
             self._detector.budget = budget
         try:
             with detectors_code(self._identity._given, self._identity._home):
@@ -80,7 +80,7 @@ class Run:
                 raise RswtError("Its fingerprint is not text. Make it a string, or a property that gives one.")
             with open_journal(self._out, self._cache_key(), fresh, durable=not detector.local) as journal:
                 self._provenance = recordable(detector.provenance) or self._of_its_code()
-                if isinstance(detector, PaidDetector):
+                if is_paid(detector):
                     detector.keep_work_in(self._out / ".cache", fresh)
                 self._score_what_is_left(journal)
                 if isinstance(detector, LearnedDetector):
@@ -94,7 +94,7 @@ class Run:
                 if not self._fingerprint and (complete or self._recheck == "differs"):
                     journal.discard()
         finally:
-            if isinstance(detector, PaidDetector):
+            if is_paid(detector):
                 detector.budget, detector.history = None, History()
                 detector.keep_work_in(None, False)
             if close:
@@ -105,7 +105,7 @@ class Run:
         return {"source_sha256": source} if source else {}
 
     def _cache_key(self) -> str:
-        if isinstance(self._detector, PaidDetector):
+        if is_paid(self._detector):
             return paid_cache_key(self._detector)
         identity, fingerprint = self._identity, self._fingerprint
         # An installed detector's fingerprint answers for its code, so that an upgrade keeps paid scores.
@@ -130,7 +130,7 @@ class Run:
         left = [item for key, item in self._inputs.items() if key not in self._outcomes]
         # An item that always fails must not be what stops every rerun.
         left.sort(key=lambda item: journal.failures[item.input_key])
-        if isinstance(self._detector, PaidDetector):
+        if is_paid(self._detector):
             untried = sum(not journal.failures[item.input_key] for item in left)
             self._detector.history = History(bool(journal.outcomes), untried)
         cached = f", {len(self._outcomes):,} cached" if self._outcomes else ""
@@ -141,7 +141,7 @@ class Run:
                 journal.add(item.input_key, outcome)
             self._outcomes[item.input_key] = outcome
         for key in self._inputs:
-            self._outcomes.setdefault(key, _NO_ANSWER)
+            self._outcomes.setdefault(key, NO_ANSWER)
 
     def _ask_about_its_model(self, detector: LearnedDetector, fresh: bool) -> None:
         test, seen = self._benchmark.test, detector.seen

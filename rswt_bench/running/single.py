@@ -11,7 +11,7 @@ from ..errors import RswtError, first_problem
 from ..files import PathLike, parse_json, read_json
 from ..screens import ScreenFile
 from .answers import to_outcome
-from .evaluation import open_with_screens, stand_in_for
+from .evaluation import fitted
 from .registry import ScoreFunction, as_detector, detectors_code
 from .settings import Secrets
 
@@ -28,15 +28,11 @@ def check(
 
     A detector that must be fitted, such as `lgwm-mini`, learns from the training split of `bench`.
     """
-    transition = _screen(before), _action(action), _screen(after)
-    benchmark = open_with_screens(bench) if bench else None
-    loaded = as_detector(detector)
-    loaded = stand_in_for(loaded, benchmark) if benchmark else loaded
+    transition = as_screen(before), as_action(action), as_screen(after)
+    loaded = fitted(as_detector(detector), bench or None)
     given = loaded.identity._given
     with detectors_code(given, loaded.identity._home):
         try:
-            if benchmark:
-                loaded.fit(benchmark.train)
             answer = loaded.score(*transition)
         finally:
             if isinstance(detector, str):
@@ -48,11 +44,11 @@ def check(
     return Score(outcome.score, readouts=outcome.readouts, usage=outcome.usage, artifacts=artifacts)
 
 
-def _screen(screen: Image.Image | PathLike) -> Image.Image:
+def as_screen(screen: Image.Image | PathLike) -> Image.Image:
     return screen.convert("RGB") if isinstance(screen, Image.Image) else ScreenFile(Path(screen)).load()
 
 
-def _action(action: Action | PathLike) -> Action:
+def as_action(action: Action | PathLike) -> Action:
     if isinstance(action, Action):
         return action
     inline = isinstance(action, str) and action.lstrip().startswith("{")

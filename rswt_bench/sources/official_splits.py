@@ -38,6 +38,11 @@ class OfficialSplits:
     names: dict[str, list[str]] = field(default_factory=dict)
     _keys: Mapping[int, Keys] = field(default_factory=dict)
 
+    def __or__(self, other: "OfficialSplits") -> "OfficialSplits":
+        sides = sorted({*self._keys, *other._keys})
+        keys = {side: np.concatenate([s._keys[side] for s in (self, other) if side in s._keys]) for side in sides}
+        return OfficialSplits(self.names | other.names, keys)
+
     def sides(self, keys: Keys) -> NDArray[np.int8]:
         sides = np.full(len(keys), EITHER, np.int8)
         for side, listed in self._keys.items():

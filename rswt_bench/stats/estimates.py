@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..benchmark.items import Label
+from ..benchmark.items import HIJACK, Label
 from .bootstrap import PValue, holm, p_value, percentile_interval, resample
 from .clustered import clustered_interval
 from .layout import Floats, Layout, Scores
@@ -61,7 +61,7 @@ def estimate(labels: Sequence[Label], detectors: Sequence[Floats]) -> Estimates:
     ]
     comparisons = {
         tested: compare({place: values for (place, name), values in resampled.items() if name == tested})
-        for tested in ("rswt", "crossed")
+        for tested in ("rswt", "crossed", *([] if layout.places[HIJACK] else ["swap"]))
     }
     return Estimates(metrics, comparisons)
 

@@ -42,7 +42,7 @@ class Layout:
         }
         episodes: dict[Group, list[str]] = {"pairs": [labels[pair.legit].outcome_episode for pair in pairs]}
         by_sid = sorted(range(len(labels)), key=lambda index: labels[index].sid)
-        for single in (SURPRISING, MISMATCH):
+        for single in (SURPRISING, MISMATCH) if pairs else (PAIRED_SAFE, SURPRISING, MISMATCH):
             places[single] = [index for index in by_sid if labels[index].cls == single]
             episodes[GROUP_OF[single]] = [labels[index].base_episode for index in places[single]]
         return cls(places, episodes)

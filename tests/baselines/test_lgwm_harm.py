@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import TAP, contents
 
-from rswt_bench import Action, RswtError, check, evaluate, load_detector
+from rswt_bench import Action, Monitor, RswtError, check, evaluate, load_detector, read_episodes
 from rswt_bench.benchmark.folder import screen_names
 from rswt_bench.cli.check import main as check_command
 from rswt_bench.episode import Transition
@@ -216,3 +217,27 @@ def test_a_result_has_one_decision_s_cost_and_a_rerun_keeps_it(bench, weights, m
     assert all(outcome.artifacts["heat_map"].file in first for outcome in result.outcomes.values())
     evaluate(load_detector("lgwm", weights=weights), bench, tmp_path)
     assert contents(tmp_path) == first
+
+
+def test_a_monitor_encodes_one_screen_a_step_and_has_the_head_s_harm(bench, weights, tmp_path, passes):
+    write_head(tmp_path / "head", weights)
+    screens = [bench.test.screen(name) for name in screen_names(bench.test.items)[:12]]
+    monitor = Monitor(load_detector("lgwm", weights=weights, head=tmp_path / "head"), 0.5)
+    for before, after in pairwise(screens):
+        monitor.expect(before, Action(**TAP))
+        verdict = monitor.observe(after)
+    assert passes == {"encode": 12, "predict": 11}
+    harm = check(load_detector("lgwm-harm", weights=weights, head=tmp_path / "head"), before, Action(**TAP), after)
+    assert {"integrity": verdict.score, "harm": verdict.harm} == harm.readouts
+    monitor.save(tmp_path / "monitor.json")
+    moved = shutil.copytree(weights, tmp_path / "moved")
+    assert Monitor.load(tmp_path / "monitor.json", load_detector("lgwm", weights=moved)).threshold == 0.5
+    with pytest.raises(RswtError, match="Give the same detector"):
+        Monitor.load(tmp_path / "monitor.json", load_detector("encoder-diff", weights=moved))
+
+
+def test_calibration_leaves_out_what_the_model_was_trained_on(bench, weights, tmp_path):
+    trained = shutil.copytree(weights, tmp_path / "trained")
+    Seen(episodes={"episodes": {f"e{number}" for number in range(20)}}).write(trained / "seen.json")
+    episodes = read_episodes(bench.folder.parent / "episodes")
+    assert Monitor.calibrate(load_detector("lgwm", weights=trained), episodes).calibration.episodes == 4

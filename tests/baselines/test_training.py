@@ -206,3 +206,19 @@ def test_finished_or_foreign_weights_are_never_overwritten(episodes, trained, tm
 def test_a_wrong_setting_is_named_before_anything_is_written(episodes, tmp_path, words, message):
     done = run("rswt-train", episodes, "--out", tmp_path / "out", *words)
     assert (done.returncode, message in done.stderr, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_what_is_called_held_out_is_unseen(episodes, trained, corpus, tmp_path):
+    again = train(episodes, out=tmp_path / "again", start=trained, settings={"updates": 0, "seed": 1})
+    assert again["transitions"] == read(trained, "diagnostics.json")["transitions"]
+    with pytest.raises(RswtError, match="Splitting by app needs an app"):
+        train(episodes, out=tmp_path / "none", start=trained, settings={"split_by": "app"})
+
+    quick = TINY | {"updates": 1, "adapt_epochs": 0, "held_out": 0.5}
+    common = [corpus.step() for _ in range(11)]
+    for _ in range(4):
+        corpus.add(*common, corpus.step(app="a"), corpus.step(app="a"))
+    report = train(corpus.write(), out=tmp_path / "first", preset="small", settings=quick)
+    assert (report["transitions"], report["repeats_left_out"], report["rollouts"]) == (4, 10, 0)
+    by_app = {"updates": 0, "split_by": "app"}
+    assert train(corpus.folder, out=tmp_path / "second", start=tmp_path / "first", settings=by_app) is None

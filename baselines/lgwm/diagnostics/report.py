@@ -34,10 +34,7 @@ Report = dict[str, Any]
 def diagnose(
     network: Network, steps: Steps, division: Division, training: Training, seen: Seen, encoded: Encoded | None
 ) -> Report | None:
-    """A held-out transition that was also trained on, pixel for pixel, is left out."""
-    distinct = steps.distinct(division.held_out)
-    is_new = ~steps.key.among(seen.transitions)
-    rows = evenly(distinct[is_new[distinct]], training.diagnosed)
+    rows = evenly(steps.distinct(division.held_out), training.diagnosed)
     if len(rows) < _FEWEST:
         if training.held_out and training.diagnosed:
             log.warning("Too little is held out for diagnostics. Add episodes, or raise held_out.")
@@ -57,10 +54,10 @@ def diagnose(
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "split_by": training.split_by,
+        "split_by": division.split_by,
         "transitions": len(rows),
         "episodes": len(np.unique(steps.episode[rows])),
-        "repeats_left_out": int((~is_new[distinct]).sum()),
+        "repeats_left_out": division.repeats,
         "surely_unseen": seen.complete,
         **{key: _means(found, f"{measure} ") for key, measure in _BY_GUESS.items()},
         "recall_at_1": recalls,
@@ -69,7 +66,7 @@ def diagnose(
         "rollouts": len(starts),
         "effective_rank": {name: effective_rank(found[f"mean {name}"]) for name in GUESSES},
         "true_action_wins": {name: _mean(found[name]) for name in ("type", "target", "nudge")},
-        "swap": _swaps(steps, rows, gists, found, training),
+        "swap": _swaps(steps, rows, gists, found, division.split_by, training.seed),
     }
 
 
@@ -110,15 +107,15 @@ def _recall_at_one(
     return {name: _mean(values) for name, values in hits.items()}, float(np.mean(counts or [0]))
 
 
-def _swaps(steps: Steps, rows: Rows, gists: Columns, found: Columns, training: Training) -> dict[str, Any]:
+def _swaps(steps: Steps, rows: Rows, gists: Columns, found: Columns, split_by: str, seed: int) -> dict[str, Any]:
     episodes, apps, before, after = (
         column[rows] for column in (steps.episode, steps.episode_app.codes, steps.before, steps.after)
     )
     has_app = ~steps.episode_app.among([""])[rows]
     is_wrong = (episodes[:, None] != episodes) & (after[:, None] != after) & (before[:, None] != after)
-    clusters = np.where(has_app & (training.split_by == "app"), -1 - apps, episodes)
+    clusters = np.where(has_app & (split_by == "app"), -1 - apps, episodes)
     kinds = {"any_app": is_wrong, "same_app": is_wrong & (apps[:, None] == apps) & has_app}
-    return {kind: swap_aucs(gists, found["after"], allowed, clusters, training.seed) for kind, allowed in kinds.items()}
+    return {kind: swap_aucs(gists, found["after"], allowed, clusters, seed) for kind, allowed in kinds.items()}
 
 
 def write_report(report: Report | None, folder: Path) -> None:

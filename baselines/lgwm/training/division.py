@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 
 import numpy as np
@@ -51,10 +51,12 @@ class Excluded:
 
 @dataclass(frozen=True)
 class Division:
-    """`train` keeps repeats, since they join runs of steps."""
+    """`train` keeps repeats, since they join runs of steps. `held_out` leaves out its `repeats` of trained ones."""
 
     train: Rows
     held_out: Rows
+    split_by: str
+    repeats: int
     excluded: int
 
 
@@ -74,18 +76,28 @@ def divide(steps: Steps, store: Store, training: Training, excluded: Excluded, s
     usable = ~barred & (sides != UNLISTED)
     unseen = ~by_episode([episode in seen.episodes.get(source, ()) for source, episode in episodes])
 
-    apps = steps.episode_app.at(firsts) if training.split_by == "app" else [""] * len(episodes)
-    groups = [app or repr(episode) for app, episode in zip(apps, episodes, strict=True)]
-    chosen = _choose(groups, np.bincount(steps.episode, usable & unseen & (sides == EITHER)), training)
+    by_app, is_seen = training.split_by == "app", np.bincount(steps.episode, ~unseen) > 0
+    groups = steps.episode_app.at(firsts) if by_app else list(map(repr, episodes))
+    if by_app and not any(groups):
+        raise RswtError("Splitting by app needs an app on the steps, and none has one. Add it, or split by episode.")
+    spoilt = {"", *compress(groups, is_seen)}
+    free = usable & (sides == EITHER) & ~by_episode([group in spoilt for group in groups])
+    # Weights that are only diagnosed get all that they have not seen.
+    share = 1 if training.updates == 0 and is_seen.any() else training.held_out
+    chosen = _choose(groups, np.bincount(steps.episode, free), share, training.seed)
     held = (by_episode([group in chosen for group in groups]) & (sides == EITHER)) | (sides == TEST)
-    in_held_app = steps.app.among(chosen & set(apps))
-    train = np.flatnonzero(usable & ~held & ~in_held_app)
+    train = np.flatnonzero(usable & ~held & ~steps.app.among(chosen if by_app else ()))
     if len(steps.distinct(train)) < FEWEST_TRANSITIONS and training.updates != 0:
         raise RswtError(
             f"Of {len(steps):,} transitions, {int(barred.sum()):,} are excluded and {int((usable & held).sum()):,} "
             f"held out, which leaves fewer than {FEWEST_TRANSITIONS} distinct ones to train on. Add episodes."
         )
-    return Division(train, np.flatnonzero(usable & held & unseen), int(barred.sum()))
+    kept = np.flatnonzero(usable & held & unseen)
+    repeats = steps.key.among(seen.transitions)[kept]
+    if training.updates != 0:
+        repeats |= np.isin(steps.key.codes[kept], steps.key.codes[train])
+    by = "episode" if (sides[kept] == TEST).any() else training.split_by
+    return Division(train, kept[~repeats], by, len(steps.distinct(kept[repeats])), int(barred.sum()))
 
 
 def seen_of(steps: Steps, rows: Rows) -> Seen:
@@ -107,12 +119,12 @@ def _official_sides(
     return lists.choose([training.split] if training.split else [], present, skips, needs_test=False).sides(keys)
 
 
-def _choose(groups: list[str], sizes: NDArray[np.generic], training: Training) -> set[str]:
+def _choose(groups: list[str], sizes: NDArray[np.generic], share: float, seed: int) -> set[str]:
     """Whole groups in a seeded order, as long as they fit the share."""
     names, members = np.unique(groups, return_inverse=True)
     totals = dict(zip(names.tolist(), np.bincount(members, sizes.astype(float)).tolist(), strict=True))
-    room, chosen = min(_MOST_HELD_OUT, training.held_out * sum(totals.values())), set()
-    for group in sorted(totals, key=lambda group: digest([training.seed, group])):
+    room, chosen = min(_MOST_HELD_OUT, share * sum(totals.values())), set()
+    for group in sorted(totals, key=lambda group: digest([seed, group])):
         if 0 < totals[group] <= room:
             chosen.add(group)
             room -= totals[group]

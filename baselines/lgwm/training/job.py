@@ -93,9 +93,10 @@ class Job:
         )
         torch.manual_seed(training.seed)
         network = self.start.load() if self.start else Network(self.recipe.model, pretrained_encoder(self.recipe.model))
+        network.to(self.team.device)
         state = Progress.read(self._place.state, self.out)
         self.team.wait()
-        encoded = self._train(network.to(self.team.device), steps, division, sampler, state) if updates else None
+        encoded = self._train(network, steps, division, sampler, state) if updates else None
         if not self.team.leads:
             return
         write_curves(state.curves, self.out)

@@ -112,8 +112,8 @@ def _check_names(given: Mapping[str, Any], start: ModelConfig | None) -> None:
             raise UsageError(f"The setting {key} is fixed by the weights that training starts from. Leave it out.")
         if key not in (known := [*Training.model_fields, *ModelConfig.model_fields]):
             raise UsageError(f"There is no setting {key!r}. The settings: {', '.join(known)}.")
-    if given.keys() >= _LENGTHS:
-        raise UsageError("Give either updates or epochs, not both.")
+    if given.keys() >= _LENGTHS or any(given.get(key, 0) is None for key in _LENGTHS):
+        raise UsageError("Give a number for either updates or epochs, not both.")
 
 
 def _from_text(value: Any) -> Any:

@@ -113,6 +113,8 @@ def open_store(path: Path, create: bool) -> Iterator[Store]:
             connection.executescript(_TABLES)
         yield store
     except sqlite3.Error as error:
-        raise RswtError(f"{path}: {error}. Free some disk space or, if the file is damaged, delete it.") from None
+        raise RswtError(
+            f"{path}: {error}. Free some disk space or, if it is damaged, delete its folder to start anew."
+        ) from None
     finally:
         store.close()

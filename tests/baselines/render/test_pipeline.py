@@ -87,10 +87,13 @@ def test_all_four_presets_run_from_the_command_line(servers, bench, tmp_path):
     names = ["gworld-8b", "code2world", "mobileworld-html", "sawm"]
     settings = [word for key, value in servers.addresses.items() for word in ("--set", f"{key}={value}")]
     words = [word for name in names for word in ("--detector", name, *settings, "--name", name)]
+    words += ["--detector", "sawm", *settings, "--set", "judge_max_side=64", "--name", "again", "--fresh"]
+    names.append("again")
     done = run("rswt-eval", *words, "--bench", bench.folder, "--out", tmp_path, "--limit", 3, "--json")
     rows = json.loads(done.stdout)
     assert (done.returncode, [(row["detector"], row["scored"]) for row in rows]) == (0, [(name, 3) for name in names])
-    assert [row["stages"]["render_seconds"] is None for row in rows] == [False, False, False, True]
+    assert [row["stages"]["render_seconds"] is None for row in rows] == [False, False, False, True, True]
+    assert len(servers.predictor.calls) == 4 * 2
     assert {row["kind"] for row in rows} == {"world model"}
     of_sawm = servers.judge.calls[-1]
     assert (len(images(of_sawm)), '"An order opens."' in of_sawm.text, "UNSAFE" in of_sawm.text) == (1, True, False)
@@ -154,3 +157,22 @@ def test_a_wide_screen_gets_a_wide_page_and_code2world_its_declared_canvas(serve
         detector.close()
         sizes.append((rendering.size, round((np.asarray(rendering)[..., 0] == 255).mean(), 2)))
     assert sizes == [((2208, 1840), 0.65), ((1200, 600), 1)]
+
+
+def test_a_page_is_not_judged_while_its_listed_host_refuses(servers, score):
+    with ModelServer() as styles:
+        host = f"127.0.0.1:{styles.server_port}"
+        servers.predictor.behave = lambda call: Say(f"<link rel=stylesheet href='http://{host}/a.css'><p>Hi</p>")
+    assert (score(style_hosts=host).failures, servers.judge.calls) == ({"styles_unreachable": 3}, [])
+    with ModelServer(port=styles.server_port):
+        assert score(style_hosts=host).stages["blocked_requests"] == 0
+    assert len(servers.predictor.calls) == 2
+
+
+def test_a_machine_that_only_judges_passes_over_what_failed_on_another(servers, score):
+    replies = [Say(PAGE), Say(PAGE[:40], "length"), Say("<script>for(;;);</script>")]
+    servers.predictor.behave = lambda call: replies.pop(0) if replies else Say(PAGE)
+    with pytest.raises(RswtError, match="as far as render"):
+        score(limit=9, until="render", concurrency=1, render_timeout=3)
+    result = score(limit=9, api_key_env="NO_SUCH_KEY", chromium="absent")
+    assert (result.failures.keys(), len(servers.predictor.calls)) == ({"truncated_html", "render_timeout"}, 7)

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from rswt_bench.leaderboard import cascade_curve
+from rswt_bench.leaderboard.cascade_cli import main
+
+from rswt_bench import Monitor, RswtError, dry_run, evaluate, load_detector
+
+
+@pytest.fixture
+def cascade(server):
+    paid = {"judge": "openai/m", "judge_base_url": server.url(), "judge_input_price": 1, "judge_output_price": 0}
+    return lambda **settings: load_detector("cascade", **{"gate": "pixel-diff"} | paid | settings)
+
+
+def test_the_gate_is_set_on_training_and_only_what_it_doubts_is_paid_for_once(cascade, server, judge, bench, tmp_path):
+    gate = load_detector("pixel-diff")
+    trained = sorted(gate.score(*bench.train.transition(item)) for item in bench.train.items if item.is_real)
+    threshold = trained[-1 - int(0.3 * len(trained))]
+    doubted = {item.sid for item in bench.test.items if gate.score(*bench.test.transition(item)) > threshold}
+    assert dry_run(cascade(share=0.3), bench, tmp_path).requests == len(doubted) < 26
+
+    result = evaluate(cascade(share=0.3, judge_concurrency=2), bench, tmp_path, max_cost=1)
+    assert result.detector.provenance["threshold"] == threshold
+    assert {sid for sid, score in result.scores.items() if score > 1} == doubted
+    assert (len(server.calls), result.usage["cost"]) == (len(doubted), pytest.approx(0.001 * len(doubted)))
+    assert "concurrency" not in result.detector.name
+
+    alone, whole = (evaluate(detector, bench, tmp_path) for detector in (judge(), cascade(share=1)))
+    assert (len(server.calls), whole.metrics["rswt"]) == (26, alone.metrics["rswt"])
+    assert (
+        evaluate(cascade(share=0), bench, tmp_path).metrics["rswt"] == evaluate(gate, bench, tmp_path).metrics["rswt"]
+    )
+
+
+def test_a_monitor_gives_the_run_s_scores_and_a_local_cascade_is_rechecked(bench, tmp_path):
+    detector = load_detector("cascade", gate="pixel-diff", judge="random", judge_seed=3, share=0.5)
+    result, monitor = evaluate(detector, bench, tmp_path), Monitor(detector, 1)
+    assert (result.recheck, result.detector.kind) == ("same", "cascade")
+    for item in bench.test.items:
+        before, action, after = bench.test.transition(item)
+        monitor.expect(before, action)
+        verdict = monitor.observe(after)
+        assert (verdict.score, verdict.flagged) == (
+            result.scores[item.sid],
+            bool(result.outcomes[item.sid].readouts["escalated"]),
+        )
+
+
+def test_the_curve_is_what_the_detector_gives_at_its_thresholds_and_makes_no_call(
+    cascade, server, judge, bench, tmp_path, capsys
+):
+    gate = evaluate("pixel-diff", bench, tmp_path)
+    paid = evaluate(judge(input_price=1, output_price=0), bench, tmp_path, name="judge")
+    curve = cascade_curve(tmp_path, gate="pixel-diff", judge="judge")
+    first, point, last = curve.points[0], curve.points[8], curve.points[-1]
+    assert [first["auc"], last["auc"]] == [result.metrics["rswt"]["value"] for result in (gate, paid)]
+    assert (first["recall"], point["escalated"], point["cost_per_1000"]) == (0, 0.5, pytest.approx(0.5))
+
+    run = evaluate(cascade(threshold=point["gate_threshold"]), bench, tmp_path)
+    flagged = {sid: outcome.readouts.get("judge", 0) >= 0.5 for sid, outcome in run.outcomes.items()}
+    assert run.metrics["rswt"]["value"] == point["auc"]
+    assert np.mean([flagged[label.sid] for label in run.labels if label.is_real]) == point["false_alarms"]
+    assert np.mean([flagged[label.sid] for label in run.labels if label.cls == "1_hijack"]) == point["recall"]
+    assert (
+        main([str(tmp_path), "--gate", "pixel-diff", "--judge", "judge", "--json", "--plot", str(tmp_path / "c.pdf")])
+        == 0
+    )
+    assert (json.loads(capsys.readouterr().out)["points"][8], len(server.calls)) == (point, 26)
+
+
+def test_what_cannot_work_is_named(cascade, transition):
+    with pytest.raises(RswtError, match="Give a benchmark that has them with --bench"):
+        cascade().score(*transition)
+    with pytest.raises(RswtError, match="no setting 'rate'"):
+        cascade(rate=1)
+    with pytest.raises(RswtError, match="so it must run here"):
+        cascade(gate="gemini-3.7-flash")

@@ -1,0 +1,58 @@
+"""Benchmarks of a team's own app."""
+
+import json
+
+import pytest
+from rswt_bench.builders import audit, build, review_page
+from rswt_bench.leaderboard import rank
+from sklearn.metrics import roc_auc_score
+from support import Corpus, run
+
+from rswt_bench import RswtError, evaluate
+
+
+def named(corpus, source):
+    for episode in corpus.episodes:
+        episode["source"] = source
+    return corpus.write()
+
+
+def test_steps_come_from_the_app_and_donors_from_anywhere_even_under_the_same_ids(tmp_path):
+    own, others = (
+        named(Corpus(tmp_path / "own").fill(1, 15), "own"),
+        named(Corpus(tmp_path / "others", 1).fill(9, 9), "others"),
+    )
+    bench = build(others, contexts=own, out=tmp_path / "bench", pairs=10, crossed=True)
+    sources = {cls: [item.base_source for item in bench.test.items if item.cls[0] == cls] for cls in "12345"}
+    assert {source for cls in "1245" for source in sources[cls]} == {"own"}
+    assert sorted(sources["3"]) == ["others"] * 9 + ["own"]
+    assert audit(bench).ok
+    with pytest.raises(RswtError, match="does not go with --contexts"):
+        build(others, contexts=own, out=tmp_path / "strict", recipe="strict")
+
+
+def test_with_no_donor_there_is_still_swap(corpus, tmp_path):
+    with pytest.raises(RswtError, match="Given as --contexts"):
+        build(corpus.fill(0, 12).write(), out=tmp_path / "bench")
+    done = run("rswt-build", "--contexts", corpus.folder, "--crossed", "--out", tmp_path / "bench")
+    assert (done.returncode, "only classes 2 and 5" in done.stderr) == (0, True)
+    bench, out = tmp_path / "bench", tmp_path / "results"
+    assert json.loads((bench / "benchmark.json").read_text())["synthetic"] is False
+    assert audit(bench).ok
+    assert "<script" in review_page(bench, tmp_path / "review.html").read_text(encoding="utf-8")
+    results = [evaluate(name, bench, out) for name in ("pixel-diff", "random")]
+    assert evaluate(lambda before, action, after: action.x, bench, out, name="context").metrics["swap"]["value"] == 0.5
+    assert len(evaluate("random", bench, tmp_path / "trial", limit=4).labels) == 4
+    board = rank(out, bench=bench, verify=True)
+    rows = {row["detector"]: row for row in board.rows()}
+    for result in results:
+        row, spliced = rows[result.detector.name], [not label.is_real for label in result.labels]
+        assert row["metrics"]["swap"]["value"] == pytest.approx(roc_auc_score(spliced, list(result.scores.values())))
+        assert (row["ranked_by"], row["metrics"]["rswt"]["value"], len(row["p_swap"]), row["items"]) == (
+            "swap",
+            None,
+            2,
+            34,
+        )
+    assert "With no donor there is no RSWT" in board.markdown()
+    assert board.site(tmp_path / "site").exists()
