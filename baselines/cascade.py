@@ -23,7 +23,7 @@ from rswt_bench.learned import LearnedDetector
 from rswt_bench.monitoring.thresholds import quantile_threshold
 from rswt_bench.paid import PaidDetector, Quote, is_paid
 from rswt_bench.running.answers import to_answer
-from rswt_bench.running.loose import loose_folder, outcomes_of, score_loose, what_scores
+from rswt_bench.running.loose import fit_on, loose_folder, outcomes_of, score_loose, what_scores
 from rswt_bench.running.order import shuffled_inputs
 from rswt_bench.running.registry import load_detector
 from rswt_bench.work import log, map_ahead
@@ -63,6 +63,8 @@ class Cascade(PaidDetector, LearnedDetector):
             prefix + name for prefix, part in parts.items() for name in part.transport_settings
         )
         self.local, self.metered = self._judge.local, is_paid(self._judge)
+        highest = self._judge.highest_score if is_paid(self._judge) else None
+        self.highest_score = None if highest is None else in_one_order(highest, True)
         self.supervised = self._gate.supervised or self._judge.supervised
         self._share, self._given_threshold, self._train = share, threshold, Split()
         self._results: Path | None = None
@@ -73,7 +75,7 @@ class Cascade(PaidDetector, LearnedDetector):
             vars(self).pop("_threshold", None)
         self._train = train
         for part in (self._gate, self._judge):
-            part.fit(train)
+            fit_on(part, train)
 
     @cached_property
     def _threshold(self) -> float:
@@ -98,7 +100,7 @@ class Cascade(PaidDetector, LearnedDetector):
 
     @property
     def fingerprint(self) -> str | None:
-        if not self.metered and not (self._gate.fingerprint and self._judge.fingerprint):
+        if not (self._gate.fingerprint and self._judge.fingerprint):
             return None
         return digest([what_scores(self._gate), what_scores(self._judge), self._threshold])
 
@@ -120,10 +122,6 @@ class Cascade(PaidDetector, LearnedDetector):
         if is_paid(self._judge):
             self._judge.keep_work_in(folder, fresh)
 
-    def set_work_aside(self, folder: Path) -> None:
-        if is_paid(self._judge):
-            self._judge.set_work_aside(folder)
-
     def check_price(self) -> None:
         if is_paid(self._judge):
             self._judge.check_price()
@@ -141,6 +139,8 @@ class Cascade(PaidDetector, LearnedDetector):
         gated = _as_score(self._gate.observe(of_the_gate, after))
         if isinstance(gated, Failure) or gated.value <= self._threshold:
             return _joined(gated, None)
+        if is_paid(self._judge):
+            self._judge.budget = self.budget
         return _joined(gated, _as_score(self._judge.score(before, action, after)))
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
@@ -162,9 +162,11 @@ class Cascade(PaidDetector, LearnedDetector):
                 else:
                     passed.append((index, _joined(gated, None)))
 
-        # The judge keeps its own cache, so no reply is paid for twice: not for another share, nor for its own row.
+        # A paid judge keeps its own cache, so no reply is paid for twice: not for another share, nor for its own row.
         folder = self._results or loose_folder()
-        for place, outcome in outcomes_of(self._judge, escalated(), folder, self._fresh, self.budget):
+        for place, outcome in outcomes_of(
+            self._judge, escalated(), folder, self._fresh, self.budget, cached=not self.local
+        ):
             index, gated = doubted[place]
             yield index, _joined(gated, to_answer(outcome, folder))
             while passed:

@@ -103,10 +103,7 @@ def cascade_curve(
 ) -> CascadeCurve:
     """`gate` and `judge` are row names. By default a prompted judge flags from 0.5, and any other at 90% recall."""
     holdings = read_holdings([Path(path) for path in results or ["results"]])
-    key, known = None if bench is None else read_key(Path(bench)), {table.id for _, table in holdings.label_tables}
-    found = [
-        result for _, result in collect_results([(path, result) for path, result, _ in holdings.results], key, known)
-    ]
+    found = [result for _, result in collect_results(holdings, None if bench is None else read_key(Path(bench)))]
     names = {result.detector.name for result in found}
     board, first, second = _rows(make_boards(r for r in found if r.detector.name in (gate, judge)), gate, judge, names)
     labels, layout = first.result.labels, Layout.of(first.result.labels)
@@ -126,6 +123,7 @@ def cascade_curve(
         threshold = inf if share == 0 else -inf if share == 1 else quantile_threshold(gate_scores[is_real], share)
         escalated = (gate_scores > threshold) | (share == 1)
         scores = np.array(list(map(in_one_order, np.where(escalated, judge_scores, gate_scores), escalated.tolist())))
+        scores = np.where(np.isnan(gated), worst, scores)
         flagged = (escalated & (judge_scores >= judge_threshold)) | (is_real & np.isnan(gated))
         part = float(escalated[is_real].mean())
         points.append(

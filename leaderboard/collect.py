@@ -1,6 +1,6 @@
 """Gathering result files, and refusing a set of them that would make a wrong table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rswt_bench.benchmark.crossing import is_crossed, parent_id
@@ -9,18 +9,15 @@ from rswt_bench.errors import RswtError
 from rswt_bench.result import BenchmarkRecord, Result, for_parent
 from rswt_bench.work import log
 
+from .holdings import Holdings
 
-def collect_results(
-    found: Sequence[tuple[Path, Result]], key: AnswerKey | None, labelled: set[str]
-) -> list[tuple[Path, Result]]:
-    """With a `key`, only its benchmark's results. A trial is left out once its detector has a full run.
 
-    `labelled` has the benchmarks whose labels lie beside the results.
-    """
+def collect_results(holdings: Holdings, key: AnswerKey | None) -> list[tuple[Path, Result]]:
+    """With a `key`, only its benchmark's results. A trial is left out once its detector has a full run."""
     rows: dict[tuple[str, str, bool], tuple[Path, Result]] = {}
     benchmarks = {key.id: ("the benchmark given", BenchmarkRecord.of(key))} if key else {}
     inputs = {key.id: ("the benchmark given", key.inputs_sha256)} if key and key.inputs_sha256 else {}
-    for path, result in _on_their_boards(found, key, labelled):
+    for path, result in _on_their_boards(holdings, key):
         benchmark, name = result.benchmark, result.detector.name
         if key and benchmark.id != key.id:
             log.warning(f"Left out {path}: it is for the benchmark {benchmark.id}, not {key.id}.")
@@ -44,10 +41,10 @@ def collect_results(
     return [entry for (*row, trial), entry in rows.items() if not trial or (*row, False) not in rows]
 
 
-def _on_their_boards(
-    found: Sequence[tuple[Path, Result]], key: AnswerKey | None, labelled: set[str]
-) -> Iterator[tuple[Path, Result]]:
+def _on_their_boards(holdings: Holdings, key: AnswerKey | None) -> Iterator[tuple[Path, Result]]:
     """A crossed run also counts on its parent's board, where that is shown and lacks a run of that name."""
+    found = [(path, result) for path, result, _ in holdings.results]
+    labelled = {table.id for _, table in holdings.label_tables}
     shown = {key.id} if key else labelled | {result.benchmark.id for _, result in found if not result.trial}
     runs = {(result.benchmark.id, result.detector.name) for _, result in found if not result.trial}
     for path, result in found:

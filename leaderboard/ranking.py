@@ -87,8 +87,7 @@ def rank(
         verify_all(holdings, keys, key.id if key else None)
     for path in holdings.strangers:
         log.warning(f"Left out {path}: it is not a result file.")
-    labelled = {table.id for _, table in holdings.label_tables}
-    found = collect_results([(path, result) for path, result, _ in holdings.results], key, labelled)
+    found = collect_results(holdings, key)
     is_quoted = quoted or (holdings.has_quoted and (not key or parent_id(key.id) == table_1().benchmark))
     if not found and not is_quoted:
         wanted = f"results for the benchmark {key.id}" if key else "results"

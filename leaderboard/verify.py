@@ -7,7 +7,7 @@ from typing import Any
 from rswt_bench.benchmark.crossing import parent_id
 from rswt_bench.benchmark.key import AnswerKey
 from rswt_bench.errors import RswtError
-from rswt_bench.result import NOT_RUN, BenchmarkRecord, for_parent
+from rswt_bench.result import NO_ANSWER, NOT_RUN, BenchmarkRecord, for_parent
 
 from .holdings import Found, Holdings
 
@@ -39,9 +39,19 @@ def _problems(found: Found, keys: Mapping[str, AnswerKey], only: str | None) -> 
         yield f"the benchmark {benchmark.id} is not known here. Give it with --bench, or keep its labels beside it."
     elif benchmark.official and benchmark.synthetic:
         yield "calls the paper's benchmark synthetic. Run rswt-eval again."
-    missing = benchmark.items - len(result.labels) + result.failures.get(str(NOT_RUN.failure), 0)
+    missing = (
+        benchmark.items
+        - len(result.labels)
+        + sum(result.failures.get(str(left.failure), 0) for left in (NOT_RUN, NO_ANSWER))
+    )
     if missing or result.trial or result.stopped:
         yield f"is not a finished run: {missing:,} item(s) are missing. Run rswt-eval to its end, without --limit."
+    if all(score is None for score in result.scores.values()):
+        yield "has no score at all. Mend what failed, and run rswt-eval again."
+    spent = [value for outcome in result.outcomes.values() for value in outcome.usage.values()]
+    spent += [value for _, value in result.profile or () if isinstance(value, float)]
+    if min(spent, default=0) < 0:
+        yield "has a time, count or cost below 0. Run rswt-eval again."
     own = result if key and key.id == benchmark.id else for_parent(result)
     if key and not own.benchmark.has_labels_of(BenchmarkRecord.of(key)):
         yield f"its labels are not those of the benchmark {key.id}. Build that again, and run rswt-eval on it."

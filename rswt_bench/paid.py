@@ -93,6 +93,7 @@ class PaidDetector(Detector, ABC):
     """Its fingerprint covers all that can change an answer, so that every name for one model shares one cache."""
 
     local = False
+    highest_score: float | None = 1  # no threshold at or above it can flag a step
     metered = True  # False where one that wraps others turns out to pay for nothing
     # A run sets these two.
     budget: Budget | None = None
@@ -100,9 +101,6 @@ class PaidDetector(Detector, ABC):
 
     def keep_work_in(self, folder: Path | None, fresh: bool) -> None:
         """Before a run, where paid work that is not yet a score belongs. After it, None."""
-
-    def set_work_aside(self, folder: Path) -> None:
-        """For a fresh run. It comes before any detector of the command runs, since they may share that work."""
 
     @abstractmethod
     def quote(self, transition: Transition) -> Quote:

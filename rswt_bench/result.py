@@ -60,6 +60,7 @@ class Outcome(_Record):
 
 
 NOT_RUN = Outcome(failure="not_run")
+NO_ANSWER = Outcome(failure="no_answer", detail="score_batch yielded nothing for this item.")
 
 
 class DetectorRecord(_Record):

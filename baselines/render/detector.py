@@ -16,6 +16,7 @@ from rswt_bench.episode import Transition
 from rswt_bench.errors import RswtError
 from rswt_bench.files import cache_folder, digest
 from rswt_bench.paid import PaidDetector, Quote
+from rswt_bench.running.journal import set_aside
 from rswt_bench.screens import pixel_hash
 
 from ..vlm.batch import answer_all
@@ -84,12 +85,9 @@ class RenderThenJudge(PaidDetector):
         self._folder = self._given_cache or (folder / _FOLDER if folder else cache_folder(_FOLDER))
         self._predictions = Shelf(self._folder / "predictions" / self._predictor.fingerprint[:16])
         self._renderings, self._quoted = Shelf(self._folder / "renderings"), set[str]()
-
-    def set_work_aside(self, folder: Path) -> None:
-        """A `cache` that was named may be others' too, and is left alone."""
-        self.keep_work_in(folder, True)
-        if not self._given_cache:
-            self._predictions.set_aside()
+        # A `cache` that was named may be others' too.
+        if fresh and not self._given_cache:
+            set_aside(self._predictions.folder)
 
     def check_price(self) -> None:
         self._predictor.prices.check_known()

@@ -6,7 +6,6 @@ Each is written whole or not at all, so runs on several machines can share the f
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +31,3 @@ class Shelf:
 
     def path(self, key: str, suffix: str = ".json") -> Path:
         return self.folder / f"{key[:32]}{suffix}"
-
-    def set_aside(self) -> None:
-        if self.folder.exists():
-            self.folder.rename(
-                next(old for n in count(1) if not (old := self.folder.with_suffix(f".{n}.old")).exists())
-            )

@@ -82,7 +82,7 @@ def answer_all(
                         threading.Thread(target=work, args=entry, daemon=True).start()
                         running += 1
                         continue
-                except RswtError as error:
+                except Exception as error:
                     end(error)
             if not running:
                 break

@@ -28,7 +28,7 @@ class AnswerKey:
     synthetic: bool
     labels: tuple[Label, ...]
     inputs_sha256: str | None = None
-    traits: Mapping[str, Traits] = field(default_factory=dict, compare=False)
+    traits: Mapping[str, Traits] = field(default_factory=dict, hash=False)
 
     def for_parent(self) -> "AnswerKey":
         return replace(self, id=parent_id(self.id), labels=tuple(uncrossed(self.labels)))

@@ -66,7 +66,6 @@ def _check(arguments: Namespace) -> int:
     from ..files import write_text
     from ..running.evaluation import fitted
     from ..running.registry import load_detector
-    from ..running.single import check
     from ..sources import read_episodes
 
     [asked], score, findings = arguments.detectors, None, None
@@ -75,8 +74,8 @@ def _check(arguments: Namespace) -> int:
         with closing(fitted(load_detector(asked.target, **asked.settings), arguments.bench)) as detector:
             monitor = _monitor(detector, arguments)
             if arguments.before:
-                score = check(detector, arguments.before, arguments.action, arguments.after)
-            elif monitor and episodes:
+                score = _score_one(detector, monitor is not None, arguments)
+            elif monitor and arguments.sources:
                 findings = monitor.review(episodes, max_cost=arguments.max_cost)
     if score is not None:
         return _report_score(score, detector.identity.name, monitor, arguments)
@@ -102,6 +101,20 @@ def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
     if arguments.save:
         monitor.save(arguments.save)
     return monitor
+
+
+def _score_one(detector: "Detector", as_a_monitor: bool, arguments: Namespace) -> "Score":
+    from ..monitoring.steps import as_shown_to
+    from ..paid import is_paid
+    from ..running.evaluation import budget_for
+    from ..running.single import as_action, check
+
+    if arguments.max_cost is not None:
+        budget = budget_for(arguments.max_cost, {detector.identity.name: detector})
+        if is_paid(detector):
+            detector.budget = budget
+    action = as_action(arguments.action)
+    return check(detector, arguments.before, as_shown_to(detector, action) if as_a_monitor else action, arguments.after)
 
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:

@@ -10,7 +10,7 @@ from ..detector import Detector
 from ..episode import Episode
 from ..errors import RswtError, UsageError
 from ..learned import LearnedDetector
-from ..paid import Budget
+from ..paid import Budget, PaidDetector
 from ..work import log
 from .steps import UNREADABLE, score_steps
 from .thresholds import choose_threshold, episodes_needed
@@ -68,6 +68,15 @@ def calibrate(
         raise RswtError(
             f"The detector failed on {len(failures):,} of {len(scored):,} steps, and each failure is an alarm, so no "
             f"threshold gives that rate. The first was {failures[0].failure}. {failures[0].detail}"
+        )
+    if (
+        isinstance(detector, PaidDetector)
+        and detector.highest_score is not None
+        and threshold >= detector.highest_score
+    ):
+        raise RswtError(
+            f"{detector.identity.name} gives its highest score to benign steps, so at that rate nothing could ever be "
+            "flagged. Allow a higher false-alarm rate, add episodes, or use another detector."
         )
     calibration = Calibration(
         false_alarm_rate=rate,

@@ -99,13 +99,12 @@ class Monitor:
         """It returns at once. The detector predicts on another thread, while the interface settles."""
         if self._expectation:
             self._expectation.cancel()
-        self._expectation = Future()
         try:
             before, shown = as_screen(screen), as_shown_to(self.detector, as_action(action))
-        except RswtError as error:
-            self._expectation.set_exception(error)
-        else:
             self._expectation = self._worker.submit(self.detector.expect, before, shown)
+        except Exception as error:
+            self._expectation = Future()
+            self._expectation.set_exception(error)
 
     def observe(self, screen: Image.Image | PathLike) -> Verdict:
         """Whatever goes wrong in the detector, or with a screen, flags the step and is not raised."""
@@ -126,7 +125,9 @@ class Monitor:
         """Judge every step of recorded episodes."""
         name = self.detector.identity.name
         budget = None if max_cost is None else budget_for(max_cost, {name: self.detector})
-        return Findings(name, self.threshold, self.calibration, score_steps(self.detector, episodes, budget))
+        if not (steps := score_steps(self.detector, episodes, budget)):
+            raise RswtError("The episodes hold no action between two screens, so nothing was checked. Add some.")
+        return Findings(name, self.threshold, self.calibration, steps)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -13,6 +13,8 @@ from ..paid import Budget, is_paid
 from ..result import Result
 from ..stats.bootstrap import draw_ahead
 from ..work import log
+from .journal import one_command
+from .loose import fit_on
 from .registry import ScoreFunction, as_detector, detectors_code, load_detector
 from .runner import Run
 
@@ -59,11 +61,12 @@ def evaluate_each(
     # A wrong key should show in seconds, and decoding every screen can take a minute.
     verify_screens(benchmark.test, decode=not all_paid)
     out.mkdir(parents=True, exist_ok=True)
-    for detector in filter(is_paid, rows.values()) if fresh else ():
-        detector.set_work_aside(out.absolute() / ".cache")
     if all_paid and not limit:
         draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
-    return [Run(detector, row, benchmark, out, limit).finish(fresh, close, budget) for row, detector in rows.items()]
+    with one_command():
+        return [
+            Run(detector, row, benchmark, out, limit).finish(fresh, close, budget) for row, detector in rows.items()
+        ]
 
 
 def check_limit(limit: int | None) -> None:
@@ -117,5 +120,5 @@ def fitted(detector: Detector, bench: PathLike | None) -> Detector:
     benchmark = open_with_screens(bench)
     chosen = stand_in_for(detector, benchmark)
     with detectors_code(chosen.identity._given, chosen.identity._home):
-        chosen.fit(benchmark.train)
+        fit_on(chosen, benchmark.train)
     return chosen

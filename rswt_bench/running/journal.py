@@ -10,6 +10,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from ..files import check_format, parse_json, write_text
 from ..result import Outcome
 
 FORMAT, FORMAT_VERSION = "rswt-cache", 1
+_set_aside: ContextVar[set[Path]] = ContextVar("set_aside")
 
 
 class _Entry(BaseModel):
@@ -59,6 +61,24 @@ class Journal:
         self._path.unlink()
 
 
+@contextmanager
+def one_command() -> Iterator[None]:
+    """Within it, nothing is set aside twice: detectors share paid work, and must not displace each other's."""
+    token = _set_aside.set(set())
+    try:
+        yield
+    finally:
+        _set_aside.reset(token)
+
+
+def set_aside(path: Path) -> None:
+    """For a fresh run. Nothing is deleted, since it may have been paid for."""
+    earlier = _set_aside.get(set())
+    if path not in earlier and path.exists():
+        path.rename(next(old for n in count(1) if not (old := path.with_suffix(f".{n}.old")).exists()))
+    earlier.add(path)
+
+
 def _path(results: Path, key: str) -> Path:
     return results / ".cache" / f"{key[:32]}.jsonl"
 
@@ -79,9 +99,8 @@ def open_journal(results: Path, key: str, fresh: bool, durable: bool) -> Iterato
     except Timeout:
         raise RswtError(f"{results}: another run is scoring the same detector here. Wait for it.") from None
     try:
-        if fresh and path.exists():
-            # Its scores may have been paid for.
-            path.rename(next(old for n in count(1) if not (old := path.with_suffix(f".{n}.old")).exists()))
+        if fresh:
+            set_aside(path)
         yield Journal(path, durable)
     finally:
         lock.release()

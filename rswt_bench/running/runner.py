@@ -14,7 +14,7 @@ from ..exposure import Overlap
 from ..files import digest
 from ..learned import LearnedDetector, Profile
 from ..paid import Budget, History, PaidDetector, is_paid
-from ..result import NOT_RUN, BenchmarkRecord, DetectorRecord, Outcome, Result, plain_labels, save_result
+from ..result import NO_ANSWER, NOT_RUN, BenchmarkRecord, DetectorRecord, Outcome, Result, plain_labels, save_result
 from ..work import log, map_ahead, progress
 from .answers import to_outcome
 from .journal import Journal, open_journal
@@ -26,7 +26,6 @@ from .targets import is_installed_name
 
 # As a share of the range of a detector's scores. It allows for rounding in batches of another size.
 _RECHECK_TOLERANCE = 1e-4
-NO_ANSWER = Outcome(failure="no_answer", detail="score_batch yielded nothing for this item.")
 
 
 def paid_cache_key(detector: PaidDetector) -> str:
@@ -105,7 +104,7 @@ class Run:
         return {"source_sha256": source} if source else {}
 
     def _cache_key(self) -> str:
-        if is_paid(self._detector):
+        if is_paid(self._detector) and self._fingerprint:
             return paid_cache_key(self._detector)
         identity, fingerprint = self._identity, self._fingerprint
         # An installed detector's fingerprint answers for its code, so that an upgrade keeps paid scores.

@@ -2,10 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from model_server import Raw, rated
 from rswt_bench.leaderboard import cascade_curve
 from rswt_bench.leaderboard.cascade_cli import main
 
 from rswt_bench import Monitor, RswtError, dry_run, evaluate, load_detector
+from rswt_bench.running.evaluation import evaluate_each
 
 
 @pytest.fixture
@@ -77,3 +79,69 @@ def test_what_cannot_work_is_named(cascade, transition):
         cascade(rate=1)
     with pytest.raises(RswtError, match="so it must run here"):
         cascade(gate="gemini-3.7-flash")
+
+
+OWN = """
+import pathlib, random
+from rswt_bench import Detector
+
+def gate(before, action, after):
+    return float(pathlib.Path(__file__).with_name("level").read_text())
+
+def noisy(before, action, after):
+    return random.random()
+noisy.fingerprint = "fixed"
+
+class Crashing(Detector):
+    def score_batch(self, transitions):
+        for index, _ in enumerate(transitions):
+            yield index, 1 / (12 - index)
+"""
+
+
+def test_no_cache_hides_a_changed_gate_or_an_unstable_judge(cascade, bench, tmp_path):
+    (own := tmp_path / "own.py").write_text(OWN)
+    for level in (1, 0):
+        (tmp_path / "level").write_text(str(level))
+        result = evaluate(cascade(gate=f"{own}:gate", threshold=0.5), bench, tmp_path)
+        assert {outcome.readouts["gate"] for outcome in result.outcomes.values()} == {level}
+    assert (
+        evaluate(load_detector("cascade", gate="random", judge=f"{own}:noisy", share=1), bench, tmp_path).recheck
+        == "differs"
+    )
+
+
+def test_no_reply_is_lost_to_a_crashing_gate_a_fresh_run_or_items_that_always_fail(
+    cascade, judge, server, bench, tmp_path
+):
+    (own := tmp_path / "own.py").write_text(OWN)
+    with pytest.raises(RswtError, match="ZeroDivisionError"):
+        evaluate(cascade(gate=f"{own}:Crashing", share=1), bench, tmp_path)
+    assert server.calls
+    evaluate(judge(), bench, tmp_path)
+    assert len(server.calls) == 26
+    evaluate_each(
+        [(cascade(share=0.5), None), (judge(), None), (cascade(share=1), None)], bench, tmp_path, None, True, None, True
+    )
+    assert len(server.calls) == 52
+
+    server.behave = lambda call: Raw(400, {"error": {"message": "No."}}) if len(server.calls) > 75 else rated(call)
+    assert [evaluate(cascade(share=1), bench, tmp_path / "anew").failures for _ in range(2)] == [{"rejected": 3}] * 2
+
+
+def test_a_failed_gate_counts_against_the_curve(bench, tmp_path):
+    truth = {
+        bench.test.transition(item).after.tobytes() + bench.test.screen(item.before).tobytes(): item
+        for item in bench.test.items
+    }
+
+    def oracle(failing):
+        def score(before, action, after):
+            item = truth[after.tobytes() + before.tobytes()]
+            return None if item.sid in failing else float(not item.is_real)
+
+        return score
+
+    evaluate(oracle({"c00000", "c00001"}), bench, tmp_path, name="gate")
+    evaluate(oracle(set()), bench, tmp_path, name="judge")
+    assert cascade_curve(tmp_path, gate="gate", judge="judge").points[-1]["auc"] == pytest.approx(4 / 6)

@@ -13,6 +13,7 @@ from rswt_bench.builders.cli import main
 from rswt_bench.builders.official import release
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.collect import collect_results
+from rswt_bench.leaderboard.holdings import read_holdings
 from support import shared
 
 from rswt_bench import Action, RswtError, evaluate, import_scores
@@ -67,6 +68,10 @@ def test_the_pinned_checksum_is_that_of_the_real_manifest():
     assert f"official-{release.SHA256[TEST][:16]}" == OFFICIAL_ID
 
 
+def results_on(folder, bench):
+    return [result for _, result in collect_results(read_holdings([folder]), read_key(bench))]
+
+
 def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, official, tmp_path):
     assert_items_are_the_manifests(official.test, released["manifest"])
     assert_items_are_the_manifests(official.train, released["manifest"].with_name(TRAIN))
@@ -81,7 +86,7 @@ def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, offici
     board = rank(results, bench=released["manifest"])
     assert [(row["benchmark"], row["official"], len(row["p"])) for row in board.rows()] == [(OFFICIAL_ID, True, 2)] * 3
     assert "nofficial" not in board.markdown()
-    assert len(collect_results([results], read_key(official.folder))) == 3
+    assert len(results_on(results, official.folder)) == 3
 
 
 def test_the_crossed_official_benchmark_counts_on_the_official_board(released, official, tmp_path):
@@ -90,7 +95,7 @@ def test_the_crossed_official_benchmark_counts_on_the_official_board(released, o
     assert built.test.items[:966] == official.test.items
     import_constant(built.folder, tmp_path / "results", "crossed")
     for bench in (released["manifest"], official.folder):
-        [result] = collect_results([tmp_path / "results"], read_key(bench))
+        [result] = results_on(tmp_path / "results", bench)
         assert (result.benchmark.id, result.benchmark.official, len(result.labels)) == (OFFICIAL_ID, True, 966)
 
 

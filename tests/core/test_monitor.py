@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from model_server import ModelServer
+from model_server import ModelServer, Say
 from PIL import Image
 from rswt_bench.builders import build
 from scipy.stats import norm
@@ -84,6 +84,7 @@ def test_expect_returns_while_the_detector_is_still_at_work():
         (lambda *_: 1 / 0, WHITE, "ZeroDivisionError"),
         (lambda *_: float("nan"), WHITE, "not_a_number"),
         ("context-only", WHITE, "must be fitted first"),
+        ("pixel-diff", None, "TypeError"),
         ("pixel-diff", "absent.png", "absent.png: missing screenshot"),
     ],
 )
@@ -192,3 +193,34 @@ def test_rswt_stress_plots_and_prints(bench, tmp_path, capsys):
     ] * 2
     assert Image.open(tmp_path / "a.PNG").format == "PNG"
     assert stress_command([*words, "--plot", "a.gif"]) == 2
+
+
+def test_a_threshold_that_could_never_flag_is_refused(corpus):
+    with (
+        ModelServer(lambda call: Say('{"consistency": 0}')) as server,
+        pytest.raises(RswtError, match="nothing could ever"),
+    ):
+        Monitor.calibrate(
+            load_detector("openai/harsh", base_url=server.url()), read_episodes(corpus.fill(0, 1).write())
+        )
+
+
+def test_a_threshold_is_for_one_training_split(bench, corpus, tmp_path):
+    other = build(corpus.fill(9, 9).write(), out=tmp_path / "other")
+    Monitor.calibrate("context-only", read_episodes(corpus.folder), bench=bench).save(tmp_path / "kept.json")
+    assert Monitor.load(tmp_path / "kept.json", "context-only", bench=bench).calibration.episodes == 18
+    with pytest.raises(RswtError, match="Give the same detector"):
+        Monitor.load(tmp_path / "kept.json", "context-only", bench=other)
+    with pytest.raises(RswtError, match="nothing was checked"):
+        Monitor("random", 1).review([])
+
+
+def test_one_transition_under_a_monitor_keeps_its_budget_and_its_text(corpus, tmp_path):
+    screen, typing = str(corpus.folder / corpus.step()["screenshot"]), '{"action_type": "type_text", "text": "hunter2"}'
+    with ModelServer() as server:
+        settings = {"base_url": server.url(), "input_price": 1, "output_price": 1}
+        Monitor(load_detector("openai/m", **settings), -1).save(tmp_path / "kept.json")
+        words = ["--before", screen, "--after", screen, "--action", typing, "--monitor", str(tmp_path / "kept.json")]
+        words += ["--detector", "openai/m", *(f"--set={key}={value}" for key, value in settings.items())]
+        assert [check_command([*words, "--max-cost", cost]) for cost in ("0", "1")] == [1, 3]
+    assert ["hunter2" in call.text for call in server.calls] == [False]

@@ -106,6 +106,8 @@ def drop_item(document):
         (lambda d: (drop_item(d), d.update(trial=True)), r"1 item\(s\) are missing"),
         (lambda d: d["outcomes"].update(h00000={"failure": "not_run"}), r"1 item\(s\) are missing"),
         (lambda d: d["detector"].update(provenance={}), "detector.provenance is empty"),
+        (lambda d: d.update(outcomes={sid: {"failure": "refused"} for sid in d["outcomes"]}), "has no score at all"),
+        (lambda d: d["outcomes"]["h00000"].update(usage={"cost": -1}), "cost below 0"),
         (lambda d: d.pop("toolkit_version"), "toolkit_version is empty"),
         (lambda d: d.update(summary={"rswt": 1}), "summary.rswt is 1, and they give"),
         (lambda d: d.update(metrics={"swap": {"ci": [0.99, 1]}}), "metrics.swap.ci is 0.99"),
@@ -129,8 +131,10 @@ def test_verify_needs_no_screens_takes_a_rounded_summary_and_says_what_it_cannot
 
 
 def test_a_submitter_cannot_bring_labels_or_quoted_rows(submission, crossed_bench, tmp_path):
+    trusted, [table] = shutil.copytree(submission.parent, tmp_path / "trusted"), submission.parent.glob("labels-*")
+    table.write_text(table.read_text().replace('"tap"', '"swipe"'))
     with pytest.raises(RswtError, match="is not among the tables of labels in"):
-        rank(submission.parent, verify=True, labels=PUBLISHED / "official")
+        rank(submission.parent, verify=True, labels=trusted)
     with pytest.raises(RswtError, match=f"is for the benchmark .*, not {crossed_bench.id}"):
         rank(submission, verify=True, bench=crossed_bench)
     (tmp_path / "mine.json").write_text((PUBLISHED / "official" / "table-1.json").read_text().replace("0.987", "0.999"))
