@@ -64,7 +64,7 @@ class Outcome:
         ):
             yield (
                 "Its steps are those of --contexts, and its donors come from other episodes too. So the context alone "
-                "can earn a high RSWT: build it with --crossed."
+                "can earn a high RSWT: read Crossed AUC, which --crossed adds."
             )
         if chooser.with_training and not choice.train.moves():
             yield "There is no training split: no episode was left for it."

@@ -105,7 +105,7 @@ def check_format(document: Any, name: str, version: int, path: Path) -> None:
     """Refuse a stored file of another kind, or of a version that this release cannot know."""
     if not isinstance(document, dict) or document.get("format") != name:
         raise RswtError(f'{path}: is not a file of the format "{name}". Check the path.')
-    if str(document.get("format_version")) != str(version):
+    if str(document.get("format_version")).removesuffix(".0") != str(version):
         raise RswtError(
             f"{path}: has format version {document.get('format_version')}, and this release reads "
             f"version {version}. Upgrade rswt-bench."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from lgwm_support import seeded_tensors
+from PIL import Image
 from rswt_bench.baselines.vlm.catalog import PROVIDERS
 from rswt_bench.builders import audit
 from rswt_bench.builders.exclusions import read_exclusions
@@ -14,7 +15,9 @@ from rswt_bench.leaderboard import rank
 from safetensors.numpy import save_file
 from support import ROOT
 
-from rswt_bench import dry_run, evaluate, load_detector
+from rswt_bench import Action, Monitor, dry_run, evaluate, load_detector
+from rswt_bench.benchmark.folder import open_benchmark
+from rswt_bench.exposure import Seen
 
 
 @pytest.fixture
@@ -69,3 +72,19 @@ def test_version_1_weights_give_their_scores_and_find_their_cache(caplog):
         assert evaluate(detector, "bench", "lgwm/results").scores == scores
     assert "0 transitions to score, 8 cached" in caplog.text
     assert evaluate(detector, "bench", "again").scores == pytest.approx(scores, abs=1e-5)
+
+
+@pytest.mark.usefixtures("stored")
+def test_version_1_thresholds_labels_and_training_records_open():
+    assert Monitor.load("guard/monitor.json", "pixel-diff").calibration.steps == 3
+    assert rank("guard/results", verify=True).rows()[0]["scored"] == 8
+    assert Seen.read(Path("guard/seen.json")).overlap(open_benchmark(Path("bench")).test.items).episodes == 1
+
+
+@pytest.mark.usefixtures("stored")
+def test_version_1_predictions_and_renderings_are_still_found():
+    """Each took minutes of a GPU. With no key and no browser, neither could be made again."""
+    stages = {"base_url": "http://127.0.0.1:18743/v1", "api_key_env": "NO_SUCH_KEY", "chromium": "absent"}
+    detector = load_detector("gworld-8b", **stages, until="render", cache="guard/stages")
+    foreseen = detector.expect(Image.new("RGB", (32, 64), "white"), Action("wait"))
+    assert (foreseen.prediction.content, foreseen.rendering.image().size) == ("<p>Kept</p>", (360, 720))

@@ -31,10 +31,8 @@ Flagged = tuple[Mapping[str, Any], Recorded, Outcome]
 
 def findings_page(summary: Sequence[str], flagged: Sequence[Flagged]) -> str:
     worst_first = sorted(flagged, key=lambda entry: (entry[2].score is None, -(entry[2].score or 0)))[:_MOST_STEPS]
-    lines = [
-        *summary,
-        f"The {len(worst_first):,} with the highest scores are shown, highest first. Screens are not redacted.",
-    ]
+    order = f"Up to {_MOST_STEPS} are shown, the highest score first. Screens are not redacted."
+    lines = [*summary, *[order] * bool(flagged)]
     return "\n".join(
         [_HEAD, *(f"<p>{escape(line)}</p>" for line in lines), *map_ahead(_section, worst_first), "</html>\n"]
     )
