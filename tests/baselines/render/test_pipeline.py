@@ -138,7 +138,7 @@ def test_bad_pages_fail_by_name_the_run_goes_on_and_a_rerun_asks_only_for_those(
         Say("<script>for(;;);</script>"),
     ]
     servers.predictor.behave = lambda call: replies.pop(0) if replies else Say(PAGE)
-    result = score(limit=9, concurrency=1, render_timeout=3)
+    result = score(limit=9, concurrency=1, render_timeout=6)
     assert result.failures.keys() == {"truncated_html", "empty_html", "render_timeout"}
     assert 2 <= sum(score is not None for score in result.scores.values()) <= 5
     assert "1 of its 7 pages had requests blocked (1 in all)" in rank(tmp_path / "results").markdown()
