@@ -50,6 +50,7 @@ def test_rswt_train_gives_the_very_weights_that_lgwm_mini_runs(bench, tmp_path):
     assert file_digest(tmp_path / "model.safetensors") == detector.provenance["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_on_the_sample_lgwm_runs_the_mini_model_under_its_own_name(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "sample_episodes", lambda seed: [*read_episodes(bench.folder.parent / "episodes")])
     build(out=tmp_path / "bench")

@@ -34,7 +34,7 @@ def planted(folder, seed, shortcut):
     return audit(build(corpus.fill(0, 24).write(), out=folder / "bench", pairs=18, train=False)).to_dict()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_a_planted_shortcut_is_caught_and_fails_nothing(tmp_path, seed):
     clean = planted(tmp_path / "clean", seed, None)["probes"]
     for shortcut, probe in PROBE_FOR.items():

@@ -67,6 +67,7 @@ def test_the_sample_fills_the_papers_966(tmp_path):
     assert "**Synthetic.**" in (tmp_path / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_real_episodes_give_at_least_15_sound_pairs_without_their_labels(tmp_path):
     source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
     benchmark = build(source, out=tmp_path / "bench")

@@ -89,6 +89,7 @@ def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, offici
     assert len(results_on(results, official.folder)) == 3
 
 
+@pytest.mark.slow
 def test_the_crossed_official_benchmark_counts_on_the_official_board(released, official, tmp_path):
     built = build_official(**released, out=tmp_path / "bench", crossed=True, train=False)
     assert (built.id, len(built.test.items)) == (f"{OFFICIAL_ID}-crossed", 1188)
@@ -99,6 +100,7 @@ def test_the_crossed_official_benchmark_counts_on_the_official_board(released, o
         assert (result.benchmark.id, result.benchmark.official, len(result.labels)) == (OFFICIAL_ID, True, 966)
 
 
+@pytest.mark.slow
 def test_one_file_that_differs_makes_the_real_manifest_unofficial(released, official, tmp_path, monkeypatch):
     monkeypatch.setitem(release.SHA256, "gui_odyssey_train.parquet", "0" * 64)
     built = build_official(**released, out=tmp_path)

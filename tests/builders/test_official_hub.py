@@ -189,6 +189,7 @@ def test_an_index_goes_on_from_where_its_download_stopped(hub, build, monkeypatc
     assert fetched_files(hub)[0].range == "bytes=1998-2997"
 
 
+@pytest.mark.slow
 def test_the_real_manifest_builds_through_faults_and_a_kill(tmp_path):
     manifest = shared(f"official/{TEST}")
     with serving(write_data_set(tmp_path / "data", manifest)) as hub:

@@ -28,6 +28,7 @@ def env(tmp_path):
     return os.environ | quiet | {"HOME": str(tmp_path), "RSWT_CACHE": str(tmp_path / "cache")}
 
 
+@pytest.mark.slow
 def test_a_cluster_does_the_scan_and_gives_the_same_benchmark(tmp_path, env):
     source = write_aitw_tfrecords(tmp_path / "sources", recordings(), shards=3)
     Corpus(source / "own", seed=7).fill(4, 4).write()

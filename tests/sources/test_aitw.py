@@ -129,6 +129,7 @@ def test_a_redistribution_s_own_split_is_held_to(write, tmp_path):
         assert {name[:2] for item in split.items for name in (item.base_episode, item.outcome_episode)} == {prefix}
 
 
+@pytest.mark.slow
 def test_a_mirror_streamed_from_the_hub_gives_the_local_benchmark_and_is_fetched_once(tmp_path):
     mirror = write_aitw_parquet(tmp_path / "mirror", recordings(6, 10, seed=1), split="test")
     write_aitw_parquet(mirror, recordings(6, 10, seed=2), split="train")

@@ -53,6 +53,9 @@ def without_times(result):
     return {sid: o.model_dump(exclude={"usage": {"seconds"}}) for sid, o in result.outcomes.items()}
 
 
+@pytest.mark.parametrize(
+    "provider", ["openai", *(pytest.param(name, marks=pytest.mark.slow) for name in ("anthropic", "google"))]
+)
 def test_the_966_survive_faults_and_a_kill_and_end_as_a_clean_run_does(judge, provider, server, the_966, tmp_path):
     answered, hold, lock = [], threading.Event(), threading.Lock()
     faults = [
