@@ -1,13 +1,13 @@
 """A recording as the builder needs it: its screens screened, and only usable transitions kept."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import pairwise
 
 from rswt_bench.action import Action
-from rswt_bench.episode import Episode, Screenshot, Step
+from rswt_bench.episode import Episode, Screenshot, Step, main_app
 from rswt_bench.features import histogram_difference, pixel_difference
 from rswt_bench.screening import Kind, classify
 
@@ -153,9 +153,7 @@ def _contradicted(screened: Sequence[tuple[Scan, Kind]]) -> set[str]:
 
 
 def _moves(episode: Episode, side: int, screens: Sequence[Screen | None]) -> list[Move]:
-    # Counted from the end, so that a tie goes to the app and not to the launcher.
-    apps = Counter(step.app for step in reversed(episode.steps) if step.app)
-    move = partial(Move, episode.episode_id, episode.source, apps.most_common(1)[0][0] if apps else None, side)
+    move = partial(Move, episode.episode_id, episode.source, main_app(episode), side)
     return [
         move(index if step.number is None else step.number, before, step.action, after)
         for index, (step, (before, after)) in enumerate(zip(episode.steps, pairwise(screens), strict=False))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from rswt_bench.board import Board, Row
+from rswt_bench.plots import save_plot
 from rswt_bench.result import score_array
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
@@ -41,7 +42,7 @@ def write_figures(board: Board, folder: Path) -> list[str]:
         for name, draw in drawings.items() if rows else ():
             if figure := draw():
                 figure.suptitle(heading(board, str), fontsize=8)
-                figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+                save_plot(figure, folder / f"{name}.pdf")
                 written.append(f"{name}.pdf")
     return written
 

@@ -1,5 +1,6 @@
 """Recorded episodes, and the transitions in them."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -52,3 +53,9 @@ class Episode:
     source: str
     steps: tuple[Step, ...]
     goal: str | None = None
+
+
+def main_app(episode: Episode) -> str | None:
+    # Counted from the end, so that a tie goes to the app and not to the launcher.
+    apps = Counter(step.app for step in reversed(episode.steps) if step.app)
+    return apps.most_common(1)[0][0] if apps else None

@@ -1,7 +1,6 @@
 """From sources to a run's store. A rerun decodes no episode that is there already."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from rswt_bench.action import Action
 from rswt_bench.benchmark.folder import HEADER, Split, open_benchmark
 from rswt_bench.benchmark.items import input_key
 from rswt_bench.benchmark.parquet import screen_file
-from rswt_bench.episode import Episode, Screenshot, Step
+from rswt_bench.episode import Episode, Screenshot, Step, main_app
 from rswt_bench.exposure import KEY_LENGTH
 from rswt_bench.files import PathLike, digest, file_stamp
 from rswt_bench.redaction import redacted_actions
@@ -107,8 +106,7 @@ def _rows(
     steps = episode.steps
     used = {steps[place + ahead].screenshot for place in actions for ahead in (0, 1)}
     screens = {screenshot: _keep_screen(store, screenshot, size, skips) for screenshot in used}
-    # Counted from the end, so that a tie goes to the app and not to the launcher.
-    apps = Counter(step.app for step in reversed(steps) if step.app).most_common(1)
+    app = main_app(episode) or ""
     rows = []
     for place, action in actions.items():
         step = steps[place]
@@ -120,9 +118,7 @@ def _rows(
         keys = (input_key(before, action, outcome)[:KEY_LENGTH] for outcome in (after, ""))
         code = np.array(action_code(action), np.float32).tobytes()
         origin = episode.source, episode.episode_id, place if step.number is None else step.number
-        rows.append(
-            StepRow._make([*origin, *keys, before, after, text, code, step.app or "", apps[0][0] if apps else ""])
-        )
+        rows.append(StepRow._make([*origin, *keys, before, after, text, code, step.app or "", app]))
     return rows
 
 
