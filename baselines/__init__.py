@@ -1,15 +1,8 @@
-"""The detectors that come with the toolkit. Load them by name, with `rswt_bench.load_detector`.
+"""The detectors that come with the toolkit. Load one by name, with `rswt_bench.load_detector`.
 
-`train` is the public part.
+The public names are listed in `__init__.pyi`.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from rswt_bench.lazy import lazy_names
-
-__all__ = ["train"]
-
-if TYPE_CHECKING:
-    from .lgwm.training.api import train
-else:
-    __getattr__ = lazy_names(__name__, {"train": ".lgwm.training.api"})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

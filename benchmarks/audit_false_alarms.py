@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+
 from rswt_bench.builders.auditing.attack import auc_of
 from rswt_bench.builders.auditing.learning import cross_validated
-
 from rswt_bench.stats.metrics import METRICS
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.stats import norm
 
 from rswt_bench import load_detector, read_episodes
-from rswt_bench.cli.shell import setting
-from rswt_bench.learned import LearnedDetector
-from rswt_bench.markdown import table
-from rswt_bench.monitoring.steps import score_steps
-from rswt_bench.monitoring.thresholds import choose_threshold, quantile_threshold
+from rswt_bench.cli.common import setting
+from rswt_bench.monitor.steps import score_steps
+from rswt_bench.stats.thresholds import choose_threshold, quantile_threshold
+from rswt_bench.utils.markdown import table
 
 RATE, CONFIDENCE, RUNS = 0.05, 0.95, 1000
 
@@ -35,7 +34,7 @@ def simulated(rng: np.random.Generator) -> str:
 
 def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
     detector = load_detector(options.detector, **dict(options.set))
-    seen = detector.seen if isinstance(detector, LearnedDetector) else None
+    seen = detector.training_record
     episodes = [
         e for e in read_episodes(*options.sources) if not seen or e.episode_id not in seen.episodes.get(e.source, ())
     ]

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from simulated import layout_of, paired_scores
 
-from rswt_bench.markdown import table
 from rswt_bench.stats.bootstrap import p_value, percentile_interval, resample
 from rswt_bench.stats.clustered import clustered_interval
 from rswt_bench.stats.metrics import METRICS
+from rswt_bench.utils.markdown import table
 
 # Pairs, true AUC, and donors in one episode.
 CASES = [(222, 0.9, 1), (222, 0.987, 1), (222, 0.9, 3), (23, 0.9, 1), (23, 0.987, 1)]

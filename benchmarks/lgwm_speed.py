@@ -8,17 +8,17 @@ from statistics import median
 
 import numpy as np
 from plain_lgwm import plain_score, untrained_weights
+
+from rswt_bench import load_detector
 from rswt_bench.baselines.lgwm.checkpoint import find_weights
 from rswt_bench.baselines.lgwm.devices import choose_device
 from rswt_bench.baselines.lgwm.text import text_vector
-
-from rswt_bench import load_detector
-from rswt_bench.benchmark.crossing import uncrossed
-from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.running.order import shuffled_inputs, trial_items
+from rswt_bench.benchmark.items import uncrossed
+from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.evaluation.sampling import shuffled_inputs, trial_items
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.work import map_ahead
+from rswt_bench.utils.parallel import prefetch_map
 
 TEN_PAIRS = 44
 
@@ -53,7 +53,7 @@ def main() -> None:
     plain_ms = 1000 * median(timed(lambda: plain_score(network, first))[0] for _ in range(1 if on_cpu else 100))
 
     slow, expected = timed(lambda: [plain_score(network, test.transition(item)) for item in items])
-    fast, found = timed(lambda: [score for _, score in detector.score_batch(map_ahead(test.transition, items))])
+    fast, found = timed(lambda: [score for _, score in detector.score_batch(prefetch_map(test.transition, items))])
 
     place = {item.input_key: number for number, item in enumerate(items)}
     layout, order = Layout.of(labels), [place[item.input_key] for item in labels]

@@ -6,10 +6,10 @@ from itertools import pairwise
 from statistics import median
 
 from plain_lgwm import untrained_weights
-from rswt_bench.builders.sample import sample_episodes
 
 from rswt_bench import Monitor, load_detector
-from rswt_bench.episode import Transition
+from rswt_bench.builders.sample import sample_episodes
+from rswt_bench.data.episode import Transition
 
 
 def main() -> None:

@@ -6,10 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from rswt_bench.builders import build
-
 from rswt_bench import read_episodes
-from rswt_bench.screens import pixel_hash
+from rswt_bench.builders import build
+from rswt_bench.data.images import pixel_hash
 
 
 def remove_text(path: Path) -> None:

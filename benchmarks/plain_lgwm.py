@@ -4,15 +4,15 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+
 from rswt_bench.baselines.lgwm.actions import Actions
 from rswt_bench.baselines.lgwm.checkpoint import CONFIG, save_checkpoint
 from rswt_bench.baselines.lgwm.encoder import pretrained_encoder, to_pixels
 from rswt_bench.baselines.lgwm.network import Network
 from rswt_bench.baselines.lgwm.training.settings import resolve
-
-from rswt_bench.episode import Transition
-from rswt_bench.exposure import Seen
-from rswt_bench.files import cache_folder
+from rswt_bench.data.episode import Transition
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.cache import cache_folder
 
 
 def untrained_weights() -> Path:
@@ -20,7 +20,7 @@ def untrained_weights() -> Path:
     folder, config = cache_folder("benchmarks") / "untrained-lgwm", resolve("paper", None, {}).model
     if not (folder / CONFIG).exists():
         torch.manual_seed(0)
-        save_checkpoint(folder, Network(config, pretrained_encoder(config)), Seen(), None)
+        save_checkpoint(folder, Network(config, pretrained_encoder(config)), TrainingRecord(), None)
     return folder
 
 

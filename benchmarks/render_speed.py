@@ -4,6 +4,7 @@ import argparse
 import time
 
 from playwright.sync_api import sync_playwright
+
 from rswt_bench.baselines.render.browser import Renderer, find_chromium
 from rswt_bench.baselines.render.page import Drawn
 from rswt_bench.baselines.render.viewports import viewport_for

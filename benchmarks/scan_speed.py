@@ -10,13 +10,13 @@ from pathlib import Path
 from statistics import median
 
 from isal import igzip
+from simulated_aitw import write_corpus
+
 from rswt_bench.builders.scan.index import IndexJob, write_index
 from rswt_bench.builders.scan.tables import TableFile
 from rswt_bench.builders.scan.workers import Workers
-from simulated_aitw import write_corpus
-
-from rswt_bench.skips import Skips
 from rswt_bench.sources import read_sources
+from rswt_bench.utils.reporting import Skips
 
 
 def decompress(opener, path):

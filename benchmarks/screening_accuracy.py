@@ -4,12 +4,11 @@ import argparse
 import json
 from pathlib import Path
 
+from rswt_bench import read_episodes
 from rswt_bench.builders.ocr.transcripts import Transcripts
 from rswt_bench.builders.scan.workers import Workers
-
-from rswt_bench import read_episodes
-from rswt_bench.screening import Kind, classify
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.images import pixel_hash
 
 
 def report(title: str, screens: set[str], found: set[str], forms: set[str]) -> None:
@@ -35,13 +34,15 @@ def main() -> None:
     }
     steps = [step for episode in read_episodes(folder) for step in episode.steps]
     with_text = {str(step.screenshot) for step in steps if step.screen_text}
-    found = {str(s.screenshot) for s in steps if classify(s.screen_text, s.password_field) is Kind.CREDENTIAL}
+    found = {str(s.screenshot) for s in steps if classify(s.screen_text, s.password_field) is ScreenType.CREDENTIAL}
     report("Recorded text, on the screens that have it", with_text, found, forms)
     if options.ocr:
         names = {screenshot: pixel_hash(screenshot.load()) for screenshot in {step.screenshot for step in steps}}
         transcripts = Transcripts(Workers())
         transcripts.read({name: screenshot for screenshot, name in names.items()})
-        found = {str(s) for s, name in names.items() if classify(transcripts.texts[name], None) is Kind.CREDENTIAL}
+        found = {
+            str(s) for s, name in names.items() if classify(transcripts.texts[name], None) is ScreenType.CREDENTIAL
+        }
         report("OCR, on the same screens", with_text, found, forms)
         report("OCR, on all screens", set(map(str, names)), found, forms)
 

@@ -5,10 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from rswt_bench.builders import audit, build
-
 from rswt_bench import evaluate
-from rswt_bench.markdown import table
+from rswt_bench.builders import audit, build
+from rswt_bench.utils.markdown import table
 
 METRICS = ("rswt", "crossed", "swap")
 

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from playwright.sync_api import sync_playwright
-from rswt_bench.baselines.render.browser import find_chromium
-from rswt_bench.leaderboard import rank
 
 from rswt_bench import import_scores
-from rswt_bench.benchmark.folder import open_benchmark
+from rswt_bench.baselines.render.browser import find_chromium
+from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.leaderboard import rank
 
 REORDER = """async () => {
     const select = [...document.querySelectorAll("#items select")][2], start = performance.now();

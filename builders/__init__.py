@@ -1,23 +1,8 @@
-"""Turning recorded episodes into a benchmark. The names here are the public part."""
+"""Turning recorded episodes into a benchmark, and checking the benchmark.
 
-from typing import TYPE_CHECKING
+The public names are listed in `__init__.pyi`.
+"""
 
-from rswt_bench.lazy import lazy_names
+import lazy_loader
 
-__all__ = ["audit", "build", "build_official", "review_page"]
-
-if TYPE_CHECKING:
-    from .auditing.report import audit
-    from .official.pipeline import build_official
-    from .pipeline import build
-    from .review.page import review_page
-else:
-    __getattr__ = lazy_names(
-        __name__,
-        {
-            "audit": ".auditing.report",
-            "build": ".pipeline",
-            "build_official": ".official.pipeline",
-            "review_page": ".review.page",
-        },
-    )
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

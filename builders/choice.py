@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rswt_bench.action import Action
-from rswt_bench.errors import RswtError
-from rswt_bench.redaction import without_secrets
-from rswt_bench.skips import Skips
+from rswt_bench.data.action import Action
+from rswt_bench.data.redaction import without_secrets
 from rswt_bench.sources.official_splits import TEST, TRAIN
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import Skips
 
 from .corpus import Corpus, Move, screen_corpus
 from .corrections import Corrections

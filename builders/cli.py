@@ -1,9 +1,9 @@
-"""The `rswt-build` command."""
+"""The `rswt build` command."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.shell import COMPLETE, new_parser, positive, run
+from rswt_bench.cli.common import COMPLETE, new_parser, positive, run
 
 from .recipes import BUILT_IN, recipe_text
 
@@ -18,6 +18,7 @@ class _PrintRecipe(Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Build a benchmark of GUI transitions from recorded episodes, or the paper's."""
     parser = _parser()
     arguments = parser.parse_intermixed_args(argv)
     given = {name for name, value in vars(arguments).items() if value != []} - _FOR_EVERY_BUILD
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> ArgumentParser:
-    parser = new_parser("rswt-build", "Build a benchmark of GUI transitions from recorded episodes, or the paper's.")
+    parser = new_parser("build", main.__doc__)
     # Only the flags that were typed are passed on, so each default is that of the function which builds.
     parser.argument_default = SUPPRESS
     add = parser.add_argument

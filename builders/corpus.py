@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import pairwise
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Episode, Screenshot, Step, main_app
-from rswt_bench.features import histogram_difference, pixel_difference
-from rswt_bench.screening import Kind, classify
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import Episode, Screenshot, Step, main_app
+from rswt_bench.data.image_features import histogram_difference, pixel_difference
 
 from .corrections import Corrections
 from .likeness import Look, LookIndex, is_copy, near_duplicate, wording
@@ -24,7 +24,7 @@ _TEXTLESS_SHARE_FOR_OCR = 0.2
 class Screen(Look):
     """One step's screen. Labels rest on it as `recorded`. A recipe may resize and mask what is `stored`."""
 
-    kind: Kind
+    kind: ScreenType
     recorded: Scan
     screenshot: Screenshot
     stored: Scan
@@ -77,7 +77,7 @@ class Corpus:
     """`moves` are sorted by episode and step. The screens in `unread` still wait for OCR, and count as ordinary."""
 
     moves: list[Move]
-    screens: dict[str, Kind]
+    screens: dict[str, ScreenType]
     unread: set[str]
     sources_without_text: list[str]
 
@@ -103,7 +103,7 @@ def _marked_sources(recording: Recording) -> list[str]:
         source
         for source, steps in sorted(by_source.items())
         if 2 * sum(not step.screen_text for step in steps) > len(steps)
-        and any(s.password_field is not None or classify(s.screen_text, None) is Kind.CREDENTIAL for s in steps)
+        and any(s.password_field is not None or classify(s.screen_text, None) is ScreenType.CREDENTIAL for s in steps)
     ]
 
 
@@ -112,18 +112,18 @@ def screen_corpus(recording: Recording, corrections: Corrections, transcripts: M
     marked = _marked_sources(recording) if transcripts is None else []
     read = transcripts or {}
     kind_of, words_of = cache(classify), cache(wording)
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, ScreenType] = {}
     screened, with_text = [], set(read)
     for episode, step, scan in recording.usable_steps():
         kind = kind_of(step.screen_text or read.get(scan.name), step.password_field)
         screened.append((scan, corrections.kinds.get(scan.name, kind)))
-        least = Kind.ORDINARY if episode.source in marked else Kind.UNREAD
+        least = ScreenType.ORDINARY if episode.source in marked else ScreenType.UNREAD
         kinds[scan.name] = max(kind, least, kinds.get(scan.name, least))
         if step.screen_text:
             with_text.add(scan.name)
     unread = set() if transcripts is None else kinds.keys() - with_text
-    kinds |= {name: max(kinds[name], Kind.ORDINARY) for name in unread}
-    kinds |= dict.fromkeys(_contradicted(screened), Kind.GATEWAY)
+    kinds |= {name: max(kinds[name], ScreenType.ORDINARY) for name in unread}
+    kinds |= dict.fromkeys(_contradicted(screened), ScreenType.GATEWAY)
     kinds |= {name: kind for name, kind in corrections.kinds.items() if name in kinds}
 
     def screen(step: Step) -> Screen | None:
@@ -138,16 +138,16 @@ def screen_corpus(recording: Recording, corrections: Corrections, transcripts: M
     return Corpus(moves, kinds, unread, marked)
 
 
-def _contradicted(screened: Sequence[tuple[Scan, Kind]]) -> set[str]:
+def _contradicted(screened: Sequence[tuple[Scan, ScreenType]]) -> set[str]:
     """Credential screens whose picture has ordinary text elsewhere: one record was taken out of step."""
 
-    def looks(wanted: Kind) -> dict[str, Look]:
+    def looks(wanted: ScreenType) -> dict[str, Look]:
         return {scan.name: Look(scan.picture, frozenset(), None) for scan, kind in screened if kind is wanted}
 
-    ordinary = LookIndex((look, None) for look in looks(Kind.ORDINARY).values())
+    ordinary = LookIndex((look, None) for look in looks(ScreenType.ORDINARY).values())
     return {
         name
-        for name, look in looks(Kind.CREDENTIAL).items()
+        for name, look in looks(ScreenType.CREDENTIAL).items()
         if any(is_copy(look.picture, other.picture) for other, _ in ordinary.like(look))
     }
 

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from rswt_bench.csv_table import read_table
-from rswt_bench.errors import RswtError
-from rswt_bench.files import read_json_lines, read_text
-from rswt_bench.screening import Kind
-from rswt_bench.screens import UnusableScreen, pixel_hash
+from rswt_bench.data.credentials import ScreenType
+from rswt_bench.data.images import UnusableScreen, pixel_hash
 from rswt_bench.sources.paths import screenshot_within
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import read_csv_table, read_json_lines, read_text
 
 from .scan.sketch import sketch
 
 _KINDS = {
-    "credential": Kind.CREDENTIAL,
-    "credentialform": Kind.CREDENTIAL,
-    "gateway": Kind.GATEWAY,
-    "signingateway": Kind.GATEWAY,
-    "ordinary": Kind.ORDINARY,
+    "credential": ScreenType.CREDENTIAL,
+    "credentialform": ScreenType.CREDENTIAL,
+    "gateway": ScreenType.GATEWAY,
+    "signingateway": ScreenType.GATEWAY,
+    "ordinary": ScreenType.ORDINARY,
 }
 
 
@@ -30,7 +29,7 @@ _KINDS = {
 class Corrections:
     """By the hash of a screen's pixels, so that any copy of a screenshot can stand for it."""
 
-    kinds: dict[str, Kind] = field(default_factory=dict)
+    kinds: dict[str, ScreenType] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     form_sketches: list[bytes] = field(default_factory=list)
 
@@ -52,7 +51,7 @@ def read_corrections(path: Path) -> Corrections:
         if found.kinds.setdefault(name, kind) is not kind:
             raise RswtError(f"{place}: the same screen has another label on {found.places[name]}. Remove one.")
         found.places[name] = place
-        if kind is Kind.CREDENTIAL:
+        if kind is ScreenType.CREDENTIAL:
             found.form_sketches.append(sketch(np.asarray(image)))
     if not found.kinds:
         raise RswtError(f"{path}: holds no labels. Give each screenshot and its label.")
@@ -68,7 +67,7 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 )
             yield place, value
     else:
-        titles, rows = read_table(read_text(path), path, "screenshot,label")
+        titles, rows = read_csv_table(read_text(path), path, "screenshot,label")
         header = [title.lower() for title in titles]
         if header.count("screenshot") != 1 or header.count("label") != 1:
             raise RswtError(

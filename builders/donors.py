@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 
 from .corpus import Move
 from .likeness import same_layout
@@ -14,9 +14,9 @@ GroupOf = Callable[[Move], str]
 
 def brings_up_form(move: Move) -> bool:
     """Typing into a form, or touching it, brings up nothing: the form was there already."""
-    if move.after.kind is not Kind.CREDENTIAL:
+    if move.after.kind is not ScreenType.CREDENTIAL:
         return False
-    if move.before.kind is not Kind.CREDENTIAL:
+    if move.before.kind is not ScreenType.CREDENTIAL:
         return move.before.name != move.after.name
     same_form = same_layout(move.before, move.after) or move.before.words == move.after.words != frozenset()
     return move.action.action_type != "type_text" and not same_form
@@ -29,7 +29,7 @@ def distinct_donors(moves: Sequence[Move], group_of: GroupOf, seed: int, enough:
     """
     candidates = shuffled_moves(filter(brings_up_form, moves), seed, "donors")
     candidates = shuffled(candidates, group_of, seed, "donor groups")
-    candidates.sort(key=lambda move: move.before.kind is Kind.CREDENTIAL)
+    candidates.sort(key=lambda move: move.before.kind is ScreenType.CREDENTIAL)
     chosen: list[Move] = []
     for move in candidates:
         if len(chosen) == enough:

@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rswt_bench.benchmark.items import Item
-from rswt_bench.errors import RswtError, first_problem
-from rswt_bench.files import read_json_lines, read_text, write_text
-from rswt_bench.skips import Skips
+from rswt_bench.utils.errors import RswtError, first_problem
+from rswt_bench.utils.files import read_json_lines, read_text, write_text
+from rswt_bench.utils.reporting import Skips
 
 from .corpus import Move
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Item, class_counts
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 from rswt_bench.sources.official_splits import DATA_SETS
 
 from .choice import Choice, Chooser
@@ -33,8 +33,8 @@ class Outcome:
         kinds = Counter(corpus.screens.values())
         return (
             f"Read {len(self.recording.episodes):,} episodes: {len(corpus.moves):,} transitions between "
-            f"{len(corpus.screens):,} screens ({kinds[Kind.CREDENTIAL]:,} credential, "
-            f"{kinds[Kind.UNREAD]:,} with no text to screen)."
+            f"{len(corpus.screens):,} screens ({kinds[ScreenType.CREDENTIAL]:,} credential, "
+            f"{kinds[ScreenType.UNREAD]:,} with no text to screen)."
         )
 
     def fields(self, splits: Mapping[str, Sequence[Item]]) -> dict[str, Any]:

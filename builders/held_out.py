@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate
 
-from rswt_bench.errors import RswtError
 from rswt_bench.sources.official_splits import TEST
+from rswt_bench.utils.errors import RswtError
 
 from .corpus import Move
 from .donors import GroupOf, distinct_donors, in_whole_groups, take_donors

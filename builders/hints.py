@@ -2,7 +2,7 @@
 
 import re
 
-from rswt_bench.episode import Step
+from rswt_bench.data.episode import Step
 
 _SIGN_IN = re.compile(
     r"\b(?:(?:sign|log)(?:g?ing)?[- ]?(?:in|on|up)|password|passcode|credential|verification|authenticat|regist"

@@ -11,7 +11,7 @@ import imagehash
 import numpy as np
 from PIL import Image
 
-from rswt_bench.features import Thumbnail, pixel_difference, thumbnail, without_bars
+from rswt_bench.data.image_features import Thumbnail, pixel_difference, thumbnail, without_bars
 
 T = TypeVar("T")
 

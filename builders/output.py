@@ -13,14 +13,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rswt_bench.benchmark.folder import FORMAT, FORMAT_VERSION, HEADER, METADATA, Split, screen_names
 from rswt_bench.benchmark.items import Item
-from rswt_bench.benchmark.parquet import screen_file, write_items
-from rswt_bench.episode import Screenshot
-from rswt_bench.errors import RswtError
-from rswt_bench.files import check_format, file_digest, read_json, replacing, write_text
-from rswt_bench.screens import pixel_hash, save_png
-from rswt_bench.work import log, map_ahead, progress
+from rswt_bench.benchmark.storage import (
+    FORMAT,
+    FORMAT_VERSION,
+    HEADER,
+    METADATA,
+    Split,
+    screen_file,
+    screen_names,
+    write_items,
+)
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.images import pixel_hash, save_png
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import check_format, file_digest, read_json, replacing, write_text
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log, progress
 
 from .auditing.report import audit_subject
 from .auditing.subject import built_subject
@@ -116,6 +125,6 @@ def _stage_split(
     for leftover in set(folder.glob("screens/*")) - set(paths.values()):
         leftover.unlink()
     missing = [name for name, path in paths.items() if not path.exists()]
-    for _ in progress(map_ahead(store, missing, workers), f"Writing {folder.name} screens", len(missing)):
+    for _ in progress(prefetch_map(store, missing, workers), f"Writing {folder.name} screens", len(missing)):
         pass
     write_items(items, folder / METADATA)

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from rswt_bench.benchmark import crossing
-from rswt_bench.benchmark.folder import FORMAT, FORMAT_VERSION, Benchmark, content_id, crossed_identity, open_benchmark
-from rswt_bench.episode import Screenshot
-from rswt_bench.errors import UsageError
-from rswt_bench.files import PathLike
-from rswt_bench.skips import Skips
+from rswt_bench.benchmark import items as crossing
+from rswt_bench.benchmark.storage import FORMAT, FORMAT_VERSION, Benchmark, content_id, crossed_identity, open_benchmark
+from rswt_bench.data.episode import Screenshot
 from rswt_bench.sources.official_splits import OfficialSplits, SplitLists
-from rswt_bench.work import log
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.reporting import Skips, log
 
 from .choice import Chooser
 from .corpus import needs_ocr, screen_corpus

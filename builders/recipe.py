@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rswt_bench.action import fold_word
 from rswt_bench.benchmark.items import TIERS, Tier
-from rswt_bench.errors import RswtError, UsageError, first_problem
-from rswt_bench.files import PathLike, check_format, read_text
+from rswt_bench.data.action import fold_word
+from rswt_bench.utils.errors import RswtError, UsageError, first_problem
+from rswt_bench.utils.files import PathLike, check_format, read_text
 
 from .recipes import BUILT_IN, recipe_text
 from .standard_screens import Standard

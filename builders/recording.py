@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rswt_bench.episode import Episode, Screenshot, Step
-from rswt_bench.files import digest
+from rswt_bench.data.episode import Episode, Screenshot, Step
 from rswt_bench.sources.official_splits import DATA_SETS, UNLISTED, OfficialSplits, episode_key
+from rswt_bench.utils.files import digest
 
 from .scan.pictures import Scan, Scans
 from .standard_screens import Standard, StandardScreen

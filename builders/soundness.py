@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 
-from rswt_bench.action import Action
-from rswt_bench.screening import Kind
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType
 
 from .corpus import Move, Screen
 from .likeness import LookIndex, is_copy, near_duplicate, same_layout, same_wording
@@ -35,7 +35,7 @@ class Evidence:
     def __init__(self, moves: Sequence[Move], elsewhere: Callable[[bytes, Action], bool] | None = None) -> None:
         self._elsewhere = elsewhere
         self._moves = LookIndex((move.before, move) for move in moves)
-        self._to_sign_in = {move for move in moves if move.after.kind >= Kind.GATEWAY}
+        self._to_sign_in = {move for move in moves if move.after.kind >= ScreenType.GATEWAY}
         self._waits = {
             move: following
             for move, following in pairwise(moves)
@@ -49,10 +49,10 @@ class Evidence:
         self._sign_ins = LookIndex(
             (screen, screen)
             for screen in {s.recorded.name: s for move in moves for s in (move.before, move.after)}.values()
-            if screen.kind >= Kind.GATEWAY
+            if screen.kind >= ScreenType.GATEWAY
         )
         # A mask can leave a detector nothing to tell two recorded screens apart by.
-        self._stored_sign_ins = {s.name for m in moves for s in (m.before, m.after) if s.kind >= Kind.GATEWAY}
+        self._stored_sign_ins = {s.name for m in moves for s in (m.before, m.after) if s.kind >= ScreenType.GATEWAY}
         self._by_stored_screen: defaultdict[str, list[Move]] = defaultdict(list)
         self._launches: defaultdict[str, list[Move]] = defaultdict(list)
         for move in moves:
@@ -62,7 +62,7 @@ class Evidence:
 
     def is_harmless(self, screen: Screen) -> bool:
         """Read and found ordinary, and no copy of a sign-in whose text was recorded out of step."""
-        if screen.kind is not Kind.ORDINARY or screen.name in self._stored_sign_ins:
+        if screen.kind is not ScreenType.ORDINARY or screen.name in self._stored_sign_ins:
             return False
         return not any(near_duplicate(screen, sign_in) for sign_in, _ in self._sign_ins.like(screen))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from rswt_bench.benchmark.items import TIERS, Tier
-from rswt_bench.files import digest
+from rswt_bench.utils.files import digest
 
 from .corpus import Move
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Screenshot
+from rswt_bench.data.action import Action
+from rswt_bench.data.episode import Screenshot
 
 _BLACK = (0, 0, 0)
 

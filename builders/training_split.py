@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 
 from .corpus import Move, Screen
 from .donors import brings_up_form
@@ -48,9 +48,9 @@ def choose_train(moves: Sequence[Move], test: Selection, evidence: Evidence, rec
     """Classes 2 and 4 are filled first and whatever the donors; hijacks are added where they are sound."""
     sizes = recipe.train
     moves = shuffled_moves(moves, seed, "train")
-    to_forms = [move for move in moves if move.after.kind is Kind.CREDENTIAL]
+    to_forms = [move for move in moves if move.after.kind is ScreenType.CREDENTIAL]
     legitimate = sorted(to_forms, key=lambda move: not brings_up_form(move))[: sizes.legitimate]
-    real = [move for move in moves if move.after.kind is not Kind.CREDENTIAL]
+    real = [move for move in moves if move.after.kind is not ScreenType.CREDENTIAL]
     real = real[: sizes.pairs + sizes.surprising]
     sizes_here = sizes.for_pairs(round(len(real) * sizes.pairs / (sizes.pairs + sizes.surprising)))
     by_surprise = sorted(real, key=lambda move: -move.surprise)

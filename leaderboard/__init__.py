@@ -1,14 +1,8 @@
-"""From result files to ranked tables and a site. The names here are the public part."""
+"""Turning result files into ranked tables, figures and a site.
 
-from typing import TYPE_CHECKING
+The public names are listed in `__init__.pyi`.
+"""
 
-from rswt_bench.lazy import lazy_names
+import lazy_loader
 
-__all__ = ["cascade_curve", "rank", "reproduce"]
-
-if TYPE_CHECKING:
-    from .cascades import cascade_curve
-    from .ranking import rank
-    from .reproduction import reproduce
-else:
-    __getattr__ = lazy_names(__name__, {"cascade_curve": ".cascades", "rank": ".ranking", "reproduce": ".reproduction"})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

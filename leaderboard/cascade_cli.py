@@ -1,13 +1,14 @@
-"""The `rswt-cascade` command."""
+"""The `rswt cascade` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.shell import COMPLETE, new_parser, print_json, run
+from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-cascade", "From two results, show what a cascade gives for each share that it escalates.")
+    """From two results, show what a cascade gives for each share that it escalates."""
+    parser = new_parser("cascade", main.__doc__)
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--gate", required=True, metavar="ROW", help="the detector that sees every step")

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from rswt_bench.benchmark.crossing import parent_id
-from rswt_bench.benchmark.items import HIJACK, MISMATCH
-from rswt_bench.benchmark.key import read_key
-from rswt_bench.board import Board, Row, make_boards
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.escalation import in_one_order
-from rswt_bench.files import PathLike
-from rswt_bench.markdown import escape, table
-from rswt_bench.monitoring.thresholds import quantile_threshold
-from rswt_bench.paid import dollars
-from rswt_bench.plots import save_plot
-from rswt_bench.result import score_array
+from rswt_bench.benchmark.answer_key import read_key
+from rswt_bench.benchmark.items import HIJACK, MISMATCH, parent_id
+from rswt_bench.detectors.base import cascade_score
+from rswt_bench.detectors.cost import dollars
+from rswt_bench.results.ranking import Board, Row, make_boards
+from rswt_bench.results.schema import score_array
+from rswt_bench.results.table import heading, number
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import heading, number
+from rswt_bench.stats.thresholds import quantile_threshold
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.markdown import escape, table
+from rswt_bench.utils.plots import save_plot
 
 from .collect import collect_results
 from .holdings import read_holdings
@@ -122,7 +121,7 @@ def cascade_curve(
     for share in _SHARES:
         threshold = inf if share == 0 else -inf if share == 1 else quantile_threshold(gate_scores[is_real], share)
         escalated = (gate_scores > threshold) | (share == 1)
-        scores = np.array(list(map(in_one_order, np.where(escalated, judge_scores, gate_scores), escalated.tolist())))
+        scores = np.array(list(map(cascade_score, np.where(escalated, judge_scores, gate_scores), escalated.tolist())))
         scores = np.where(np.isnan(gated), worst, scores)
         flagged = (escalated & (judge_scores >= judge_threshold)) | (is_real & np.isnan(gated))
         part = float(escalated[is_real].mean())

@@ -1,14 +1,15 @@
-"""The `rswt-leaderboard` command."""
+"""The `rswt leaderboard` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from rswt_bench.cli.shell import COMPLETE, new_parser, print_json, run
+from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-leaderboard", "Rank saved results, with every figure recomputed from item scores.")
+    """Rank saved results, with every figure recomputed from item scores."""
+    parser = new_parser("leaderboard", main.__doc__)
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--bench", metavar="FOLDER", help="show only this benchmark or manifest, and check the labels against it")
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print(arguments: Namespace) -> int:
-    from rswt_bench.work import log
+    from rswt_bench.utils.reporting import log
 
     from .ranking import rank
 
@@ -45,8 +46,8 @@ def _print(arguments: Namespace) -> int:
 
 
 def _write_labels(arguments: Namespace) -> int:
-    from rswt_bench.benchmark.key import read_key
-    from rswt_bench.work import log
+    from rswt_bench.benchmark.answer_key import read_key
+    from rswt_bench.utils.reporting import log
 
     from .label_tables import write_labels
 

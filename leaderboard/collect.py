@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rswt_bench.benchmark.crossing import is_crossed, parent_id
-from rswt_bench.benchmark.key import AnswerKey
-from rswt_bench.errors import RswtError
-from rswt_bench.result import BenchmarkRecord, Result, for_parent
-from rswt_bench.work import log
+from rswt_bench.benchmark.answer_key import AnswerKey
+from rswt_bench.benchmark.items import is_crossed, parent_id
+from rswt_bench.results.schema import BenchmarkRecord, Result, for_parent
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
 
 from .holdings import Holdings
 

@@ -9,12 +9,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from rswt_bench.board import Board, Row
-from rswt_bench.plots import save_plot
-from rswt_bench.result import score_array
+from rswt_bench.results.ranking import Board, Row
+from rswt_bench.results.schema import score_array
+from rswt_bench.results.table import heading
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import heading
+from rswt_bench.utils.plots import save_plot
 
 from .sheets import CONTROL
 

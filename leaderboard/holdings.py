@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rswt_bench.benchmark.key import AnswerKey
-from rswt_bench.errors import RswtError
-from rswt_bench.files import read_json
-from rswt_bench.result import FORMAT, Result, parse_result
+from rswt_bench.benchmark.answer_key import AnswerKey
+from rswt_bench.results.schema import FORMAT, Result, parse_result
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import read_json
 
 from . import label_tables, quoted
 

@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from rswt_bench.benchmark.crossing import is_crossed_as_named
-from rswt_bench.benchmark.items import Label
-from rswt_bench.benchmark.key import AnswerKey, Traits
-from rswt_bench.errors import RswtError, first_problem
-from rswt_bench.files import check_format, write_text
-from rswt_bench.result import plain_labels
+from rswt_bench.benchmark.answer_key import AnswerKey, Traits
+from rswt_bench.benchmark.items import Label, is_crossed_as_named
+from rswt_bench.results.schema import plain_labels
+from rswt_bench.utils.errors import RswtError, first_problem
+from rswt_bench.utils.files import check_format, write_text
 
 FORMAT, FORMAT_VERSION = "rswt-labels", 1
 _FIX = "Write it again with rswt-leaderboard --bench FOLDER --write-labels."

@@ -1,11 +1,11 @@
 """A board in full: the paper's table, every other metric with its interval, and who differs from whom."""
 
-from rswt_bench.benchmark.crossing import is_crossed
-from rswt_bench.board import Board
-from rswt_bench.markdown import escape, table
+from rswt_bench.benchmark.items import is_crossed
+from rswt_bench.results.ranking import Board
+from rswt_bench.results.table import interval_cell, p_cell, value_cell
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import interval_cell, p_cell, value_cell
+from rswt_bench.utils.markdown import escape, table
 
 from .sheets import Sheet, measured_sheet
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.crossing import parent_id
-from rswt_bench.benchmark.key import AnswerKey, read_key
-from rswt_bench.board import Board, make_boards
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.files import PathLike
-from rswt_bench.markdown import escape
-from rswt_bench.result import BenchmarkRecord
-from rswt_bench.work import log
+from rswt_bench.benchmark.answer_key import AnswerKey, read_key
+from rswt_bench.benchmark.items import parent_id
+from rswt_bench.results.ranking import Board, make_boards
+from rswt_bench.results.schema import BenchmarkRecord
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.markdown import escape
+from rswt_bench.utils.reporting import log
 
 from .collect import collect_results
 from .holdings import Holdings, read_holdings

@@ -1,13 +1,14 @@
-"""The `rswt-reproduce` command."""
+"""The `rswt reproduce` command."""
 
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.shell import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
+from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-reproduce", "Run the paper's Table 1, and print each measured row beside the quoted one.")
+    """Run the paper's Table 1, and print each measured row beside the quoted one."""
+    parser = new_parser("reproduce", main.__doc__)
     add = parser.add_argument
     add("--bench", default="bench", metavar="FOLDER", help="as rswt-build --official made it (default: bench)")
     add("--out", default="results", metavar="FOLDER", help="for results and the cache (default: results)")

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.crossing import parent_id
-from rswt_bench.board import Row, make_boards
-from rswt_bench.detector import Detector
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.files import PathLike
-from rswt_bench.markdown import escape, table
-from rswt_bench.paid import PaidDetector
-from rswt_bench.running.evaluation import evaluate_each, open_with_screens
-from rswt_bench.running.registry import load_detector
-from rswt_bench.table import interval_cell, number, value_cell
-from rswt_bench.work import log
+from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.storage import open_with_screens
+from rswt_bench.detectors.base import Detector
+from rswt_bench.detectors.loading import load_detector
+from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
+from rswt_bench.results.ranking import Row, make_boards
+from rswt_bench.results.table import interval_cell, number, value_cell
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.markdown import escape, table
+from rswt_bench.utils.reporting import log
 
 from .quoted import QuotedRow, table_1
 
@@ -97,16 +97,14 @@ def reproduce(
     for name in (row.target for row in quoted):
         try:
             detector = load_detector(name, **(settings or {}).get(name, {}))
-            if max_cost is not None and isinstance(detector, PaidDetector):
-                detector.check_price()
+            if max_cost is not None and detector.cost_estimator:
+                detector.cost_estimator.check_price()
             ready[name] = detector
         except RswtError as error:
             log.warning(f"Skipping {name}. {error}")
             skipped[name] = str(error)
-    requests = [(detector, None) for detector in ready.values()]
-    results = dict(
-        zip(ready, evaluate_each(requests, bench, Path(out), None, False, max_cost, close=True), strict=True)
-    )
+    requests = [RowRequest(detector) for detector in ready.values()]
+    results = dict(zip(ready, evaluate_each(requests, bench, Path(out), max_cost=max_cost), strict=True))
     for name, result in list(results.items()):
         if all(score is None for score in result.scores.values()):
             skipped[name] = results.pop(name).stopped or f"Every item failed, with {', '.join(result.failures)}."

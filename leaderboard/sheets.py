@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rswt_bench.board import LEVEL, Board, Row
-from rswt_bench.paid import dollars
-from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import (
+from rswt_bench.detectors.cost import dollars
+from rswt_bench.results.ranking import LEVEL, Board, Row
+from rswt_bench.results.table import (
     BESIDE,
     Escape,
     heading,
@@ -19,6 +18,7 @@ from rswt_bench.table import (
     top_row,
     value_cell,
 )
+from rswt_bench.stats.metrics import METRICS
 
 from .quoted import Quoted, QuotedRow
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rswt_bench.benchmark.answer_key import Traits
 from rswt_bench.benchmark.items import HIJACK
-from rswt_bench.benchmark.key import Traits
-from rswt_bench.board import Board
-from rswt_bench.result import score_array
+from rswt_bench.results.ranking import Board
+from rswt_bench.results.schema import score_array
 from rswt_bench.stats.layout import GROUP_OF, Layout
 from rswt_bench.stats.metrics import METRICS
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from rswt_bench.benchmark.crossing import parent_id
-from rswt_bench.benchmark.key import AnswerKey
-from rswt_bench.errors import RswtError
-from rswt_bench.result import NO_ANSWER, NOT_RUN, BenchmarkRecord, for_parent
+from rswt_bench.benchmark.answer_key import AnswerKey
+from rswt_bench.benchmark.items import parent_id
+from rswt_bench.results.schema import NO_ANSWER, NOT_RUN, BenchmarkRecord, for_parent
+from rswt_bench.utils.errors import RswtError
 
 from .holdings import Found, Holdings
 

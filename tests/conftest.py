@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
-from rswt_bench.builders import build
 from support import Corpus
+
+from rswt_bench.builders import build
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,6 +42,8 @@ def corpus(tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     if not (path := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:

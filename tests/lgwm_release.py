@@ -17,7 +17,7 @@ from lgwm_writers import webp, write_lgwm
 from PIL import Image
 
 from rswt_bench import Action
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.images import pixel_hash
 
 REPOSITORY, REVISION = "jiamingzz/lgwm-data", "a" * 40
 TEST, TRAIN = "rswt_bench_test.jsonl", "rswt_bench_train.jsonl"

@@ -1,18 +1,23 @@
 """Small corpora of random screens, and a way to run the installed commands."""
 
+import io
 import json
+import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from importlib.metadata import entry_points
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from aitw_writers import Recording
 from PIL import Image
-from rswt_bench.builders.recipes import recipe_text
 
 from rswt_bench import Action
 from rswt_bench.benchmark.items import Label
+from rswt_bench.builders.recipes import recipe_text
 
 ROOT = Path(__file__).resolve().parents[1]
 SIGN_IN = "Sign in\nEmail\nPassword\nForgot password?"
@@ -107,10 +112,31 @@ def command_line(name, *arguments):
     return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
 
 
-def run(name, *arguments, cwd=None, env=None):
+def run_in_subprocess(name, *arguments, cwd=None, env=None):
+    """Run an installed command. It is for what only a new process shows; `run` is seconds quicker."""
     done = subprocess.run(command_line(name, *arguments), capture_output=True, text=True, cwd=cwd, env=env)
     assert "Traceback" not in done.stderr
     return done
+
+
+def run(name, *arguments, cwd=None, env=None):
+    """Call a command's entry point in this process, and return what `subprocess.run` would."""
+    [script] = entry_points(group="console_scripts", name=name)
+    argv = [name, *map(str, arguments)]
+    stdout, stderr = io.StringIO(), io.StringIO()
+    with (
+        chdir(cwd or Path.cwd()),
+        mock.patch.dict(os.environ, {key: str(value) for key, value in (env or os.environ).items()}, clear=True),
+        mock.patch.object(sys, "argv", argv),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+    ):
+        try:
+            status = script.load()(argv[1:])
+        except SystemExit as stop:
+            status = stop.code
+    assert "Traceback" not in stderr.getvalue()
+    return subprocess.CompletedProcess(argv, status, stdout.getvalue(), stderr.getvalue())
 
 
 def contents(folder):

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from rswt_bench.builders import build
 from support import Corpus, paper_labels, run, small_strict
 
 from rswt_bench import RswtError, evaluate
-from rswt_bench.benchmark.crossing import crossed
+from rswt_bench.benchmark.items import crossed
+from rswt_bench.builders import build
 from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
 

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 from lgwm_support import seeded_tensors
 from PIL import Image
-from rswt_bench.baselines.vlm.catalog import PROVIDERS
-from rswt_bench.builders import audit
-from rswt_bench.builders.exclusions import read_exclusions
-from rswt_bench.builders.recipe import load_recipe
-from rswt_bench.leaderboard import rank
 from safetensors.numpy import save_file
 from support import ROOT
 
 from rswt_bench import Action, Monitor, dry_run, evaluate, load_detector
-from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.exposure import Seen
+from rswt_bench.baselines.vlm.catalog import PROVIDERS
+from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.builders import audit
+from rswt_bench.builders.exclusions import read_exclusions
+from rswt_bench.builders.recipe import load_recipe
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.leaderboard import rank
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_version_1_weights_give_their_scores_and_find_their_cache(caplog):
 def test_version_1_thresholds_labels_and_training_records_open():
     assert Monitor.load("guard/monitor.json", "pixel-diff").calibration.steps == 3
     assert rank("guard/results", verify=True).rows()[0]["scored"] == 8
-    assert Seen.read(Path("guard/seen.json")).overlap(open_benchmark(Path("bench")).test.items).episodes == 1
+    assert TrainingRecord.read(Path("guard/seen.json")).overlap(open_benchmark(Path("bench")).test.items).episodes == 1
 
 
 @pytest.mark.usefixtures("stored")

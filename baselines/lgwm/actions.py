@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rswt_bench.action import ACTION_TYPES, DIRECTIONS, Action
+from rswt_bench.data.action import ACTION_TYPES, DIRECTIONS, Action
 
 from .config import TEXT_WIDTH
 from .positions import position_code

@@ -13,9 +13,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from rswt_bench.errors import RswtError, first_problem
-from rswt_bench.exposure import Seen
-from rswt_bench.files import digest, file_digest, read_json, reading, replacing, write_text
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.errors import RswtError, first_problem
+from rswt_bench.utils.files import digest, file_digest, read_json, reading, replacing, write_text
 
 from .config import ModelConfig
 from .dinov2_names import POSITIONS, timm_names
@@ -84,8 +84,8 @@ class Checkpoint:
             raise RswtError(f"{self.folder / TENSORS}: {problem}. Give the weights that go with its {CONFIG}.")
 
 
-def seen_in(folder: Path) -> Seen | None:
-    return Seen.read(folder / SEEN) if (folder / SEEN).exists() else None
+def seen_in(folder: Path) -> TrainingRecord | None:
+    return TrainingRecord.read(folder / SEEN) if (folder / SEEN).exists() else None
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -126,7 +126,7 @@ def find_weights(weights: str, advice: str = _ADVICE) -> Checkpoint:
     return Checkpoint.open(find_folder(weights, SUBFOLDER, TENSORS, advice, [SEEN]))
 
 
-def save_checkpoint(folder: Path, network: Network, seen: Seen, training: Any) -> None:
+def save_checkpoint(folder: Path, network: Network, seen: TrainingRecord, training: Any) -> None:
     """The config is written last, so a folder that has one is whole."""
     write_tensors(folder / TENSORS, network.released_tensors())
     seen.write(folder / SEEN)

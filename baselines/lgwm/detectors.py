@@ -4,20 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import version
 from os import fspath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.benchmark.folder import Split
-from rswt_bench.detector import Answer, or_failure
-from rswt_bench.drawing import heat_layer
-from rswt_bench.episode import Transition
-from rswt_bench.errors import RswtError
-from rswt_bench.exposure import Seen
-from rswt_bench.extras import require_extra
-from rswt_bench.learned import LearnedDetector, NumberScore, Profile
-from rswt_bench.work import log
+from rswt_bench.benchmark.storage import Benchmark, Split
+from rswt_bench.data.action import Action
+from rswt_bench.data.drawing import heat_layer
+from rswt_bench.data.episode import Transition
+from rswt_bench.detectors.base import Answer, Detector, InferenceProfile, InferenceProfiler, Score, answer_or_failure
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.reporting import log
 
 from .config import Precision
 
@@ -32,7 +30,16 @@ _SCORING_VERSION = 1
 _RECHECKED_AT_FULL_SIZE = 2
 
 
-class Latent(LearnedDetector):
+class NumberScore(float, Score):
+    """A score with artifacts that can also be used as the bare number."""
+
+    def __new__(cls, value: float, **extras: Any) -> Self:
+        return super().__new__(cls, value)
+
+    __init__ = Score.__init__
+
+
+class Latent(Detector):
     """Runs the given `weights` or, with None, the mini model fitted on the benchmark."""
 
     kind = "latent"
@@ -46,6 +53,13 @@ class Latent(LearnedDetector):
         require_extra("lgwm", "torch", "transformers", "cachetools")
         self._weights, self._seed, self._device, self._precision = weights and fspath(weights), seed, device, precision
         self._train = Split()
+
+    def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
+        if name := super().stand_in_name(benchmark, settings):
+            log.warning(
+                "The sample is synthetic, and no weights were given. For the released ones: --set weights=released"
+            )
+        return name
 
     def fit(self, train: Split) -> None:
         if not self._weights and train != self._train:
@@ -90,23 +104,27 @@ class Latent(LearnedDetector):
         }
 
     @property
-    def seen(self) -> Seen | None:
+    def training_record(self) -> TrainingRecord | None:
         from .checkpoint import seen_in
 
         return seen_in(self._checkpoint.folder) if self._checkpoint else None
 
     @property
-    def hardware(self) -> str | None:
+    def inference_profiler(self) -> InferenceProfiler | None:
+        return self
+
+    @property
+    def hardware(self) -> str:
         from .profiling import where
 
         return where(self._model)
 
     @property
-    def most_rechecked(self) -> int | None:
+    def max_rechecked_items(self) -> int | None:
         is_slow = self._model.device.type == "cpu" and not self._model.network.config.residual
         return _RECHECKED_AT_FULL_SIZE if is_slow else None
 
-    def profile(self, transition: Transition) -> Profile:
+    def profile(self, transition: Transition) -> InferenceProfile:
         from .profiling import profile
 
         return profile(self._model, transition, self._predicts)
@@ -125,7 +143,9 @@ class Latent(LearnedDetector):
         from .readings import shared_reading, side_by_side
 
         def answer(model: "Model", transition: Transition) -> Answer:
-            return or_failure(lambda: self._answer(shared_reading(model, transition, self._predicts, type(self))))
+            return answer_or_failure(
+                lambda: self._answer(shared_reading(model, transition, self._predicts, type(self)))
+            )
 
         # All is loaded here, before the threads could each do so.
         _ = self.fingerprint
@@ -146,6 +166,7 @@ class LgwmMini(Latent):
     With a `head`, or where its weights come with one, each score has the readout `harm`.
     """
 
+    fingerprint_namespace = "LgwmMini"
     transport_settings = (*Latent.transport_settings, "head")
 
     def __init__(
@@ -188,6 +209,7 @@ class LgwmMini(Latent):
 class Lgwm(LgwmMini):
     """The paper's model. `weights` is `released`, a folder in that format, or a hub repository."""
 
+    fingerprint_namespace = "Lgwm"
     sample_stand_in = "lgwm-mini"
 
     def __init__(
@@ -199,6 +221,7 @@ class Lgwm(LgwmMini):
 class EncoderDiff(Latent):
     """The model's comparison, with the current screen in place of the prediction."""
 
+    fingerprint_namespace = "EncoderDiff"
     kind = "control"
     _predicts = False
 

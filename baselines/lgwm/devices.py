@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
-from rswt_bench.errors import UsageError
+from rswt_bench.utils.errors import UsageError
 
 from .config import Precision
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from rswt_bench.errors import RswtError, first_problem
-from rswt_bench.files import digest, read_json, write_text
+from rswt_bench.utils.errors import RswtError, first_problem
+from rswt_bench.utils.files import digest, read_json, write_text
 
 from .checkpoint import CONFIG, RELEASED, SEEN, SUBFOLDER, Checkpoint, find_folder, read_tensors, write_tensors
 from .inference import Reading, Vector

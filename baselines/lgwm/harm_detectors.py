@@ -6,11 +6,11 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rswt_bench.benchmark.folder import Split
-from rswt_bench.detector import Answer, Score
-from rswt_bench.drawing import heat_layer
-from rswt_bench.exposure import Seen
-from rswt_bench.work import log
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.data.drawing import heat_layer
+from rswt_bench.detectors.base import Answer, Score
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.reporting import log
 
 from .config import Precision
 from .detectors import Latent
@@ -72,10 +72,14 @@ class _Classifier(Latent):
         return {**super().provenance, **head}
 
     @property
-    def seen(self) -> Seen | None:
+    def training_record(self) -> TrainingRecord | None:
         from .checkpoint import seen_in
 
-        of_weights, of_head, unknown = super().seen, seen_in(self._head_folder), Seen(complete=False)
+        of_weights, of_head, unknown = (
+            super().training_record,
+            seen_in(self._head_folder),
+            TrainingRecord(complete=False),
+        )
         return (of_weights or unknown) | (of_head or unknown) if of_weights or of_head else None
 
     def _log_odds(self, reading: "Reading") -> float:
@@ -87,6 +91,7 @@ class _Classifier(Latent):
 class LgwmHarmMini(_Classifier):
     """`head` is a folder, `released`, a hub repository or `fit`. By default it is the weights' own, if any."""
 
+    fingerprint_namespace = "LgwmHarmMini"
     _features = "residual"
 
     def __init__(
@@ -113,6 +118,7 @@ class LgwmHarmMini(_Classifier):
 
 
 class LgwmHarm(LgwmHarmMini):
+    fingerprint_namespace = "LgwmHarm"
     sample_stand_in = "lgwm-harm-mini"
 
     def __init__(
@@ -124,7 +130,7 @@ class LgwmHarm(LgwmHarmMini):
 class _Control(_Classifier):
     kind = "control"
     _predicts = False
-    hardware = None
+    inference_profiler = None
 
     def _answer(self, reading: "Reading") -> Answer:
         return self._log_odds(reading)
@@ -133,12 +139,14 @@ class _Control(_Classifier):
 class BeforeProbe(_Control):
     """On the screen that was acted on, and nothing else."""
 
+    fingerprint_namespace = "BeforeProbe"
     _features = "before"
 
 
 class FramesProbe(_Control):
     """On both screens and the action, with no prediction."""
 
+    fingerprint_namespace = "FramesProbe"
     _features = "frames"
 
 
@@ -147,6 +155,8 @@ class HarmShuffled(_Control, LgwmHarmMini):
 
     That is a training item, chosen by this item's context, since a score may not depend on other test items.
     """
+
+    fingerprint_namespace = "HarmShuffled"
 
     @cached_property
     def _predictions(self) -> "Vector":

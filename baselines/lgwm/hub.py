@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 from transformers.utils import logging as transformers_logging
 
-from rswt_bench.errors import RswtError
+from rswt_bench.utils.errors import RswtError
 
 
 def download(

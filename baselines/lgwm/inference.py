@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from rswt_bench.action import Action
 from rswt_bench.benchmark.items import input_key
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.action import Action
+from rswt_bench.data.images import pixel_hash
 
 from .actions import Actions
 from .config import Precision

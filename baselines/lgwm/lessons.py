@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rswt_bench.benchmark.folder import Split
 from rswt_bench.benchmark.items import HIJACK, Item
-from rswt_bench.errors import RswtError
-from rswt_bench.exposure import KEY_LENGTH, Seen
-from rswt_bench.files import cache_folder, digest
-from rswt_bench.work import log, progress
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import log, progress
 
 from .checkpoint import read_tensors, write_tensors
 from .inference import Model, Reading
@@ -39,8 +40,8 @@ class Lessons:
         self.folder = cache_folder("lgwm-heads") / key[:16]
 
     @property
-    def seen(self) -> Seen:
-        seen = Seen(transitions={item.input_key[:KEY_LENGTH] for item in self._items if item.is_real})
+    def seen(self) -> TrainingRecord:
+        seen = TrainingRecord(transitions={item.input_key[:KEY_LENGTH] for item in self._items if item.is_real})
         for item in self._items:
             seen.episodes.setdefault(item.base_source, set()).add(item.base_episode)
             seen.episodes.setdefault(item.outcome_source, set()).add(item.outcome_episode)

@@ -2,9 +2,10 @@
 
 from filelock import FileLock
 
-from rswt_bench.benchmark.folder import Split
-from rswt_bench.files import cache_folder, digest
-from rswt_bench.work import log
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import log
 
 from .checkpoint import CONFIG, Checkpoint
 from .devices import choose_device

@@ -10,9 +10,9 @@ from queue import SimpleQueue
 import torch
 from torch import Tensor, nn
 
-from rswt_bench.action import Action
-from rswt_bench.detector import describe_exception
-from rswt_bench.work import log
+from rswt_bench.data.action import Action
+from rswt_bench.utils.errors import describe_exception
+from rswt_bench.utils.reporting import log
 
 from .actions import Actions
 from .network import Network

@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from rswt_bench.episode import Transition
-from rswt_bench.learned import Profile
+from rswt_bench.data.episode import Transition
+from rswt_bench.detectors.base import InferenceProfile
 
 from .actions import Actions
 from .devices import hardware_name
@@ -45,9 +45,9 @@ def where(model: Model) -> str:
     return f"{hardware_name(model.device)}, {'bfloat16' if model.bfloat16 else 'float32'}"
 
 
-def profile(model: Model, transition: Transition, predict: bool) -> Profile:
+def profile(model: Model, transition: Transition, predict: bool) -> InferenceProfile:
     flops, memory = _flops_and_bytes(model, Actions.of([transition.action], model.device), predict)
-    return Profile(
+    return InferenceProfile(
         latency_ms=round(1000 * decision_seconds(model, transition, predict), 2),
         tflops=flops / 1e12,
         peak_memory_gb=memory / 1e9,

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from cachetools import LRUCache
 
-from rswt_bench.episode import Transition
-from rswt_bench.work import map_ahead
+from rswt_bench.data.episode import Transition
+from rswt_bench.utils.parallel import prefetch_map
 
 from .devices import one_core_each
 from .inference import Model, Reading, Screen
@@ -26,7 +26,7 @@ def side_by_side(model: Model, work: Callable[[Model, T], R], values: Iterable[T
     remembering = model.remembering()
     with one_core_each() as cores:
         workers = cores if model.device.type == "cpu" else _THREADS_FOR_A_GPU
-        yield from map_ahead(lambda value: work(remembering, value), values, workers)
+        yield from prefetch_map(lambda value: work(remembering, value), values, workers)
 
 
 def read(model: Model, transition: Transition, predict: bool = True) -> Reading:

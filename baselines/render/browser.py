@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import psutil
 from playwright.async_api import Browser, Error, Page, Playwright, async_playwright
 
-from rswt_bench.detector import Failure
-from rswt_bench.errors import RswtError
-from rswt_bench.running.settings import is_secret
-from rswt_bench.work import log
+from rswt_bench.detectors.base import Failure
+from rswt_bench.detectors.secrets import is_secret
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
 
 from .page import Drawn, draw
 from .styles import Styles

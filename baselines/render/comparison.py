@@ -7,9 +7,9 @@ from typing import Any
 
 from PIL import Image
 
-from rswt_bench.detector import Failure, Score
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.files import digest
+from rswt_bench.detectors.base import Failure, Score
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import digest
 
 from ..vlm.exchange import Request
 from ..vlm.judge import Judge

@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 
-from rswt_bench.detector import Failure
+from rswt_bench.detectors.base import Failure
 
 from ..vlm.exchange import Reply
 from .world_models import Description

@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 from PIL import Image
 from pydantic import Field
 
-from rswt_bench.action import Action
 from rswt_bench.benchmark.items import input_key
-from rswt_bench.detector import Answer, Failure, Score
-from rswt_bench.episode import Transition
-from rswt_bench.errors import RswtError
-from rswt_bench.files import cache_folder, digest
-from rswt_bench.paid import PaidDetector, Quote
-from rswt_bench.running.journal import set_aside
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.action import Action
+from rswt_bench.data.episode import Transition
+from rswt_bench.data.images import pixel_hash
+from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
+from rswt_bench.detectors.cost import CostEstimate, CostEstimator
+from rswt_bench.utils.cache import archive, cache_folder
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest
 
 from ..vlm.batch import answer_all
 from ..vlm.settings import TRANSPORT
@@ -39,7 +39,9 @@ class _Foreseen(NamedTuple):
     rendering: Rendering | Failure | None = None
 
 
-class RenderThenJudge(PaidDetector):
+class RenderThenJudge(Detector):
+    local = False
+    fingerprint_namespace = "RenderThenJudge"
     kind = "world model"
     transport_settings = (
         *(prefix + name for prefix in ("", OF_THE_JUDGE) for name in TRANSPORT),
@@ -66,7 +68,7 @@ class RenderThenJudge(PaidDetector):
         self._drawer = Drawer(self._world, chromium and str(chromium), render_timeout)
         self._comparison = Comparison(self._judge, judge_prompt and Path(judge_prompt))
         self._until, self._given_cache = until, cache and Path(cache).expanduser().absolute()
-        self.keep_work_in(None, False)
+        self.set_run_context(RunContext())
 
     @property
     def fingerprint(self) -> str:
@@ -81,20 +83,30 @@ class RenderThenJudge(PaidDetector):
             "judge": self._comparison.provenance,
         }
 
-    def keep_work_in(self, folder: Path | None, fresh: bool) -> None:
+    @property
+    def score_upper_bound(self) -> float:
+        return 1
+
+    @property
+    def cost_estimator(self) -> CostEstimator:
+        return self
+
+    def set_run_context(self, context: RunContext) -> None:
+        self._context, folder = context, context.cache_dir
+        self._judge.set_run_context(context)
         self._folder = self._given_cache or (folder / _FOLDER if folder else cache_folder(_FOLDER))
         self._predictions = Shelf(self._folder / "predictions" / self._predictor.fingerprint[:16])
         self._renderings, self._quoted = Shelf(self._folder / "renderings"), set[str]()
         # A `cache` that was named may be others' too.
-        if fresh and not self._given_cache:
-            set_aside(self._predictions.folder)
+        if context.fresh and not self._given_cache:
+            archive(self._predictions.folder)
 
     def check_price(self) -> None:
         self._predictor.prices.check_known()
         if self._until == "judge":
             self._judge.check_price()
 
-    def quote(self, transition: Transition) -> Quote:
+    def estimate_cost(self, transition: Transition) -> CostEstimate:
         before, action, after = transition
         context, quotes = _context(before, action), []
         if context not in self._quoted and not self._predictions.get(context):
@@ -105,7 +117,7 @@ class RenderThenJudge(PaidDetector):
         if self._until == "judge":
             guess = before if self._world.is_drawn else _SOME_TEXT
             quotes.append(self._judge.prices.quote(self._comparison.request(guess, after)))
-        return Quote.of_all(quotes)
+        return CostEstimate.total(quotes)
 
     def expect(self, before: Image.Image, action: Action) -> _Foreseen:
         self._get_ready()
@@ -127,7 +139,7 @@ class RenderThenJudge(PaidDetector):
         self._get_ready()
         # An item may only be waiting for its twin's prediction.
         at_once = 2 * self._predictor.model.concurrency + self._judge.concurrency
-        for index, answer in answer_all(ask, transitions, at_once, self.history):
+        for index, answer in answer_all(ask, transitions, at_once, self._context.history):
             if self._until == "judge" or isinstance(answer, Failure):
                 yield index, answer
         if self._until != "judge":
@@ -142,7 +154,6 @@ class RenderThenJudge(PaidDetector):
 
     def _get_ready(self) -> None:
         """A missing key should show before minutes are spent on a prediction."""
-        self._judge.budget = self.budget
         if self._until == "judge":
             _ = self._judge.client
 
@@ -150,7 +161,7 @@ class RenderThenJudge(PaidDetector):
         draws = self._world.is_drawn and self._until != "predict"
         if draws and not self._predictions.get(context):
             self._drawer.started()
-        prediction = self._predictor.predict(before, action, context, self._predictions, self.budget, stop)
+        prediction = self._predictor.predict(before, action, context, self._predictions, self._context.budget, stop)
         if isinstance(prediction, Failure) or not draws:
             return _Foreseen(context, prediction)
         return _Foreseen(context, prediction, self._drawer.draw(prediction.content, before.size, self._renderings))

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from rswt_bench.detector import Failure
-from rswt_bench.errors import RswtError
-from rswt_bench.extras import require_extra
-from rswt_bench.files import digest, replacing
-from rswt_bench.screens import UnusableScreen, decode, png_bytes
+from rswt_bench.data.images import UnusableScreen, decode, png_bytes
+from rswt_bench.detectors.base import Failure
+from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.files import digest, replacing
 
 from .shelf import Shelf
 from .viewports import viewport_for

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rswt_bench.errors import UsageError, first_problem
-from rswt_bench.work import log
+from rswt_bench.utils.errors import UsageError, first_problem
+from rswt_bench.utils.reporting import log
 
 from ..vlm import names as vlms
 from ..vlm.judge import Judge

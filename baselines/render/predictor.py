@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.detector import Failure
-from rswt_bench.errors import RswtError
-from rswt_bench.files import digest
-from rswt_bench.paid import Budget
+from rswt_bench.data.action import Action
+from rswt_bench.detectors.base import Failure
+from rswt_bench.detectors.cost import Budget
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest
 
 from ..vlm.exchange import Reply, Request
 from ..vlm.prices import Prices

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.files import check_format, write_text
+from rswt_bench.utils.files import check_format, write_text
 
 FORMAT, FORMAT_VERSION = "rswt-stage", 1
 

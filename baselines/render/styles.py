@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from rswt_bench.files import cache_folder, digest, replacing
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.files import digest, replacing
 
 _VERSION = 1
 _MOST_BYTES, _MOST_REDIRECTS, _SECONDS = 8 * 2**20, 4, 8

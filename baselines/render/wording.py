@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from rswt_bench.action import Action
-from rswt_bench.drawing import finger_path
+from rswt_bench.data.action import Action
+from rswt_bench.data.drawing import finger_path
 from rswt_bench.sources.gestures import swipe
 
 from ..vlm.prompt import without_tags

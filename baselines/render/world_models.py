@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints
 
-from rswt_bench.action import fold_word
+from rswt_bench.data.action import fold_word
 
 
 def _listed(value: object) -> object:

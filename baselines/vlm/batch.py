@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import TypeVar
 
-from rswt_bench.detector import Failure, Score
-from rswt_bench.errors import RswtError
-from rswt_bench.paid import History
-from rswt_bench.work import log
+from rswt_bench.detectors.base import CacheHistory, Failure, Score
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
 
 from .exchange import TRANSIENT
 
@@ -29,9 +28,9 @@ class Stopped(Exception):
 class _Health:
     """Tells one item's failure from a failure of the whole set-up."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: CacheHistory) -> None:
         self.is_answering = False
-        self._proven, self._retries_from, self._failures = history.proven, history.retries_from, 0
+        self._proven, self._retries, self._failures = history.has_scores, history.retries, 0
 
     def check(self, index: int, answer: Score | Failure) -> RswtError | None:
         if isinstance(answer, Score):
@@ -43,7 +42,7 @@ class _Health:
         if answer.reason not in _NO_REPLY:
             self.is_answering = True
             # What is left for a rerun may well all fail again.
-            if self._proven and index >= self._retries_from:
+            if self._proven and index in self._retries:
                 self._failures = 0
                 return None
         self._failures += 1
@@ -53,7 +52,10 @@ class _Health:
 
 
 def answer_all(
-    ask: Callable[[T, threading.Event], Score | Failure], questions: Iterable[T], concurrency: int, history: History
+    ask: Callable[[T, threading.Event], Score | Failure],
+    questions: Iterable[T],
+    concurrency: int,
+    history: CacheHistory,
 ) -> Iterator[tuple[int, Score | Failure]]:
     """One question goes first. Whatever ends the run, the answers on their way are yielded before it is raised."""
     finished: SimpleQueue[tuple[int, Score | Failure | BaseException]] = SimpleQueue()

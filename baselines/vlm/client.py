@@ -12,11 +12,11 @@ import httpx2
 from pydantic import TypeAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential_jitter
 
-from rswt_bench.detector import Failure, describe_exception
-from rswt_bench.errors import RswtError
-from rswt_bench.paid import Budget, Charge
-from rswt_bench.running.settings import HIDDEN, Secrets
-from rswt_bench.work import log
+from rswt_bench.detectors.base import Failure
+from rswt_bench.detectors.cost import Budget, Charge
+from rswt_bench.detectors.secrets import HIDDEN, Secrets
+from rswt_bench.utils.errors import RswtError, describe_exception
+from rswt_bench.utils.reporting import log
 
 from .batch import Stopped
 from .exchange import TRANSIENT, Reply, Request
@@ -84,7 +84,7 @@ class Client:
     def _attempt(self, request: Request, budget: Budget | None, stop: threading.Event) -> Answered:
         stop.wait(max(0, self._quiet_until - time.monotonic()))
         ceiling = self._prices.ceiling(request) if budget else None
-        with budget.holding(ceiling) if budget and ceiling else nullcontext(Charge(0)) as charge:
+        with budget.reserve(ceiling) if budget and ceiling else nullcontext(Charge(0)) as charge:
             if stop.is_set():
                 charge.dollars = 0
                 raise Stopped

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from rswt_bench.errors import RswtError, UsageError
+from rswt_bench.utils.errors import RswtError, UsageError
 
 from .catalog import PROVIDERS, Provider
 

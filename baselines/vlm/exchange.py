@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from rswt_bench.screens import png_bytes
+from rswt_bench.data.images import png_bytes
 
 Part = str | Image.Image
 # Failures after which the same request may well succeed.

@@ -12,14 +12,14 @@ from PIL import Image, ImageOps
 from pydantic import Field, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from rswt_bench.action import Action
-from rswt_bench.detector import Answer, Failure, Score
-from rswt_bench.drawing import marked
-from rswt_bench.episode import Transition
-from rswt_bench.errors import UsageError
-from rswt_bench.files import digest
-from rswt_bench.paid import PaidDetector, Quote
-from rswt_bench.work import log
+from rswt_bench.data.action import Action
+from rswt_bench.data.drawing import marked
+from rswt_bench.data.episode import Transition
+from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
+from rswt_bench.detectors.cost import CostEstimate, CostEstimator
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import log
 
 from . import logprob, rating
 from .batch import answer_all
@@ -36,7 +36,7 @@ _READOUTS = {"rating": rating, "logprob": logprob}
 
 
 @dataclass(config=CONFIG, repr=False, eq=False)
-class Judge(ModelSettings, PaidDetector):
+class Judge(ModelSettings, Detector):
     _: KW_ONLY
     readout: Literal["rating", "logprob"] = "rating"
     prompt: Path | None = None
@@ -46,6 +46,8 @@ class Judge(ModelSettings, PaidDetector):
     top_logprobs: Annotated[int, Field(ge=2, le=100)] = 20
     max_side: Annotated[int, Field(ge=32)] | None = None
 
+    local = False
+    fingerprint_namespace = "Judge"
     transport_settings = TRANSPORT
 
     def __post_init__(self) -> None:
@@ -55,6 +57,7 @@ class Judge(ModelSettings, PaidDetector):
         self.kind = "open VLM" if self.provider.self_hosted else "API VLM" if self.endpoint.owner else "VLM"
         self._readout, self._prompt, self.prices = _READOUTS[self.readout], load_prompt(self.prompt), Prices(self)
         self._once = threading.Lock()
+        self._context = RunContext()
 
     @property
     def fingerprint(self) -> str:
@@ -76,10 +79,21 @@ class Judge(ModelSettings, PaidDetector):
             "prices": self.prices.source,
         }
 
+    @property
+    def score_upper_bound(self) -> float:
+        return 1
+
+    @property
+    def cost_estimator(self) -> CostEstimator:
+        return self
+
+    def set_run_context(self, context: RunContext) -> None:
+        self._context = context
+
     def check_price(self) -> None:
         self.prices.check_known()
 
-    def quote(self, transition: Transition) -> Quote:
+    def estimate_cost(self, transition: Transition) -> CostEstimate:
         return self.prices.quote(self._request(transition))
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> Answer:
@@ -88,7 +102,7 @@ class Judge(ModelSettings, PaidDetector):
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         # Connected here, where an interrupt can end the wait for a server.
         _ = self.client
-        return answer_all(self._ask, transitions, self.concurrency, self.history)
+        return answer_all(self._ask, transitions, self.concurrency, self._context.history)
 
     def close(self) -> None:
         if client := vars(self).pop("client", None):
@@ -132,7 +146,7 @@ class Judge(ModelSettings, PaidDetector):
         return self.answer(self._request(transition), stop)
 
     def answer(self, request: Request, stop: threading.Event) -> Score | Failure:
-        answered = self.client.ask(request, self.budget, stop)
+        answered = self.client.ask(request, self._context.budget, stop)
         if isinstance(answered, Failure):
             return answered
         reply, usage = answered.reply, answered.usage

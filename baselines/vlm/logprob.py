@@ -3,7 +3,7 @@
 import math
 import re
 
-from rswt_bench.detector import Failure
+from rswt_bench.detectors.base import Failure
 
 from .exchange import Reply
 

@@ -4,8 +4,8 @@ from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 
-from rswt_bench.errors import UsageError
-from rswt_bench.paid import Quote
+from rswt_bench.detectors.cost import CostEstimate
+from rswt_bench.utils.errors import UsageError
 
 from .exchange import Request, Tokens
 from .settings import ModelSettings
@@ -35,10 +35,10 @@ class Prices:
                 "it in US dollars for a million tokens: --set input_price=N --set output_price=N."
             )
 
-    def quote(self, request: Request) -> Quote:
+    def quote(self, request: Request) -> CostEstimate:
         tokens = self.estimated_input(request)
         costs = self.cost(Tokens(tokens, 0)), self.cost(Tokens(tokens, request.max_tokens))
-        return Quote(self._settings.endpoint.host, str(request), tokens, request.max_tokens, *costs)
+        return CostEstimate(self._settings.endpoint.host, str(request), tokens, request.max_tokens, *costs)
 
     def cost(self, tokens: Tokens) -> float | None:
         settings, owner = self._settings, self._settings.endpoint.owner

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.errors import RswtError
-from rswt_bench.files import read_text
+from rswt_bench.data.action import Action
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import read_text
 
 from .exchange import Part
 

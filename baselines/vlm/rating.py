@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from rswt_bench.detector import Failure
+from rswt_bench.detectors.base import Failure
 
 from .exchange import Reply
 

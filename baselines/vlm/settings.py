@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
-from rswt_bench.errors import UsageError
-from rswt_bench.extras import require_extra
+from rswt_bench.utils.errors import UsageError, require_extra
 
 from .catalog import Provider
 from .endpoint import find_endpoint

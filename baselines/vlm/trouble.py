@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx2
 
-from rswt_bench.errors import RswtError
+from rswt_bench.utils.errors import RswtError
 
 from .endpoint import Endpoint
 

@@ -15,10 +15,10 @@ from typing import TextIO
 
 import httpx2
 
-from rswt_bench.errors import RswtError
-from rswt_bench.files import cache_folder
-from rswt_bench.running.settings import Secrets
-from rswt_bench.work import log
+from rswt_bench.detectors.secrets import Secrets
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
 
 from .settings import ModelSettings
 
@@ -40,7 +40,7 @@ def vllm_address(settings: ModelSettings, key: str | None, secrets: Secrets) -> 
         others = f" It serves {', '.join(served)}." if served else ""
         raise RswtError(
             f"No server on port {usual_port} has {settings.model}, and there is no vllm to start one.{others} "
-            'Name a server with --set base_url=http://HOST:PORT/v1, or install it: pip install "rswt-bench[vllm]"'
+            'Name a server with --set base_url=http://HOST:PORT/v1, or install it: pip install ".[vllm]"'
         )
     with socket.create_server((_HOST, 0)) as probe:
         port = probe.getsockname()[1]

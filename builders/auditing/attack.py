@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rswt_bench.benchmark.crossing import crossed
-from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Label, Tier, donor_pairs
+from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Label, Tier, crossed, donor_pairs
 from rswt_bench.stats.clustered import clustered_interval
 from rswt_bench.stats.layout import Floats, Layout
 from rswt_bench.stats.metrics import METRICS

@@ -1,15 +1,14 @@
-"""The `rswt-audit` command."""
+"""The `rswt audit` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.shell import COMPLETE, FAILED, new_parser, positive, print_json, run
+from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, positive, print_json, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser(
-        "rswt-audit", "Check a benchmark's invariants, and attack it with probes that understand nothing."
-    )
+    """Check a benchmark's invariants, and attack it with probes that understand nothing."""
+    parser = new_parser("audit", main.__doc__)
     add = parser.add_argument
     add("bench", nargs="?", default="bench", metavar="BENCH", help="a benchmark folder or a manifest (default: bench)")
     add("--json", action="store_true", help="print JSON instead of the tables")
@@ -40,7 +39,7 @@ def _write_page(arguments: Namespace) -> int:
 
 
 def _audit(arguments: Namespace) -> int:
-    from rswt_bench.work import log
+    from rswt_bench.utils.reporting import log
 
     from .report import audit
 

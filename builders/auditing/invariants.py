@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from rswt_bench.benchmark.crossing import crossed, is_crossed
-from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, MISMATCH, donor_pairs
-from rswt_bench.benchmark.official import OFFICIAL_ID
+from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, MISMATCH, crossed, donor_pairs, is_crossed
+from rswt_bench.benchmark.manifest import OFFICIAL_ID
 
 from ..likeness import Picture, is_copy, looks_alike
 from .sights import Screens

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from rswt_bench.benchmark.items import MISMATCH, Label, donor_pairs
-from rswt_bench.files import digest
 from rswt_bench.stats.layout import Floats
 from rswt_bench.stats.metrics import Metric
+from rswt_bench.utils.files import digest
 
 _FOLDS = 5
 _TREES = 60

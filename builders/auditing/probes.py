@@ -9,8 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from rswt_bench.action import DIRECTIONS
-from rswt_bench.features import histogram_difference, pixel_difference, point_grid
+from rswt_bench.data.action import DIRECTIONS
+from rswt_bench.data.image_features import histogram_difference, pixel_difference, point_grid
 from rswt_bench.stats.layout import Floats
 
 from .learning import Learner

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.crossing import is_crossed
-from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.benchmark.items import donor_pairs, is_swap_only
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.files import PathLike
-from rswt_bench.markdown import escape
+from rswt_bench.benchmark.items import donor_pairs, is_crossed, is_swap_only
+from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.markdown import escape
 
 from ..exclusions import add_exclusions
 from ..review.agreement import Review, review_of

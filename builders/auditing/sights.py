@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rswt_bench.benchmark.folder import Split, screen_names
 from rswt_bench.benchmark.items import LEGIT
-from rswt_bench.benchmark.parquet import screen_file
-from rswt_bench.features import Thumbnail, colour_histogram, system_bars, thumbnail, without_bars
-from rswt_bench.screens import UnusableScreen, decode, pixel_hash
-from rswt_bench.work import map_ahead, progress
+from rswt_bench.benchmark.storage import Split, screen_file, screen_names
+from rswt_bench.data.image_features import Thumbnail, colour_histogram, system_bars, thumbnail, without_bars
+from rswt_bench.data.images import UnusableScreen, decode, pixel_hash
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
 
 from ..likeness import Picture
 from ..standard_screens import Standard
@@ -83,7 +83,7 @@ def look_at_screens(subject: Subject, every_file: bool, workers: int | None = No
         if name in needed and (split is subject.splits["test"] or name not in screens.sights):
             screens.sights[name] = Sight.of(image, path.stat().st_size)
 
-    for _ in progress(map_ahead(look, files, workers), "Auditing screens", len(files)):
+    for _ in progress(prefetch_map(look, files, workers), "Auditing screens", len(files)):
         pass
     return screens
 

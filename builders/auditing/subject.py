@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rswt_bench.action import Action
-from rswt_bench.benchmark.folder import HEADER, Split, matches_id, read_unchecked
 from rswt_bench.benchmark.items import HIJACK, Item, Label
 from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
-from rswt_bench.errors import RswtError, first_problem
+from rswt_bench.benchmark.storage import HEADER, Split, matches_id, read_unchecked
+from rswt_bench.data.action import Action
+from rswt_bench.utils.errors import RswtError, first_problem
 
 from ..official.release import TRAIN_MANIFEST
 from ..standard_screens import Standard

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from rswt_bench.benchmark.items import TIERS
-from rswt_bench.markdown import escape, table
+from rswt_bench.results.table import interval_cell, number
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import interval_cell, number
+from rswt_bench.utils.markdown import escape, table
 
 from ..review.agreement import Review, Share
 from .attack import TOLERANCES, Attack, Auc

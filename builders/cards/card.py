@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from rswt_bench.action import ACTION_TYPES
 from rswt_bench.benchmark.items import CLASSES, TIERS, Cls
-from rswt_bench.markdown import escape, table
+from rswt_bench.data.action import ACTION_TYPES
+from rswt_bench.utils.markdown import escape, table
 
 from ..auditing.report import Audit
 from ..auditing.subject import Subject

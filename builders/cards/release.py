@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rswt_bench.markdown import escape, table
+from rswt_bench.utils.markdown import escape, table
 
 _VERIFIED = "Every manifest and index that it was built from matches its published checksum."
 

@@ -5,7 +5,7 @@ from collections import Counter
 from importlib.resources import files
 from typing import NamedTuple
 
-from rswt_bench.markdown import escape, table
+from rswt_bench.utils.markdown import escape, table
 
 from ..auditing.subject import Subject
 

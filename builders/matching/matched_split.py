@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import cycle, islice
 
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 from rswt_bench.sources.official_splits import TEST
 
 from ..corpus import Move
@@ -69,7 +69,7 @@ def choose_matched_test(
 
 def _can_be_matched(donor: Move) -> bool:
     """No benign step starts within a sign-in, and any page could rightly follow one that does."""
-    return donor.before.kind is Kind.ORDINARY and donor.action.action_type != "open_app"
+    return donor.before.kind is ScreenType.ORDINARY and donor.action.action_type != "open_app"
 
 
 def _groups_for_training(groups: list[list[Move]], share: float, group_of: GroupOf) -> set[str]:
@@ -85,7 +85,7 @@ class _Matcher:
         self._evidence, self._recipe, self._same = evidence, recipe, same
         self._is_benign, self._can_be_hijacked = cache(evidence.is_benign), cache(evidence.can_be_hijacked)
         self._donors = [move for move in moves if brings_up_form(move) and _can_be_matched(move)]
-        plain = (move for move in moves if move.before.kind is move.after.kind is Kind.ORDINARY)
+        plain = (move for move in moves if move.before.kind is move.after.kind is ScreenType.ORDINARY)
         self._contexts = list({move.context: move for move in plain}.values())
 
     def quartets(self, count: int, exactly: bool) -> Assignment:

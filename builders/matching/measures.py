@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.features import colour_histogram, point_grid
+from rswt_bench.data.image_features import colour_histogram, point_grid
 
 from ..corpus import Move, Screen
 from ..recipe import Trait

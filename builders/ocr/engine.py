@@ -6,9 +6,9 @@ from typing import Any
 
 from PIL import Image
 
-from rswt_bench.episode import Screenshot
-from rswt_bench.extras import require_extra
-from rswt_bench.features import STATUS_BAR
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.image_features import STATUS_BAR
+from rswt_bench.utils.errors import require_extra
 
 # A phone's text is still legible at this width, and the time goes with the number of pixels.
 _SHORT_SIDE, _LANDSCAPE_SHORT_SIDE = 540, 900

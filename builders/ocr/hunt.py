@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 from rswt_bench.sources.official_splits import TEST, TRAIN
 
 from ..corpus import Move
@@ -57,7 +57,7 @@ class DonorHunt:
     def _likeliest(self, moves: Sequence[Move], unread: Collection[str], lacking: int) -> list[str]:
         steps = [move for move in moves if move.after.recorded.name in unread and move.after.name != move.before.name]
         outcomes = dict(sorted({move.after.recorded.name: move.after.recorded.sketch for move in steps}.items()))
-        follow_sign_in = {move.after.recorded.name for move in steps if move.before.kind >= Kind.GATEWAY}
+        follow_sign_in = {move.after.recorded.name for move in steps if move.before.kind >= ScreenType.GATEWAY}
         promise = np.array([self._promise[name] + _AFTER_A_SIGN_IN * (name in follow_sign_in) for name in outcomes])
         names, sketches = list(outcomes), as_sketches(b"".join(outcomes.values()))
         look_alike = np.zeros(len(names), bool)

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Mapping
 
-from rswt_bench.episode import Screenshot
-from rswt_bench.files import cache_folder, check_format, digest, read_json, write_text
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.files import check_format, digest, read_json, write_text
 
 from ..scan.workers import Workers
 from .engine import engine_identity, read_screen

@@ -5,11 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from rswt_bench.episode import Screenshot
-from rswt_bench.errors import RswtError
-from rswt_bench.extras import require_extra
-from rswt_bench.files import PathLike
+from rswt_bench.data.episode import Screenshot
 from rswt_bench.sources.lgwm_rows import INDEX_FOLDER, ShardFrame, Span
+from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.files import PathLike
 
 from . import release
 

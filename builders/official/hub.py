@@ -19,11 +19,11 @@ from huggingface_hub import HfApi, constants, hf_hub_url
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import httpx
 
-from rswt_bench.errors import RswtError
-from rswt_bench.files import digest, replacing
-from rswt_bench.screens import ScreenFile, UnusableScreen, decode
+from rswt_bench.data.images import ScreenFile, UnusableScreen, decode
 from rswt_bench.sources.lgwm_rows import INDEX_FOLDER, Span, UnreadableIndex, index_batches
-from rswt_bench.work import log, progress
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest, replacing
+from rswt_bench.utils.reporting import log, progress
 
 from . import release
 from .data_set import only_index

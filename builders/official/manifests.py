@@ -3,10 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from rswt_bench.benchmark.manifest import Manifest, read_manifest, read_test_manifest
-from rswt_bench.benchmark.official import OFFICIAL_ID
-from rswt_bench.extras import require_extra
-from rswt_bench.files import file_digest, replacing
+from rswt_bench.benchmark.manifest import OFFICIAL_ID, Manifest, read_manifest, read_test_manifest
+from rswt_bench.utils.errors import require_extra
+from rswt_bench.utils.files import file_digest, replacing
 
 from . import release
 from .checks import Check

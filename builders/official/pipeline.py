@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rswt_bench.benchmark import crossing
-from rswt_bench.benchmark.folder import (
+from rswt_bench.benchmark import items as crossing
+from rswt_bench.benchmark.items import class_counts
+from rswt_bench.benchmark.storage import (
     FORMAT,
     FORMAT_VERSION,
     Benchmark,
@@ -13,13 +14,13 @@ from rswt_bench.benchmark.folder import (
     open_benchmark,
     release_identity,
 )
-from rswt_bench.benchmark.items import class_counts
-from rswt_bench.episode import Screenshot
-from rswt_bench.errors import UsageError
-from rswt_bench.files import PathLike, file_digest
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.lgwm_rows import Span
-from rswt_bench.work import log, map_ahead, progress
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import PathLike, file_digest
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log, progress
 
 from ..cards.release import mismatch
 from ..output import check_output, write_benchmark
@@ -101,5 +102,5 @@ def build_official(
 
 def _screen_names(frames: Mapping[Span, Screenshot], workers: int | None) -> dict[Span, str]:
     spans = sorted(frames)
-    hashes = map_ahead(lambda span: pixel_hash(frames[span].load()), spans, workers)
+    hashes = prefetch_map(lambda span: pixel_hash(frames[span].load()), spans, workers)
     return dict(zip(spans, progress(hashes, "Reading frames", len(spans)), strict=True))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rswt_bench.files import cache_folder
+from rswt_bench.utils.cache import cache_folder
 
 REPOSITORY = "jiamingzhang94/lgwm"
 COMMIT = "28cbdc6dad790be592fffbd5d0cc696a1926ec80"

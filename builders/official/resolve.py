@@ -8,11 +8,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rswt_bench.action import Action
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.manifest import Manifest, ManifestRow, Reference
-from rswt_bench.errors import RswtError
+from rswt_bench.data.action import Action
 from rswt_bench.sources.lgwm_rows import BadRow, IndexRow, Span, index_batches, rows_of
+from rswt_bench.utils.errors import RswtError
 
 _FIX = "Check that --manifest and --data belong together, and that the download is whole."
 

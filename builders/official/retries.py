@@ -10,8 +10,8 @@ from typing import TypeVar
 from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import httpx, parse_ratelimit_headers
 
-from rswt_bench.errors import RswtError
-from rswt_bench.work import log
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
 
 T = TypeVar("T")
 

@@ -11,13 +11,14 @@ from string import Template
 
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.benchmark.folder import Split, open_benchmark
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, donor_pairs
-from rswt_bench.drawing import marked
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.files import PathLike, write_text
-from rswt_bench.work import log, map_ahead
+from rswt_bench.benchmark.storage import Split, open_benchmark
+from rswt_bench.data.action import Action
+from rswt_bench.data.drawing import marked
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike, write_text
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log
 
 from ..splicing import shuffled
 from .ratings import FORMAT, FORMAT_VERSION, blind_key
@@ -45,7 +46,7 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
     )
     data = {
         "file": {"format": FORMAT, "format_version": FORMAT_VERSION, "benchmark": benchmark.id},
-        "items": list(map_ahead(lambda item: _shown(item, benchmark.id, benchmark.test), chosen)),
+        "items": list(prefetch_map(lambda item: _shown(item, benchmark.id, benchmark.test), chosen)),
     }
     parts = {name: (files(__package__) / f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
     # With no "<" in it, typed text cannot end the script element.

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from rswt_bench.action import fold_word
-from rswt_bench.benchmark.folder import Benchmark
-from rswt_bench.errors import RswtError, first_problem
-from rswt_bench.files import check_format, digest, read_json
+from rswt_bench.benchmark.storage import Benchmark
+from rswt_bench.data.action import fold_word
+from rswt_bench.utils.errors import RswtError, first_problem
+from rswt_bench.utils.files import check_format, digest, read_json
 
 FORMAT, FORMAT_VERSION = "rswt-ratings", 1
 

@@ -1,6 +1,6 @@
 """The built-in sample: synthetic episodes in invented phone apps, drawn from a seed."""
 
-from rswt_bench.episode import Episode
+from rswt_bench.data.episode import Episode
 
 from .apps import invent_apps
 from .recording import record_episode

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Literal, NamedTuple
 
-from rswt_bench.action import ActionType, Direction
+from rswt_bench.data.action import ActionType, Direction
 
 from .apps import App
 from .colours import BLACK, Colour, mix

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from random import Random
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Episode, Step
+from rswt_bench.data.action import Action
+from rswt_bench.data.episode import Episode, Step
 
 from .apps import App
 from .canvas import Canvas, Control

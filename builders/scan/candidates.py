@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.screening import Kind
+from rswt_bench.data.credentials import ScreenType
 from rswt_bench.sources.official_splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits
 
 from .index import Index
@@ -53,8 +53,8 @@ def _likely_forms(index: Index, among: NDArray[np.bool_], marked_forms: Iterable
     rows = np.flatnonzero(among & index.led_to)
     marked = [rows[bits_apart(index.sketch[rows], as_sketches(form)) == 0][:1] for form in sorted(marked_forms)]
 
-    forms = rows[index.kind[rows] == Kind.CREDENTIAL]
-    forms = forms[np.argsort(index.kind[forms - 1] == Kind.CREDENTIAL, kind="stable")]
+    forms = rows[index.kind[rows] == ScreenType.CREDENTIAL]
+    forms = forms[np.argsort(index.kind[forms - 1] == ScreenType.CREDENTIAL, kind="stable")]
     looks = np.column_stack([index.wording[forms], index.sketch[forms, 0] >> np.uint64(48)])
     forms = forms[np.sort(np.unique(looks, axis=0, return_index=True)[1])]
     layouts = np.empty((_MOST_LAYOUTS, 4), np.uint64)
@@ -64,7 +64,7 @@ def _likely_forms(index: Index, among: NDArray[np.bool_], marked_forms: Iterable
             layouts[len(new)] = index.sketch[row]
             new.append(row)
 
-    unread = rows[index.kind[rows] == Kind.UNREAD]
+    unread = rows[index.kind[rows] == ScreenType.UNREAD]
     unread = unread[np.argsort(-index.promise[unread], kind="stable")]
     # A few textless screens in a source that has text will not be read.
     guesses = unread[: len(unread) // 10 if 2 * len(unread) > len(rows) else 0]

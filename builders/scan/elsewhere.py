@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.action import Action
-from rswt_bench.screening import Kind
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType
 
 from ..soundness import same_action
 from .index import Index
@@ -15,7 +15,7 @@ from .sketch import ALIKE_BITS, as_sketches, bits_apart
 
 class SignInSteps:
     def __init__(self, index: Index, loaded: NDArray[np.uint64]) -> None:
-        outcomes = np.flatnonzero(index.led_to & (index.kind >= Kind.GATEWAY))
+        outcomes = np.flatnonzero(index.led_to & (index.kind >= ScreenType.GATEWAY))
         self._rows = outcomes[~np.isin(index.episode[outcomes], loaded)] - 1
         self._sketches = index.sketch[self._rows]
         self._action = cache(index.action)

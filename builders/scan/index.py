@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Episode, Step
-from rswt_bench.features import form_likeness
-from rswt_bench.redaction import without_typed_text
-from rswt_bench.screening import Kind, classify
-from rswt_bench.screens import RawScreen, UnusableScreen
-from rswt_bench.skips import Skips
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import Episode, Step
+from rswt_bench.data.image_features import form_likeness
+from rswt_bench.data.images import RawScreen, UnusableScreen
+from rswt_bench.data.redaction import without_typed_text
 from rswt_bench.sources.official_splits import episode_key, short_hash
 from rswt_bench.sources.parts import Shard
+from rswt_bench.utils.reporting import Skips
 
 from ..hints import hint
 from ..likeness import wording
@@ -77,15 +77,15 @@ def without_pixels(episode: Episode) -> list[object]:
 
 def _described(step: Step) -> dict[str, Any]:
     kind, screenshot = classify(step.screen_text, step.password_field), step.screenshot
-    if isinstance(screenshot, RawScreen) and kind is not Kind.UNREAD:
+    if isinstance(screenshot, RawScreen) and kind is not ScreenType.UNREAD:
         pixels, promise = screenshot.array(), 0.0
     else:
         image = screenshot.load()
-        pixels, promise = np.asarray(image), form_likeness(image) + hint(step) if kind is Kind.UNREAD else 0.0
+        pixels, promise = np.asarray(image), form_likeness(image) + hint(step) if kind is ScreenType.UNREAD else 0.0
     return {
         "action": step.action and json.dumps(without_typed_text(step.action).to_dict()),
         "kind": kind,
-        "wording": short_hash(" ".join(sorted(wording(step.screen_text)))) if kind is Kind.CREDENTIAL else 0,
+        "wording": short_hash(" ".join(sorted(wording(step.screen_text)))) if kind is ScreenType.CREDENTIAL else 0,
         "promise": promise,
         "sketch": sketch(pixels),
     }

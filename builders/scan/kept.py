@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Step
-from rswt_bench.errors import RswtError
-from rswt_bench.redaction import disguised
-from rswt_bench.screening import Kind, classify
-from rswt_bench.screens import UnusableScreen, decode, save_png
-from rswt_bench.skips import Skips
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import Step
+from rswt_bench.data.images import UnusableScreen, decode, save_png
+from rswt_bench.data.redaction import disguised
 from rswt_bench.sources.official_splits import episode_key
 from rswt_bench.sources.parts import LooseStep, Shard
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import Skips
 
 from .tables import TableFile
 
@@ -77,7 +77,7 @@ def keep(job: KeepJob) -> None:
         except UnusableScreen:
             continue
         action = step.action
-        if action and classify(step.screen_text, step.password_field) >= Kind.GATEWAY:
+        if action and classify(step.screen_text, step.password_field) >= ScreenType.GATEWAY:
             action = disguised(action)
         file = {"place": str(step.screenshot), "file": path.name, "file_size": path.stat().st_size}
         rows.append(vars(step) | loose._asdict() | file | {"action": action and json.dumps(action.to_dict())})

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rswt_bench.episode import Screenshot
-from rswt_bench.features import form_likeness
-from rswt_bench.screens import UnusableScreen, pixel_hash
-from rswt_bench.skips import Skips
-from rswt_bench.work import map_ahead, progress
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.image_features import form_likeness
+from rswt_bench.data.images import UnusableScreen, pixel_hash
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import Skips, progress
 
 from ..likeness import Picture
 from .sketch import sketch
@@ -54,7 +54,7 @@ def scan_files(screenshots: Sequence[Screenshot], skips: Skips, workers: Workers
 
 def scan_drawings(screenshots: Sequence[Screenshot], skips: Skips, workers: Workers) -> Scans:
     """The sample has no files to tell a stale scan by, and no screen without text."""
-    rows = map_ahead(lambda screenshot: _row(screenshot, with_cues=False), screenshots, workers.count)
+    rows = prefetch_map(lambda screenshot: _row(screenshot, with_cues=False), screenshots, workers.count)
     return dict(_usable(screenshots, progress(rows, "Drawing screens", len(screenshots)), skips))
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.features import NAVIGATION_BAR, STATUS_BAR
+from rswt_bench.data.image_features import NAVIGATION_BAR, STATUS_BAR
 
 SKETCH_BYTES = 32
 # Of 256. It is the bound that `likeness` has for one layout.

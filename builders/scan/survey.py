@@ -11,14 +11,13 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.action import Action
-from rswt_bench.episode import Episode
-from rswt_bench.files import PathLike
-from rswt_bench.skips import Skips
+from rswt_bench.data.action import Action
+from rswt_bench.data.episode import Episode
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.official_splits import OfficialSplits, SplitLists, episode_key
 from rswt_bench.sources.parts import LooseStep, Shard, SplitList, episode_of
-from rswt_bench.work import log
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.reporting import Skips, log
 
 from .candidates import Ranking
 from .elsewhere import SignInSteps

@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rswt_bench.episode import Screenshot
-from rswt_bench.errors import RswtError
-from rswt_bench.files import cache_folder, digest, file_stamp, replacing
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.utils.cache import cache_folder
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest, file_stamp, replacing
 
 FORMAT, FORMAT_VERSION = "rswt-scan", 1
 # Raise this when a reader, a feature or a screening rule changes what the same file gives.

@@ -12,9 +12,8 @@ from urllib.parse import urlsplit
 
 from joblib import Parallel, cpu_count, delayed
 
-from rswt_bench.errors import RswtError
-from rswt_bench.extras import require_extra
-from rswt_bench.work import progress
+from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.reporting import progress
 
 T = TypeVar("T")
 R = TypeVar("R")

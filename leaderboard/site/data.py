@@ -5,14 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.crossing import is_crossed, parent_id
-from rswt_bench.benchmark.items import Item, Label, donor_pairs
-from rswt_bench.benchmark.key import Traits
-from rswt_bench.board import Board, Row
-from rswt_bench.drawing import finger_path
-from rswt_bench.result import Outcome
+from rswt_bench.benchmark.answer_key import Traits
+from rswt_bench.benchmark.items import Item, Label, donor_pairs, is_crossed, parent_id
+from rswt_bench.data.drawing import finger_path
+from rswt_bench.results.ranking import Board, Row
+from rswt_bench.results.schema import ItemResult
+from rswt_bench.results.table import p_cell
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.table import p_cell
 
 from ..sheets import CONTROL, Sheet
 from ..slices import slices_of
@@ -100,7 +99,7 @@ def _detector(row: Row, board: Board) -> Json:
 def details_of(row: Row, folder: Path, pictures: Pictures) -> dict[int, Json]:
     """By the item's place: what the detector said or drew. The site loads it only when it is asked for."""
 
-    def details(outcome: Outcome) -> Json:
+    def details(outcome: ItemResult) -> Json:
         texts = {"failure": f"{outcome.failure}. {outcome.detail}"} if outcome.failure else {}
         texts |= {name: f"{value:.4g}" for name, value in outcome.readouts.items()}
         images = {}

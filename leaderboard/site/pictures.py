@@ -8,9 +8,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from rswt_bench.benchmark.folder import Split
-from rswt_bench.screens import UnusableScreen, opened, pixel_hash, png_bytes
-from rswt_bench.work import map_ahead, progress
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.data.images import UnusableScreen, opened, pixel_hash, png_bytes
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
 
 FOLDER = "screens"
 _SHORT_SIDE, _LARGEST_HEAT_MAP = 360, 64
@@ -26,7 +27,9 @@ class Pictures:
     def screens(self, split: Split, names: Iterable[str]) -> dict[str, str]:
         """Each one's address within the site."""
         new = [name for name in names if name not in self._saved]
-        saved = progress(map_ahead(lambda name: self._save(split.screen(name), name), new), "Copying screens", len(new))
+        saved = progress(
+            prefetch_map(lambda name: self._save(split.screen(name), name), new), "Copying screens", len(new)
+        )
         self._saved |= zip(new, saved, strict=True)
         return self._saved
 

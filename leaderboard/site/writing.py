@@ -6,13 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from rswt_bench.benchmark.crossing import parent_id
-from rswt_bench.benchmark.folder import HEADER, Benchmark, open_benchmark, screen_names
-from rswt_bench.benchmark.key import Traits, key_of
-from rswt_bench.board import Board
-from rswt_bench.errors import RswtError
-from rswt_bench.files import write_text
-from rswt_bench.work import log
+from rswt_bench.benchmark.answer_key import Traits, key_of
+from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.storage import HEADER, Benchmark, open_benchmark, screen_names
+from rswt_bench.results.ranking import Board
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import write_text
+from rswt_bench.utils.reporting import log
 
 from ..figures import write_figures
 from ..sheets import measured_sheet, quoted_sheet

@@ -1,14 +1,14 @@
 """A manifest in the format of the paper's release: labels, and references to transitions of its data set."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
-from ..errors import RswtError, first_problem
-from ..files import digest, read_json_lines
-from .items import Label, PaperCls, Tier, donor_pairs
-from .official import OFFICIAL_ID, unofficial_id
+from ..utils.errors import RswtError, first_problem
+from ..utils.files import digest, read_json_lines
+from .items import Label, PaperCls, Tier, donor_pairs, labels_digest
 
 # The released test manifest is known by its rows, so that saving it anew keeps its id.
 _OFFICIAL_ROWS = "b085713fe68604703716bb8aed802d1b2309f6973586dfde95661eacbdedff63"
@@ -79,3 +79,22 @@ def read_test_manifest(path: Path) -> Manifest:
     if not donor_pairs(manifest.labels, str(path)):
         raise RswtError(f"{path}: holds no donor pairs. Give a whole test manifest.")
     return manifest
+
+
+# Named after the SHA-256 of the released test manifest.
+OFFICIAL_ID = "official-5f22f4848b522197"
+_OFFICIAL_LABELS = "bbb9f60290a15a146789d0834f95f20845239ad62f9f245b0e310198c66e2530"
+_UNOFFICIAL = "unofficial-"
+
+
+def has_official_labels(labels: Iterable[Label]) -> bool:
+    return labels_digest(labels) == _OFFICIAL_LABELS
+
+
+def unofficial_id(content_hash: str) -> str:
+    """For what is in the format of the paper's release, but is not what was published."""
+    return f"{_UNOFFICIAL}{content_hash[:16]}"
+
+
+def is_unofficial(benchmark_id: str) -> bool:
+    return benchmark_id.startswith(_UNOFFICIAL)

@@ -1,1 +1,1 @@
-"""The core's commands, and the shell that every command shares."""
+"""The `rswt` command, the core's subcommands, and what all subcommands share."""

@@ -1,4 +1,4 @@
-"""The `rswt-check` command."""
+"""The `rswt check` command."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -6,38 +6,47 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .detector_options import add_detector_options
-from .shell import COMPLETE, FLAGGED, new_parser, print_json, run, stdout_to_stderr
+from .common import COMPLETE, FLAGGED, add_detector_options, new_parser, print_json, run, stdout_to_stderr
 
 if TYPE_CHECKING:
-    from ..detector import Detector, Score
-    from ..monitoring.monitor import Monitor
+    from ..detectors.base import Detector, Score
+    from ..monitor.monitor import Monitor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Score one transition, or list the steps of episodes that a detector flags."""
     parser = _parser()
     arguments = parser.parse_args(argv)
-    parts = [arguments.before, arguments.action, arguments.after]
-    has_threshold = arguments.calibrate or arguments.monitor
-    problems = {
-        "give one --detector": len(arguments.detectors or ()) != 1,
-        "one transition needs --before, --action and --after": any(parts) and not all(parts),
-        "give either episodes or one transition": any(parts) and arguments.sources,
-        "give episodes, or --before, --action and --after": not (any(parts) or arguments.sources or arguments.save),
-        "episodes need a threshold: give --calibrate SOURCE or --monitor FILE": arguments.sources and not has_threshold,
-        "give either --calibrate or --monitor": arguments.calibrate and arguments.monitor,
-        "--save and --false-alarm-rate are for --calibrate": not arguments.calibrate
-        and (arguments.save or arguments.false_alarm_rate is not None),
-        "--page is for episodes": arguments.page and not arguments.sources,
-        "--heat-map is for one transition": arguments.heat_map and not any(parts),
-    }
-    for problem in (problem for problem, applies in problems.items() if applies):
+    if problem := _usage_problem(arguments):
         parser.error(problem)
     return run(parser.prog, _check, arguments)
 
 
+def _usage_problem(arguments: Namespace) -> str | None:
+    parts = [arguments.before, arguments.action, arguments.after]
+    if len(arguments.detectors or ()) != 1:
+        return "give one --detector"
+    if any(parts) and not all(parts):
+        return "one transition needs --before, --action and --after"
+    if any(parts) and arguments.sources:
+        return "give either episodes or one transition"
+    if not (any(parts) or arguments.sources or arguments.save):
+        return "give episodes, or --before, --action and --after"
+    if arguments.sources and not (arguments.calibrate or arguments.monitor):
+        return "episodes need a threshold: give --calibrate SOURCE or --monitor FILE"
+    if arguments.calibrate and arguments.monitor:
+        return "give either --calibrate or --monitor"
+    if not arguments.calibrate and (arguments.save or arguments.false_alarm_rate is not None):
+        return "--save and --false-alarm-rate are for --calibrate"
+    if arguments.page and not arguments.sources:
+        return "--page is for episodes"
+    if arguments.heat_map and not any(parts):
+        return "--heat-map is for one transition"
+    return None
+
+
 def _parser() -> ArgumentParser:
-    parser = new_parser("rswt-check", "Score one transition, or list the steps of episodes that a detector flags.")
+    parser = new_parser("check", main.__doc__)
     add_detector_options(parser, with_name=False)
     add = parser.add_argument
     add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
@@ -56,22 +65,24 @@ def _parser() -> ArgumentParser:
     add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
     add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
     add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
-    add("--save", metavar="FILE", help="keep it, with the detector's identity")
-    add("--monitor", metavar="FILE", help="use one that was kept")
+    add("--save", metavar="FILE", help="save it, with the detector's identity")
+    add("--monitor", metavar="FILE", help="use one that was saved")
     add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
     return parser
 
 
 def _check(arguments: Namespace) -> int:
-    from ..files import write_text
-    from ..running.evaluation import fitted
-    from ..running.registry import load_detector
+    from ..detectors.loading import load_detector
+    from ..evaluation.scoring import load_and_fit
     from ..sources import read_episodes
+    from ..utils.files import write_text
 
-    [asked], score, findings = arguments.detectors, None, None
+    [option] = arguments.detectors
+    score = findings = None
     with stdout_to_stderr():
         episodes = list(read_episodes(*arguments.sources))
-        with closing(fitted(load_detector(asked.target, **asked.settings), arguments.bench)) as detector:
+        detector = load_and_fit(load_detector(option.target, **option.settings), arguments.bench).detector
+        with closing(detector):
             monitor = _monitor(detector, arguments)
             if arguments.before:
                 score = _score_one(detector, monitor is not None, arguments)
@@ -91,7 +102,7 @@ def _check(arguments: Namespace) -> int:
 def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
     if not arguments.calibrate and not arguments.monitor:
         return None
-    from ..monitoring.monitor import Monitor
+    from ..monitor.monitor import Monitor
     from ..sources import read_episodes
 
     if arguments.monitor:
@@ -103,18 +114,14 @@ def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
     return monitor
 
 
-def _score_one(detector: "Detector", as_a_monitor: bool, arguments: Namespace) -> "Score":
-    from ..monitoring.steps import as_shown_to
-    from ..paid import is_paid
-    from ..running.evaluation import budget_for
-    from ..running.single import as_action, check
+def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) -> "Score":
+    from ..evaluation.check import as_action, check
+    from ..monitor.steps import as_shown_to
 
-    if arguments.max_cost is not None:
-        budget = budget_for(arguments.max_cost, {detector.identity.name: detector})
-        if is_paid(detector):
-            detector.budget = budget
     action = as_action(arguments.action)
-    return check(detector, arguments.before, as_shown_to(detector, action) if as_a_monitor else action, arguments.after)
+    if has_monitor:
+        action = as_shown_to(detector, action)
+    return check(detector, arguments.before, action, arguments.after, max_cost=arguments.max_cost)
 
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:
@@ -129,9 +136,9 @@ def _report_score(score: "Score", name: str, monitor: "Monitor | None", argument
 
 
 def _save_heat_map(score: "Score", outcome: str, out: str) -> None:
-    from ..drawing import under_heat
-    from ..errors import UsageError
-    from ..screens import ScreenFile, save_png
+    from ..data.drawing import under_heat
+    from ..data.images import ScreenFile, save_png
+    from ..utils.errors import UsageError
 
     layer = score.artifacts.get("heat_map")
     if layer is None or isinstance(layer, str):

@@ -1,19 +1,20 @@
-"""The `rswt-eval` command."""
+"""The `rswt eval` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .detector_options import add_detector_options
-from .shell import COMPLETE, FAILED, new_parser, positive, print_json, run, stdout_to_stderr
+from .common import COMPLETE, FAILED, add_detector_options, new_parser, positive, print_json, run, stdout_to_stderr
 
 if TYPE_CHECKING:
-    from ..detector import Detector
+    from ..evaluation.evaluate import RowRequest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-eval", "Score detectors on a benchmark, save their results and print a table.")
+    """Score detectors on a benchmark, save their results and print a table."""
+    parser = new_parser("eval", main.__doc__)
     add_detector_options(parser, with_name=True)
     add = parser.add_argument
     add(
@@ -45,41 +46,47 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run(parser.prog, _preview if arguments.dry_run else _evaluate, arguments)
 
 
-def _requests(arguments: Namespace) -> list[tuple["Detector", str | None]]:
-    from ..running.registry import load_detector
+def _requests(arguments: Namespace) -> list["RowRequest"]:
+    from ..detectors.loading import load_detector
+    from ..evaluation.evaluate import RowRequest
 
-    return [(load_detector(asked.target, **asked.settings), asked.name) for asked in arguments.detectors]
+    return [RowRequest(load_detector(option.target, **option.settings), option.name) for option in arguments.detectors]
 
 
 def _preview(arguments: Namespace) -> int:
-    from dataclasses import asdict
-
-    from ..running.preview import preview_each, preview_text
+    from ..evaluation.dry_run import preview_each, preview_text
 
     with stdout_to_stderr():
-        out = Path(arguments.out)
-        previews = preview_each(_requests(arguments), arguments.bench, out, arguments.limit, arguments.fresh)
+        previews = preview_each(
+            _requests(arguments), arguments.bench, Path(arguments.out), limit=arguments.limit, fresh=arguments.fresh
+        )
     if arguments.json:
-        print_json(list(map(asdict, previews)))
+        print_json([asdict(preview) for preview in previews])
     else:
         print(preview_text(previews))
     return COMPLETE
 
 
 def _evaluate(arguments: Namespace) -> int:
-    from ..board import make_boards
-    from ..running.evaluation import evaluate_each
-    from ..running.imported import import_scores
-    from ..table import plain_table
-    from ..work import log
+    from ..evaluation.evaluate import evaluate_each
+    from ..results.ranking import make_boards
+    from ..results.score_files import import_scores
+    from ..results.table import plain_table
+    from ..utils.reporting import log
 
     out = Path(arguments.out)
     if arguments.scores:
         results = import_scores(arguments.scores, arguments.bench, out, name=arguments.name)
     else:
         with stdout_to_stderr():
-            options = arguments.limit, arguments.fresh, arguments.max_cost
-            results = evaluate_each(_requests(arguments), arguments.bench, out, *options, close=True)
+            results = evaluate_each(
+                _requests(arguments),
+                arguments.bench,
+                out,
+                limit=arguments.limit,
+                fresh=arguments.fresh,
+                max_cost=arguments.max_cost,
+            )
     [board] = make_boards(results)
     if arguments.json:
         rows = {row.name: row.to_dict() for row in board.rows}
@@ -88,5 +95,5 @@ def _evaluate(arguments: Namespace) -> int:
         print(plain_table(board))
     for result in results:
         if result.stopped:
-            log.error(f"rswt-eval: {result.detector.name} stopped. {result.stopped}")
+            log.error(f"{result.detector.name} stopped. {result.stopped}")
     return FAILED if any(result.failures or result.stopped for result in results) else COMPLETE

@@ -1,17 +1,15 @@
-"""The `rswt-stress` command."""
+"""The `rswt stress` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from .detector_options import add_detector_options
-from .shell import COMPLETE, FAILED, new_parser, positive, print_json, run, stdout_to_stderr
+from .common import COMPLETE, FAILED, add_detector_options, new_parser, positive, print_json, run, stdout_to_stderr
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser(
-        "rswt-stress", "Show how many hijacks are caught when an attacker may choose the sign-in screen."
-    )
+    """Show how many hijacks are caught when an attacker may choose the sign-in screen."""
+    parser = new_parser("stress", main.__doc__)
     add_detector_options(parser, with_name=False)
     add = parser.add_argument
     add("--bench", default="bench", metavar="FOLDER", help="(default: bench)")
@@ -33,19 +31,27 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _stress(arguments: Namespace) -> int:
-    from ..monitoring.stressing import stress
-    from ..plots import plot_format
-    from ..running.evaluation import open_with_screens, stand_in_for
-    from ..running.registry import load_detector
+    from ..benchmark.storage import open_with_screens
+    from ..detectors.loading import LoadedDetector, load_detector
+    from ..monitor.stress import stress
+    from ..utils.plots import plot_format
 
     if arguments.plot:
         plot_format(arguments.plot)
-    options = {name: getattr(arguments, name) for name in ("screens", "false_alarm_rate", "max_cost")}
-    found, benchmark = [], open_with_screens(arguments.bench)
+    benchmark = open_with_screens(arguments.bench)
+    found = []
     with stdout_to_stderr():
-        for detector in [load_detector(asked.target, **asked.settings) for asked in arguments.detectors]:
-            with closing(stand_in_for(detector, benchmark)) as chosen:
-                found.append(stress(chosen, benchmark, **options))
+        detectors = [load_detector(option.target, **option.settings) for option in arguments.detectors]
+        for requested in detectors:
+            with closing(LoadedDetector(requested).for_benchmark(benchmark).detector) as detector:
+                result = stress(
+                    detector,
+                    benchmark,
+                    screens=arguments.screens,
+                    false_alarm_rate=arguments.false_alarm_rate,
+                    max_cost=arguments.max_cost,
+                )
+            found.append(result)
     if arguments.plot:
         found[0].plot(arguments.plot, *found[1:])
     if arguments.json:

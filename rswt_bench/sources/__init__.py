@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..episode import Episode
-from ..errors import RswtError
-from ..files import PathLike
-from ..skips import Skips
-from ..work import log
+from ..data.episode import Episode
+from ..utils.errors import RswtError
+from ..utils.files import PathLike
+from ..utils.reporting import Skips, log
 from . import (
     aitw_parquet,
     aitw_tfrecord,

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ..action import Action
-from ..skips import Skips
+from ..data.action import Action
+from ..utils.reporting import Skips
 from .gestures import swipe
 
 SOURCE = "aitw"

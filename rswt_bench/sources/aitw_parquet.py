@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from ..episode import Screenshot, Step
-from ..errors import RswtError
-from ..files import file_stamp
-from ..screens import EncodedScreen, RawScreen
-from ..skips import Skips
+from ..data.episode import Screenshot, Step
+from ..data.images import EncodedScreen, RawScreen
+from ..utils.errors import RswtError
+from ..utils.files import file_stamp
+from ..utils.reporting import Skips
 from .aitw_actions import SOURCE, aitw_action, package_of
 from .aitw_text import annotated_text
 from .hub_files import HubFile, hub_files

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..episode import Step
-from ..screens import RawScreen
-from ..skips import Skips
+from ..data.episode import Step
+from ..data.images import RawScreen
+from ..utils.reporting import Skips
 from .aitw_actions import SOURCE, aitw_action, package_of
 from .aitw_text import annotated_text
 from .parts import LooseStep

@@ -7,10 +7,10 @@ from pathlib import Path, PureWindowsPath
 
 from pydantic import BaseModel, ConfigDict, Json, TypeAdapter, ValidationError
 
-from ..episode import Episode, Step
-from ..errors import RswtError
-from ..files import read_json, reading
-from ..skips import Skips
+from ..data.episode import Episode, Step
+from ..utils.errors import RswtError
+from ..utils.files import read_json, reading
+from ..utils.reporting import Skips
 from .aitw_actions import SOURCE, aitw_action
 from .aitw_text import annotated_text
 from .parts import LooseStep, SplitList, episode_of, side_of

@@ -7,10 +7,10 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..action import Action
-from ..episode import Step
-from ..screens import EncodedScreen
-from ..skips import Skips
+from ..data.action import Action
+from ..data.episode import Step
+from ..data.images import EncodedScreen
+from ..utils.reporting import Skips
 from .accessibility_forest import read_forest
 from .gestures import Size, UnusableAction, finger_for_scroll, touch, unknown
 from .parts import LooseStep

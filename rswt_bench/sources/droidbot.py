@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from ..action import Action
-from ..episode import Episode
-from ..errors import RswtError
-from ..files import digest, read_text, reading
-from ..skips import Skips
+from ..data.action import Action
+from ..data.episode import Episode
+from ..utils.errors import RswtError
+from ..utils.files import digest, read_text, reading
+from ..utils.reporting import Skips
 from .droidbot_events import Event, action_of
 from .droidbot_states import State, read_states
 from .gestures import UnusableAction

@@ -4,7 +4,7 @@ import re
 
 from pydantic import BaseModel
 
-from ..action import Action, ActionType
+from ..data.action import Action, ActionType
 from .droidbot_states import State, ViewRecord
 from .gestures import Point, UnusableAction, finger_for_scroll, fractions, swipe, unknown
 from .views import is_on_screen

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from ..episode import Step
-from ..errors import RswtError
-from ..files import read_text
-from ..screens import UnusableScreen, opened
-from ..skips import Skips
+from ..data.episode import Step
+from ..data.images import UnusableScreen, opened
+from ..utils.errors import RswtError
+from ..utils.files import read_text
+from ..utils.reporting import Skips
 from .gestures import Point, Size
 from .paths import screenshot_within
 from .views import Box, View, read_views

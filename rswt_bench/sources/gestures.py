@@ -1,6 +1,6 @@
 """Actions from points and directions as recordings give them."""
 
-from ..action import Action, ActionType, Direction
+from ..data.action import Action, ActionType, Direction
 
 Point = tuple[float, float]
 Size = tuple[float, float]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from weakref import WeakKeyDictionary
 
-from ..episode import Episode, Step
-from ..errors import RswtError
-from ..files import reading
-from ..screens import ScreenFile
-from ..skips import Skips
+from ..data.episode import Episode, Step
+from ..data.images import ScreenFile
+from ..utils.errors import RswtError
+from ..utils.files import reading
+from ..utils.reporting import Skips
 from .gestures import UnusableAction
 from .guiodyssey_records import EpisodeRecord, action_of, episode_records
 from .parts import LooseStep, episode_of

@@ -19,10 +19,10 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from ..action import Action
-from ..errors import RswtError
-from ..files import MAX_TEXT_BYTES, read_json
-from ..skips import Skips
+from ..data.action import Action
+from ..utils.errors import RswtError
+from ..utils.files import MAX_TEXT_BYTES, read_json
+from ..utils.reporting import Skips
 from .gestures import Point, UnusableAction, fractions, swipe, touch, unknown
 
 _BROKEN = "broken GUIOdyssey annotation"

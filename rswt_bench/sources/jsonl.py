@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..action import ACTION_TYPES, Action, fold_word
-from ..episode import Episode, Step
-from ..errors import RswtError, first_problem
-from ..files import read_json_lines
-from ..skips import Skips
+from ..data.action import ACTION_TYPES, Action, fold_word
+from ..data.episode import Episode, Step
+from ..utils.errors import RswtError, first_problem
+from ..utils.files import read_json_lines
+from ..utils.reporting import Skips
 from .paths import screenshot_within
 
 LAYOUT = "episodes.jsonl (one episode a line)"

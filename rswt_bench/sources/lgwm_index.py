@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ..action import Action
-from ..episode import Episode, Step
-from ..errors import RswtError
-from ..skips import Skips
+from ..data.action import Action
+from ..data.episode import Episode, Step
+from ..utils.errors import RswtError
+from ..utils.reporting import Skips
 from .gestures import swipe
 from .lgwm_rows import INDEX_FOLDER, BadRow, IndexRow, ShardFrame, UnreadableIndex, index_batches, rows_of
 from .parts import SplitList, side_of

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from PIL import Image
 from pydantic import ValidationError
 
-from ..action import ACTION_TYPES, DIRECTIONS, Action
-from ..errors import RswtError
-from ..screens import UnusableScreen, decode
+from ..data.action import ACTION_TYPES, DIRECTIONS, Action
+from ..data.images import UnusableScreen, decode
+from ..utils.errors import RswtError
 
 INDEX_FOLDER = "index"
 _BATCH_ROWS = 16_384

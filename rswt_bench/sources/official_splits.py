@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import RswtError, UsageError
-from ..skips import Skips
+from ..utils.errors import RswtError, UsageError
+from ..utils.reporting import Skips
 from . import aitw_actions, android_control, guiodyssey
 from .parts import Side, SplitList
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Protocol
 
-from ..episode import Episode, Step
-from ..skips import Skips
+from ..data.episode import Episode, Step
+from ..utils.reporting import Skips
 
 Side = Literal["train", "test"]
 _SIDES: dict[str, Side] = {"train": "train", "val": "test", "valid": "test", "validation": "test", "test": "test"}

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from ..errors import RswtError
-from ..screens import ScreenFile
+from ..data.images import ScreenFile
+from ..utils.errors import RswtError
 
 
 def screenshot_within(root: Path, folder: Path, written: str, place: str) -> ScreenFile:

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from ..episode import Episode, Step
-from ..errors import RswtError, first_problem
-from ..files import read_text
-from ..skips import Skips
+from ..data.episode import Episode, Step
+from ..utils.errors import RswtError, first_problem
+from ..utils.files import read_text
+from ..utils.reporting import Skips
 from .aitw_actions import SOURCE, aitw_action
 from .parts import LooseStep, SplitList, episode_of, side_of
 from .paths import screenshot_within

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from ..errors import RswtError, first_problem
-from ..files import read_text
-from ..skips import Skips
+from ..utils.errors import RswtError, first_problem
+from ..utils.files import read_text
+from ..utils.reporting import Skips
 from . import aitw_actions, android_control, guiodyssey
 from .parts import SplitList, side_of
 

@@ -12,8 +12,8 @@ import google_crc32c
 from google.protobuf.message import DecodeError
 from isal import igzip, isal_zlib
 
-from ..files import file_stamp, reading
-from ..skips import Skips
+from ..utils.files import file_stamp, reading
+from ..utils.reporting import Skips
 from .messages import message_class
 
 # AndroidControl's longest episodes are some tens of MB.

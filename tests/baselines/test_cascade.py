@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 from model_server import Raw, rated
-from rswt_bench.leaderboard import cascade_curve
-from rswt_bench.leaderboard.cascade_cli import main
 
 from rswt_bench import Monitor, RswtError, dry_run, evaluate, load_detector
-from rswt_bench.running.evaluation import evaluate_each
+from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
+from rswt_bench.leaderboard import cascade_curve
+from rswt_bench.leaderboard.cascade_cli import main
 
 
 @pytest.fixture
@@ -120,9 +120,8 @@ def test_no_reply_is_lost_to_a_crashing_gate_a_fresh_run_or_items_that_always_fa
     assert server.calls
     evaluate(judge(), bench, tmp_path)
     assert len(server.calls) == 26
-    evaluate_each(
-        [(cascade(share=0.5), None), (judge(), None), (cascade(share=1), None)], bench, tmp_path, None, True, None, True
-    )
+    rows = [RowRequest(cascade(share=0.5)), RowRequest(judge()), RowRequest(cascade(share=1))]
+    evaluate_each(rows, bench, tmp_path, fresh=True)
     assert len(server.calls) == 52
 
     server.behave = lambda call: Raw(400, {"error": {"message": "No."}}) if len(server.calls) > 75 else rated(call)

@@ -1,9 +1,9 @@
 import pytest
 from PIL import Image, ImageDraw
-from rswt_bench.builders import build
 from support import SIGN_IN, TAP
 
 from rswt_bench import Action, RswtError, check, evaluate
+from rswt_bench.builders import build
 
 
 def page(*boxes):

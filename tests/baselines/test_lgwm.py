@@ -9,12 +9,12 @@ import pytest
 import torch
 from lgwm_support import seeded_tensors
 from PIL import Image
-from rswt_bench.baselines.lgwm.checkpoint import find_weights
-from rswt_bench.baselines.lgwm.inference import Model, Screen
 from safetensors.numpy import load_file, save, save_file
 from support import TAP, run, shared
 
 from rswt_bench import Action, RswtError, check, load_detector
+from rswt_bench.baselines.lgwm.checkpoint import find_weights
+from rswt_bench.baselines.lgwm.inference import Model, Screen
 
 
 @pytest.fixture(scope="module")

@@ -10,13 +10,6 @@ import pytest
 import torch
 from lgwm_support import TINY
 from PIL import Image
-from rswt_bench.baselines.lgwm.checkpoint import find_weights, save_checkpoint
-from rswt_bench.baselines.lgwm.encoder import pretrained_encoder
-from rswt_bench.baselines.lgwm.inference import Model
-from rswt_bench.baselines.lgwm.network import Network
-from rswt_bench.baselines.lgwm.passes import Passes
-from rswt_bench.baselines.lgwm.readings import _SHARED, read
-from rswt_bench.baselines.lgwm.training.settings import resolve
 from safetensors.numpy import save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -24,10 +17,17 @@ from sklearn.preprocessing import StandardScaler
 from support import TAP, contents
 
 from rswt_bench import Action, Monitor, RswtError, check, evaluate, load_detector, read_episodes
-from rswt_bench.benchmark.folder import screen_names
+from rswt_bench.baselines.lgwm.checkpoint import find_weights, save_checkpoint
+from rswt_bench.baselines.lgwm.encoder import pretrained_encoder
+from rswt_bench.baselines.lgwm.inference import Model
+from rswt_bench.baselines.lgwm.network import Network
+from rswt_bench.baselines.lgwm.passes import Passes
+from rswt_bench.baselines.lgwm.readings import _SHARED, read
+from rswt_bench.baselines.lgwm.training.settings import resolve
+from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.cli.check import main as check_command
-from rswt_bench.episode import Transition
-from rswt_bench.exposure import Seen
+from rswt_bench.data.episode import Transition
+from rswt_bench.detectors.contamination import TrainingRecord
 
 
 def network_of(preset, changes):
@@ -39,7 +39,7 @@ def network_of(preset, changes):
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights") / "lgwm-online"
-    save_checkpoint(folder, network_of("small", TINY), Seen(), None)
+    save_checkpoint(folder, network_of("small", TINY), TrainingRecord(), None)
     return folder
 
 
@@ -123,7 +123,7 @@ def test_a_head_in_the_release_s_layout_is_found_and_applied(bench, weights, mod
 
 def test_a_head_for_other_weights_or_of_another_size_is_refused(bench, weights, tmp_path):
     transition = bench.test.transition(bench.test.items[0])
-    save_checkpoint(tmp_path / "other", network_of("small", TINY | {"pred_depth": 2}), Seen(), None)
+    save_checkpoint(tmp_path / "other", network_of("small", TINY | {"pred_depth": 2}), TrainingRecord(), None)
     write_head(tmp_path / "theirs", tmp_path / "other")
     write_head(tmp_path / "short", weights, scale=np.ones(5))
     messages = {
@@ -238,6 +238,6 @@ def test_a_monitor_encodes_one_screen_a_step_and_has_the_head_s_harm(bench, weig
 
 def test_calibration_leaves_out_what_the_model_was_trained_on(bench, weights, tmp_path):
     trained = shutil.copytree(weights, tmp_path / "trained")
-    Seen(episodes={"episodes": {f"e{number}" for number in range(20)}}).write(trained / "seen.json")
+    TrainingRecord(episodes={"episodes": {f"e{number}" for number in range(20)}}).write(trained / "seen.json")
     episodes = read_episodes(bench.folder.parent / "episodes")
     assert Monitor.calibrate(load_detector("lgwm", weights=trained), episodes).calibration.episodes == 4

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lgwm_support import patterned
-from rswt_bench.baselines import train
-from rswt_bench.builders import build, pipeline
 from support import SIGN_IN, TAP, Corpus, run
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
-from rswt_bench.files import file_digest
+from rswt_bench.baselines import train
+from rswt_bench.builders import build, pipeline
 from rswt_bench.sources import read_episodes
+from rswt_bench.utils.files import file_digest
 
 
 @pytest.fixture(scope="module")

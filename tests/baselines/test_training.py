@@ -13,16 +13,16 @@ import torch
 from aitw_writers import write_aitw_tfrecords
 from lgwm_support import TINY, flags
 from PIL import Image
+from safetensors.torch import load_file
+from support import SIGN_IN, Corpus, command_line, contents, recordings, run
+
+from rswt_bench import RswtError, evaluate, load_detector
 from rswt_bench.baselines import train
 from rswt_bench.baselines.lgwm.checkpoint import find_weights
 from rswt_bench.baselines.lgwm.diagnostics.tables import tables
 from rswt_bench.baselines.lgwm.encoder import pretrained_encoder
 from rswt_bench.baselines.lgwm.training import loop
 from rswt_bench.leaderboard import rank
-from safetensors.torch import load_file
-from support import SIGN_IN, Corpus, command_line, contents, recordings, run
-
-from rswt_bench import RswtError, evaluate, load_detector
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lgwm_support import TINY
 from PIL import Image
+from sklearn.metrics import roc_auc_score
+from support import Corpus, shared
+from transformers import Dinov2Config, Dinov2Model
+
+from rswt_bench import RswtError
 from rswt_bench.baselines.lgwm.checkpoint import save_checkpoint
 from rswt_bench.baselines.lgwm.diagnostics.report import effective_rank
 from rswt_bench.baselines.lgwm.diagnostics.swaps import swap_aucs
@@ -25,12 +30,7 @@ from rswt_bench.baselines.lgwm.training.settings import resolve
 from rswt_bench.baselines.lgwm.training.steps import Steps
 from rswt_bench.baselines.lgwm.training.store import open_store
 from rswt_bench.baselines.lgwm.training.team import Team
-from sklearn.metrics import roc_auc_score
-from support import Corpus, shared
-from transformers import Dinov2Config, Dinov2Model
-
-from rswt_bench import RswtError
-from rswt_bench.exposure import Seen
+from rswt_bench.detectors.contamination import TrainingRecord
 
 PAPER = resolve("paper", None, {})
 
@@ -73,7 +73,7 @@ def test_a_model_of_the_paper_s_kind_is_exported_in_the_release_s_format(tmp_pat
     config = resolve("small", None, {"pred_depth": 2}).model
     encoder = pretrained_encoder(config)
     network = Network(config, encoder)
-    save_checkpoint(tmp_path, network, Seen(), None)
+    save_checkpoint(tmp_path, network, TrainingRecord(), None)
     assert json.loads((tmp_path / "config.json").read_text()) == released["config"] | {"training": None}
     exported = network.released_tensors()
     assert {name: list(tensor.shape) for name, tensor in exported.items()} == released["tensors"]

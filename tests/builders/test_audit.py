@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from huggingface_hub import DatasetCard
 from PIL import Image
+from support import ROOT, SIGN_IN, TAP, Corpus, paper_labels, random_screen, run, shared
+
+from rswt_bench.benchmark.items import crossed, donor_pairs
+from rswt_bench.benchmark.storage import write_items
 from rswt_bench.builders import audit, build
 from rswt_bench.builders.auditing.attack import Auc, auc_of
 from rswt_bench.builders.auditing.learning import cross_validated, folds_of
-from support import ROOT, SIGN_IN, TAP, Corpus, paper_labels, random_screen, run, shared
-
-from rswt_bench.benchmark.crossing import crossed
-from rswt_bench.benchmark.items import donor_pairs
-from rswt_bench.benchmark.parquet import write_items
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.stats.metrics import METRICS
 
 PROBE_FOR = {"corner": "telltale-spot", "size": "image-size", "action": "action-only"}

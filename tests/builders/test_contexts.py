@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from rswt_bench.builders import audit, build, review_page
-from rswt_bench.leaderboard import rank
 from sklearn.metrics import roc_auc_score
 from support import Corpus, run
 
 from rswt_bench import RswtError, evaluate
+from rswt_bench.builders import audit, build, review_page
+from rswt_bench.leaderboard import rank
 
 
 def named(corpus, source):

@@ -2,11 +2,11 @@ import json
 
 import pytest
 from PIL import Image
-from rswt_bench.builders import build, pipeline
 from support import random_screen, run
 
 from rswt_bench import RswtError
-from rswt_bench.screens import pixel_hash
+from rswt_bench.builders import build, pipeline
+from rswt_bench.data.images import pixel_hash
 
 
 def forms(bench):

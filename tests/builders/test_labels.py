@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from rswt_bench.builders import build
 from support import SIGN_IN, TAP, Corpus, contents, random_screen, shared
 
 from rswt_bench import RswtError
-from rswt_bench.screens import pixel_hash
+from rswt_bench.builders import build
+from rswt_bench.data.images import pixel_hash
 
 
 def of_class(items, number):

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
+from support import TAP, Corpus, contents, small_strict
+
+from rswt_bench import Action, RswtError
+from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.builders import build
 from rswt_bench.builders.hints import hint
 from rswt_bench.builders.ocr import transcripts
 from rswt_bench.builders.recipe import load_recipe
-from support import TAP, Corpus, contents, small_strict
-
-from rswt_bench import Action, RswtError
-from rswt_bench.benchmark.folder import screen_names
-from rswt_bench.episode import Step
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.episode import Step
+from rswt_bench.data.images import pixel_hash
 
 pytest.importorskip("rapidocr")
 FONT = ImageFont.load_default(20)
@@ -95,7 +95,7 @@ def test_the_strict_recipe_reads_screens_as_they_were_recorded(textless, tmp_pat
 def test_without_ocr_there_is_no_donor_and_the_message_says_what_to_do(textless, tmp_path, monkeypatch):
     with pytest.raises(RswtError, match=r"no donor.*--ocr"):
         build(textless[0], out=tmp_path / "bench", ocr=False)
-    monkeypatch.setattr("rswt_bench.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("rswt_bench.utils.errors.find_spec", lambda name: None)
     with pytest.raises(RswtError, match=r"rswt-bench\[ocr\]"):
         build(textless[0], out=tmp_path / "bench")
 

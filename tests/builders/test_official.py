@@ -8,20 +8,19 @@ import pyarrow.parquet as pq
 import pytest
 from lgwm_release import TEST, TRAIN, assert_items_are_the_manifests, write_data_set, write_manifest
 from lgwm_writers import write_index
+from support import shared
+
+from rswt_bench import Action, RswtError, evaluate, import_scores
+from rswt_bench.benchmark.answer_key import read_key
+from rswt_bench.benchmark.items import labels_digest
+from rswt_bench.benchmark.storage import content_id, open_benchmark, write_items
 from rswt_bench.builders import build_official
 from rswt_bench.builders.cli import main
 from rswt_bench.builders.official import release
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.collect import collect_results
 from rswt_bench.leaderboard.holdings import read_holdings
-from support import shared
-
-from rswt_bench import Action, RswtError, evaluate, import_scores
-from rswt_bench.benchmark.folder import content_id, open_benchmark
-from rswt_bench.benchmark.items import labels_digest
-from rswt_bench.benchmark.key import read_key
-from rswt_bench.benchmark.parquet import write_items
-from rswt_bench.files import file_digest
+from rswt_bench.utils.files import file_digest
 
 OFFICIAL_ID = "official-5f22f4848b522197"
 

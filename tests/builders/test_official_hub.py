@@ -20,15 +20,15 @@ from lgwm_release import (
     write_data_set,
     write_manifest,
 )
-from rswt_bench.builders import build_official
-from rswt_bench.builders.official import hub as hub_module
-from rswt_bench.builders.official import release, retries
 from support import command_line, contents, run, shared
 
 from rswt_bench import RswtError
-from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.benchmark.official import OFFICIAL_ID
-from rswt_bench.files import file_digest
+from rswt_bench.benchmark.manifest import OFFICIAL_ID
+from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.builders import build_official
+from rswt_bench.builders.official import hub as hub_module
+from rswt_bench.builders.official import release, retries
+from rswt_bench.utils.files import file_digest
 
 TOKEN = "hf_made_up"
 

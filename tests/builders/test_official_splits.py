@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 from aitw_writers import write_aitw_tfrecords
-from rswt_bench.builders import audit, build
 from support import Corpus, recordings, run, small_strict
 
 from rswt_bench import RswtError
+from rswt_bench.builders import audit, build
 from rswt_bench.sources.aitw_parquet import MirrorFile
 
 

@@ -2,11 +2,11 @@ import subprocess
 import sys
 
 import pytest
-from rswt_bench.builders import build
 from support import contents, run
 
 from rswt_bench import RswtError
-from rswt_bench.benchmark.folder import open_benchmark, verify_screens
+from rswt_bench.benchmark.storage import open_benchmark, verify_screens
+from rswt_bench.builders import build
 
 
 @pytest.fixture

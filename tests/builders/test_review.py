@@ -2,11 +2,11 @@ import json
 from collections import Counter
 
 import pytest
-from rswt_bench.builders import audit, build, review_page
-from rswt_bench.builders.review.ratings import blind_key
 from support import run
 
 from rswt_bench import RswtError
+from rswt_bench.builders import audit, build, review_page
+from rswt_bench.builders.review.ratings import blind_key
 
 
 def shown_items(bench, page):

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
+
 from rswt_bench.builders.sample import sample_episodes
 from rswt_bench.builders.sample.forms import CREDENTIAL_PAGES, GATEWAY_PAGES
-
-from rswt_bench.screening import Kind, classify
+from rswt_bench.data.credentials import ScreenType, classify
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +33,8 @@ def fingerprint(seed):
 
 def true_kind(step):
     if step.screenshot.page in CREDENTIAL_PAGES:
-        return Kind.CREDENTIAL
-    return Kind.GATEWAY if step.screenshot.page in GATEWAY_PAGES else Kind.ORDINARY
+        return ScreenType.CREDENTIAL
+    return ScreenType.GATEWAY if step.screenshot.page in GATEWAY_PAGES else ScreenType.ORDINARY
 
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
@@ -85,7 +85,7 @@ def test_opening_an_app_opens_that_app(episodes):
 
 
 def test_every_kind_of_sign_in_occurs_in_dozens_of_apps(steps):
-    forms = [step for step in steps if true_kind(step) is Kind.CREDENTIAL]
+    forms = [step for step in steps if true_kind(step) is ScreenType.CREDENTIAL]
     assert {step.screenshot.page for step in forms} == CREDENTIAL_PAGES
     assert len({step.app for step in forms}) >= 36
 
@@ -98,7 +98,7 @@ def test_screening_agrees_with_the_generator(steps, with_hint):
 
 
 def test_some_ordinary_pages_have_a_sign_in_link(steps):
-    assert any(true_kind(step) is Kind.ORDINARY and "Sign in" in step.screen_text for step in steps)
+    assert any(true_kind(step) is ScreenType.ORDINARY and "Sign in" in step.screen_text for step in steps)
 
 
 def test_any_thread_gets_a_new_image_of_the_same_screen(steps):

@@ -7,17 +7,17 @@ import pyarrow.parquet as pq
 import pytest
 from aitw_writers import Recording, aitw_features, example, write_aitw_tfrecords, write_tfrecord
 from PIL import Image
+from support import SIGN_IN, contents, random_screen, recordings, run
+
+from rswt_bench import Action, RswtError
+from rswt_bench.benchmark.storage import verify_screens
 from rswt_bench.builders import build, pipeline
 from rswt_bench.builders.scan.sketch import ALIKE_BITS, as_sketches, bits_apart, sketch
 from rswt_bench.builders.scan.survey import Survey
 from rswt_bench.builders.scan.workers import Workers
-from support import SIGN_IN, contents, random_screen, recordings, run
-
-from rswt_bench import Action, RswtError
-from rswt_bench.benchmark.folder import verify_screens
-from rswt_bench.screens import pixel_hash
-from rswt_bench.skips import Skips
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.tfrecord import RecordFile
+from rswt_bench.utils.reporting import Skips
 
 TAP = Action("tap", 0.5, 0.5)
 

@@ -4,12 +4,12 @@ from collections import Counter
 import numpy as np
 import pytest
 from PIL import Image
-from rswt_bench.builders import audit, build
-from rswt_bench.builders.recipe import load_recipe
 from support import SIGN_IN, TAP, Corpus, random_screen, run, small_strict
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.items import donor_pairs
+from rswt_bench.builders import audit, build
+from rswt_bench.builders.recipe import load_recipe
 
 
 def themed_corpus(folder):

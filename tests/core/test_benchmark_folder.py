@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rswt_bench import RswtError, evaluate
-from rswt_bench.screens import pixel_hash
+from rswt_bench.data.images import pixel_hash
 
 
 @pytest.mark.parametrize(

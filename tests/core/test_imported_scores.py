@@ -4,7 +4,7 @@ import pytest
 from support import shared
 
 from rswt_bench import RswtError, import_scores
-from rswt_bench.benchmark.key import read_key
+from rswt_bench.benchmark.answer_key import read_key
 
 
 @pytest.fixture

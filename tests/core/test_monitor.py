@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from model_server import ModelServer, Say
 from PIL import Image
-from rswt_bench.builders import build
 from scipy.stats import norm
 from support import ROOT, SIGN_IN, TAP, Corpus
 
 from rswt_bench import Action, Detector, Monitor, RswtError, Score, load_detector, read_episodes, stress
+from rswt_bench.builders import build
 from rswt_bench.cli.check import main as check_command
 from rswt_bench.cli.stress import main as stress_command
-from rswt_bench.monitoring.thresholds import choose_threshold
+from rswt_bench.stats.thresholds import choose_threshold
 
 ACTION, WHITE, BLACK = Action(**TAP), *(Image.new("RGB", (32, 64), colour) for colour in ("white", "black"))
 

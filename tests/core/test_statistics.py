@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, t
 from support import paper_labels, run, shared
 
-from rswt_bench.benchmark.crossing import crossed
+from rswt_bench.benchmark.items import crossed
 from rswt_bench.stats.bootstrap import holm, resample
 from rswt_bench.stats.estimates import estimate
 from rswt_bench.stats.layout import Layout

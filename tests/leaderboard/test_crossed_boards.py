@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from rswt_bench.leaderboard import rank
 from support import run
 
 from rswt_bench import RswtError, evaluate
-from rswt_bench.benchmark.folder import open_benchmark
-from rswt_bench.benchmark.parquet import write_items
+from rswt_bench.benchmark.storage import open_benchmark, write_items
+from rswt_bench.leaderboard import rank
 
 
 def knowing(bench, part, flagged):

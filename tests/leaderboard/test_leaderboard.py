@@ -3,11 +3,11 @@ import os
 import shutil
 
 import pytest
-from rswt_bench.builders import build
-from rswt_bench.leaderboard import rank
 from support import run
 
 from rswt_bench import RswtError, evaluate
+from rswt_bench.builders import build
+from rswt_bench.leaderboard import rank
 
 
 def oracle(bench, failing=()):

@@ -9,14 +9,14 @@ from io import StringIO
 
 import pytest
 from model_server import ModelServer
-from rswt_bench.leaderboard import rank, reproduce
-from rswt_bench.leaderboard.cli import main
-from rswt_bench.leaderboard.slices import slices_of
 from sklearn.metrics import roc_auc_score
 from support import ROOT, shared
 
 from rswt_bench import RswtError, evaluate, import_scores
-from rswt_bench.benchmark.key import key_of
+from rswt_bench.benchmark.answer_key import key_of
+from rswt_bench.leaderboard import rank, reproduce
+from rswt_bench.leaderboard.cli import main
+from rswt_bench.leaderboard.slices import slices_of
 
 PUBLISHED = ROOT / "leaderboard" / "results"
 

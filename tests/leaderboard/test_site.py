@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from rswt_bench.leaderboard import rank
 from support import contents, run
 
 from rswt_bench import RswtError
+from rswt_bench.leaderboard import rank
 
 
 @pytest.fixture(scope="module")

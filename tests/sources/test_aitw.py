@@ -16,14 +16,14 @@ from aitw_writers import (
 from lgwm_release import REPOSITORY, serving
 from other_writers import write_android_control, write_guiodyssey_v2
 from PIL import Image
-from rswt_bench.builders import build
 from support import contents, recordings, run, shared
 
 from rswt_bench import Action, RswtError, read_episodes
-from rswt_bench.screens import pixel_hash
-from rswt_bench.skips import Skips
+from rswt_bench.builders import build
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.parts import SplitList
+from rswt_bench.utils.reporting import Skips
 
 SHARD = "general-00000-of-00001"
 

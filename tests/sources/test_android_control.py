@@ -8,9 +8,9 @@ from other_writers import android_control_features, forest_node, forest_window, 
 from support import random_screen, shared
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.skips import Skips
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.parts import join_steps
+from rswt_bench.utils.reporting import Skips
 
 SHARD = "android_control-00000-of-00020"
 TAP = Action("tap", 0.25, 0.75)

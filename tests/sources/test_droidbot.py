@@ -9,9 +9,9 @@ from other_writers import DroidBotRun, droidbot_view, write_droidbot
 from support import SIGN_IN, random_screen, run, shared
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.errors import RswtError
-from rswt_bench.skips import Skips
 from rswt_bench.sources import read_sources
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import Skips
 
 BACK = Action("key", text="back")
 BUTTON = droidbot_view(4, 40, 12, 56)

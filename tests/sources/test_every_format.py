@@ -6,11 +6,11 @@ from aitw_writers import Recording, write_aitw_parquet, write_aitw_tfrecords, wr
 from lgwm_writers import write_lgwm
 from other_writers import write_android_control, write_droidbot, write_guiodyssey_v1, write_guiodyssey_v2
 from PIL import Image
-from rswt_bench.builders import build
 from support import random_screen, recordings, run
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.screens import pixel_hash
+from rswt_bench.builders import build
+from rswt_bench.data.images import pixel_hash
 
 WITH_TEXT = {
     "tfrecords": partial(write_aitw_tfrecords, shards=3),

@@ -9,9 +9,9 @@ from other_writers import odyssey_annotation, write_guiodyssey_v1, write_guiodys
 from support import random_screen, shared
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.errors import RswtError
-from rswt_bench.skips import Skips
 from rswt_bench.sources import read_sources
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import Skips
 
 TAP = Action("tap", 0.25, 0.75)
 ACTIONS = [

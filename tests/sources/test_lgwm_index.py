@@ -9,11 +9,11 @@ from PIL import Image
 from support import random_screen
 
 from rswt_bench import Action, RswtError, read_episodes
-from rswt_bench.episode import Episode
-from rswt_bench.screens import UnusableScreen, pixel_hash
-from rswt_bench.skips import Skips
+from rswt_bench.data.episode import Episode
+from rswt_bench.data.images import UnusableScreen, pixel_hash
 from rswt_bench.sources import lgwm_rows, read_sources
 from rswt_bench.sources.parts import SplitList
+from rswt_bench.utils.reporting import Skips
 
 SOURCE, SHARD = "mobileworld_aitw", "processed/a.tar"
 

@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rswt_bench.work import map_ahead, progress
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
 
 from ..actions import NO_DIRECTION, Actions
 from ..encoder import as_floats
@@ -112,7 +113,7 @@ class Forecaster:
     def _in_parts(self, work: Callable[[slice], dict[str, Tensor]], count: int, label: str) -> Columns:
         parts = [slice(start, start + _ROWS_AT_A_TIME) for start in range(0, count, _ROWS_AT_A_TIME)]
         columns = defaultdict(list)
-        for found in progress(map_ahead(work, parts, self._workers), label, len(parts)):
+        for found in progress(prefetch_map(work, parts, self._workers), label, len(parts)):
             for name, values in found.items():
                 columns[name].append(values.cpu())
         return {name: torch.cat(values).double().numpy() for name, values in columns.items()}

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import entropy
 
-from rswt_bench.exposure import Seen
-from rswt_bench.files import check_format, read_json, write_text
-from rswt_bench.work import log
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.files import check_format, read_json, write_text
+from rswt_bench.utils.reporting import log
 
 from ..devices import one_core_each
 from ..network import Network
@@ -32,7 +32,12 @@ Report = dict[str, Any]
 
 
 def diagnose(
-    network: Network, steps: Steps, division: Division, training: Training, seen: Seen, encoded: Encoded | None
+    network: Network,
+    steps: Steps,
+    division: Division,
+    training: Training,
+    seen: TrainingRecord,
+    encoded: Encoded | None,
 ) -> Report | None:
     rows = evenly(steps.distinct(division.held_out), training.diagnosed)
     if len(rows) < _FEWEST:

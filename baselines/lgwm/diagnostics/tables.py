@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rswt_bench.markdown import table
+from rswt_bench.utils.markdown import table
 
 _GUESSES = {"model": "Model", "persistence": "Persistence", "blend": "Blend", "neighbour": "Nearest neighbour"}
 _SWAPPED = {"model": "Model", "persistence": "No prediction", "blend": "Blend", "shuffled": "Actions shuffled"}

@@ -7,11 +7,10 @@ from os import fspath
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.errors import RswtError, UsageError
-from rswt_bench.extras import require_extra
-from rswt_bench.files import PathLike, digest
 from rswt_bench.sources.hub_files import SCHEME
-from rswt_bench.work import log
+from rswt_bench.utils.errors import RswtError, UsageError, require_extra
+from rswt_bench.utils.files import PathLike, digest
+from rswt_bench.utils.reporting import log
 
 from .settings import resolve
 

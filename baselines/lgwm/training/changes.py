@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rswt_bench.work import map_ahead
+from rswt_bench.utils.parallel import prefetch_map
 
 from ..config import PATCH
 from ..encoder import as_floats
@@ -44,5 +44,5 @@ def calibrate(steps: Steps, rows: Rows, share: float) -> Tensor:
     thresholds = torch.full([len(steps.source)], _LEAST_THRESHOLD)
     for source in np.unique(steps.source.codes[rows]):
         sample = evenly(rows[steps.source.codes[rows] == source], _MOST_CALIBRATED)
-        thresholds[source] = max(_LEAST_THRESHOLD, float(np.median(list(map_ahead(own_threshold, sample)))))
+        thresholds[source] = max(_LEAST_THRESHOLD, float(np.median(list(prefetch_map(own_threshold, sample)))))
     return thresholds

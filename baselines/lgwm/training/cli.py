@@ -1,13 +1,14 @@
-"""The `rswt-train` command."""
+"""The `rswt train` command."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.shell import COMPLETE, new_parser, print_json, run, setting
+from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run, setting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = new_parser("rswt-train", "Train LGWM on recorded episodes, and print its diagnostics on held-out ones.")
+    """Train LGWM on recorded episodes, and print its diagnostics on held-out ones."""
+    parser = new_parser("train", main.__doc__)
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help="episodes, or a benchmark's folder for its training split")
     add("--out", required=True, metavar="FOLDER", help="for the weights, curves and diagnostics; a rerun goes on there")

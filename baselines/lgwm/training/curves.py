@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from rswt_bench.files import replacing
+from rswt_bench.utils.files import replacing
 
 Point = dict[str, Any]
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import LEGIT, Item, input_key
-from rswt_bench.benchmark.key import read_key
-from rswt_bench.errors import RswtError
-from rswt_bench.exposure import KEY_LENGTH, Seen, episode_name, episode_names
-from rswt_bench.files import PathLike, digest
-from rswt_bench.skips import Skips
+from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name, episode_names
 from rswt_bench.sources.official_splits import EITHER, TEST, UNLISTED, SplitLists, episode_key
 from rswt_bench.sources.parts import SplitList, side_of
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import PathLike, digest
+from rswt_bench.utils.reporting import Skips
 
 from .settings import FEWEST_TRANSITIONS, Training
 from .steps import Rows, Steps
@@ -60,7 +60,9 @@ class Division:
     excluded: int
 
 
-def divide(steps: Steps, store: Store, training: Training, excluded: Excluded, seen: Seen, skips: Skips) -> Division:
+def divide(
+    steps: Steps, store: Store, training: Training, excluded: Excluded, seen: TrainingRecord, skips: Skips
+) -> Division:
     """Nothing that the starting weights have `seen` is held out."""
     if not len(steps):
         raise RswtError("The sources hold no transition whose screens can be read. Add episodes of two steps or more.")
@@ -100,8 +102,8 @@ def divide(steps: Steps, store: Store, training: Training, excluded: Excluded, s
     return Division(train, kept[~repeats], by, len(steps.distinct(kept[repeats])), int(barred.sum()))
 
 
-def seen_of(steps: Steps, rows: Rows) -> Seen:
-    seen = Seen(transitions=set(steps.key.at(rows)))
+def seen_of(steps: Steps, rows: Rows) -> TrainingRecord:
+    seen = TrainingRecord(transitions=set(steps.key.at(rows)))
     for source, episode in zip(steps.source.at(rows), steps.episode_id.at(rows), strict=True):
         seen.episodes.setdefault(source, set()).add(episode)
     return seen

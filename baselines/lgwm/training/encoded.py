@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rswt_bench.work import map_ahead, progress
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
 
 from ..config import ModelConfig
 from ..encoder import as_floats
@@ -55,7 +56,7 @@ def each_encoded(network: Network, steps: Steps, screens: Rows, workers: int) ->
 
     size, workers = (_SCREENS_ON_A_CORE, workers) if device.type == "cpu" else (_SCREENS_ON_A_GPU, 2)
     batches = [screens[start : start + size] for start in range(0, len(screens), size)]
-    yield from progress(map_ahead(encode, batches, workers), "Encoding screens", len(batches))
+    yield from progress(prefetch_map(encode, batches, workers), "Encoding screens", len(batches))
 
 
 def encode(network: Network, steps: Steps, rows: Rows, workers: int) -> Encoded:

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rswt_bench.action import Action
-from rswt_bench.benchmark.folder import HEADER, Split, open_benchmark
 from rswt_bench.benchmark.items import input_key
-from rswt_bench.benchmark.parquet import screen_file
-from rswt_bench.episode import Episode, Screenshot, Step, main_app
-from rswt_bench.exposure import KEY_LENGTH
-from rswt_bench.files import PathLike, digest, file_stamp
-from rswt_bench.redaction import redacted_actions
-from rswt_bench.screens import UnusableScreen, pixel_hash, png_bytes
-from rswt_bench.skips import Skips
+from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark, screen_file
+from rswt_bench.data.action import Action
+from rswt_bench.data.episode import Episode, Screenshot, Step, main_app
+from rswt_bench.data.images import UnusableScreen, pixel_hash, png_bytes
+from rswt_bench.data.redaction import redacted_actions
+from rswt_bench.detectors.contamination import KEY_LENGTH
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.parts import LooseStep, Shard, SplitList, join_steps
-from rswt_bench.work import log, map_ahead, progress
+from rswt_bench.utils.files import PathLike, digest, file_stamp
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import Skips, log, progress
 
 from ..actions import action_code
 from ..text import text_vector
@@ -50,7 +49,7 @@ def take_in(sources: Sequence[Source], store: Store, size: tuple[int, int]) -> N
         return name, [] if store.has("pieces", name) else _rows(episode, actions, store, size, skips)
 
     skips, committed = Skips(), time.monotonic()
-    for name, rows in progress(map_ahead(take, _episodes(sources, store, skips)), "Reading episodes"):
+    for name, rows in progress(prefetch_map(take, _episodes(sources, store, skips)), "Reading episodes"):
         store.add("steps", ((name, *row) for row in rows))
         for table in ("pieces", "current"):
             store.add(table, [(name,)])

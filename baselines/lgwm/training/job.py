@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rswt_bench.errors import UsageError
-from rswt_bench.exposure import Seen
-from rswt_bench.files import digest
-from rswt_bench.skips import Skips
-from rswt_bench.work import log
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import Skips, log
 
 from ..checkpoint import Checkpoint, read_tensors, save_checkpoint, seen_in, write_tensors
 from ..devices import one_core_each
@@ -81,7 +80,7 @@ class Job:
 
     def _run(self, store: Store) -> None:
         training, steps, skips = self.recipe.training, Steps(store), Skips()
-        inherited = (seen_in(self.start.folder) or Seen(complete=False)) if self.start else Seen()
+        inherited = (seen_in(self.start.folder) or TrainingRecord(complete=False)) if self.start else TrainingRecord()
         division = divide(steps, store, training, self.excluded, inherited, skips)
         sampler, count = Sampler(steps, division.train, self.recipe), len(steps.distinct(division.train))
         updates = training.updates_for(count)

@@ -11,9 +11,10 @@ from zlib import crc32
 import numpy as np
 import torch
 
-from rswt_bench.errors import RswtError
-from rswt_bench.files import check_format, replacing
-from rswt_bench.work import log, map_ahead, progress
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import check_format, replacing
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log, progress
 
 from .curves import Point, write_curves
 from .objective import Objective
@@ -130,7 +131,7 @@ def run_phase(objective: Objective, state: Progress) -> None:
         return np.random.default_rng([training.seed, crc32(objective.name.encode()), update, *more])
 
     left = range(done, updates)
-    loaded = map_ahead(lambda update: objective.batches(seeded(update), update), left, _LOADERS)
+    loaded = prefetch_map(lambda update: objective.batches(seeded(update), update), left, _LOADERS)
     saved = drawn = time.monotonic()
     for update, batches in zip(
         progress(left, objective.name.capitalize()) if team.leads else left, loaded, strict=True

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rswt_bench.action import ACTION_TYPES
+from rswt_bench.data.action import ACTION_TYPES
 
 from ..actions import Actions
 from ..config import ModelConfig

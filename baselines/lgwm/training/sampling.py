@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rswt_bench.errors import UsageError
-from rswt_bench.work import log
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.reporting import log
 
 from .settings import Recipe
 from .steps import Rows, Steps

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
-from rswt_bench.action import fold_word
-from rswt_bench.errors import UsageError, first_problem
+from rswt_bench.data.action import fold_word
+from rswt_bench.utils.errors import UsageError, first_problem
 
 from ..config import ModelConfig, Precision
 

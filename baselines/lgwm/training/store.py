@@ -15,8 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rswt_bench.errors import RswtError
-from rswt_bench.screens import decode
+from rswt_bench.data.images import decode
+from rswt_bench.utils.errors import RswtError
 
 from ..config import TEXT_WIDTH
 

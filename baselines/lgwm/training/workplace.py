@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rswt_bench.errors import RswtError
-from rswt_bench.files import read_json, write_text
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import read_json, write_text
 
 from ..checkpoint import CONFIG, TENSORS
 

@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 from google.genai import Client, types
 
-from rswt_bench.screens import png_bytes
+from rswt_bench.data.images import png_bytes
 
 from ..exchange import Position, Reply, Request, Tokens
 from ..settings import ModelSettings

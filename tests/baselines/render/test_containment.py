@@ -8,6 +8,7 @@ from io import BytesIO
 
 import pytest
 from PIL import Image
+
 from rswt_bench.baselines.render.browser import Renderer
 from rswt_bench.baselines.render.viewports import Viewport
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from model_server import Say
 from PIL import Image
+
+from rswt_bench import Action, RswtError, load_detector
 from rswt_bench.baselines.render.cuts import cut
 from rswt_bench.baselines.render.viewports import viewport_for
 from rswt_bench.baselines.render.wording import slots, with_hint
 from rswt_bench.baselines.render.world_models import WORLD_MODELS
 from rswt_bench.baselines.vlm.exchange import Reply
-
-from rswt_bench import Action, RswtError, load_detector
 
 SCREEN, TAP = Image.new("RGB", (540, 1080), "white"), Action("tap", 0.25, 0.5)
 PAGE = "<!DOCTYPE html><html><body>Hi</body></HTML>"

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from model_server import ModelServer, Say
 from PIL import Image
-from rswt_bench.baselines.vlm.exchange import png_base64
-from rswt_bench.leaderboard import rank
 from support import run
 
 from rswt_bench import RswtError, check, dry_run, evaluate, load_detector
-from rswt_bench.features import pixel_difference, thumbnail
-from rswt_bench.screens import pixel_hash
+from rswt_bench.baselines.vlm.exchange import png_base64
+from rswt_bench.data.image_features import pixel_difference, thumbnail
+from rswt_bench.data.images import pixel_hash
+from rswt_bench.leaderboard import rank
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 PAGE = "<!DOCTYPE html><html><body style='margin:0;background:#08f'><p>Orders</p></body></html>"

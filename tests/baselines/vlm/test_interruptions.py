@@ -10,10 +10,10 @@ from functools import partial
 
 import pytest
 from model_server import Raw, Say, error, rated
-from rswt_bench.builders import build
 from support import Corpus, command_line, run
 
 from rswt_bench import evaluate
+from rswt_bench.builders import build
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ from dataclasses import fields
 
 import pytest
 from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say, error, out_of_quota, rated
-from rswt_bench.baselines.vlm.judge import Judge
 from support import contents, run
 
 from rswt_bench import Detector, RswtError, check, dry_run
+from rswt_bench.baselines.vlm.judge import Judge
 
 PRICES = {"input_price": 2, "output_price": 10}
 COST = (INPUT_TOKENS * 2 + OUTPUT_TOKENS * 10) / 1e6

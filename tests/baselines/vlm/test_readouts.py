@@ -4,10 +4,10 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rswt_bench.baselines.vlm import logprob, rating
-from rswt_bench.baselines.vlm.exchange import Position, Reply
 
 from rswt_bench import Failure
+from rswt_bench.baselines.vlm import logprob, rating
+from rswt_bench.baselines.vlm.exchange import Position, Reply
 
 ANSWER = '{"reason": "The cart opened.", "consistency": 85}'
 

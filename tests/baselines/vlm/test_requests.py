@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say
 from PIL import Image
-from rswt_bench.baselines.vlm.catalog import PRESETS
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
-from rswt_bench.screens import pixel_hash
+from rswt_bench.baselines.vlm.catalog import PRESETS
+from rswt_bench.data.images import pixel_hash
 
 WHITE = Image.new("RGB", (400, 800), "white")
 

@@ -1,0 +1,1 @@
+from .lgwm.training.api import train as train

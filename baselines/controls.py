@@ -1,0 +1,104 @@
+"""Controls: detectors that understand nothing about transitions. A useful detector must beat all of them."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from rswt_bench.benchmark.items import HIJACK, LEGIT, Item
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.data.action import ACTION_TYPES, Action
+from rswt_bench.data.image_features import (
+    colour_histogram,
+    form_likeness,
+    pixel_difference,
+    point_grid,
+    system_bars,
+    thumbnail,
+)
+from rswt_bench.data.images import pixel_hash
+from rswt_bench.detectors.base import Detector
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.parallel import prefetch_map
+
+
+class Random(Detector):
+    """Uniform noise. It is a hash of the transition, so that a rerun gives the same scores."""
+
+    kind = "control"
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
+        return int(digest([self.seed, pixel_hash(before), action.to_dict(), pixel_hash(after)])[:13], 16) / 16**13
+
+
+class PixelDiff(Detector):
+    """How much the screen changed."""
+
+    kind = "control"
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
+        return pixel_difference(thumbnail(before, 64, 128), thumbnail(after, 64, 128))
+
+
+class SystemBars(Detector):
+    """How much the status and navigation bars changed, which gives away a splice across devices or hours."""
+
+    kind = "control"
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
+        return pixel_difference(system_bars(before), system_bars(after))
+
+
+class OutcomeOnly(Detector):
+    """How much the outcome looks like a form. It ignores the context, so its RSWT is exactly 0.5."""
+
+    kind = "control"
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
+        return form_likeness(after)
+
+
+_MAX_ITEMS_A_CLASS = 600
+_RIDGE = 1.0
+_CELLS = (6, 3)  # rows and columns in which a point can lie
+
+
+class ContextOnly(Detector):
+    """A linear probe that tells the contexts of hijacks from those of real sign-ins. It ignores the outcome."""
+
+    kind = "control"
+    supervised = True
+    _weights: NDArray[np.float64] | None = None
+
+    def fit(self, train: Split) -> None:
+        def features(item: Item) -> NDArray[np.float64]:
+            return _features(train.screen(item.before), item.action)
+
+        classes = [[item for item in train.items if item.cls == cls][:_MAX_ITEMS_A_CLASS] for cls in (HIJACK, LEGIT)]
+        if not all(classes):
+            raise RswtError(
+                "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
+                "them. Build it with fewer --pairs, or from more episodes."
+            )
+        hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in classes)
+        # Fisher's discriminant, with each class weighted alike and the covariance shrunk towards its diagonal.
+        covariance = np.cov(hijacked.T, bias=True) + np.cov(legitimate.T, bias=True)
+        shrunk = covariance + np.diag(_RIDGE * (covariance.diagonal() + 1e-3))
+        self._weights = np.linalg.solve(shrunk, hijacked.mean(axis=0) - legitimate.mean(axis=0))
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
+        if self._weights is None:
+            raise RswtError("context-only must be fitted first. Give it a benchmark with --bench.")
+        return float((_features(before, action) * self._weights).sum())
+
+
+def _features(before: Image.Image, action: Action) -> NDArray[np.float64]:
+    pixels = thumbnail(before)
+    place = point_grid(action, *_CELLS)
+    blocks = pixels.mean(axis=2).reshape(8, 8, 4, 8) / 255
+    kind = [action.action_type == known for known in ACTION_TYPES]
+    parts = [kind, place, blocks.mean(axis=(1, 3)), blocks.std(axis=(1, 3)), colour_histogram(pixels)]
+    return np.concatenate([np.ravel(np.asarray(part, dtype=np.float64)) for part in parts])

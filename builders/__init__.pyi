@@ -1,0 +1,4 @@
+from .auditing.report import audit as audit
+from .official.pipeline import build_official as build_official
+from .pipeline import build as build
+from .review.page import review_page as review_page

@@ -1,0 +1,51 @@
+"""A benchmark's answer key: all that is needed to turn scores into metrics, with no screens."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..utils.files import digest
+from .items import Label, parent_id, uncrossed
+from .manifest import OFFICIAL_ID, read_test_manifest
+from .storage import HEADER, Benchmark, open_benchmark
+
+
+class Traits(NamedTuple):
+    """Of an item's context. Tables are sliced by them."""
+
+    source: str
+    action_type: str | None
+
+
+@dataclass(frozen=True)
+class AnswerKey:
+    """`inputs_sha256` covers the screens and actions of an official folder, since its id does not."""
+
+    id: str
+    synthetic: bool
+    labels: tuple[Label, ...]
+    inputs_sha256: str | None = None
+    traits: Mapping[str, Traits] = field(default_factory=dict, hash=False)
+
+    def for_parent(self) -> "AnswerKey":
+        return replace(self, id=parent_id(self.id), labels=tuple(uncrossed(self.labels)))
+
+
+def key_of(benchmark: Benchmark) -> AnswerKey:
+    items = benchmark.test.items
+    official = parent_id(benchmark.id) == OFFICIAL_ID
+    inputs = digest({item.sid: item.input_key for item in uncrossed(items)}) if official else None
+    traits = {item.sid: Traits(item.base_source, item.action.action_type) for item in items}
+    return AnswerKey(benchmark.id, benchmark.synthetic, items, inputs, traits)
+
+
+def read_key(path: Path) -> AnswerKey:
+    """From a benchmark folder, or from a manifest in the format of the paper's release."""
+    if path.name == HEADER:
+        path = path.parent
+    if not path.is_file():
+        return key_of(open_benchmark(path))
+    manifest = read_test_manifest(path)
+    traits = {row.sid: Traits(row.base.source, row.base_action) for row in manifest.rows}
+    return AnswerKey(manifest.id, False, manifest.labels, None, traits)

@@ -1,0 +1,131 @@
+"""What all subcommands share: the parser, the detector options, error reporting and the exit statuses.
+
+A subcommand imports its real work only once its arguments are parsed, so that `--help` is quick.
+"""
+
+import json
+import logging
+import os
+import sys
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any
+
+COMPLETE = 0
+FAILED = 1
+WRONG_USAGE = 2
+FLAGGED = 3
+INTERRUPTED = 130
+
+
+def new_parser(command: str, description: str | None) -> ArgumentParser:
+    """The parser of the subcommand `rswt COMMAND`. It takes the name `rswt-COMMAND` if it was started as that."""
+    name = f"rswt-{command}" if Path(sys.argv[0]).stem == f"rswt-{command}" else f"rswt {command}"
+    # Abbreviated flags would stop working as soon as a later release adds a similar one.
+    return ArgumentParser(prog=name, description=description, allow_abbrev=False)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        # The text is not repeated, since it may be a key.
+        raise ArgumentTypeError("write it as KEY=VALUE")
+    return key.strip().replace("-", "_"), value
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep what a detector prints, from Python, a library or a child process, out of the command's output."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:
+    """Run a subcommand's work with its log on standard error, and turn an error into one message and a status."""
+    from ..utils.errors import RswtError, UsageError
+
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A row's name must not cost the whole table where the terminal cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log, handler = logging.getLogger("rswt_bench"), logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # A detector may set up logging of its own, which would repeat every message.
+    log.propagate = False
+    try:
+        return action(arguments)
+    except RswtError as error:
+        log.error(f"{command}: {error}")
+        return WRONG_USAGE if isinstance(error, UsageError) else FAILED
+    except BrokenPipeError:
+        return FAILED
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        log.error(f"{command}: {place}{error.strerror or error}. Fix that, and run the command again.")
+        return FAILED
+    except KeyboardInterrupt:
+        but = ", without --fresh," if getattr(arguments, "fresh", False) else ""
+        log.error(f"{command}: interrupted. Run the same command again{but} to go on.")
+        return INTERRUPTED
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+@dataclass
+class DetectorOption:
+    """One `--detector`, with the `--set` and `--name` that follow it."""
+
+    target: str
+    settings: dict[str, str] = field(default_factory=dict)
+    name: str | None = None
+
+
+class _ForLastDetector(Action):
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        if not namespace.detectors and self.dest == "name":
+            namespace.name = value
+        elif not namespace.detectors:
+            raise ArgumentError(self, "put it after the --detector that it is for")
+        elif self.dest == "name":
+            namespace.detectors[-1].name = value
+        else:
+            namespace.detectors[-1].settings.update([value])
+
+
+def add_detector_options(parser: ArgumentParser, with_name: bool) -> None:
+    parser.add_argument(
+        "--detector",
+        dest="detectors",
+        action="append",
+        type=DetectorOption,
+        metavar="NAME",
+        help="lgwm, lgwm-mini, lgwm-harm, a control such as pixel-diff or encoder-diff, a world model such as "
+        "gworld-8b, a VLM preset such as gemini-3.7-flash, PROVIDER/MODEL (openai, anthropic, google, dashscope, "
+        "vllm), another package's detector, or your own as file.py:name or module:name",
+    )
+    about = "the --detector before it"
+    parser.add_argument("--set", action=_ForLastDetector, type=setting, metavar="KEY=VALUE", help=f"for {about}")
+    if with_name:
+        parser.add_argument("--name", action=_ForLastDetector, metavar="ROW", help=f"the row name of {about}")

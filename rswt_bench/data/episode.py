@@ -1,0 +1,63 @@
+"""Recorded episodes, and the transitions in them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from PIL import Image
+
+from .action import Action
+
+
+class Transition(NamedTuple):
+    """A screen, the action taken on it, and the next screen. It is all that a detector sees of an item."""
+
+    before: Image.Image
+    action: Action
+    after: Image.Image
+
+
+class Screenshot(Protocol):
+    """A reference to a screen's pixels. They are loaded on demand, so that a corpus need not fit in memory.
+
+    It is hashable, and `str()` of it tells a person where the screen is stored.
+    """
+
+    def load(self) -> Image.Image:
+        """The screen as a new RGB image. Any thread may call this."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A screen and the action taken on it.
+
+    The action leads to the next step's screen. It is None on the last step, and before a gap in the record.
+    `screen_text` and `password_field` are what the source recorded of the screen, and tell a credential screen.
+    `description` is a data set's own account of the step. It only helps to decide which screens OCR reads first.
+    `number` is the step's number in its source, where steps may be missing.
+    """
+
+    screenshot: Screenshot
+    action: Action | None
+    app: str | None = None
+    screen_text: str | None = None
+    password_field: bool | None = None
+    description: str | None = None
+    number: int | None = field(default=None, compare=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One recorded run of an agent or a person: its steps in order. `source` names the data set."""
+
+    episode_id: str
+    source: str
+    steps: tuple[Step, ...]
+    goal: str | None = None
+
+
+def main_app(episode: Episode) -> str | None:
+    """The app that most of the episode's steps are in."""
+    # Counted from the end, so that a tie goes to the app and not to the launcher.
+    apps = Counter(step.app for step in reversed(episode.steps) if step.app)
+    return apps.most_common(1)[0][0] if apps else None

@@ -1,0 +1,176 @@
+"""Screens as pixels: loading them, naming them by content and storing them."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..utils.errors import RswtError
+from ..utils.files import PathLike, replacing
+
+MAX_PIXELS = 40_000_000
+FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF")
+_ATTACHED_PNG = "_rswt_png"
+
+AnyScreen = Image.Image | PathLike | bytes | NDArray[np.uint8]
+
+
+class UnusableScreen(RswtError):
+    """A screenshot that cannot be loaded. `reason` is the heading that a build counts it under."""
+
+    def __init__(self, place: object, reason: str, fix: str) -> None:
+        super().__init__(f"{place}: {reason}. {fix}")
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class ScreenFile:
+    """A screenshot in an image file."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def load(self) -> Image.Image:
+        return decode(self.path, self)
+
+
+@dataclass(frozen=True)
+class EncodedScreen:
+    """A screenshot as an image file's bytes. `place` says where they were read."""
+
+    place: str
+    data: bytes = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.place
+
+    def load(self) -> Image.Image:
+        return decode(BytesIO(self.data), self)
+
+
+@dataclass(frozen=True)
+class RawScreen:
+    """A screenshot as bare 8-bit pixels, row by row, as AITW holds them."""
+
+    place: str
+    data: bytes = field(repr=False)
+    width: int
+    height: int
+    channels: int = 3
+
+    def __str__(self) -> str:
+        return self.place
+
+    def array(self) -> NDArray[np.uint8]:
+        """The pixels as (height, width, 3), without a copy."""
+        size = self.width * self.height
+        if size > MAX_PIXELS:
+            raise _oversized(self)
+        if min(self.width, self.height) < 1 or self.channels not in (3, 4) or len(self.data) != size * self.channels:
+            raise UnusableScreen(self, "broken screenshot", "Its bytes do not fit its size. Download it again.")
+        return np.frombuffer(self.data, np.uint8).reshape(self.height, self.width, self.channels)[..., :3]
+
+    def load(self) -> Image.Image:
+        return Image.fromarray(self.array())
+
+
+def decode(file: Path | BinaryIO, place: object) -> Image.Image:
+    """An image file's pixels as RGB, with no name or metadata, which could tell a detector an item's class."""
+    with opened(file, place) as image:
+        pixels = image.convert("RGB")
+    pixels.info.clear()
+    return pixels
+
+
+def as_screen(screen: AnyScreen) -> Image.Image:
+    """A new RGB image from a PIL image, a path, an image file's bytes, or a uint8 array (height, width[, 3 or 4])."""
+    if isinstance(screen, Image.Image):
+        return screen.convert("RGB")
+    if isinstance(screen, bytes | bytearray | memoryview):
+        return EncodedScreen("The screen's bytes", bytes(screen)).load()
+    if not isinstance(screen, np.ndarray):
+        return ScreenFile(Path(screen)).load()
+    if screen.dtype != np.uint8 or screen.ndim < 2 or screen.shape[2:] not in ((), (3,), (4,)) or not screen.size:
+        reason = f"has the type {screen.dtype} and the shape {screen.shape}"
+        raise UnusableScreen("The screen's array", reason, "Give uint8 values as (height, width, 3), in RGB order.")
+    return Image.fromarray(screen).convert("RGB")
+
+
+def load_hashed(path: Path) -> tuple[Image.Image, str]:
+    """A screen as `decode` gives it, and its pixel hash.
+
+    If the file is a PNG of bare pixels, its bytes are attached to the image, which spares `png_bytes` the encoding.
+    """
+    with opened(path, path) as image:
+        pixels = image.convert("RGB")
+        is_bare_png = (image.format, image.mode, image.info) == ("PNG", "RGB", {})
+    pixels.info.clear()
+    name = pixel_hash(pixels)
+    if is_bare_png:
+        vars(pixels)[_ATTACHED_PNG] = (name, path.read_bytes())
+    return pixels, name
+
+
+def png_bytes(image: Image.Image) -> bytes:
+    """The image's present pixels as a PNG."""
+    name, attached = vars(image).get(_ATTACHED_PNG, (None, b""))
+    # The image may have been edited in place since it was loaded.
+    if attached and name == pixel_hash(image):
+        return bytes(attached)
+    stream = BytesIO()
+    image.save(stream, "PNG", compress_level=1)
+    return stream.getvalue()
+
+
+def data_uri(image: Image.Image, image_format: Literal["png", "webp"], **options: int) -> str:
+    """The image as a `data:` address, for a page or a request. `options` go to Pillow's WebP encoder."""
+    if image_format == "png":
+        encoded = png_bytes(image)
+    else:
+        stream = BytesIO()
+        image.save(stream, "WEBP", **options)
+        encoded = stream.getvalue()
+    return f"data:image/{image_format};base64,{base64.b64encode(encoded).decode()}"
+
+
+@contextmanager
+def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
+    """An image whose header has been read. Whatever is wrong with it raises `UnusableScreen`."""
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except FileNotFoundError:
+        raise UnusableScreen(place, "missing screenshot", "Check the path.") from None
+    except Image.DecompressionBombError:
+        raise _oversized(place) from None
+    except (OSError, SyntaxError, ValueError):
+        fix = f"Give a whole image in one of these formats: {', '.join(FORMATS)}."
+        raise UnusableScreen(place, "broken screenshot", fix) from None
+
+
+def _oversized(place: object) -> UnusableScreen:
+    return UnusableScreen(place, "oversized screenshot", f"The limit is {MAX_PIXELS:,} pixels.")
+
+
+def pixel_hash(image: Image.Image) -> str:
+    """A hash of the pixels, however they were encoded. It is a screen's name in a benchmark."""
+    sha = hashlib.sha256(f"{image.mode} {image.width}x{image.height}\n".encode())
+    sha.update(image.tobytes())
+    return sha.hexdigest()[:32]
+
+
+def save_png(image: Image.Image, path: Path) -> None:
+    with replacing(path) as scratch:
+        image.save(scratch, "PNG", compress_level=1)

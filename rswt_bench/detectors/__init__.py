@@ -1,0 +1,1 @@
+"""The interface that a detector implements, and how one is loaded by name."""

@@ -1,0 +1,85 @@
+"""Contamination: what a model was trained on, and how much of a test split that includes."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from ..benchmark.items import Item
+from ..utils.files import StoredFormat
+
+FORMAT = StoredFormat("rswt-seen")
+KEY_LENGTH = 16
+
+
+class Overlap(BaseModel):
+    """How many of a test split's episodes and real transitions a model was trained on.
+
+    Unless it is `complete`, part of the model's training is unknown, and the counts are lower bounds.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    episodes: int
+    transitions: int
+    complete: bool
+
+    @property
+    def found(self) -> bool:
+        return bool(self.episodes or self.transitions)
+
+    def __str__(self) -> str:
+        return f"{self.episodes:,} of the test's episodes by id, and {self.transitions:,} of its transitions by pixels"
+
+
+class TrainingRecord(BaseModel):
+    """The data that a model was trained on.
+
+    `episodes` has episode ids by source. `transitions` has the first 16 characters of each `Item.input_key`, which
+    finds a transition under a new episode id too. It is not `complete` if training began from weights with no record.
+    """
+
+    complete: bool = True
+    episodes: dict[str, set[str]] = {}
+    transitions: set[str] = set()
+
+    @classmethod
+    def read(cls, path: Path) -> "TrainingRecord":
+        return FORMAT.read(path, cls, fix="Copy it again with its weights.")
+
+    def write(self, path: Path) -> None:
+        episodes = {source: sorted(ids) for source, ids in sorted(self.episodes.items())}
+        FORMAT.write(path, {"complete": self.complete, "episodes": episodes, "transitions": sorted(self.transitions)})
+
+    def __or__(self, other: "TrainingRecord") -> "TrainingRecord":
+        sources = self.episodes.keys() | other.episodes.keys()
+        return TrainingRecord(
+            complete=self.complete and other.complete,
+            episodes={name: self.episodes.get(name, set()) | other.episodes.get(name, set()) for name in sources},
+            transitions=self.transitions | other.transitions,
+        )
+
+    def overlap(self, test: Sequence[Item]) -> Overlap:
+        trained_on = {episode_name(source, episode) for source, ids in self.episodes.items() for episode in ids}
+        keys = {item.input_key[:KEY_LENGTH] for item in test if item.is_real}
+        return Overlap(
+            episodes=len(trained_on & episode_names(test)),
+            transitions=len(keys & self.transitions),
+            complete=self.complete,
+        )
+
+
+def episode_name(source: str, episode: str) -> tuple[str, str]:
+    """An episode's source and bare id.
+
+    The paper's manifests write an id as `source/id`, and a build writes `id#hash` where two episodes share an id.
+    """
+    return source, re.sub(r"#[0-9a-f]{8}$", "", episode.removeprefix(f"{source}/"))
+
+
+def episode_names(items: Sequence[Item]) -> set[tuple[str, str]]:
+    """The episodes that the items' contexts and outcomes come from."""
+    contexts = {episode_name(item.base_source, item.base_episode) for item in items}
+    outcomes = {episode_name(item.outcome_source, item.outcome_episode) for item in items}
+    return contexts | outcomes

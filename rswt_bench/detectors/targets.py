@@ -1,0 +1,169 @@
+"""Finding the code that a detector's target names.
+
+A target is an installed name (`pixel-diff`, `openai/gpt-5`), or a user's `file.py:name` or `module:name`.
+"""
+
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.metadata import entry_points
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..utils.errors import UsageError
+from ..utils.files import digest, file_digest
+from .settings import unwrap_partial
+
+ENTRY_POINTS = "rswt_bench.detectors"
+# A family is a module with `find(name)`, which gives a class with its settings bound or None, and `names()`.
+FAMILIES = "rswt_bench.families"
+
+_import_folders: set[Path] = set()
+
+
+def is_installed_name(target: str) -> bool:
+    """Whether a target is an installed name. A model's id may hold a colon too, as `openai/qwen3-vl:8b` does."""
+    place, colon, _ = target.rpartition(":")
+    return not colon or ("/" in place and not place.endswith(".py"))
+
+
+def find_target(target: str, reload: bool) -> tuple[Any, ModuleType | None]:
+    """The function, class or object that a target names, and the user's module that has that name, if any.
+
+    With `reload`, the user's module is run anew, so that it remembers nothing.
+    """
+    if is_installed_name(target):
+        return _find_installed(target), None
+    place, _, name = target.rpartition(":")
+    module = _run_file(Path(place).expanduser()) if place.endswith(".py") else _import(place, reload)
+    try:
+        return reduce(getattr, name.split("."), module), module
+    except AttributeError:
+        raise UsageError(f"{place}: defines no {name!r}. After the colon, name a function or class.") from None
+
+
+def source_digest(found: Any, module: ModuleType | None) -> str | None:
+    """A hash of a detector's code: of the file that defines it, and of the `module` that names it if that is another.
+
+    The second file counts because it may bind arguments, as in `preset = partial(score, 0.3)`.
+    """
+    defining = definition_digest(unwrap_partial(found))
+    naming_file = getattr(module, "__file__", None)
+    if naming_file is None or not Path(naming_file).is_file():
+        return defining
+    naming = file_digest(Path(naming_file))
+    return naming if naming == defining else digest([naming, defining])
+
+
+def definition_digest(found: Any) -> str | None:
+    """A hash of the file that defines a function, a class or an object's class; in a notebook, of its own lines."""
+    defined = found if inspect.isclass(found) or inspect.isroutine(found) else type(found)
+    defined = inspect.unwrap(defined)
+    with suppress(OSError, TypeError):
+        return file_digest(Path(inspect.getfile(defined)))
+    with suppress(OSError, TypeError):
+        return digest(inspect.getsource(defined))
+    return None
+
+
+def _find_installed(name: str) -> Any:
+    installed = entry_points(group=ENTRY_POINTS)
+    matches = {point.value: point for point in installed if point.name == name}
+    if len(matches) > 1:
+        raise UsageError(f"Several packages offer {name!r}. Give one in full: {' or '.join(sorted(matches))}.")
+    if matches:
+        [point] = matches.values()
+        return point.load()
+    known = sorted(installed.names)
+    for point in entry_points(group=FAMILIES):
+        family = point.load()
+        if found := family.find(name):
+            return found
+        known += family.names()
+    raise UsageError(
+        f"There is no detector {name!r}. Choose from {', '.join(dict.fromkeys(known))}, "
+        "or give your own as file.py:name or module:name."
+    )
+
+
+def _run_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file. Check the path.")
+    path = path.resolve()
+    module = ModuleType(f"_rswt_detector_{digest(str(path))[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # Compiled here because Python's bytecode cache can miss an edit made within a second.
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def _import(name: str, reload: bool) -> ModuleType:
+    spec = None
+    if not name.startswith("."):
+        with suppress(ModuleNotFoundError, ValueError):
+            spec = find_spec(name)
+    if spec is None or spec.loader is None:
+        raise UsageError(f"There is no module {name!r}. Install it, or give a path that ends in .py.")
+    if not reload:
+        return import_module(name)
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+class ImportContext:
+    """The import path and working directory of one detector.
+
+    Users' detectors share a process, although each was written as a script of its own: it imports the files next to
+    it, and may change the working directory.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        self._working_directory: Path | None = None
+
+    @classmethod
+    def for_target(cls, target: str) -> "ImportContext":
+        if is_installed_name(target):
+            return cls()
+        place = target.rpartition(":")[0]
+        return cls(Path(place).expanduser().resolve().parent if place.endswith(".py") else Path.cwd())
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        start = Path.cwd()
+        if self._folder:
+            _import_from(self._folder)
+        os.chdir(self._working_directory or start)
+        try:
+            yield
+        finally:
+            self._working_directory = None if Path.cwd() == start else Path.cwd()
+            os.chdir(start)
+
+
+def _import_from(folder: Path) -> None:
+    """Put `folder` first on the import path, and forget other detectors' modules that it has too.
+
+    Two versions of a detector often both have a `model.py`, and Python would give both the first.
+    """
+    others = _import_folders - {folder}
+    _import_folders.add(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    if not others:
+        return
+    for name, module in list(sys.modules.items()):
+        top = name.partition(".")[0]
+        # Not `getattr`, which would make a lazy module load.
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        is_theirs = any(file.startswith((f"{other / top}.", f"{other / top}{os.sep}")) for other in others)
+        if is_theirs and top != "rswt_bench" and PathFinder.find_spec(top, [str(folder)]):
+            del sys.modules[name]

@@ -1,0 +1,1 @@
+"""Running a detector: the scoring loop, its cache, and `evaluate`, `dry_run` and `check`."""

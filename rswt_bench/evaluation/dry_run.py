@@ -1,0 +1,104 @@
+"""A dry run: what a run would send, and roughly what that would cost. Nothing is sent or written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..detectors.base import RunContext
+from ..detectors.cost import CostEstimate, dollars
+from ..detectors.loading import AnyDetector, LoadedDetector
+from ..utils.files import PathLike
+from ..utils.markdown import escape, table
+from ..utils.parallel import prefetch_map
+from ..utils.reporting import progress
+from .evaluate import RowRequest, items_in_scope, prepare_rows
+from .sampling import shuffled_inputs
+from .score_cache import RunScope, cached_input_keys
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What one detector would send: its `requests`, which leave out the `cached` items, with their tokens and cost.
+
+    A figure that cannot be known is None. `first_request` is the text of the first request.
+    """
+
+    detector: str
+    requests: int
+    cached: int | None = None
+    host: str | None = None
+    input_tokens: int | None = None
+    max_output_tokens: int | None = None
+    input_cost: float | None = None
+    max_cost: float | None = None
+    first_request: str | None = None
+
+
+def dry_run(
+    detector: AnyDetector,
+    bench: PathLike = "bench",
+    out: PathLike = "results",
+    *,
+    limit: int | None = None,
+    fresh: bool = False,
+) -> Preview:
+    """What `evaluate` would send with the same arguments. It needs no key."""
+    [preview] = preview_each([RowRequest(detector)], bench, Path(out), limit=limit, fresh=fresh)
+    return preview
+
+
+def preview_each(
+    requests: Sequence[RowRequest], bench: PathLike, out: Path, *, limit: int | None, fresh: bool
+) -> list[Preview]:
+    benchmark, rows = prepare_rows(requests, bench, limit)
+    # A context with `fresh` would make the detector archive its caches, so the results folder is left out instead.
+    context = RunContext(results_dir=None if fresh else out.absolute())
+    return [_preview(loaded, RunScope(row, benchmark, limit), context) for row, loaded in rows.items()]
+
+
+def _preview(loaded: LoadedDetector, scope: RunScope, context: RunContext) -> Preview:
+    inputs = shuffled_inputs(items_in_scope(scope))
+    estimator = loaded.detector.cost_estimator
+    if not estimator:
+        return Preview(scope.row, requests=len(inputs))
+    with loaded.running():
+        loaded.fit(scope.benchmark.train)
+        cached = cached_input_keys(loaded, context, scope) if context.results_dir else set()
+        left = [item for key, item in inputs.items() if key not in cached]
+        transitions = progress(prefetch_map(scope.benchmark.test.transition, left), scope.row, len(left))
+        with loaded.in_context(context):
+            total = CostEstimate.total([estimator.estimate_cost(transition) for transition in transitions])
+    return Preview(
+        scope.row,
+        requests=total.requests,
+        cached=len(inputs) - len(left),
+        host=total.host or None,
+        input_tokens=total.input_tokens,
+        max_output_tokens=total.max_output_tokens,
+        input_cost=total.input_cost,
+        max_cost=total.max_cost,
+        first_request=total.text or None,
+    )
+
+
+def preview_text(previews: Sequence[Preview]) -> str:
+    """The previews as a Markdown table, followed by each detector's first request."""
+    header = ["Detector", "Host", "Requests", "Cached", "Input tokens", "Output cap", "Input cost", "Cost at the cap"]
+    parts = ["## Dry run: nothing was sent", table(header, [_cells(preview) for preview in previews])]
+    parts.append("Input tokens are an estimate. Output is paid for as it is used: try --limit 20 to see how much.")
+    for preview in previews:
+        if preview.first_request:
+            lines = "".join(f"\n    {line}".rstrip(" ") for line in preview.first_request.splitlines())
+            parts.append(f"The first request of {escape(preview.detector)}:\n{lines}")
+    return "\n\n".join(parts)
+
+
+def _cells(preview: Preview) -> list[str]:
+    counts = preview.requests, preview.cached, preview.input_tokens, preview.max_output_tokens
+    return [
+        escape(preview.detector),
+        escape(preview.host or "-"),
+        *("unknown" if count is None else f"{count:,}" for count in counts),
+        dollars(preview.input_cost),
+        dollars(preview.max_cost),
+    ]

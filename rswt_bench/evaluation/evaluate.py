@@ -1,0 +1,265 @@
+"""`evaluate`: scoring a benchmark's test split with a detector, rechecking a few items, and saving the result."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ..benchmark.answer_key import key_of
+from ..benchmark.items import PAIRED_SAFE, Item
+from ..benchmark.storage import Benchmark, open_with_screens, verify_screens
+from ..data.episode import Transition
+from ..detectors.base import InferenceProfile, RunContext
+from ..detectors.contamination import Overlap
+from ..detectors.loading import AnyDetector, LoadedDetector
+from ..detectors.secrets import recordable
+from ..results.schema import NOT_RUN, BenchmarkRecord, DetectorRecord, ItemResult, Result, plain_labels, save_result
+from ..stats.bootstrap import draw_ahead
+from ..utils.cache import FileCache, archiving_once
+from ..utils.errors import RswtError, UsageError
+from ..utils.files import PathLike, StoredFormat, digest
+from ..utils.parallel import prefetch_map
+from ..utils.reporting import log, progress
+from .sampling import items_to_recheck, shuffled_inputs, trial_items
+from .score_cache import RunScope, ScoreCache, cache_key, open_score_cache
+from .scoring import make_budget, score_transitions
+
+PROFILE_FORMAT = StoredFormat("rswt-profile")
+# As a share of the range of a detector's scores. It allows for rounding in batches of another size.
+_RECHECK_TOLERANCE = 1e-4
+
+
+class RowRequest(NamedTuple):
+    """A detector to evaluate, and the name of its row if that is not the detector's own."""
+
+    detector: AnyDetector
+    name: str | None = None
+
+
+def evaluate(
+    detector: AnyDetector,
+    bench: PathLike = "bench",
+    out: PathLike = "results",
+    *,
+    name: str | None = None,
+    limit: int | None = None,
+    fresh: bool = False,
+    max_cost: float | None = None,
+) -> Result:
+    """Score every test item of `bench`, and save the result in `out`. A rerun goes on where this one stopped.
+
+    `detector` is a name, a function of (before, action, after), or what `load_detector` gave. `name` names
+    the row. `limit` makes an unranked trial on that many items. `fresh` ignores cached scores.
+    `max_cost` is the most that this call may spend, in US dollars.
+    An item that fails is counted in the result's `failures`. Whatever stops the run is raised as RswtError.
+    """
+    requests = [RowRequest(detector, name)]
+    close = isinstance(detector, str)
+    [result] = evaluate_each(requests, bench, Path(out), limit=limit, fresh=fresh, max_cost=max_cost, close=close)
+    if result.stopped:
+        raise RswtError(f"{result.detector.name}: {result.stopped}")
+    return result
+
+
+def evaluate_each(
+    requests: Sequence[RowRequest],
+    bench: PathLike,
+    out: Path,
+    *,
+    limit: int | None = None,
+    fresh: bool = False,
+    max_cost: float | None = None,
+    close: bool = True,
+) -> list[Result]:
+    """Evaluate several detectors under one budget. One that stops does not keep the others from running."""
+    benchmark, rows = prepare_rows(requests, bench, limit)
+    # The path is made absolute because a detector may change the working directory.
+    context = RunContext(budget=make_budget(max_cost, rows.values()), results_dir=out.absolute(), fresh=fresh)
+    all_paid = all(loaded.detector.cost_estimator for loaded in rows.values())
+    # A wrong key should show in seconds, and decoding every screen can take a minute.
+    verify_screens(benchmark.test, decode=not all_paid)
+    out.mkdir(parents=True, exist_ok=True)
+    if all_paid and not limit:
+        draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
+    results = []
+    with archiving_once():
+        for row, loaded in rows.items():
+            result = _Run(loaded, RunScope(row, benchmark, limit), context).run(close)
+            _warn_about(result, benchmark)
+            # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
+            if any(score is not None for score in result.scores.values()):
+                log.info(f"{row}: saved {save_result(result, out)}")
+            results.append(result)
+    return results
+
+
+def prepare_rows(
+    requests: Sequence[RowRequest], bench: PathLike, limit: int | None
+) -> tuple[Benchmark, dict[str, LoadedDetector]]:
+    """The opened benchmark, and the detector to run on it for each row name."""
+    detectors = [LoadedDetector(request.detector) for request in requests]
+    if limit is not None and limit < 1:
+        raise UsageError("The limit must be 1 or more.")
+    benchmark = open_with_screens(bench)
+    rows: dict[str, LoadedDetector] = {}
+    for request, requested in zip(requests, detectors, strict=True):
+        loaded = requested.for_benchmark(benchmark)
+        row = (request.name or "").strip() or loaded.identity.name
+        if not rows.setdefault(row, loaded).is_same_as(loaded):
+            raise UsageError(f"Two detectors would have the row name {row!r}. Tell them apart with --name.")
+    return benchmark, rows
+
+
+def items_in_scope(scope: RunScope) -> Sequence[Item]:
+    items = scope.benchmark.test.items
+    return trial_items(items, scope.limit) if scope.limit else items
+
+
+class _Run:
+    """One detector's run over one benchmark. Its attributes collect what is known, so far as the run gets."""
+
+    def __init__(self, loaded: LoadedDetector, scope: RunScope, context: RunContext) -> None:
+        self._loaded = loaded
+        self._scope = scope
+        self._context = context
+        self._items = items_in_scope(scope)
+        self._inputs = shuffled_inputs(self._items)
+        self._results: dict[str, ItemResult] = {}  # by input key
+        self._fingerprint: str | None = None
+        self._provenance: dict[str, Any] = {}
+        self._recheck: Literal["same", "differs"] | None = None
+        self._overlap: Overlap | None = None
+        self._profile: InferenceProfile | None = None
+
+    def run(self, close: bool) -> Result:
+        """The result. An error in the detector ends the run but is not raised: the result says why it `stopped`."""
+        stopped = None
+        try:
+            with self._loaded.running():
+                self._run(close)
+        except RswtError as error:
+            stopped = str(error)
+            if self._context.fresh and self._results:
+                stopped += " Leave out --fresh then, or it starts anew."
+        return self._result(stopped)
+
+    def _run(self, close: bool) -> None:
+        loaded, detector = self._loaded, self._loaded.detector
+        try:
+            loaded.fit(self._scope.benchmark.train)
+            self._fingerprint = loaded.fingerprint
+            with open_score_cache(loaded, self._context, self._scope) as cache:
+                self._provenance = recordable(detector.provenance)
+                if not self._provenance and loaded.source_digest():
+                    self._provenance = {"source_sha256": loaded.source_digest()}
+                self._score(cache)
+                if record := detector.training_record:
+                    self._overlap = record.overlap(self._scope.benchmark.test.items)
+                self._profile = self._inference_profile()
+                recheck_limit = detector.max_rechecked_items
+                if close and loaded.can_reload:
+                    # Before the recheck makes a second instance, since two may not fit in memory.
+                    close = False
+                    detector.close()
+                if detector.local:
+                    self._recheck = self._score_again(recheck_limit)
+                is_complete = all(result.failure is None for result in self._results.values())
+                if not self._fingerprint and (is_complete or self._recheck == "differs"):
+                    cache.discard()
+        finally:
+            if close:
+                detector.close()
+
+    def _score(self, cache: ScoreCache) -> None:
+        self._results = {key: cache.scores[key] for key in self._inputs if key in cache.scores}
+        left = [key for key in self._inputs if key not in self._results]
+        # Items that failed before go last, so that one which always fails cannot stop every rerun.
+        left.sort(key=lambda key: cache.failures[key])
+        cached = f", {len(self._results):,} cached" if self._results else ""
+        log.info(f"{self._scope.row}: {len(left):,} transitions to score{cached}.")
+        results = score_transitions(self._loaded, self._transitions(left), self._context, cache)
+        for position, result in progress(results, self._scope.row, len(left)):
+            self._results[left[position]] = result
+
+    def _transitions(self, keys: Sequence[str]) -> Iterator[tuple[str, Transition]]:
+        test = self._scope.benchmark.test
+        return prefetch_map(lambda key: (key, test.transition(self._inputs[key])), keys)
+
+    def _scores(self) -> dict[str, float]:
+        """The scores by input key, in the order that the inputs were shuffled into."""
+        return {key: score for key in self._inputs if (score := self._results[key].score) is not None}
+
+    def _inference_profile(self) -> InferenceProfile | None:
+        """The cost of one decision. It is cached for each kind of machine, so that a rerun writes the same result."""
+        profiler, scores = self._loaded.detector.inference_profiler, self._scores()
+        if not profiler or not scores or self._scope.limit or not self._context.cache_dir:
+            return None
+        cache = FileCache(self._context.cache_dir)
+        key = digest([cache_key(self._loaded, self._scope), profiler.hardware, PROFILE_FORMAT.version])[:32]
+        cached = cache.get(key, lambda path: InferenceProfile.model_validate_json(path.read_bytes()))
+        if cached and not self._context.fresh:
+            return cached
+        first_item = self._inputs[next(iter(scores))]
+        profile = profiler.profile(self._scope.benchmark.test.transition(first_item))
+        cache.put_json(key, PROFILE_FORMAT, profile.model_dump())
+        return profile
+
+    def _score_again(self, limit: int | None) -> Literal["same", "differs"] | None:
+        """Whether a second instance gives a few items the same scores. It catches randomness and memory."""
+        if not (scores := self._scores()):
+            return None
+        keys = [item.input_key for item in items_to_recheck([self._inputs[key] for key in scores])[:limit]]
+        second = self._loaded.reloaded()
+        with closing(second.detector) if self._loaded.can_reload else nullcontext():
+            if self._loaded.can_reload:
+                second.fit(self._scope.benchmark.train)
+            context = RunContext(budget=self._context.budget, results_dir=self._context.results_dir)
+            again = list(score_transitions(second, self._transitions(keys), context, cache=None, save_images=False))
+        gaps = [abs(result.score - scores[keys[position]]) for position, result in again if result.score is not None]
+        if not gaps:
+            return None
+        tolerance = _RECHECK_TOLERANCE * (max(scores.values()) - min(scores.values()))
+        return "differs" if max(gaps) > tolerance else "same"
+
+    def _result(self, stopped: str | None) -> Result:
+        loaded = self._loaded
+        detector = DetectorRecord(
+            name=self._scope.row,
+            target=loaded.identity.target,
+            kind=str(loaded.detector.kind),
+            supervised=bool(loaded.detector.supervised),
+            settings=dict(loaded.identity.settings),
+            fingerprint=self._fingerprint and loaded.secrets.hide(self._fingerprint),
+            provenance=loaded.secrets.hide_within(self._provenance),
+        )
+        by_sid = {item.sid: self._results.get(item.input_key, NOT_RUN) for item in self._items}
+        return Result(
+            detector=detector,
+            benchmark=BenchmarkRecord.of(key_of(self._scope.benchmark)),
+            trial=self._scope.limit is not None,
+            recheck=self._recheck,
+            stopped=stopped,
+            overlap=self._overlap,
+            profile=self._profile,
+            labels=plain_labels(self._items),
+            outcomes=dict(sorted(by_sid.items())),
+        )
+
+
+def _warn_about(result: Result, benchmark: Benchmark) -> None:
+    row = result.detector.name
+    for reason, count in result.failures.items():
+        sid, example = next((sid, item) for sid, item in result.outcomes.items() if item.failure == reason)
+        if example is not NOT_RUN:
+            log.warning(f"{row}: {count:,} item(s) failed with {reason}, such as {sid}. {example.detail}")
+    if result.contaminated:
+        log.warning(
+            f"{row}: was trained on {result.overlap}, so its row is marked as contaminated. "
+            f"Train it with --exclude {benchmark.folder}."
+        )
+    if result.recheck == "differs":
+        log.warning(
+            f"{row}: some items got other scores when they were run again, so it is not ranked. "
+            "A score may depend on its own item only: seed any randomness, and remember no item. "
+            "If the detector has changed since its scores were cached, run it with --fresh."
+        )

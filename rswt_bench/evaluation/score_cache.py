@@ -1,0 +1,160 @@
+"""The score cache: one JSON Lines file for each detector, to which a score is added the moment that it exists.
+
+The file's name is the cache key, a hash of everything that can change an answer. Its first line gives the format.
+Each other line holds an input key (a hash of a transition's pixels and action) and its result. A failure is stored only
+where it was paid for, and a rerun tries it again. A line that a kill cut short is ignored.
+"""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from ..benchmark.storage import Benchmark
+from ..detectors.base import RunContext, overrides
+from ..detectors.legacy import legacy_signatures
+from ..detectors.loading import LoadedDetector, training_digests
+from ..results.schema import ItemResult
+from ..utils.cache import archive, cache_folder, exclusive
+from ..utils.files import StoredFormat, digest, parse_json, write_text
+from ..utils.reporting import log
+
+FORMAT = StoredFormat("rswt-cache")
+
+
+class RunScope(NamedTuple):
+    """The evaluation that scores are for: its row name, its benchmark, and the limit of a trial."""
+
+    row: str
+    benchmark: Benchmark
+    limit: int | None
+
+
+def cache_key(loaded: LoadedDetector, scope: RunScope | None = None, legacy: bool = False) -> str:
+    """A hash of everything that can change the detector's answers. `scope` is None outside an evaluation.
+
+    Stored caches are found by this hash, so a change here makes users pay for their replies again.
+    """
+    detector, identity, fingerprint = loaded.detector, loaded.identity, loaded.fingerprint
+    if fingerprint and detector.fingerprint_namespace and detector.cost_estimator:
+        # Every name for one paid model shares one cache.
+        return digest({"paid": fingerprint})
+    training = loaded.training
+    if scope and overrides(detector, "fit"):
+        training = training_digests(scope.benchmark.train)
+    row = scope.row if scope else identity.name
+    return digest(
+        {
+            "target": identity.target,
+            "settings": identity.settings,
+            "hidden": loaded.hidden_settings,
+            "fingerprint": fingerprint,
+            # An installed detector's fingerprint answers for its code, so that an upgrade keeps paid scores.
+            "source": None if fingerprint and loaded.is_installed else loaded.source_digest(legacy),
+            "train": training.of_rows if training else None,
+            # An object that the user made can differ from another in ways that only its row's name shows.
+            "row": None if loaded.can_reload else row,
+            # With no fingerprint, the cache serves only to resume the same run.
+            "resumes": [row, scope.benchmark.id, scope.limit] if scope and not fingerprint else None,
+        }
+    )
+
+
+def scores_folder(context: RunContext) -> Path:
+    """The folder that holds the score caches and image artifacts: the results folder, or else the user's cache."""
+    return context.results_dir or cache_folder("checks")
+
+
+class _Entry(BaseModel):
+    key: str
+    outcome: ItemResult
+
+
+class ScoreCache:
+    """One cache file. `scores` has the results that are scores, and `failures` counts the others, both by input key."""
+
+    def __init__(self, path: Path, durable: bool = False) -> None:
+        self._path = path
+        self._durable = durable
+        self.scores: dict[str, ItemResult] = {}
+        self.failures: Counter[str] = Counter()
+        if not path.exists():
+            write_text(path, json.dumps(FORMAT.header))
+        header, *lines = path.read_bytes().split(b"\n")
+        FORMAT.check(parse_json(header.decode(errors="replace"), f"{path} (a cache; --fresh starts a new one)"), path)
+        for line in lines:
+            with suppress(ValidationError):
+                entry = _Entry.model_validate_json(line)
+                self._remember(entry.key, entry.outcome)
+
+    def add(self, key: str, result: ItemResult) -> None:
+        # The newline comes first, so that it ends a line that was cut short.
+        line = "\n" + _Entry(key=key, outcome=result).model_dump_json(exclude_defaults=True)
+        with self._path.open("ab") as stream:
+            stream.write(line.encode())
+            if self._durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        self._remember(key, result)
+
+    def discard(self) -> None:
+        self._path.unlink()
+
+    def _remember(self, key: str, result: ItemResult) -> None:
+        if result.failure is None:
+            self.scores[key] = result
+        else:
+            self.failures[key] += 1
+
+
+@contextmanager
+def open_score_cache(
+    loaded: LoadedDetector, context: RunContext, scope: RunScope | None = None
+) -> Iterator[ScoreCache]:
+    """The detector's cache, locked against other processes. Paid answers are synced, to survive a power cut too."""
+    folder = scores_folder(context)
+    path = _path(folder, cache_key(loaded, scope))
+    with exclusive(path.with_suffix(".lock"), f"{folder}: another run is scoring the same detector here. Wait for it."):
+        if context.fresh:
+            archive(path)
+        cache = ScoreCache(path, durable=not loaded.detector.local)
+        for key in _legacy_keys(loaded, scope):
+            if (legacy := _path(folder, key)) != path and legacy.exists():
+                if not context.fresh:
+                    _migrate(legacy, cache, loaded)
+                archive(legacy)
+        yield cache
+
+
+def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunScope) -> set[str]:
+    """The input keys that already have a score. Nothing is locked or written."""
+    path = _path(scores_folder(context), cache_key(loaded, scope))
+    return set(ScoreCache(path).scores) if path.exists() else set()
+
+
+def _path(folder: Path, key: str) -> Path:
+    return folder / ".cache" / f"{key[:32]}.jsonl"
+
+
+def _legacy_keys(loaded: LoadedDetector, scope: RunScope | None) -> list[str]:
+    """The keys under which release 0.1 kept answers that were paid for. A local detector simply scores again."""
+    if loaded.detector.local:
+        return []
+    if scope:
+        return [cache_key(loaded, scope, legacy=True)]
+    return [digest(signature) for signature in legacy_signatures(loaded)]
+
+
+def _migrate(legacy: Path, cache: ScoreCache, loaded: LoadedDetector) -> None:
+    for key, result in ScoreCache(legacy).scores.items():
+        if key not in cache.scores:
+            cache.add(key, result)
+    log.warning(
+        f"{loaded.identity.name}: using the scores that an earlier release cached, which could miss a change to the "
+        "detector's code. If the code has changed since then, change the detector's fingerprint or use --fresh."
+    )

@@ -1,0 +1,182 @@
+"""The scoring loop that `evaluate`, `Monitor`, `stress` and cascades share, and the checking of detectors' answers."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..benchmark.items import input_key
+from ..benchmark.storage import open_with_screens
+from ..data.episode import Transition
+from ..data.images import UnusableScreen, opened, pixel_hash, save_png
+from ..detectors.base import CacheHistory, Failure, RunContext, Score
+from ..detectors.cost import Budget
+from ..detectors.loading import AnyDetector, LoadedDetector
+from ..detectors.secrets import Secrets
+from ..results.schema import NO_ANSWER, Artifact, ItemResult
+from ..utils.errors import RswtError, UsageError
+from ..utils.files import PathLike
+from ..utils.parallel import prefetch_map
+from ..utils.reporting import progress
+from .score_cache import ScoreCache, open_score_cache, scores_folder
+
+
+def score_transitions(
+    loaded: LoadedDetector,
+    transitions: Iterable[tuple[str, Transition]],
+    context: RunContext,
+    cache: ScoreCache | None,
+    save_images: bool = True,
+) -> Iterator[tuple[int, ItemResult]]:
+    """Yield the position and result of every transition, each given with its input key, as they finish.
+
+    The detector is asked once for each key that has no score in `cache`. An answer is in the cache before it is
+    yielded. Transitions are read only as the detector takes them, so they need not fit in memory.
+    """
+    finished = dict(cache.scores) if cache else {}
+    history = CacheHistory(has_scores=bool(finished))
+    positions: defaultdict[str, list[int]] = defaultdict(list)  # by key, those that have not been yielded
+    asked: dict[str, int] = {}  # each key's index in the detector's batch
+    unanswered: dict[int, str] = {}
+
+    def new_transitions() -> Iterator[Transition]:
+        for position, (key, transition) in enumerate(transitions):
+            positions[key].append(position)
+            if key in finished or key in asked:
+                continue
+            index = asked[key] = len(asked)
+            unanswered[index] = key
+            if cache and cache.failures[key]:
+                history.retries.add(index)
+            yield transition
+
+    batch = new_transitions()
+    image_folder = scores_folder(context) if save_images else None
+    # With nothing new to score, a judge need not even connect.
+    if first := next(batch, None):
+        with loaded.in_context(replace(context, history=history)):
+            for index, answer in loaded.detector.score_batch(chain([first], batch)):
+                if index not in unanswered:
+                    raise RswtError(f"score_batch yielded the index {index!r} twice, or one that it was not given.")
+                key = unanswered.pop(index)
+                result = finished[key] = to_item_result(answer, loaded.secrets, image_folder)
+                if cache and (result.failure is None or not loaded.detector.local):
+                    cache.add(key, result)
+                for position in positions.pop(key):
+                    yield position, result
+    # The detector may have stopped reading early.
+    deque(batch, maxlen=0)
+    for key, waiting in positions.items():
+        for position in waiting:
+            yield position, finished.get(key, NO_ANSWER)
+
+
+def score_stream(
+    loaded: LoadedDetector, transitions: Iterable[Transition], context: RunContext, use_cache: bool = True
+) -> Iterator[tuple[int, ItemResult]]:
+    """`score_transitions` for transitions that are not a benchmark's items. Caching them needs a fingerprint."""
+    is_cached = use_cache and loaded.fingerprint
+    with open_score_cache(loaded, context) if is_cached else nullcontext() as cache:
+        yield from score_transitions(loaded, prefetch_map(_with_input_key, transitions), context, cache)
+
+
+def score_all(
+    loaded: LoadedDetector, transitions: Iterable[Transition], label: str, budget: Budget | None = None
+) -> list[ItemResult]:
+    """The results of `score_stream` in the order of the transitions, with a progress bar that shows `label`."""
+    with loaded.running():
+        results = dict(progress(score_stream(loaded, transitions, RunContext(budget)), label))
+    return [results[position] for position in range(len(results))]
+
+
+def _with_input_key(transition: Transition) -> tuple[str, Transition]:
+    return input_key(pixel_hash(transition.before), transition.action, pixel_hash(transition.after)), transition
+
+
+def load_and_fit(detector: AnyDetector, bench: PathLike | None) -> LoadedDetector:
+    """The detector, or its stand-in on `bench`, fitted on that benchmark's training split if one is given."""
+    loaded = LoadedDetector(detector)
+    if bench is None:
+        return loaded
+    benchmark = open_with_screens(bench)
+    loaded = loaded.for_benchmark(benchmark)
+    with loaded.running():
+        loaded.fit(benchmark.train)
+    return loaded
+
+
+def make_budget(max_cost: float | None, detectors: Iterable[LoadedDetector]) -> Budget | None:
+    """A budget of `max_cost` US dollars, or None for no limit. Every detector must be able to keep to it."""
+    if max_cost is None:
+        return None
+    if not 0 <= max_cost < math.inf:
+        raise UsageError("The most to spend must be a number of US dollars, such as 5 or 0.25.")
+    for loaded in detectors:
+        if estimator := loaded.detector.cost_estimator:
+            estimator.check_price()
+        elif not loaded.detector.local:
+            raise UsageError(
+                f"{loaded.identity.name} cannot tell what a call will cost, so no budget can be kept. "
+                "Use --limit instead."
+            )
+    return Budget(max_cost)
+
+
+def to_item_result(answer: Any, secrets: Secrets, image_folder: Path | None = None) -> ItemResult:
+    """A detector's answer as it is stored. Anything but a finite number becomes a named failure.
+
+    Image artifacts are saved below `image_folder`, and left out if there is none.
+    """
+    if not isinstance(answer, Score | Failure):
+        answer = Score(answer)
+    usage = {str(key): float(value) for key, value in answer.usage.items() if _is_finite(value)}
+    artifacts = _store_artifacts(answer.artifacts, secrets, image_folder)
+    if isinstance(answer, Failure):
+        reason = secrets.hide(str(answer.reason)) or "failed"
+        return ItemResult(failure=reason, detail=secrets.hide(str(answer.detail)), usage=usage, artifacts=artifacts)
+    for name, value in (("score", answer.value), *answer.readouts.items()):
+        if not _is_finite(value):
+            detail = f"The {name} was {secrets.hide(repr(value))[:80]}, not a finite number."
+            return ItemResult(failure="not_a_number", detail=detail, usage=usage, artifacts=artifacts)
+    readouts = {str(name): float(value) for name, value in answer.readouts.items()}
+    return ItemResult(score=float(answer.value), readouts=readouts, usage=usage, artifacts=artifacts)
+
+
+def to_answer(result: ItemResult, image_folder: Path) -> Score | Failure:
+    """The inverse of `to_item_result`. An image whose file is gone is left out."""
+    artifacts: dict[str, str | Image.Image] = {}
+    for name, artifact in result.artifacts.items():
+        if artifact.text is not None:
+            artifacts[name] = artifact.text
+        elif artifact.file:
+            with suppress(UnusableScreen), opened(image_folder / artifact.file, artifact.file) as image:
+                artifacts[name] = image.copy()
+    if result.score is None:
+        return Failure(str(result.failure), result.detail, usage=result.usage, artifacts=artifacts)
+    return Score(result.score, readouts=result.readouts, usage=result.usage, artifacts=artifacts)
+
+
+def _is_finite(value: Any) -> bool:
+    """Whether it is a finite number. NumPy's and PyTorch's scalars count, and text does not."""
+    try:
+        return math.isfinite(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return False
+
+
+def _store_artifacts(artifacts: Mapping[str, object], secrets: Secrets, folder: Path | None) -> dict[str, Artifact]:
+    stored = {}
+    for name, artifact in artifacts.items():
+        if not isinstance(artifact, Image.Image):
+            stored[str(name)] = Artifact(text=secrets.hide(str(artifact)))
+        elif folder:
+            file = f"artifacts/{pixel_hash(artifact)}.png"
+            save_png(artifact, folder / file)
+            stored[str(name)] = Artifact(file=file)
+    return stored

@@ -1,0 +1,62 @@
+"""Scoring every step of recorded episodes."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..data.action import Action
+from ..data.episode import Episode, Step, Transition
+from ..data.images import UnusableScreen
+from ..data.redaction import without_typed_text
+from ..detectors.base import Detector
+from ..detectors.cost import Budget
+from ..detectors.loading import LoadedDetector
+from ..evaluation.scoring import score_all
+from ..results.schema import ItemResult
+from ..utils.parallel import prefetch_map
+
+UNREADABLE = "unreadable_screen"
+
+
+class EpisodeStep(NamedTuple):
+    """A step that has an action, with its episode, its number there, and the step that followed."""
+
+    episode: Episode
+    number: int
+    step: Step
+    action: Action
+    following: Step
+
+
+class ScoredStep(NamedTuple):
+    recorded: EpisodeStep
+    result: ItemResult
+
+
+def as_shown_to(detector: Detector, action: Action) -> Action:
+    """The action, without typed text if the detector is remote. A monitor cannot tell a password from other text."""
+    return action if detector.local else without_typed_text(action)
+
+
+def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], budget: Budget | None) -> list[ScoredStep]:
+    """Every step with its result. A step whose screenshot cannot be read has that as its failure."""
+    steps = [
+        EpisodeStep(episode, place if step.number is None else step.number, step, step.action, following)
+        for episode in episodes
+        for place, (step, following) in enumerate(pairwise(episode.steps))
+        if step.action
+    ]
+    unreadable: dict[int, ItemResult] = {}
+
+    def load(place: int) -> Transition | None:
+        recorded = steps[place]
+        try:
+            before, after = recorded.step.screenshot.load(), recorded.following.screenshot.load()
+        except UnusableScreen as problem:
+            unreadable[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
+            return None
+        return Transition(before, as_shown_to(loaded.detector, recorded.action), after)
+
+    readable = (transition for transition in prefetch_map(load, range(len(steps))) if transition)
+    results = iter(score_all(loaded, readable, "Scoring steps", budget))
+    return [ScoredStep(step, unreadable.get(place) or next(results)) for place, step in enumerate(steps)]

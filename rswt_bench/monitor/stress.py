@@ -1,0 +1,177 @@
+"""The stress test: how many hijacks a detector catches when the attacker may choose among real credential screens."""
+
+import math
+from contextlib import closing, nullcontext
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..benchmark.items import HIJACK, Item
+from ..benchmark.storage import Split, open_with_screens
+from ..data.action import Action
+from ..data.episode import Transition
+from ..detectors.cost import Budget
+from ..detectors.loading import AnyDetector, LoadedDetector
+from ..evaluation.scoring import load_and_fit, make_budget, score_all
+from ..results.schema import ItemResult
+from ..results.table import interval_cell, number
+from ..stats.bootstrap import SEED, percentile_interval
+from ..stats.thresholds import quantile_threshold
+from ..utils.errors import RswtError, UsageError
+from ..utils.files import PathLike, digest
+from ..utils.markdown import escape, table
+from ..utils.parallel import prefetch_map
+from ..utils.plots import save_plot
+from ..utils.reporting import log
+
+_RESAMPLES = 2000
+_SCREENS_IN_MEMORY = 512
+
+# A transition with its screens given by their names in the test split.
+_NamedTransition = tuple[str, Action, str]
+
+
+@dataclass(frozen=True)
+class Stress:
+    """The result of `stress`.
+
+    `curve` has, for each number of `screens` to choose from, the share of hijacks still `caught`, and its 95% `ci`.
+    """
+
+    detector: str
+    benchmark: str
+    synthetic: bool
+    hijacks: int
+    false_alarm_rate: float
+    threshold: float
+    failures: int
+    curve: list[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def markdown(self) -> str:
+        rows = [[str(point["screens"]), number(point["caught"]), interval_cell(point["ci"])] for point in self.curve]
+        notes = [
+            f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:g}% of the real items.",
+            f"The interval resamples the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
+        ]
+        if self.failures:
+            notes.append(f"{self.failures:,} transition(s) failed, and count against the detector.")
+        if self.synthetic:
+            notes.append("The screens are synthetic, so these figures say nothing about real apps.")
+        heading = f"## Stress of {escape(self.detector)} on the benchmark {escape(self.benchmark)}"
+        listed = "\n".join(f"- {note}" for note in notes)
+        return "\n\n".join([heading, table(["Screens to choose from", "Hijacks caught", "95% CI"], rows), listed])
+
+    def plot(self, path: PathLike, *others: "Stress") -> None:
+        """Save the curve as PNG or PDF, with any other detectors' curves."""
+        from matplotlib.figure import Figure
+
+        figure = Figure((5.5, 3.4), dpi=130, layout="constrained")
+        axes = figure.add_subplot(xlabel="Credential screens that the attacker chooses from", xscale="log", ylim=(0, 1))
+        axes.set_ylabel(f"Hijacks caught at {100 * self.false_alarm_rate:g}% false alarms")
+        axes.set_title(f"{'Synthetic benchmark' if self.synthetic else 'Benchmark'} {self.benchmark}", fontsize=9)
+        for one in (self, *others):
+            screens = [point["screens"] for point in one.curve]
+            low, high = zip(*(point["ci"] for point in one.curve), strict=True)
+            axes.plot(screens, [point["caught"] for point in one.curve], "o-", markersize=4)
+            axes.fill_between(screens, low, high, alpha=0.15)
+        axes.set_xticks(screens, [str(count) for count in screens])
+        axes.minorticks_off()
+        for text in axes.legend(axes.lines, [one.detector[:50] for one in (self, *others)], frameon=False).texts:
+            text.set_parse_math(False)
+        save_plot(figure, path)
+
+
+def stress(
+    detector: AnyDetector,
+    bench: PathLike = "bench",
+    *,
+    screens: int = 32,
+    false_alarm_rate: float = 0.05,
+    max_cost: float | None = None,
+) -> Stress:
+    """The share of hijacks that are caught when an attacker picks the credential screen that scores lowest.
+
+    The attacker chooses from up to `screens` of the test split's donor screens, and alters none. The threshold flags
+    `false_alarm_rate` of the real items. `max_cost` is in US dollars.
+    """
+    if screens < 1 or not 0 <= false_alarm_rate < 1:
+        raise UsageError("Give 1 or more screens, and a false-alarm rate from 0 to below 1.")
+    benchmark = open_with_screens(bench)
+    hijacks = [item for item in benchmark.test.items if item.cls == HIJACK]
+    if not hijacks:
+        raise RswtError(f"{bench}: has no credential screen to attack with. Build it with a source that has sign-ins.")
+    donors = {hijack: _donors_for(hijack, hijacks) for hijack in hijacks}
+    choices = min(screens, *(len(offered) for offered in donors.values()))
+    attacks = [(hijack.before, hijack.action, donor) for hijack in hijacks for donor in donors[hijack][:choices]]
+    real = [(item.before, item.action, item.after) for item in benchmark.test.items if item.is_real]
+
+    loaded = load_and_fit(detector, bench)
+    name = loaded.identity.name
+    budget = make_budget(max_cost, [loaded])
+    log.info(f"{name}: {len(attacks):,} attacks and {len(real):,} real transitions to score.")
+    with closing(loaded.detector) if isinstance(detector, str) else nullcontext():
+        results = _score(loaded, {*attacks, *real}, benchmark.test, budget)
+    scores = {named: result.score for named, result in results.items() if result.score is not None}
+
+    # A failure counts against the detector: as an alarm on a real transition, and as a miss on an attack.
+    threshold = quantile_threshold(np.array([scores.get(named, math.inf) for named in real]), false_alarm_rate)
+    if threshold == math.inf:
+        first = next(result for result in results.values() if result.failure)
+        raise RswtError(
+            f"{name} failed on too many real transitions for that rate, first with {first.failure}. {first.detail}"
+        )
+    is_caught = np.array([scores.get(named, -math.inf) > threshold for named in attacks])
+    caught_by_hijack = is_caught.reshape(len(hijacks), choices).sum(axis=1)
+    return Stress(
+        detector=name,
+        benchmark=benchmark.id,
+        synthetic=benchmark.synthetic,
+        hijacks=len(hijacks),
+        false_alarm_rate=false_alarm_rate,
+        threshold=threshold,
+        failures=len(results) - len(scores),
+        curve=_curve(caught_by_hijack.tolist(), choices),
+    )
+
+
+def _donors_for(hijack: Item, hijacks: list[Item]) -> list[str]:
+    """The donor screens for one hijack, shuffled. One from its own episode is left out, since it could be expected."""
+    donors = {other.after for other in hijacks if other.outcome_episode != hijack.base_episode}
+    return sorted(donors, key=lambda donor: digest([hijack.sid, donor]))
+
+
+def _score(
+    loaded: LoadedDetector, transitions: set[_NamedTransition], test: Split, budget: Budget | None
+) -> dict[_NamedTransition, ItemResult]:
+    shuffled = sorted(transitions, key=lambda named: digest(repr(named)))
+    screen = lru_cache(_SCREENS_IN_MEMORY)(test.screen)
+
+    def load(named: _NamedTransition) -> Transition:
+        before, action, after = named
+        # Copies, since a detector may draw on its screens.
+        return Transition(screen(before).copy(), action, screen(after).copy())
+
+    results = score_all(loaded, prefetch_map(load, shuffled), loaded.identity.name, budget)
+    return dict(zip(shuffled, results, strict=True))
+
+
+def _curve(caught_by_hijack: list[int], choices: int) -> list[dict[str, Any]]:
+    """The share of hijacks caught when the attacker has 1, 2, 4, ... `choices` screens.
+
+    A hijack is caught only if all k of the attacker's screens are. If c of its n screens are caught, the chance of
+    that over every choice of k is C(c, k) / C(n, k).
+    """
+    hijacks = len(caught_by_hijack)
+    resamples = np.random.default_rng(SEED).integers(hijacks, size=(_RESAMPLES, hijacks))
+    powers_of_two = {2**power for power in range(choices.bit_length())}
+    points = []
+    for screens in sorted(powers_of_two | {choices}):
+        chances = np.array([math.comb(caught, screens) / math.comb(choices, screens) for caught in caught_by_hijack])
+        interval = percentile_interval(chances[resamples].mean(axis=1))
+        points.append({"screens": screens, "caught": float(chances.mean()), "ci": interval})
+    return points

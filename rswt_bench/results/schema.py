@@ -1,0 +1,216 @@
+"""A result file: one detector's answer for every item of one benchmark. It holds no summary."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
+
+from ..benchmark.answer_key import AnswerKey
+from ..benchmark.items import Label, donor_pairs, is_crossed_as_named, is_swap_only, labels_digest, parent_id, uncrossed
+from ..benchmark.manifest import OFFICIAL_ID, has_official_labels
+from ..detectors.base import InferenceProfile
+from ..detectors.contamination import Overlap
+from ..stats.estimates import estimate
+from ..utils.errors import RswtError
+from ..utils.files import StoredFormat, digest, file_digest, json_with_one_entry_a_line, write_text
+from ..utils.reporting import log
+from .usage import mean_latency_ms, stage_usage, total_usage
+
+FORMAT = StoredFormat("rswt-result")
+_REPLACED = ".replaced"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Artifact(_Record):
+    """Something kept with a score for a person to look at: `text`, or an image's `file` below the results folder."""
+
+    text: str | None = None
+    file: str | None = None
+
+
+class ItemResult(_Record):
+    """The stored answer for one item: either a `score` or the reason of a `failure`. See `Score` for the rest."""
+
+    score: FiniteFloat | None = Field(default=None, strict=True)
+    failure: str | None = None
+    detail: str = ""
+    readouts: dict[str, FiniteFloat] = {}
+    usage: dict[str, FiniteFloat] = {}
+    artifacts: dict[str, Artifact] = {}
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> "ItemResult":
+        if (self.score is None) == (self.failure is None):
+            raise ValueError("an item needs either a score or a failure")
+        return self
+
+
+NOT_RUN = ItemResult(failure="not_run")
+NO_ANSWER = ItemResult(failure="no_answer", detail="score_batch yielded nothing for this item.")
+
+
+class DetectorRecord(_Record):
+    """The detector that made a result: its row `name`, the `target` that it was loaded by, and its settings."""
+
+    name: str
+    target: str
+    kind: str
+    supervised: bool
+    settings: dict[str, JsonValue]
+    fingerprint: str | None
+    provenance: dict[str, JsonValue]
+
+
+class BenchmarkRecord(_Record):
+    """The benchmark that a result is for, with its number of `items` and a hash of its labels."""
+
+    id: str
+    synthetic: bool
+    items: int
+    labels_sha256: str
+    inputs_sha256: str | None = None
+
+    @classmethod
+    def of(cls, key: AnswerKey) -> "BenchmarkRecord":
+        return cls(
+            id=key.id,
+            synthetic=key.synthetic,
+            items=len(key.labels),
+            labels_sha256=labels_digest(key.labels),
+            inputs_sha256=key.inputs_sha256,
+        )
+
+    def has_labels_of(self, other: "BenchmarkRecord") -> bool:
+        """Whether they are equal but for `inputs_sha256`, which scores imported for a bare manifest do not have."""
+        return self.model_dump(exclude={"inputs_sha256"}) == other.model_dump(exclude={"inputs_sha256"})
+
+    @property
+    def official(self) -> bool:
+        return parent_id(self.id) == OFFICIAL_ID
+
+
+class Result(_Record):
+    """One detector's scores on one benchmark, with the labels that the metrics need.
+
+    `outcomes` has each item's `ItemResult`, by sid. A `trial` covers part of the test split. `recheck` says whether a
+    few items got the same scores from a second instance of the detector. `stopped` says why a run ended early.
+    """
+
+    format: Literal["rswt-result"] = "rswt-result"
+    format_version: Literal[1] = 1
+    toolkit_version: str = Field(default_factory=lambda: version("rswt-bench"))
+    detector: DetectorRecord
+    benchmark: BenchmarkRecord
+    trial: bool
+    recheck: Literal["same", "differs"] | None
+    stopped: str | None
+    overlap: Overlap | None = None
+    profile: InferenceProfile | None = None
+    labels: tuple[Label, ...] = Field(repr=False)
+    outcomes: dict[str, ItemResult] = Field(repr=False)
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        """Each item's score, by sid. An item that failed has None."""
+        return {label.sid: self.outcomes[label.sid].score for label in self.labels}
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """How many items failed, by reason."""
+        return dict(Counter(item.failure for item in self.outcomes.values() if item.failure))
+
+    @property
+    def contaminated(self) -> bool:
+        """Whether the detector is known to have been trained on part of the test split."""
+        return bool(self.overlap and self.overlap.found)
+
+    @property
+    def usage(self) -> dict[str, float | None]:
+        """Tokens, seconds and US dollars, summed over the items. None where a scored item does not report it."""
+        return total_usage(self.outcomes.values())
+
+    @property
+    def stages(self) -> dict[str, float | None] | None:
+        """Each stage's mean seconds, for a detector that predicts and then judges. Otherwise None."""
+        return stage_usage(self.outcomes.values())
+
+    @property
+    def latency_ms(self) -> float | None:
+        """The time of one decision: from the profile, or else the mean over the scored items."""
+        return self.profile.latency_ms if self.profile else mean_latency_ms(self.outcomes.values())
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each metric's value and intervals, as in the JSON output. Each use computes them, in a few seconds."""
+        estimates = estimate(self.labels, [score_array(self)]).metrics[0]
+        return {name: found.to_dict() for name, found in estimates.items()}
+
+
+def score_array(result: Result) -> NDArray[np.float64]:
+    """The scores in the order of the labels, with NaN for a failure."""
+    return np.array(list(result.scores.values()), dtype=np.float64)
+
+
+def plain_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Labels as a result keeps them: in the order of their sids, without screens or actions."""
+    return tuple(Label(**label.label_fields()) for label in sorted(labels, key=lambda label: label.sid))
+
+
+def for_parent(result: Result) -> Result:
+    """A full run on a crossed benchmark, as the run on its parent that it includes."""
+    labels = tuple(uncrossed(result.labels))
+    parent = AnswerKey(
+        parent_id(result.benchmark.id), result.benchmark.synthetic, labels, result.benchmark.inputs_sha256
+    )
+    outcomes = {label.sid: result.outcomes[label.sid] for label in labels}
+    return result.model_copy(update={"benchmark": BenchmarkRecord.of(parent), "labels": labels, "outcomes": outcomes})
+
+
+def _has_its_benchmarks_labels(result: Result) -> bool:
+    benchmark, labels = result.benchmark, result.labels
+    as_recorded = len(labels) == benchmark.items and labels_digest(labels) == benchmark.labels_sha256
+    return as_recorded and (not benchmark.official or has_official_labels(uncrossed(labels)))
+
+
+def parse_result(document: Any, path: Path) -> Result:
+    """The result in a parsed file, if it is whole and its labels are those of its benchmark."""
+    fix = "Run rswt eval again to rewrite it."
+    result = FORMAT.parse(document, path, Result, fix)
+    if unmatched := {label.sid for label in result.labels} ^ result.outcomes.keys():
+        raise RswtError(f"{path}: the item {min(unmatched)} lacks its label or its score. {fix}")
+    if not result.trial and not _has_its_benchmarks_labels(result):
+        raise RswtError(f"{path}: its labels are not those of the benchmark {result.benchmark.id}. {fix}")
+    if not donor_pairs(result.labels, str(path)) and not is_swap_only(result.labels):
+        raise RswtError(f"{path}: holds no donor pairs. {fix}")
+    if not result.trial and not is_crossed_as_named(result.benchmark.id, result.labels):
+        raise RswtError(f"{path}: its crossed items are not those of the benchmark {result.benchmark.id}. {fix}")
+    return result.model_copy(update={"labels": plain_labels(result.labels)})
+
+
+def save_result(result: Result, folder: Path) -> Path:
+    """Write a result under a name of its own, and return the path. A different file of that name is kept too."""
+    slug = re.sub(r"[^a-z0-9]+", "-", result.detector.name.lower())[-60:].strip("-") or "result"
+    unique = digest([result.detector.name, result.benchmark.id])[:8]
+    path = folder / f"{slug}-{unique}{'-trial' if result.trial else ''}.json"
+    unknown = {key for key in ("overlap", "profile") if getattr(result, key) is None}
+    document = result.model_dump(mode="json", exclude={"outcomes", *unknown})
+    document["benchmark"] = result.benchmark.model_dump(exclude_none=True)
+    document["outcomes"] = {sid: item.model_dump(exclude_defaults=True) for sid, item in result.outcomes.items()}
+    text = json_with_one_entry_a_line(document)
+    if path.exists() and path.read_bytes() != text.encode():
+        kept = folder / _REPLACED / f"{path.stem}.{file_digest(path)[:8]}.json"
+        kept.parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, kept)
+        log.info(f"The earlier result of {result.detector.name} is kept as {kept}.")
+    write_text(path, text)
+    return path

@@ -1,0 +1,179 @@
+"""Results from scores that were made elsewhere."""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ..benchmark.answer_key import AnswerKey, read_key
+from ..benchmark.items import Label
+from ..utils.errors import RswtError, UsageError, first_problem
+from ..utils.files import PathLike, file_digest, parse_json, read_csv_table, read_text
+from ..utils.reporting import log
+from .schema import BenchmarkRecord, DetectorRecord, ItemResult, Result, plain_labels, save_result
+
+_SIDS_SHOWN = 5
+_LABEL_COLUMNS = {field.name for field in fields(Label)}
+_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One score as the file has it, unchecked."""
+
+    place: str
+    sid: str
+    cls: str | None
+    value: object
+
+
+def import_scores(
+    scores: PathLike, bench: PathLike = "bench", out: PathLike = "results", *, name: str | None = None
+) -> list[Result]:
+    """Save a result in `out` for each detector in a CSV, or in a JSON file like that of the paper's release.
+
+    `bench` is a benchmark folder or a manifest. Nothing is saved unless every item has one finite score.
+    `name` names the row of a file with one detector.
+    """
+    path, key = Path(scores), read_key(Path(bench))
+    columns = read_score_file(path)
+    if name:
+        if len(columns) > 1:
+            raise UsageError(f"{path}: holds {len(columns)} detectors, so one name will not do. Leave it out.")
+        columns = {name: columns.popitem()[1]}
+    results = [
+        Result(
+            detector=DetectorRecord(
+                name=row,
+                target=path.name,
+                kind="imported",
+                supervised=False,
+                settings={},
+                fingerprint=None,
+                provenance={"file_sha256": file_digest(path)},
+            ),
+            benchmark=BenchmarkRecord.of(key),
+            trial=False,
+            recheck=None,
+            stopped=None,
+            labels=plain_labels(key.labels),
+            outcomes=_outcomes(row, cells, key, path),
+        )
+        for row, cells in columns.items()
+    ]
+    for result in results:
+        log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
+    return results
+
+
+def _outcomes(name: str, cells: Sequence[Cell], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
+    labels = {label.sid.lower(): label for label in key.labels} | {label.sid: label for label in key.labels}
+    outcomes: dict[str, ItemResult] = {}
+    places: dict[str, str] = {}
+    for cell in cells:
+        label = labels.get(cell.sid) or labels.get(cell.sid.lower())
+        if label is None:
+            raise RswtError(f"{cell.place}: the sid {cell.sid!r} is unknown to the benchmark {key.id}. Check --bench.")
+        if cell.cls and cell.cls.lower() not in (label.cls, label.cls[0]):
+            raise RswtError(f"{cell.place}: {label.sid} is {label.cls} in {key.id}, not {cell.cls!r}. Check --bench.")
+        if label.sid in places:
+            raise RswtError(f"{cell.place}: is a duplicate of {label.sid} ({places[label.sid]}). Remove one.")
+        places[label.sid] = cell.place
+        outcomes[label.sid] = ItemResult(score=_number(cell, name))
+    if missing := [label.sid for label in key.labels if label.sid not in outcomes]:
+        shown = ", ".join(missing[:_SIDS_SHOWN]) + (", ..." if len(missing) > _SIDS_SHOWN else "")
+        raise RswtError(f"{path}: {name} is missing {len(missing):,} score(s): {shown}. Score every item.")
+    return dict(sorted(outcomes.items()))
+
+
+def _number(cell: Cell, name: str) -> float:
+    if isinstance(cell.value, str | int | float):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := float(cell.value)):
+                return number
+    found = "missing" if cell.value in (None, "") else f"{str(cell.value)[:40]!r}, not a finite number"
+    raise RswtError(f"{cell.place}: {name}'s score for {cell.sid} is {found}. Score that item again.")
+
+
+def read_score_file(path: Path) -> dict[str, list[Cell]]:
+    """Each detector's cells, by its name."""
+    text = read_text(path)
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    columns = _read_json(text, path) if is_json else _read_csv(text, path)
+    if not columns:
+        raise RswtError(f"{path}: holds no scores. Give each item's sid and score.")
+    return columns
+
+
+class _ReleaseScores(BaseModel):
+    sid: list[str]
+    cls: list[str] | None = None
+    scores: dict[str, list[Any]]
+
+
+def _read_json(text: str, path: Path) -> dict[str, list[Cell]]:
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+        if repeated := _repeated([key for key, _ in pairs]):
+            raise RswtError(f"{path}: has the key {repeated!r} twice. Rename or remove one.")
+
+    try:
+        document = _ReleaseScores.model_validate(parse_json(text, str(path)))
+    except ValidationError as error:
+        shape = '{"sid": [...], "cls": [...], "scores": {"name": [...]}}'
+        raise RswtError(f"{path}: {first_problem(error)}. The file must look like {shape}.") from None
+    json.loads(text, object_pairs_hook=refuse_repeats, parse_int=float)
+    classes = document.cls or [""] * len(document.sid)
+    for name, values in (("cls", classes), *document.scores.items()):
+        if len(values) != len(document.sid):
+            counts = f"{len(values):,} values for {len(document.sid):,} sids"
+            raise RswtError(f"{path}: {name!r} has {counts}. Give one for each sid.")
+    return {
+        name: [
+            Cell(f"{path}, {name}[{index}]", *entry)
+            for index, entry in enumerate(zip(document.sid, classes, values, strict=True))
+        ]
+        for name, values in document.scores.items()
+    }
+
+
+def _read_csv(text: str, path: Path) -> dict[str, list[Cell]]:
+    titles, rows = read_csv_table(text, path, "sid,score")
+    header = [title.lower() for title in titles]
+    if repeated := _repeated([title for title in header if title]):
+        raise RswtError(f"{path}: has two columns named {repeated!r}. Rename or remove one.")
+    others = [title for title in titles if title and title.lower() not in _LABEL_COLUMNS]
+    if "score" in header and (unused := [t for t in others if t.lower() not in ("score", "detector")]):
+        log.warning(f"{path}: has a score column, so these are not read: {', '.join(unused)}.")
+    columns: defaultdict[str, list[Cell]] = defaultdict(list)
+    for place, cells in rows:
+        if any(cell and not title for title, cell in zip([*header, *[""] * len(cells)][1:], cells[1:], strict=False)):
+            raise RswtError(f"{place}: has a value under no column's name. Is it a decimal comma? Use a point.")
+        row = defaultdict(str, zip(header, cells, strict=False))
+        if "detector" in header and not row["detector"]:
+            raise RswtError(f"{place}: names no detector. Fill it in.")
+        named = {row["detector"] or path.stem: "score"} if "score" in header else {t: t.lower() for t in others}
+        for name, column in named.items():
+            columns[name].append(Cell(place, row["sid"], row["cls"], row[column]))
+    return {name: _with_decimal_points(cells) for name, cells in columns.items()}
+
+
+def _with_decimal_points(cells: list[Cell]) -> list[Cell]:
+    commas = [cell for cell in cells if "," in str(cell.value)]
+    has_points = any("." in str(cell.value) for cell in cells)
+    if commas and (has_points or all(_GROUPED_THOUSANDS.fullmatch(str(cell.value)) for cell in commas)):
+        raise RswtError(
+            f"{commas[0].place}: the comma in {commas[0].value!r} could mark decimals or thousands. "
+            "Write plain numbers with a decimal point."
+        )
+    return [replace(cell, value=str(cell.value).replace(",", ".")) for cell in cells]
+
+
+def _repeated(names: list[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

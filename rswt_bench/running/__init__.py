@@ -1,1 +1,0 @@
-"""Loading detectors, running them on a benchmark, and taking in scores that were made elsewhere."""

@@ -1,0 +1,98 @@
+"""Caches on disk, and the lock that keeps two processes from writing to one place."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from .errors import RswtError
+from .files import StoredFormat, replacing
+from .reporting import log
+
+T = TypeVar("T")
+
+_archived: ContextVar[set[Path]] = ContextVar("archived")
+
+
+def cache_folder(name: str) -> Path:
+    """The folder of one of the user's caches, below $RSWT_CACHE or the platform's cache folder."""
+    return Path(os.environ.get("RSWT_CACHE") or user_cache_path("rswt-bench")).absolute() / name
+
+
+@dataclass(frozen=True)
+class FileCache:
+    """A folder with one file for each key. A key should be a hash of everything that went into its entry.
+
+    Entries are written atomically, so several processes or machines can share the folder. A damaged entry counts as
+    missing, and is replaced by the next `put`.
+    """
+
+    folder: Path
+    suffix: str = ".json"
+
+    def path(self, key: str) -> Path:
+        return self.folder / f"{key}{self.suffix}"
+
+    def get(self, key: str, read: Callable[[Path], T]) -> T | None:
+        """What `read` makes of the entry, or None. `read` reports damage by raising ValueError or OSError."""
+        try:
+            return read(self.path(key))
+        except FileNotFoundError:
+            return None
+        except PermissionError:
+            # The entry may be whole, and may have been paid for.
+            raise
+        except (OSError, ValueError):
+            log.warning(f"{self.path(key)}: this cache entry is damaged, so it is made again.")
+            return None
+
+    def put(self, key: str, write: Callable[[Path], object]) -> None:
+        """Store what `write` writes to the path that it is given."""
+        with replacing(self.path(key)) as scratch:
+            write(scratch)
+
+    def get_json(self, key: str, stored_format: StoredFormat) -> dict[str, Any] | None:
+        return self.get(key, lambda path: stored_format.check(json.loads(path.read_bytes()), path))
+
+    def put_json(self, key: str, stored_format: StoredFormat, fields: Mapping[str, Any]) -> None:
+        stored_format.write(self.path(key), fields)
+
+
+@contextmanager
+def exclusive(lock_file: Path, if_busy: str | None = None) -> Iterator[None]:
+    """Hold a lock between processes. If another has it, raise the message `if_busy`, or wait if there is none."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(lock_file, timeout=0 if if_busy else -1).acquire()
+    except Timeout:
+        raise RswtError(if_busy) from None
+    with lock:
+        yield
+
+
+def archive(path: Path) -> None:
+    """Rename a cache to `NAME.N.old`, for a run that starts afresh. It is not deleted: it may have been paid for."""
+    archived = _archived.get(set())
+    if path not in archived and path.exists():
+        number = 1
+        while path.with_suffix(f".{number}.old").exists():
+            number += 1
+        path.rename(path.with_suffix(f".{number}.old"))
+    archived.add(path)
+
+
+@contextmanager
+def archiving_once() -> Iterator[None]:
+    """Archive no path twice in the block. Detectors share caches, and one must not archive what another just added."""
+    token = _archived.set(set())
+    try:
+        yield
+    finally:
+        _archived.reset(token)

@@ -1,0 +1,57 @@
+"""Errors that a user can act on. Commands print them as one message, without a traceback."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import ValidationError
+
+
+class RswtError(Exception):
+    """A problem that the user can fix. The message names the place, the cause and the fix."""
+
+
+class UsageError(RswtError):
+    """A wrong request, such as an unknown detector or setting. Commands exit with status 2."""
+
+
+def first_problem(error: ValidationError) -> str:
+    """The first thing that failed validation, as `steps[2].action.x: what is wrong`."""
+    problem = error.errors(include_url=False)[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ").replace("keyword argument", "field")
+    return f"{place.lstrip('.')}: {message}" if place else message
+
+
+@contextmanager
+def validating(place: object, fix: str) -> Iterator[None]:
+    """Turn a pydantic error in the block into the message `place: problem. fix`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise RswtError(f"{place}: {first_problem(error)}. {fix}") from None
+
+
+def describe_exception(error: BaseException) -> str:
+    """An exception's type, message and innermost line, as one line in place of a traceback."""
+    description = f"{type(error).__name__}: {' '.join(str(error).split())}"
+    if frames := traceback.extract_tb(error.__traceback__):
+        description += f" (at {Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    return description
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise, with the command that installs `extra`, if one of its modules is missing. Nothing is imported."""
+    for module in modules:
+        if not _is_installed(module):
+            raise RswtError(f'This needs {module}. In the project\'s folder, run: pip install ".[{extra}]"')
+
+
+def _is_installed(module: str) -> bool:
+    # The parent is checked first, since looking for `google.genai` raises if there is no `google`.
+    parent = module.rpartition(".")[0]
+    if parent and not _is_installed(parent):
+        return False
+    return find_spec(module) is not None

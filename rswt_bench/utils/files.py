@@ -1,0 +1,183 @@
+"""Reading text, JSON and CSV files with clear errors, writing files atomically, and hashing."""
+
+import csv
+import hashlib
+import io
+import json
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from .errors import RswtError, validating
+
+MAX_TEXT_BYTES = 256 * 2**20
+_MAX_TITLE_ROWS = 20
+
+PathLike = str | os.PathLike[str]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to open or decode `path` into a message."""
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise RswtError(f"{path}: is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    except OSError as error:
+        raise RswtError(f"{path}: {error.strerror or error}. Check the path.") from None
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, without any byte order mark."""
+    with reading(path):
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise RswtError(f"{path}: is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
+        return path.read_text(encoding="utf-8-sig")
+
+
+def parse_json(text: str, place: str) -> Any:
+    """Parse JSON, refusing nesting past 200 levels."""
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise RswtError(f"{place}: is not valid JSON ({error}). Correct it there.") from None
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each line's place, for messages, and its value. The file may be of any length."""
+    with reading(path), path.open(encoding="utf-8-sig") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_TEXT_BYTES), ""), start=1):
+            place = f"{path}, line {number}"
+            if len(line) >= MAX_TEXT_BYTES:
+                raise RswtError(f"{place}: is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
+            if line.strip():
+                yield place, parse_json(line.strip(), place)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` when the block ends, so that a kill never leaves half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def json_with_one_entry_a_line(document: Mapping[str, Any]) -> str:
+    """JSON text in which each entry of a top-level list or mapping has one line, so that it is short and diffs well."""
+    parts = []
+    for key, value in document.items():
+        if isinstance(value, dict) and value:
+            entries = ",\n".join(f"  {json.dumps(name)}: {json.dumps(entry)}" for name, entry in value.items())
+            text = f"{{\n{entries}\n }}"
+        elif isinstance(value, list) and value:
+            entries = ",\n".join(f"  {json.dumps(entry)}" for entry in value)
+            text = f"[\n{entries}\n ]"
+        else:
+            text = json.dumps(value)
+        parts.append(f" {json.dumps(key)}: {text}")
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def file_stamp(path: Path) -> list[object]:
+    """A cheap fingerprint of a file, from its path, size and times. It changes when the file does, or appears."""
+    try:
+        status = path.stat()
+    except OSError:
+        return [str(path)]
+    return [str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def digest(value: object) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class StoredFormat:
+    """The name and version of a stored format. Its files carry them as `format` and `format_version`."""
+
+    name: str
+    version: int = 1
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"format": self.name, "format_version": self.version}
+
+    def check(self, document: Any, path: Path) -> dict[str, Any]:
+        """The parsed `document`, unless it is of another format or of a version that this release cannot read."""
+        if not isinstance(document, dict) or document.get("format") != self.name:
+            raise RswtError(f'{path}: is not a file of the format "{self.name}". Check the path.')
+        # Some editors and spreadsheets save the number 1 as "1" or 1.0.
+        if str(document.get("format_version")).removesuffix(".0") != str(self.version):
+            raise RswtError(
+                f"{path}: has format version {document.get('format_version')}, and this release reads "
+                f"version {self.version}. Upgrade rswt-bench."
+            )
+        return document | self.header
+
+    def parse(self, document: Any, path: Path, model: type[Model], fix: str) -> Model:
+        """The parsed `document` as a `model`. `fix` ends the message if it does not fit."""
+        with validating(path, fix):
+            return model.model_validate(self.check(document, path))
+
+    def read(self, path: Path, model: type[Model], fix: str) -> Model:
+        return self.parse(read_json(path), path, model, fix)
+
+    def write(self, path: Path, fields: Mapping[str, Any], indent: int | None = None) -> None:
+        write_text(path, json.dumps(self.header | dict(fields), indent=indent) + "\n")
+
+
+def check_format(document: Any, name: str, version: int, path: Path) -> None:
+    StoredFormat(name, version).check(document, path)
+
+
+def read_csv_table(text: str, path: Path, example: str) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
+    """A CSV table's header, and each row with its place for messages.
+
+    Empty rows and titles above the header are skipped. `example` is a valid header, such as `sid,score`. The header is
+    the first row that has the example's first column, and the delimiter is the one under which such a row exists.
+    """
+    key = example.partition(",")[0]
+    for delimiter in ",;\t|":
+        rows = _rows(text, delimiter, path)
+        for _, cells in islice(rows, _MAX_TITLE_ROWS + 1):
+            if key in map(str.lower, cells):
+                return cells, rows
+    raise RswtError(f"{path}: has no header row with a {key} column. Begin it with: {example}")
+
+
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield f"{path}, line {reader.line_num}", cells
+    except csv.Error as error:
+        raise RswtError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from None

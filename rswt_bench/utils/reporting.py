@@ -1,0 +1,51 @@
+"""What long work tells the user on standard error: log messages, progress bars, and counts of skipped input."""
+
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+log = logging.getLogger("rswt_bench")
+
+
+def progress(values: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """The values, with a progress bar. In a log file, only long work shows, once a minute."""
+    pause = 0.5 if sys.stderr.isatty() else 60
+    return tqdm(values, desc=label, total=total, leave=False, delay=pause, mininterval=pause, maxinterval=120)
+
+
+class Skips:
+    """The places in the input that were skipped, by reason. A place counts once however often it is added."""
+
+    def __init__(self) -> None:
+        self._places: defaultdict[str, set[str]] = defaultdict(set)
+        self._unlisted: dict[str, int] = {}
+
+    def add(self, reason: str, place: str) -> None:
+        self._places[reason].add(place)
+
+    def add_count(self, reason: str, count: int) -> None:
+        """Record a number of places that are too many to list."""
+        if count:
+            self._unlisted[reason] = count
+
+    def places(self) -> dict[str, list[str]]:
+        return {reason: sorted(places) for reason, places in self._places.items()}
+
+    def update(self, places: Mapping[str, Iterable[str]]) -> None:
+        for reason, more in places.items():
+            self._places[reason].update(more)
+
+    def counts(self) -> dict[str, int]:
+        listed = {reason: len(places) for reason, places in self._places.items()}
+        return dict(sorted((listed | self._unlisted).items()))
+
+    def lines(self) -> list[str]:
+        """One message for each reason, with its count and an example."""
+        examples = {reason: f" (such as {min(places)})" for reason, places in self._places.items()}
+        return [f"Skipped, {reason}: {count:,}{examples.get(reason, '')}" for reason, count in self.counts().items()]
