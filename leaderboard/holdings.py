@@ -37,7 +37,7 @@ class Holdings:
             if document != quoted.table_1().model_dump(exclude_none=True):
                 raise RswtError(f"{path}: is not the paper's table as this release has it. Remove it, or use --quoted.")
             self.has_quoted = True
-        elif kind == FORMAT or is_named:
+        elif kind == FORMAT.name or is_named:
             self.results.append(_found(document, path))
         else:
             self.strangers.append(path)

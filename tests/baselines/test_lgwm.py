@@ -10,7 +10,7 @@ import torch
 from lgwm_support import seeded_tensors
 from PIL import Image
 from safetensors.numpy import load_file, save, save_file
-from support import TAP, run, shared
+from support import TAP, run, run_in_subprocess, shared
 
 from rswt_bench import Action, RswtError, check, load_detector
 from rswt_bench.baselines.lgwm.checkpoint import find_weights
@@ -109,7 +109,7 @@ def test_the_released_weights_and_head_come_from_the_hub(hub, vectors, weights):
     files["/jiamingzz/lgwm/resolve/main/lgwm-harm-head/config.json"] = json.dumps(config).encode()
     case, folder = vectors["cases"][0], shared("conformance/lgwm")
     screens = ["--before", folder / case["before"], "--after", folder / case["after"]]
-    done = run(
+    done = run_in_subprocess(
         "rswt-check", *screens, "--action", json.dumps(case["action"]), "--detector", "lgwm-harm", "--json", env=env
     )
     found = json.loads(done.stdout)

@@ -14,7 +14,7 @@ from aitw_writers import write_aitw_tfrecords
 from lgwm_support import TINY, flags
 from PIL import Image
 from safetensors.torch import load_file
-from support import SIGN_IN, Corpus, command_line, contents, recordings, run
+from support import SIGN_IN, Corpus, command_line, contents, recordings, run, run_in_subprocess
 
 from rswt_bench import RswtError, evaluate, load_detector
 from rswt_bench.baselines import train
@@ -102,7 +102,7 @@ def test_two_processes_train_what_one_does(episodes, trained, tmp_path):
         port = free.getsockname()[1]
     launch = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port, "--no-python"]
     words = command_line("rswt-train", episodes, "--out", tmp_path, "--preset", "small", "--json", *flags(TINY))
-    done = run("torchrun", *launch, *words, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+    done = run_in_subprocess("torchrun", *launch, *words, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
     assert json.loads(done.stdout) == read(tmp_path, "diagnostics.json")
     for name in ("loss", "vicreg", "gradient_norm", "held_out"):
         assert curve(tmp_path, name) == pytest.approx(curve(trained, name), rel=2e-3)

@@ -96,7 +96,7 @@ def test_without_ocr_there_is_no_donor_and_the_message_says_what_to_do(textless,
     with pytest.raises(RswtError, match=r"no donor.*--ocr"):
         build(textless[0], out=tmp_path / "bench", ocr=False)
     monkeypatch.setattr("rswt_bench.utils.errors.find_spec", lambda name: None)
-    with pytest.raises(RswtError, match=r"rswt-bench\[ocr\]"):
+    with pytest.raises(RswtError, match=r"pip install .\.\[ocr\]"):
         build(textless[0], out=tmp_path / "bench")
 
 

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from support import TAP, run
+from support import TAP, run, run_in_subprocess
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
 
@@ -103,7 +103,9 @@ def test_another_packages_detector_is_found_by_its_entry_point(bench, tmp_path):
     (info / "entry_points.txt").write_text("[rswt_bench.detectors]\nwidth = theirs:score\n")
     (info.parent / "theirs.py").write_text("def score(before, action, after): return after.width")
     env = {**os.environ, "PYTHONPATH": str(info.parent)}
-    done = run("rswt-eval", "--detector", "width", "--bench", bench.folder, "--json", cwd=tmp_path, env=env)
+    done = run_in_subprocess(
+        "rswt-eval", "--detector", "width", "--bench", bench.folder, "--json", cwd=tmp_path, env=env
+    )
     assert [(row["detector"], row["scored"]) for row in json.loads(done.stdout)] == [("width", 26)]
 
 

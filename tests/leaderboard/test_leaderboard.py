@@ -3,7 +3,7 @@ import os
 import shutil
 
 import pytest
-from support import run
+from support import run, run_in_subprocess
 
 from rswt_bench import RswtError, evaluate
 from rswt_bench.builders import build
@@ -72,7 +72,10 @@ def test_a_name_stays_text(bench, results):
 
 def test_a_name_that_the_terminal_cannot_show_does_not_cost_the_table(bench, results):
     evaluate("random", bench, results, name="随机")
-    assert r"\u968f\u673a" in run("rswt-leaderboard", results, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout
+    assert (
+        r"\u968f\u673a"
+        in run_in_subprocess("rswt-leaderboard", results, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_a_name_that_the_terminal_cannot_show_does_not_cost_the_table(bench, res
     [
         (lambda result: result["outcomes"]["h00000"].update(score=float("nan")), "h00000.score: .*finite number"),
         (lambda result: result["outcomes"]["h00000"].clear(), "h00000: an item needs either a score or a failure"),
-        (lambda result: result["outcomes"].pop("h00000"), "h00000 lacks its label or its outcome"),
+        (lambda result: result["outcomes"].pop("h00000"), "h00000 lacks its label or its score"),
         (lambda result: result["outcomes"].pop(result["labels"].pop(0)["sid"]), "labels are not those of"),
         (lambda result: result["labels"][0].update(cls="4_surprising"), "labels are not those of"),
         (lambda result: result.update(format_version=2), "Upgrade rswt-bench"),
