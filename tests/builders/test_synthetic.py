@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from rswt_bench.builders.sample import sample_episodes
-from rswt_bench.builders.sample.forms import CREDENTIAL_PAGES, GATEWAY_PAGES
+from rswt_bench.builders.synthetic import sample_episodes
+from rswt_bench.builders.synthetic.forms import CREDENTIAL_PAGES, GATEWAY_PAGES
 from rswt_bench.data.credentials import ScreenType, classify
 
 
