@@ -71,6 +71,7 @@ def rank(
     quoted: bool = False,
     verify: bool = False,
     labels: PathLike | None = None,
+    resamples: int = 200_000,
 ) -> Leaderboard:
     """Recompute every figure from the per-item scores in these files and folders (by default `results`).
 
@@ -92,7 +93,7 @@ def rank(
     if not found and not is_quoted:
         wanted = f"results for the benchmark {key.id}" if key else "results"
         raise RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt-eval.")
-    boards = make_boards(result for _, result in found)
+    boards = make_boards([result for _, result in found], resamples)
     if reference is not None:
         _check_reference(reference, boards)
     if verify:

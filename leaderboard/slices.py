@@ -24,7 +24,7 @@ class Slice(NamedTuple):
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Slice]]:
     labels, metric = board.rows[0].result.labels, METRICS[board.metric]
     layout = Layout.of(labels)
-    hijacks = [labels[place] for place in layout.places[HIJACK]]
+    hijacks = [labels[place] for place in layout.indices[HIJACK]]
     known = [traits.get(hijack.sid) for hijack in hijacks]
     columns: dict[str, list[str | None]] = {
         "Tier": [hijack.tier for hijack in hijacks],

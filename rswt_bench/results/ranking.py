@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..benchmark.items import HIJACK, is_crossed, is_swap_only, labels_digest
-from ..stats.estimates import Comparison, Estimate, estimate
+from ..stats.estimates import Estimate, PairwiseTest, estimate
 from .schema import BenchmarkRecord, Result, score_array
 
 LEVEL = 0.05
@@ -22,7 +22,7 @@ class Row:
     result: Result
     rank: int | None
     metrics: dict[str, Estimate]
-    tests: dict[str, dict[str, Comparison]]
+    tests: dict[str, dict[str, PairwiseTest]]
     ranked_by: str
     rank_range: tuple[int, int] | None = None
 
@@ -31,7 +31,7 @@ class Row:
         return self.result.detector.name
 
     @property
-    def comparisons(self) -> dict[str, Comparison]:
+    def comparisons(self) -> dict[str, PairwiseTest]:
         """In the metric that the row is ranked by."""
         return self.tests[self.ranked_by]
 
@@ -106,7 +106,7 @@ def _ranking_metric(result: Result) -> str:
     return "crossed" if is_crossed(result.benchmark.id) else "swap" if is_swap_only(result.labels) else "rswt"
 
 
-def _p_values(key: str, comparisons: dict[str, Comparison]) -> dict[str, dict[str, float]]:
+def _p_values(key: str, comparisons: dict[str, PairwiseTest]) -> dict[str, dict[str, float]]:
     return {
         key: {name: comparison.p.value for name, comparison in comparisons.items()},
         f"{key}_holm": {name: comparison.p_holm for name, comparison in comparisons.items()},
@@ -114,16 +114,16 @@ def _p_values(key: str, comparisons: dict[str, Comparison]) -> dict[str, dict[st
     }
 
 
-def make_boards(results: Iterable[Result]) -> list[Board]:
+def make_boards(results: Iterable[Result], resamples: int = 200_000) -> list[Board]:
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
-    return [_board(group) for _, group in sorted(groups.items())]
+    return [_board(group, resamples) for _, group in sorted(groups.items())]
 
 
-def _board(results: Sequence[Result]) -> Board:
+def _board(results: Sequence[Result], resamples: int) -> Board:
     first = results[0]
-    metrics, comparisons = estimate(first.labels, [score_array(result) for result in results])
+    metrics, comparisons = estimate(first.labels, [score_array(result) for result in results], resamples)
     main = _ranking_metric(first)
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
     worst = [found[main].worst or 0.0 for found in metrics]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from ..benchmark.items import is_crossed
 from ..benchmark.manifest import is_unofficial
 from ..detectors.cost import dollars
-from ..stats.estimates import Comparison, Estimate
+from ..stats.estimates import Estimate, PairwiseTest
 from ..stats.metrics import METRICS
 from ..utils.markdown import escape, table
 from .ranking import Board, Row
@@ -48,7 +48,7 @@ def interval_cell(interval: tuple[float, float] | None) -> str:
     return f"[{number(interval[0])}, {number(interval[1])}]" if interval else "-"
 
 
-def p_cell(comparison: Comparison | None, adjusted: bool) -> str:
+def p_cell(comparison: PairwiseTest | None, adjusted: bool) -> str:
     if comparison is None:
         return "-"
     p = comparison.p_holm if adjusted else comparison.p.value

@@ -11,8 +11,7 @@ from support import paper_labels, run, shared
 from rswt_bench.benchmark.items import crossed
 from rswt_bench.stats.bootstrap import holm, resample
 from rswt_bench.stats.estimates import estimate
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 
 def auc(positives, negatives):
@@ -39,9 +38,9 @@ def plain_metrics(hijack, safe, legit, surprising, mismatch, fourth):
 @given(seed=st.integers(0, 10**6), pairs=st.integers(1, 30), singles=st.integers(1, 9), levels=st.integers(1, 50))
 def test_a_weighted_metric_is_the_plain_metric_of_the_items_drawn(seed, pairs, singles, levels):
     rng, labels = np.random.default_rng(seed), crossed(paper_labels(pairs, singles))
-    layout = Layout.of(labels)
+    layout = ResamplingUnits.of(labels)
     scores = layout.by_class(rng.integers(0, levels, len(labels)).astype(float))
-    drawn = {group: rng.integers(0, len(units), len(units)) for group, units in layout.episodes.items()}
+    drawn = {group: rng.integers(0, len(units), len(units)) for group, units in layout.clusters.items()}
     weights = {group: np.bincount(units, minlength=len(units))[None] * 1.0 for group, units in drawn.items()}
     groups = ["pairs"] * 3 + ["surprising", "mismatches", "pairs"]
     expected = plain_metrics(*(scores[cls][drawn[group]] for cls, group in zip(sorted(scores), groups, strict=True)))
@@ -69,7 +68,7 @@ def test_the_order_of_the_items_changes_nothing():
 
 
 def test_a_detectors_resamples_do_not_depend_on_its_company():
-    layout = Layout.of(paper_labels(9, 4))
+    layout = ResamplingUnits.of(paper_labels(9, 4))
     first, second = (layout.by_class(row) for row in np.random.default_rng(0).normal(size=(2, 35)))
     [alone] = resample(layout, [(METRICS["swap"], first)])
     in_company = resample(layout, [(METRICS["rswt"], second), (METRICS["swap"], first)])

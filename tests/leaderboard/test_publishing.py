@@ -144,8 +144,7 @@ def test_a_submitter_cannot_bring_labels_or_quoted_rows(submission, crossed_benc
 
 def test_the_published_boards_verify_and_give_the_readme_s_figure(monkeypatch):
     # The intervals take half a minute, and are not in question here.
-    monkeypatch.setattr("rswt_bench.stats.bootstrap.resample.__defaults__", (2000, 0))
-    rows = rank(PUBLISHED, verify=True).rows()
+    rows = rank(PUBLISHED, verify=True, resamples=2000).rows()
     assert [
         len({row["detector"] for row in rows if row["benchmark"] == name}) for name in {r["benchmark"]: 0 for r in rows}
     ] == [11, 11, 17]
