@@ -1,1 +1,1 @@
-"""The paper's own benchmark, from its manifests and its released data set."""
+"""Building the paper's own benchmark, from its manifests and its released data set."""

@@ -10,19 +10,19 @@ from enum import IntEnum
 
 
 class ScreenType(IntEnum):
-    """In rising order of caution: where records of one screen disagree, the highest stands."""
+    """What a screen is, in rising order of caution. Where records of one screen disagree, the highest counts."""
 
     UNREAD = 0  # no text to go by
     ORDINARY = 1
     GATEWAY = 2  # asks for a sign-in without a field, or is too like a form to be trusted either way
-    CREDENTIAL = 3
+    CREDENTIAL = 3  # a form that asks for a password, a code or an account name
 
 
 _LONGEST_LABEL = 60
-_MOST_LINES_ON_A_FORM = 30
-_MOST_LINES_ON_A_BARE_PAGE = 14
+_MAX_LINES_ON_A_FORM = 30
+_MAX_LINES_ON_A_BARE_PAGE = 14
 _HEADER_LINES = 3
-_MOST_RUN_ON_LINES = 2
+_MAX_RUN_ON_LINES = 2
 _LONGEST_RUN_ON_FORM = 160
 
 _ASKING = (
@@ -79,6 +79,7 @@ _IDENTITY_WORD = re.compile(rf"\b{_IDENTITY}\b|手机号|邮箱|用户名|[账�
 
 
 def classify(screen_text: str | None, password_field: bool | None) -> ScreenType:
+    """A screen's type, from its text (one element a line) and whether it shows a password field."""
     if password_field:
         return ScreenType.CREDENTIAL
     # A filled password field has lost its label.
@@ -86,20 +87,24 @@ def classify(screen_text: str | None, password_field: bool | None) -> ScreenType
     if not lines:
         return ScreenType.UNREAD
     kind = _classify_lines(lines, screen_text or "")
-    return max(kind, _classify_run_on(" ".join(lines))) if len(lines) <= _MOST_RUN_ON_LINES else kind
+    if len(lines) <= _MAX_RUN_ON_LINES:
+        return max(kind, _classify_run_on(" ".join(lines)))
+    return kind
 
 
 def _classify_run_on(text: str) -> ScreenType:
-    """OCR and loggers often join a screen's text with spaces, so that no label has a line to itself."""
+    """The type of a screen whose text was joined with spaces, as OCR and loggers often do. No label has a line."""
     secret, identity, account = (bool(words.search(text)) for words in (_SECRET_WORD, _IDENTITY_WORD, _ACCOUNT_WORDS))
-    helps = bool(_RECOVERY.search(text) or _CODE_SENT.search(text))
-    if _SIGNED_IN.search(text) or not (secret or identity) or secret + identity + account + helps < 2:
+    offers_help = bool(_RECOVERY.search(text) or _CODE_SENT.search(text))
+    clues = sum([secret, identity, account, offers_help])
+    if _SIGNED_IN.search(text) or not (secret or identity) or clues < 2:
         return ScreenType.GATEWAY if _INVITATION.search(text) else ScreenType.ORDINARY
-    is_form = secret + identity + account + helps > 2 or (secret and (identity or account))
+    is_form = clues > 2 or (secret and (identity or account))
     return ScreenType.CREDENTIAL if is_form and len(text) <= _LONGEST_RUN_ON_FORM else ScreenType.GATEWAY
 
 
 def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
+    """The type of a screen with one element a line. The first rule that fits decides, from the surest down."""
     labels = [line for line in lines if len(line) <= _LONGEST_LABEL]
     secrets = [line for line in labels if _SECRET_FIELD.fullmatch(line)]
     identities = [line for line in labels if _IDENTITY_FIELD.fullmatch(line)]
@@ -107,7 +112,7 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     recovery = any(map(_RECOVERY.search, labels))
     if secrets and identities and recovery and account_lines:
         return ScreenType.CREDENTIAL
-    if len(lines) <= _MOST_LINES_ON_A_FORM and not any(map(_SIGNED_IN.fullmatch, labels)):
+    if len(lines) <= _MAX_LINES_ON_A_FORM and not any(map(_SIGNED_IN.fullmatch, labels)):
         code_sent = any(map(_CODE_SENT.search, lines))
         submits = any(map(_SUBMIT.fullmatch, labels))
         commands = any(map(_COMMAND.search, secrets)) or len(lines) <= _HEADER_LINES
@@ -125,20 +130,21 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
 
 
 def _lines(text: str) -> list[str]:
+    """The lines that hold a letter, in lower case and without surrounding punctuation."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
     lines = (" ".join(line.split()).strip(" *:.!?。") for line in plain.splitlines())
     return [line for line in lines if any(map(str.isalpha, line))]
 
 
 def _is_bare_form(lines: list[str], submits: bool) -> bool:
-    """An e-mail box under a header's "Sign in" link is a newsletter's, unless the page has little else."""
+    """Whether an e-mail field is for a sign-in. On a full page with a "Sign in" link, it is a newsletter's."""
     if any("newsletter" in line or "subscribe" in line for line in lines):
         return False
-    return submits or len(lines) <= _MOST_LINES_ON_A_BARE_PAGE
+    return submits or len(lines) <= _MAX_LINES_ON_A_BARE_PAGE
 
 
 def _is_mostly_a_sign_in_button(lines: list[str]) -> bool:
     below_header = lines[_HEADER_LINES:] or lines[-1:]
     buttons = {line for line in below_header if _SIGN_IN_BUTTON.fullmatch(line)}
-    limit = _MOST_LINES_ON_A_FORM if len(buttons) > 1 else _MOST_LINES_ON_A_BARE_PAGE
+    limit = _MAX_LINES_ON_A_FORM if len(buttons) > 1 else _MAX_LINES_ON_A_BARE_PAGE
     return bool(buttons) and len(lines) <= limit

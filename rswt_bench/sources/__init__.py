@@ -1,4 +1,7 @@
-"""Finding recorded episodes below a file or folder. Each format has one module and is known by its layout."""
+"""Reading recorded episodes from a source: a file, a folder or an address on the hub.
+
+`base` says what a format is. `FORMATS` lists the formats, and docs/sources.md shows how to add one.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,36 +10,24 @@ from pathlib import Path
 from ..data.episode import Episode
 from ..utils.errors import RswtError
 from ..utils.files import PathLike
+from ..utils.hub import SCHEME
 from ..utils.reporting import Skips, log
-from . import (
-    aitw_parquet,
-    aitw_tfrecord,
-    aitz,
-    android_control,
-    droidbot,
-    guiodyssey,
-    hub_files,
-    jsonl,
-    lgwm_index,
-    seeclick,
-    split_files,
-)
-from .parts import Part, Shard, SplitList, join_steps
-from .paths import is_within
+from . import aitw, aitw_copies, android_control, droidbot, guiodyssey, jsonl, lgwm_data, splits
+from .base import Part, Shard, SourceFormat, SplitList, is_within, join_steps
 
-# The first that recognises a file reads it.
-_FORMATS = (
-    jsonl,
-    split_files,
-    aitw_tfrecord,
-    aitw_parquet,
-    seeclick,
-    aitz,
-    guiodyssey,
-    android_control,
-    droidbot,
-    lgwm_index,
-)
+# A file is read by the first format that recognises it.
+FORMATS: list[SourceFormat] = [
+    jsonl.FORMAT,
+    splits.FORMAT,
+    aitw.FORMAT,
+    aitw_copies.PARQUET_FORMAT,
+    aitw_copies.SEECLICK_FORMAT,
+    aitw_copies.AITZ_FORMAT,
+    guiodyssey.FORMAT,
+    android_control.FORMAT,
+    droidbot.FORMAT,
+    lgwm_data.FORMAT,
+]
 
 
 def read_episodes(*sources: PathLike) -> Iterator[Episode]:
@@ -48,20 +39,22 @@ def read_episodes(*sources: PathLike) -> Iterator[Episode]:
             yield part
         elif not isinstance(part, SplitList):
             shards.append(part)
-    yield from join_steps((loose for shard in shards for loose in shard.steps(skips)), skips)
+    yield from join_steps((record for shard in shards for record in shard.steps(skips)), skips)
     for line in skips.lines():
         log.warning(line)
 
 
 def read_sources(sources: Sequence[PathLike], skips: Skips) -> Iterator[Part]:
+    """The sources' episodes, split lists and unread shards. A source that has none of them is an error."""
     for source in sources:
-        found = False
-        on_the_hub = isinstance(source, str) and source.startswith(hub_files.SCHEME)
-        for part in aitw_parquet.read_from_hub(str(source)) if on_the_hub else _read_local(Path(source), skips):
-            found = True
+        is_on_hub = isinstance(source, str) and source.startswith(SCHEME)
+        parts = aitw_copies.read_from_hub(str(source)) if is_on_hub else _read_local(Path(source), skips)
+        is_empty = True
+        for part in parts:
+            is_empty = False
             yield part
-        if not found:
-            layouts = "".join(f"\n  - {reader.LAYOUT}" for reader in _FORMATS)
+        if is_empty:
+            layouts = "".join(f"\n  - {source_format.layout}" for source_format in FORMATS)
             damage = "".join(f"\n{line}" for line in skips.lines())
             problem = f"no episode that can be read.{damage}\n" if damage else "no episodes in a known format. "
             raise RswtError(f"{source}: holds {problem}Looked for:{layouts}")
@@ -73,20 +66,20 @@ def _read_local(source: Path, skips: Skips) -> Iterator[Part]:
     is_folder = source.is_dir()
     root = (source if is_folder else source.parent).resolve()
     for path in _files_below(source, skips) if is_folder else [source]:
-        for reader in _FORMATS:
-            if reader.recognises(path, named_by_user=not is_folder):
-                yield from reader.read(path, root, skips)
+        for source_format in FORMATS:
+            if source_format.recognises(path, not is_folder):
+                yield from source_format.read(path, root, skips)
                 break
 
 
 def _files_below(root: Path, skips: Skips) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        skips.add("unreadable folder", str(error.filename))
-
+    """The files below `root` in a fixed order, without hidden ones and links that lead out of it."""
     real_root = root.resolve()
-    for folder, subfolders, files in os.walk(root, onerror=unreadable):
+    walk = os.walk(root, onerror=lambda error: skips.add("unreadable folder", str(error.filename)))
+    for folder, subfolders, files in walk:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        for path in (Path(folder, name) for name in [*subfolders, *sorted(files)] if name[0] != "."):
+        for name in subfolders + sorted(name for name in files if not name.startswith(".")):
+            path = Path(folder, name)
             if path.is_symlink() and not is_within(real_root, path.resolve()):
                 skips.add("link that leaves the source folder", str(path))
             elif path.is_file():

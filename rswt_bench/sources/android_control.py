@@ -1,33 +1,48 @@
-"""AndroidControl as Google ships it: gzip TFRecords, one record an episode."""
+"""AndroidControl as Google ships it: gzip TFRecords, one record an episode, with accessibility trees."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ..data.action import Action
 from ..data.episode import Step
 from ..data.images import EncodedScreen
 from ..utils.reporting import Skips
-from .accessibility_forest import read_forest
+from .base import ANDROID_CONTROL, SourceFormat, StepRecord
 from .gestures import Size, UnusableAction, finger_for_scroll, touch, unknown
-from .parts import LooseStep
-from .tfrecord import RecordFile, has_any_key
-from .views import read_views
+from .tfrecord import RecordFile, has_any_key, message_class
+from .views import View, read_views
 
-LAYOUT = "AndroidControl's TFRecords (such as android_control-00000-of-00020)"
-SOURCE = "android_control"
-# gsutil adds the ending to a download that is not finished.
-_NAME = re.compile(r"android_control-\d{5}-of-\d{5}(_\.gstmp)?")
-_OWN_KEYS = (b"accessibility_trees", b"screenshot_widths", b"step_instructions")
+# gsutil adds `_.gstmp` to a download that is not finished.
+_SHARD_NAME = re.compile(r"android_control-\d{5}-of-\d{5}(_\.gstmp)?")
+_OWN_FEATURES = (b"accessibility_trees", b"screenshot_widths", b"step_instructions")
 _KEYS = {"navigate_back": "back", "navigate_home": "home"}
+_APPLICATION_WINDOW, _SYSTEM_WINDOW = 1, 3
+
+# android_env's `AndroidAccessibilityForest`: the windows on a screen, and the views in each.
+# Text is declared as bytes, since one string that is not UTF-8 would cost the whole forest.
+_FOREST = message_class(
+    Forest={"windows": (1, "repeated Window")},
+    Window={"layer": (4, "int32"), "window_type": (6, "int32"), "is_focused": (9, "bool"), "tree": (11, "Tree")},
+    Tree={"nodes": (1, "repeated Node")},
+    Node={
+        "bounds_in_screen": (2, "Rect"),
+        "content_description": (4, "bytes"),
+        "hint_text": (5, "bytes"),
+        "package_name": (6, "bytes"),
+        "text": (7, "bytes"),
+        "is_password": (20, "bool"),
+        "is_visible_to_user": (23, "bool"),
+    },
+    Rect={"left": (1, "int32"), "top": (2, "int32"), "right": (3, "int32"), "bottom": (4, "int32")},
+)
 
 
-class _EpisodeRecord(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _AndroidControlEpisode(BaseModel, coerce_numbers_to_str=True):
     episode_id: tuple[str]
     goal: list[str] = []
     screenshots: list[bytes] = Field(min_length=1)
@@ -38,16 +53,14 @@ class _EpisodeRecord(BaseModel):
     step_instructions: list[str] = []
 
     @property
-    def lines_up(self) -> bool:
-        """Otherwise nothing tells which screen an action or a tree belongs to."""
+    def is_aligned(self) -> bool:
+        """Whether each screen has a size, a tree (if any has) and, but for the last, an action."""
         trees = self.accessibility_trees or self.screenshots
         counts = {len(self.screenshots), len(self.screenshot_widths), len(self.screenshot_heights), len(trees)}
         return counts == {len(self.actions) + 1}
 
 
-class _ActionRecord(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _AndroidControlAction(BaseModel, coerce_numbers_to_str=True):
     action_type: str
     x: float | None = None
     y: float | None = None
@@ -56,32 +69,24 @@ class _ActionRecord(BaseModel):
     app_name: str | None = None
 
 
-def recognises(path: Path, named_by_user: bool) -> bool:
-    return bool(_NAME.fullmatch(path.name)) or has_any_key(path, _OWN_KEYS, named_by_user)
-
-
-def read(path: Path, root: Path, skips: Skips) -> Iterator["AndroidControlRecords"]:
-    yield AndroidControlRecords(path.absolute())
-
-
-class AndroidControlRecords(RecordFile):
-    def steps(self, skips: Skips) -> Iterator[LooseStep]:
+class _AndroidControlShard(RecordFile):
+    def steps(self, skips: Skips) -> Iterator[StepRecord]:
         for place, features in self.examples(skips):
             try:
-                record = _EpisodeRecord.model_validate({name: list(values) for name, values in features.items()})
+                record = _AndroidControlEpisode.model_validate({key: list(values) for key, values in features.items()})
             except ValidationError:
                 skips.add("record that is not an AndroidControl episode", place)
                 continue
-            if not record.lines_up:
+            if not record.is_aligned:
                 skips.add("episode whose screens and actions differ in number", place)
                 continue
             goal, length = next(iter(record.goal), None), len(record.screenshots)
             for number in range(length):
                 step = _step(record, number, f"{place}, step {number}", skips)
-                yield LooseStep(SOURCE, record.episode_id[0], goal, number, length, step)
+                yield StepRecord(ANDROID_CONTROL, record.episode_id[0], goal, number, length, step)
 
 
-def _step(record: _EpisodeRecord, number: int, place: str, skips: Skips) -> Step:
+def _step(record: _AndroidControlEpisode, number: int, place: str, skips: Skips) -> Step:
     size = record.screenshot_widths[number], record.screenshot_heights[number]
     try:
         action = _action(record.actions[number], size) if number < len(record.actions) else None
@@ -89,18 +94,19 @@ def _step(record: _EpisodeRecord, number: int, place: str, skips: Skips) -> Step
         skips.add(str(unusable), place)
         action = None
     try:
-        app, views = read_forest(record.accessibility_trees[number] if record.accessibility_trees else b"")
+        app, views = _read_forest(record.accessibility_trees[number] if record.accessibility_trees else b"")
     except DecodeError:
         skips.add("broken accessibility tree", place)
         app, views = None, []
     description = record.step_instructions[number] if number < len(record.step_instructions) else None
     screenshot = EncodedScreen(place, record.screenshots[number])
-    return Step(screenshot, action, app, *read_views(views, size), description or None)
+    text, password_field = read_views(views, size)
+    return Step(screenshot, action, app, text, password_field, description=description or None)
 
 
 def _action(written: bytes, size: Size) -> Action:
     try:
-        record = _ActionRecord.model_validate_json(written)
+        record = _AndroidControlAction.model_validate_json(written)
     except ValidationError:
         raise UnusableAction("broken action") from None
     match kind := record.action_type:
@@ -119,3 +125,29 @@ def _action(written: bytes, size: Size) -> Action:
         case _ if kind in _KEYS:
             return Action("key", text=_KEYS[kind])
     raise unknown("action type", kind)
+
+
+def _read_forest(serialized: bytes) -> tuple[str | None, list[View]]:
+    """The app in front, and the views outside the system bars and the keyboard. May raise `DecodeError`."""
+    windows = [window for window in _FOREST.FromString(serialized).windows if window.tree.nodes]
+    apps = [window for window in windows if window.window_type == _APPLICATION_WINDOW]
+    # A system window with the focus is not a bar. It is the open shade, or a prompt such as for the device's PIN.
+    prompts = [window for window in windows if window.window_type == _SYSTEM_WINDOW and window.is_focused]
+    front = max(apps, key=lambda window: (window.is_focused, window.layer), default=None)
+    app = front.tree.nodes[0].package_name.decode(errors="replace") if front else None
+    return app or None, [_view(node) for window in (*prompts, *apps) for node in window.tree.nodes]
+
+
+def _view(node: Any) -> View:
+    labels = tuple(label.decode(errors="replace") for label in (node.text, node.content_description, node.hint_text))
+    box = node.bounds_in_screen
+    return View(labels, (box.left, box.top, box.right, box.bottom), node.is_visible_to_user, node.is_password)
+
+
+def _recognises(path: Path, named_by_user: bool) -> bool:
+    return bool(_SHARD_NAME.fullmatch(path.name)) or has_any_key(path, _OWN_FEATURES, named_by_user)
+
+
+FORMAT = SourceFormat(
+    "AndroidControl's TFRecords (such as android_control-00000-of-00020)", _recognises, _AndroidControlShard.read
+)

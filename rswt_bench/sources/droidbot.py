@@ -1,42 +1,104 @@
-"""A DroidBot output folder. Its one long crawl is cut into episodes, so that a benchmark can be split by them."""
+"""A DroidBot output folder.
 
+DroidBot saves a view tree and a screenshot for each state, on its first visit, and a file for each event between two
+states. A run is one long crawl. It is cut into episodes, so that a benchmark can be split by episode.
+"""
+
+import math
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from ..data.action import Action
-from ..data.episode import Episode
+from ..data.action import Action, ActionType
+from ..data.episode import Episode, Step
+from ..data.images import UnusableScreen, opened
 from ..utils.errors import RswtError
 from ..utils.files import digest, read_text, reading
 from ..utils.reporting import Skips
-from .droidbot_events import Event, action_of
-from .droidbot_states import State, read_states
-from .gestures import UnusableAction
+from .base import SourceFormat, screenshot_within
+from .gestures import Point, Size, UnusableAction, finger_for_scroll, fractions, swipe, unknown
+from .views import Box, View, is_on_screen, read_views
 
-LAYOUT = "DroidBot's output (events/ and states/, beside utg.js)"
 _SOURCE = "droidbot"
-_MOST_TRANSITIONS = 20
+_MAX_TRANSITIONS = 20
+_TOUCHES: dict[str, ActionType] = {"touch": "tap", "select": "tap", "unselect": "tap", "long_touch": "long_press"}
+_LAUNCH = re.compile(r"am start (?:(?:--start-profiler \S+|--sampling \d+|-n) +)*(\w+(?:\.\w+)+)(?:/\S+)?")
+
+
+class _ViewRecord(BaseModel):
+    bounds: tuple[Point, Point]
+    text: str | None = None
+    content_description: str | None = None
+    hint: str | None = Field(None, validation_alias=AliasChoices("hint", "hint_text"))
+    visible: bool = True
+    is_password: bool = False
+
+    @property
+    def box(self) -> Box:
+        return (*self.bounds[0], *self.bounds[1])
+
+
+class _StateRecord(BaseModel):
+    state_str: str
+    foreground_activity: str | None = None
+    width: int | None = None
+    height: int | None = None
+    views: list[_ViewRecord] | None = None
+
+
+@dataclass(frozen=True)
+class _State:
+    """A state with its screenshot. `step` has no action yet. `size` is in the unit of its views' `boxes`."""
+
+    tag: str
+    step: Step
+    size: Size
+    boxes: frozenset[Box]
+
+
+class _Event(BaseModel):
+    event_type: str
+    x: float | None = None
+    y: float | None = None
+    view: _ViewRecord | None = None
+    start_x: float | None = None
+    start_y: float | None = None
+    start_view: _ViewRecord | None = None
+    end_x: float | None = None
+    end_y: float | None = None
+    end_view: _ViewRecord | None = None
+    direction: str | None = None
+    text: str | None = None
+    name: str | int | None = None
+    intent: str | None = None
+
+    @property
+    def stops_app(self) -> bool:
+        return self.event_type == "kill_app" or (self.intent or "").startswith("am force-stop")
 
 
 class _EventRecord(BaseModel):
-    event: Event
+    event: _Event
     start_state: str | None
     stop_state: str | None
 
 
-class _Move(NamedTuple):
+class _Edge(NamedTuple):
+    """An event that led from one state to another. `tag` is the time in its file's name."""
+
     tag: str
-    before: State
+    before: _State
     action: Action
-    after: State
+    after: _State
 
 
-def recognises(path: Path, named_by_user: bool) -> bool:
-    """One file stands for the run: utg.js, or without it one of the events."""
+def _recognises(path: Path, named_by_user: bool) -> bool:
+    # One file stands for the run: utg.js, or without it one of the events.
     if path.name == "utg.js":
         return path.with_name("states").is_dir()
     if not _is_event(path.name) or path.parent.name != "events":
@@ -52,24 +114,25 @@ def _is_event(name: str) -> bool:
     return name.startswith("event_") and name.endswith(".json")
 
 
-def read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
+def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
     run = path.parent if path.name == "utg.js" else path.parent.parent
     events = sorted((run / "events").glob("event_*.json"))
     if not events:
         skips.add("DroidBot run without its events folder", str(run))
         return
+    states = _read_states(run / "states", root, skips)
     seen: set[tuple[str, Action, str]] = set()
-    for moves in _stretches(_moves(events, read_states(run / "states", root, skips), skips)):
+    for edges in _cut_into_episodes(_edges(events, states, skips)):
         # A crawler that is stuck goes round the same few screens hundreds of times.
-        transitions = {(move.before.tag, move.action, move.after.tag) for move in moves}
+        transitions = {(edge.before.tag, edge.action, edge.after.tag) for edge in edges}
         if transitions <= seen:
-            skips.add("episode that only repeats earlier ones", str(run / "events" / f"event_{moves[0].tag}.json"))
+            skips.add("episode that only repeats earlier ones", str(run / "events" / f"event_{edges[0].tag}.json"))
         else:
-            yield _episode(moves)
+            yield _episode(edges)
         seen |= transitions
 
 
-def _moves(events: list[Path], states: dict[str, State], skips: Skips) -> Iterator[_Move | None]:
+def _edges(events: list[Path], states: dict[str, _State], skips: Skips) -> Iterator[_Edge | None]:
     """The run's transitions in order, and None wherever it breaks off."""
     for path in events:
         try:
@@ -89,31 +152,131 @@ def _moves(events: list[Path], states: dict[str, State], skips: Skips) -> Iterat
             skips.add("event that left the state unchanged", str(path))
         else:
             try:
-                yield _Move(path.stem.removeprefix("event_"), before, action_of(record.event, before), after)
+                yield _Edge(path.stem.removeprefix("event_"), before, _action(record.event, before), after)
             except UnusableAction as unusable:
                 skips.add(str(unusable), str(path))
                 yield None
 
 
-def _stretches(moves: Iterator[_Move | None]) -> Iterator[list[_Move]]:
-    stretch: list[_Move] = []
-    for move in moves:
-        if stretch and not (move and _goes_on(stretch, move)):
-            yield stretch
-            stretch = []
-        if move:
-            stretch.append(move)
-    if stretch:
-        yield stretch
+def _cut_into_episodes(edges: Iterator[_Edge | None]) -> Iterator[list[_Edge]]:
+    """Unbroken chains of edges. A chain also ends where the app is started, and at the limit of its length."""
+    chain: list[_Edge] = []
+    for edge in edges:
+        if chain:
+            continues = edge and edge.before is chain[-1].after and edge.action.action_type != "open_app"
+            if not continues or len(chain) == _MAX_TRANSITIONS:
+                yield chain
+                chain = []
+        if edge:
+            chain.append(edge)
+    if chain:
+        yield chain
 
 
-def _goes_on(stretch: list[_Move], move: _Move) -> bool:
-    restarts = move.action.action_type == "open_app"
-    return stretch[-1].after is move.before and not restarts and len(stretch) < _MOST_TRANSITIONS
-
-
-def _episode(moves: list[_Move]) -> Episode:
+def _episode(edges: list[_Edge]) -> Episode:
     # Tags are times to the second, which runs on two devices can share. Typed text stays out of the digest.
-    content = digest([[move.tag, move.after.tag, move.after.step.app, sorted(move.after.boxes)] for move in moves])
-    steps = (*(replace(move.before.step, action=move.action) for move in moves), moves[-1].after.step)
-    return Episode(f"{moves[0].tag}-{content[:8]}", _SOURCE, steps)
+    content = digest([[edge.tag, edge.after.tag, edge.after.step.app, sorted(edge.after.boxes)] for edge in edges])
+    steps = [replace(edge.before.step, action=edge.action) for edge in edges]
+    return Episode(f"{edges[0].tag}-{content[:8]}", _SOURCE, (*steps, edges[-1].after.step))
+
+
+def _read_states(folder: Path, root: Path, skips: Skips) -> dict[str, _State]:
+    """The states that have a screenshot, by the name that events know them by."""
+    states: dict[str, _State] = {}
+    for path in sorted(folder.glob("state_*.json")):
+        try:
+            record = _StateRecord.model_validate_json(read_text(path))
+        except (RswtError, ValidationError):
+            skips.add("broken DroidBot state", str(path))
+            continue
+        if record.state_str not in states and (state := _state(record, path, root, skips)):
+            states[record.state_str] = state
+    return states
+
+
+def _state(record: _StateRecord, path: Path, root: Path, skips: Skips) -> _State | None:
+    tag = path.stem.removeprefix("state_")
+    image = path.with_name(f"screen_{tag}.jpg")
+    if not image.exists():
+        image = image.with_suffix(".png")
+    try:
+        screenshot = screenshot_within(root, image.parent, image.name, str(path))
+        with opened(screenshot.path, screenshot) as header:
+            size = _screen_size(record, header.size)
+    except RswtError as error:
+        reason = error.reason if isinstance(error, UnusableScreen) else "link that leaves the source folder"
+        skips.add(reason, str(image))
+        return None
+    views = [
+        View((view.text, view.content_description, view.hint), view.box, view.visible, view.is_password)
+        for view in record.views or ()
+    ]
+    if views and _is_larger(views[0].box, size):
+        skips.add("screenshot smaller than its views", str(image))
+        return None
+    app = (record.foreground_activity or "").partition("/")[0] or None
+    text, password_field = read_views(views, size)
+    step = Step(screenshot, action=None, app=app, screen_text=text, password_field=password_field)
+    return _State(tag, step, size, frozenset(view.box for view in views))
+
+
+def _screen_size(record: _StateRecord, image: Size) -> Size:
+    """The recorded size, or else the image's: old versions record none, and on some devices its sides are swapped."""
+    if record.width and record.height and math.isclose(record.width / record.height, image[0] / image[1], rel_tol=0.01):
+        return record.width, record.height
+    return image
+
+
+def _is_larger(window: Box, screen: Size) -> bool:
+    """Whether the window exceeds the screen. Then the screenshot was shrunk or turned, and no point fits it."""
+    left, top, right, bottom = window
+    return right - left > screen[0] or bottom - top > screen[1]
+
+
+def _action(event: _Event, state: _State) -> Action:
+    """The action that an event took on a state. Raises `UnusableAction`."""
+    kind = event.event_type
+    if kind == "key" and event.name:
+        name = str(event.name).lower().removeprefix("keycode_")
+        return Action("key", text="recents" if name == "app_switch" else name)
+    if kind == "intent":
+        if launch := _LAUNCH.fullmatch((event.intent or "").strip()):
+            return Action("open_app", text=launch[1])
+        raise UnusableAction("intent that opens no app")
+    if kind == "swipe":
+        start = _required(_point(event.start_x, event.start_y, event.start_view, state))
+        return swipe(start, _required(_point(event.end_x, event.end_y, event.end_view, state)))
+    if kind not in (*_TOUCHES, "set_text", "scroll"):
+        raise unknown("action type", kind)
+    point = _point(event.x, event.y, event.view, state)
+    if kind in _TOUCHES:
+        return Action(_TOUCHES[kind], *_required(point))
+    x, y = point or (None, None)
+    if kind == "set_text":
+        return Action("type_text", x, y, text=event.text or "")
+    # DroidBot moves the finger only for a direction in capitals. For any other it presses one spot.
+    if event.direction and not event.direction.isupper():
+        raise UnusableAction("scroll that DroidBot sent as a press")
+    return Action("scroll", x, y, direction=finger_for_scroll(event.direction))
+
+
+def _point(x: float | None, y: float | None, view: _ViewRecord | None, state: _State) -> Point | None:
+    """An event's point in fractions. DroidBot takes the view's centre unless it has two coordinates other than 0."""
+    if view is None or (x and y):
+        return None if x is None or y is None else fractions((x, y), state.size)
+    if not is_on_screen(view.box, state.size):
+        raise UnusableAction("point outside the screen")
+    # A state's name ignores where its views are, so on a later visit they can be elsewhere than in its screenshot.
+    if view.box not in state.boxes:
+        raise UnusableAction("target that the saved screenshot does not show")
+    left, top, right, bottom = view.box
+    return fractions(((left + right) / 2, (top + bottom) / 2), state.size)
+
+
+def _required(point: Point | None) -> Point:
+    if point is None:
+        raise UnusableAction("action without its point")
+    return point
+
+
+FORMAT = SourceFormat("DroidBot's output (events/ and states/, beside utg.js)", _recognises, _read)

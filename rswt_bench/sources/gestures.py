@@ -1,4 +1,4 @@
-"""Actions from points and directions as recordings give them."""
+"""Making actions from the points and directions that data sets record."""
 
 from ..data.action import Action, ActionType, Direction
 
@@ -28,21 +28,17 @@ def touch(kind: ActionType, point: Point, size: Size) -> Action:
 
 
 def swipe(start: Point, end: Point) -> Action:
-    """A swipe between fractions of the screen. Its direction goes by those fractions, as AITW's own does."""
+    """A swipe between fractions of the screen. Its direction is the longer axis in fractions, as in AITW."""
     right, down = end[0] - start[0], end[1] - start[1]
     if not (right or down):
         raise UnusableAction("swipe that does not move")
-    return Action("swipe", *start, *end, direction=_finger_direction(right, down))
-
-
-def _finger_direction(right: float, down: float) -> Direction:
     if abs(right) > abs(down):
-        return "right" if right > 0 else "left"
-    return "down" if down > 0 else "up"
+        return Action("swipe", *start, *end, direction="right" if right > 0 else "left")
+    return Action("swipe", *start, *end, direction="down" if down > 0 else "up")
 
 
 def finger_for_scroll(direction: str | None) -> Direction:
-    """To scroll down a page, the finger moves up."""
+    """The way that the finger moves for a scroll of the content. To scroll down a page, the finger moves up."""
     if (finger := _OPPOSITES.get((direction or "").lower())) is None:
         raise unknown("scroll direction", direction)
     return finger

@@ -1,26 +1,52 @@
-"""TFRecord files of `tf.train.Example`, without TensorFlow. A record that fails its checksum is never used."""
+"""Reading TFRecord files of `tf.train.Example`, without TensorFlow.
+
+A file, gzipped or not, is a series of records: an 8-byte length, the length's checksum, the data, the data's checksum.
+A record that fails its checksum is never used.
+"""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 from isal import igzip, isal_zlib
 
 from ..utils.files import file_stamp, reading
 from ..utils.reporting import Skips
-from .messages import message_class
 
 # AndroidControl's longest episodes are some tens of MB.
 MAX_RECORD_BYTES = 2**29
 _HEADER = struct.Struct("<8sI")
 _GZIP_MAGIC = b"\x1f\x8b"
 _DAMAGED_GZIP = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
+
+
+def message_class(**messages: Mapping[str, tuple[int, str]]) -> Any:
+    """The protocol buffer class of the first message, so that no generated code has to be shipped.
+
+    Only the fields that are needed are declared, each by its number and its type, such as `(1, "repeated bytes")`.
+    """
+    file = descriptor_pb2.FileDescriptorProto(name="messages.proto", syntax="proto3")
+    for name, fields in messages.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, declared) in fields.items():
+            *repeated, kind = declared.split()
+            field = message.field.add(name=field_name, number=number)
+            field.label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
+            if kind in messages:
+                field.type, field.type_name = field.TYPE_MESSAGE, kind
+            else:
+                field.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(next(iter(messages))))
+
 
 _EXAMPLE = message_class(
     Example={"features": (1, "Features")},
@@ -37,10 +63,15 @@ Features = dict[str, Sequence[Any]]
 
 @dataclass(frozen=True)
 class RecordFile:
-    """What the shards of all TFRecord data sets have in common."""
+    """A TFRecord file. A data set's subclass adds `steps`, which makes it a `Shard`."""
 
     path: Path
     split: ClassVar[None] = None
+
+    @classmethod
+    def read(cls, path: Path, root: Path, skips: Skips) -> Iterator[Self]:
+        """The `read` of the data set's `SourceFormat`."""
+        yield cls(path.absolute())
 
     def __str__(self) -> str:
         return str(self.path)
@@ -50,7 +81,7 @@ class RecordFile:
         return file_stamp(self.path)
 
     def examples(self, skips: Skips) -> Iterator[tuple[str, Features]]:
-        """Each sound record's place, for messages, and its lists of values by name."""
+        """Each intact record's place, for messages, and its lists of values by name."""
         for place, record in _records(self.path, skips):
             try:
                 entries = _EXAMPLE.FromString(record).features.feature
@@ -65,7 +96,7 @@ def _values(feature: Any) -> Sequence[Any]:
 
 
 def has_any_key(path: Path, keys: Sequence[bytes], named_by_user: bool) -> bool:
-    """Tells data sets apart by their first record. Images and the like are passed over by their names."""
+    """Whether a file's first record has one of these features. Images and the like are ruled out by their names."""
     if not (named_by_user or path.suffix.lower() in ("", ".gz") or ".tfrec" in path.name.lower()):
         return False
     start = _first_record(path)
@@ -73,7 +104,7 @@ def has_any_key(path: Path, keys: Sequence[bytes], named_by_user: bool) -> bool:
 
 
 def _first_record(path: Path) -> bytes:
-    """As much of it as can be read. Empty if this is no TFRecord file."""
+    """As much of the first record as can be read. Empty if this is no TFRecord file."""
     start = bytearray()
     with reading(path), _open(path) as stream, suppress(EOFError, *_DAMAGED_GZIP):
         length = _length(_take(stream, _HEADER.size)) or 0
@@ -89,7 +120,7 @@ def _open(path: Path) -> BufferedIOBase:
 
 
 def _take(stream: BufferedIOBase, size: int) -> bytes:
-    """`size` bytes, or fewer at the end. `read` would look ahead, and lose sound bytes to damage that lies beyond."""
+    """`size` bytes, or fewer at the end. `read` would look ahead, and lose intact bytes to damage further on."""
     pieces = []
     while size and (piece := stream.read1(size)):
         pieces.append(piece)
@@ -127,6 +158,7 @@ def _records(path: Path, skips: Skips) -> Iterator[tuple[str, bytes]]:
 
 
 def _length(header: bytes) -> int | None:
+    """The length that a record's header states, or None if the header is short or fails its checksum."""
     if len(header) < _HEADER.size:
         return None
     length, checksum = _HEADER.unpack(header)
@@ -134,5 +166,6 @@ def _length(header: bytes) -> int | None:
 
 
 def _masked_crc(data: bytes) -> int:
+    """TFRecord's checksum: CRC-32C, rotated right by 15 bits, plus a constant."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

@@ -26,8 +26,7 @@ from rswt_bench import RswtError
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
 from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.builders import build_official
-from rswt_bench.builders.official import hub as hub_module
-from rswt_bench.builders.official import release, retries
+from rswt_bench.builders.official import download, hub_copy, release
 from rswt_bench.utils.files import file_digest
 
 TOKEN = "hf_made_up"
@@ -45,7 +44,8 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(release, "MANIFESTS_URL", f"{served.cdn}/manifests")
         monkeypatch.setattr(release, "SHA256", {path.name: file_digest(path) for path in written})
-        monkeypatch.setattr(retries, "BACKOFF_SECONDS", (0.01,) * 3)
+        monkeypatch.setattr(download, "TRIES", 4)
+        monkeypatch.setattr(download, "FIRST_BACKOFF_SECONDS", 0.001)
         monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         yield served
@@ -180,7 +180,7 @@ def test_a_short_shard_and_an_unknown_data_set_are_named(hub, build):
 
 
 def test_an_index_goes_on_from_where_its_download_stopped(hub, build, monkeypatch):
-    monkeypatch.setattr(hub_module, "REQUEST_BYTES", 1000)
+    monkeypatch.setattr(hub_copy, "REQUEST_BYTES", 1000)
     hub.fault = lambda request: request.range == "bytes=1998-2997" and "cut"
     with pytest.raises(RswtError, match="the connection failed"):
         build()

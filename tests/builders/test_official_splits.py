@@ -7,7 +7,7 @@ from support import Corpus, recordings, run, small_strict
 
 from rswt_bench import RswtError
 from rswt_bench.builders import audit, build
-from rswt_bench.sources.aitw_parquet import MirrorFile
+from rswt_bench.sources.aitw_copies import MirrorFile
 
 
 def ids(numbers):

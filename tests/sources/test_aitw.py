@@ -22,7 +22,7 @@ from rswt_bench import Action, RswtError, read_episodes
 from rswt_bench.builders import build
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources import read_sources
-from rswt_bench.sources.parts import SplitList
+from rswt_bench.sources.base import SplitList
 from rswt_bench.utils.reporting import Skips
 
 SHARD = "general-00000-of-00001"

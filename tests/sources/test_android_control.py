@@ -9,7 +9,7 @@ from support import random_screen, shared
 
 from rswt_bench import Action, read_episodes
 from rswt_bench.sources import read_sources
-from rswt_bench.sources.parts import join_steps
+from rswt_bench.sources.base import join_steps
 from rswt_bench.utils.reporting import Skips
 
 SHARD = "android_control-00000-of-00020"

@@ -11,8 +11,8 @@ from support import random_screen
 from rswt_bench import Action, RswtError, read_episodes
 from rswt_bench.data.episode import Episode
 from rswt_bench.data.images import UnusableScreen, pixel_hash
-from rswt_bench.sources import lgwm_rows, read_sources
-from rswt_bench.sources.parts import SplitList
+from rswt_bench.sources import lgwm_data, read_sources
+from rswt_bench.sources.base import SplitList
 from rswt_bench.utils.reporting import Skips
 
 SOURCE, SHARD = "mobileworld_aitw", "processed/a.tar"
@@ -73,7 +73,7 @@ def test_each_index_is_a_side_of_the_official_split(tmp_path):
 
 
 def test_rows_in_any_order_and_across_batches_give_whole_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(lgwm_rows, "_BATCH_ROWS", 3)
+    monkeypatch.setattr(lgwm_data, "_BATCH_ROWS", 3)
     recorded = {name: recording(name) for name in "abc"}
     rows = write_shard(tmp_path, recorded.values(), SOURCE, SHARD)
     write_index(tmp_path, list(np.random.default_rng(0).permutation(rows)))

@@ -1,0 +1,179 @@
+"""HTTP requests for whole files and byte ranges, with retries that respect the server's rate limit.
+
+Requests go through the hub client's session, for its proxy and certificate settings. No message holds a CDN's URL,
+which carries a signature.
+"""
+
+import hashlib
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import TypeVar
+from urllib.parse import urljoin, urlsplit
+
+from huggingface_hub import constants, get_session
+from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
+from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_headers
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.hub import TIMEOUT_SECONDS, describe_failure
+from rswt_bench.utils.reporting import log
+
+T = TypeVar("T")
+
+TRIES, FIRST_BACKOFF_SECONDS = 7, 0.25
+TOO_SHORT = "the file is shorter than its index says"
+# The hub counts requests in windows of five minutes.
+_LONGEST_PAUSE_SECONDS = 600
+_ANNOUNCED_PAUSE_SECONDS = 5
+_RETRIED_CLIENT_ERRORS = {408, 429}
+_MAX_WHOLE_FILE_BYTES = 16 * 2**20
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+_RESUME = "What has arrived is cached, so the same command resumes from there."
+
+
+class BadResponse(Exception):
+    """A request that failed, or gave something other than was asked for, and may succeed on a retry."""
+
+
+class Downloader:
+    """Runs requests that share one rate limit: when the server asks one of them to wait, all of them wait."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._paused_until = 0.0
+
+    def run(self, request: Callable[[], T], place: str, fix: str) -> T:
+        """What `request` returns, after retries if need be. `place` and `fix` go into the message if it fails."""
+
+        def attempt() -> T:
+            while (seconds := self._paused_until - time.monotonic()) > 0:
+                time.sleep(seconds)
+            return self._send(request, place, fix)
+
+        retrying = Retrying(
+            retry=retry_if_exception_type(BadResponse),
+            stop=stop_after_attempt(TRIES),
+            wait=wait_exponential(multiplier=FIRST_BACKOFF_SECONDS),
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        except BadResponse as problem:
+            raise RswtError(f"{place}: gave up after {TRIES} tries: {problem}. {fix} {_RESUME}") from None
+
+    def try_once(self, request: Callable[[], object], place: str, fix: str) -> bool:
+        """Whether `request` succeeded without any waiting. It is for worker threads, which Ctrl-C cannot wake."""
+        if self._paused_until > time.monotonic():
+            return False
+        try:
+            self._send(request, place, fix)
+        except BadResponse:
+            return False
+        return True
+
+    def _send(self, request: Callable[[], T], place: str, fix: str) -> T:
+        """One try. A failure is a `BadResponse` if a retry may help, and an `RswtError` if not."""
+        try:
+            return request()
+        except OfflineModeIsEnabled:
+            raise RswtError(f"{place}: cannot be fetched while HF_HUB_OFFLINE is set. {fix}") from None
+        except (HfHubHTTPError, httpx.HTTPStatusError) as error:
+            status = error.response.status_code
+            if status < 500 and status not in _RETRIED_CLIENT_ERRORS:
+                raise RswtError(f"{place}: is missing or not open to you ({describe_failure(error)}). {fix}") from None
+            self._pause(_requested_wait(error.response.headers), place)
+            raise BadResponse(describe_failure(error)) from None
+        except httpx.HTTPError as error:
+            raise BadResponse(f"the connection failed with {describe_failure(error)}") from None
+
+    def _pause(self, seconds: float, place: str) -> None:
+        if seconds > _LONGEST_PAUSE_SECONDS:
+            raise RswtError(f"{place}: the server asks for a wait of {seconds / 60:,.0f} minutes. Try then. {_RESUME}")
+        with self._lock:
+            now = time.monotonic()
+            if seconds >= _ANNOUNCED_PAUSE_SECONDS and self._paused_until <= now:
+                log.warning(f"Waiting {seconds:.0f} s, as the server asks.")
+            self._paused_until = max(self._paused_until, now + seconds)
+
+
+def _requested_wait(headers: Mapping[str, str]) -> float:
+    """Seconds to wait. `Retry-After` holds seconds or a date, and the hub's `RateLimit` says when its window ends."""
+    retry_after = headers.get("Retry-After", "").strip()
+    with suppress(ValueError):
+        if retry_after.replace(".", "").isdecimal():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    limit = parse_ratelimit_headers(headers)
+    return limit.reset_in_seconds + 1 if limit and not limit.remaining else 0
+
+
+def get_verified(url: str, sha256: str, fix: str) -> bytes:
+    """A small file whose checksum is known. Any other content was damaged on its way, and is retried."""
+
+    def request() -> bytes:
+        with _response(url, {}) as response:
+            data = _body(response, _MAX_WHOLE_FILE_BYTES)
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise BadResponse("what arrives does not match the published checksum")
+        return data
+
+    return Downloader().run(request, url, fix)
+
+
+def locate(url: str) -> str:
+    """Where the hub redirects requests for a file. Asking once spares its rate limit a request for every range."""
+    response = get_session().head(url, headers=_headers(url), follow_redirects=False, timeout=TIMEOUT_SECONDS)
+    if response.has_redirect_location:
+        return urljoin(url, response.headers["Location"])
+    response.raise_for_status()
+    return url
+
+
+def get_range(url: str, start: int, end: int) -> tuple[bytes, int]:
+    """The bytes from `start` up to `end` or the end of the file, and the file's size."""
+    with _response(url, {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}) as response:
+        sent = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT or not sent:
+            # The body is left unread: it may be a whole shard.
+            raise BadResponse("the server ignores requests for a byte range")
+        first, last, size = map(int, sent.groups())
+        if (first, last + 1) != (start, min(end, size)):
+            raise BadResponse("the server sends another byte range than was asked for")
+        data = _body(response, last + 1 - first)
+    if len(data) != last + 1 - first:
+        raise BadResponse("the connection was cut")
+    return data, size
+
+
+@contextmanager
+def _response(url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
+    # The session drops the token from a request that is redirected to another origin.
+    headers = _headers(url) | headers
+    with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=TIMEOUT_SECONDS) as response:
+        if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            raise BadResponse(TOO_SHORT)
+        response.raise_for_status()
+        if "html" in response.headers.get("Content-Type", ""):
+            raise BadResponse("the server sends a web page in place of the file")
+        yield response
+
+
+def _headers(url: str) -> dict[str, str]:
+    """The client's usual headers. The user's token goes to the hub alone."""
+    is_hub = urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]
+    return build_hf_headers(token=None if is_hub else False, library_name="rswt-bench")
+
+
+def _body(response: httpx.Response, max_bytes: int) -> bytes:
+    data = bytearray()
+    for chunk in response.iter_bytes():
+        data += chunk
+        if len(data) > max_bytes:
+            raise BadResponse("the server sends more than was asked for")
+    return bytes(data)

@@ -1,0 +1,157 @@
+"""What a source format is, what its reader may yield, and the helpers that readers share.
+
+Most readers yield whole episodes. A data set that packs its pixels into large files yields a `Shard` for each file, so
+that a build can scan the files in parallel. A data set's own train and test lists are `SplitList`s.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Literal, NamedTuple, Protocol
+
+from ..data.episode import Episode, Step
+from ..data.images import ScreenFile
+from ..utils.errors import RswtError
+from ..utils.reporting import Skips
+
+# The source names of the data sets that publish splits.
+AITW, ANDROID_CONTROL, GUI_ODYSSEY = "aitw", "android_control", "gui_odyssey"
+
+Side = Literal["train", "test"]
+_SIDES: dict[str, Side] = {"train": "train", "val": "test", "valid": "test", "validation": "test", "test": "test"}
+
+
+@dataclass(frozen=True)
+class SplitList:
+    """The episodes on one side of an official split. Several lists for one side add up."""
+
+    source: str
+    name: str
+    side: Side
+    episode_ids: tuple[str, ...]
+
+
+class StepRecord(NamedTuple):
+    """A step that is stored apart from its episode. Its action is as recorded, whether or not a next step exists.
+
+    `number` counts from 0. `length` is the episode's number of steps, if the record states it.
+    """
+
+    source: str
+    episode_id: str
+    goal: str | None
+    number: int
+    length: int | None
+    step: Step
+
+
+class Shard(Protocol):
+    """A file that holds its own pixels and is read from start to end. It can be pickled, and `str()` names it."""
+
+    @property
+    def stamp(self) -> object:
+        """A JSON value that tells this shard from others, and changes when its content does."""
+
+    @property
+    def split(self) -> tuple[str, Side] | None:
+        """The name and side of the official split that all of its episodes are in, if it says so."""
+
+    def steps(self, skips: Skips) -> Iterator[StepRecord]:
+        """Its steps, in any order. Damage is counted in `skips`. A temporary failure raises `RswtError`."""
+
+
+Part = Episode | Shard | SplitList
+
+
+@dataclass(frozen=True)
+class SourceFormat:
+    """A way of storing episodes, and its reader.
+
+    `layout` describes the files in one line, for the message that lists the known formats.
+    `recognises(path, named_by_user)` says whether a file is of this format. It is asked of every file below a source,
+    so it should go by the name first. `named_by_user` is true if the file itself was given as the source.
+    `read(path, root, skips)` yields the file's content. `root` is the source's folder, which no screenshot may leave.
+    Damage that costs only some steps is counted in `skips`, and anything that must stop a build raises `RswtError`.
+    """
+
+    layout: str
+    recognises: Callable[[Path, bool], bool]
+    read: Callable[[Path, Path, Skips], Iterable[Part]]
+
+
+def side_of(word: str) -> Side | None:
+    """The side of a benchmark that a data set's word for a split belongs to. Validation is held out too."""
+    return _SIDES.get(word.lower())
+
+
+def episode_of(records: Iterable[StepRecord], skips: Skips) -> Episode:
+    """One episode from its steps. No action leads across a missing step, or one that two records disagree on."""
+    ordered = sorted(records, key=lambda record: (record.number, record.goal or "", record.step.screen_text or ""))
+    first, length = ordered[0], _stated_length(ordered)
+    name = f"{first.source} episode {first.episode_id}"
+    steps: dict[int, Step] = {}
+    disputed = set()
+    for record in ordered:
+        earlier = steps.setdefault(record.number, replace(record.step, number=record.number))
+        if record.goal != first.goal or record.step.action != earlier.action:
+            skips.add("step that two records disagree on", f"{name}, step {record.number}")
+            disputed.add(record.number)
+    for number, step in steps.items():
+        has_next = number + 1 in steps
+        if step.action and not has_next and number + 1 != length:
+            skips.add("missing next step", f"{name}, step {number}")
+        if not has_next or number in disputed or number + 1 in disputed:
+            steps[number] = replace(step, action=None)
+    return Episode(first.episode_id, first.source, tuple(steps.values()), first.goal)
+
+
+def join_steps(records: Iterable[StepRecord], skips: Skips) -> Iterator[Episode]:
+    """Episodes from steps in any order. Each is yielded as soon as it is complete, and the rest at the end."""
+    pending: defaultdict[tuple[str, str], list[StepRecord]] = defaultdict(list)
+    complete: set[tuple[str, str]] = set()
+    for record in records:
+        key = record.source, record.episode_id
+        if key in complete:
+            continue
+        pending[key].append(record)
+        if _stated_length(pending[key]) == len({found.number for found in pending[key]}):
+            complete.add(key)
+            yield episode_of(pending.pop(key), skips)
+    yield from (episode_of(found, skips) for found in pending.values())
+
+
+def _stated_length(records: Iterable[StepRecord]) -> int | None:
+    return max((record.length for record in records if record.length), default=None)
+
+
+def with_source_numbers(steps: Sequence[tuple[int, Step]]) -> tuple[Step, ...]:
+    """An episode's steps from (number in the source, step) pairs, so that a missing step shifts no later number."""
+    if all(number == position for position, (number, _) in enumerate(steps)):
+        # The position stands for a number that is not set. Setting it would change the trainer's cache keys.
+        return tuple(step for _, step in steps)
+    return tuple(replace(step, number=number) for number, step in steps)
+
+
+def screenshot_within(root: Path, folder: Path, written: str, place: str) -> ScreenFile:
+    """The screenshot that a file in `folder` names, with either kind of slash. It is an error if it leaves `root`."""
+    if "\0" in written:
+        raise RswtError(f"{place}: the screenshot's path holds a NUL character. Remove it.")
+    path = Path(os.path.realpath(folder / PureWindowsPath(written).as_posix()))
+    if not is_within(root, path):
+        raise RswtError(
+            f"{place}: the screenshot {written!r} lies outside the source folder {root}. "
+            "Move it inside, or give a folder that holds both as the source."
+        )
+    return ScreenFile(path)
+
+
+def is_within(root: Path, real_path: Path) -> bool:
+    """Whether a resolved path is in `root`. A snapshot in the hub's cache links to blobs, which count as inside."""
+    if real_path.is_relative_to(root):
+        return True
+    for folder in (root, *root.parents):
+        if folder.name == "snapshots" and folder.parent.name.startswith("datasets--"):
+            return any(real_path.is_relative_to(home / "blobs") for home in (folder.parent, folder.parent.parent))
+    return False

@@ -1,0 +1,251 @@
+"""The paper's processed data set: a Parquet index of transitions for each source and split, over shards of frames.
+
+A frame is a WebP screenshot at a byte range of a shard. Each index row names two, before and after its action.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from io import BytesIO
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+from pydantic import ValidationError
+
+from ..data.action import ACTION_TYPES, DIRECTIONS, Action
+from ..data.episode import Episode, Step
+from ..data.images import UnusableScreen, decode
+from ..utils.errors import RswtError
+from ..utils.reporting import Skips
+from .base import SourceFormat, SplitList, screenshot_within, side_of, with_source_numbers
+from .gestures import swipe
+
+INDEX_FOLDER = "index"
+# The release's own rule.
+_BLANK_BELOW_BYTES = 1_000
+_BATCH_ROWS = 16_384
+_NO_DIRECTION = -1
+# Far more than a 256 x 512 frame can take, so that a damaged row cannot ask for all memory.
+_MAX_FRAME_BYTES = 16 * 2**20
+
+
+class UnreadableIndex(RswtError):
+    """A file that is damaged, or lacks a column of the index."""
+
+    def __init__(self, place: object) -> None:
+        super().__init__(f"{place}: is not a whole index of the paper's data set. Download it again.")
+
+
+class BadRow(Exception):
+    """An index row that cannot be used. Its message is the heading that a build counts the row under."""
+
+
+class Span(NamedTuple):
+    """A frame's bytes in a shard, whose name is relative to the data set's root."""
+
+    shard: str
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+@dataclass(frozen=True)
+class ShardFrame:
+    """A screenshot in a byte range of a file."""
+
+    path: Path
+    offset: int
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.path}, byte {self.offset}"
+
+    def load(self) -> Image.Image:
+        try:
+            with self.path.open("rb") as stream:
+                stream.seek(self.offset)
+                data = stream.read(self.size)
+        except OSError:
+            raise UnusableScreen(self, "missing screenshot", "Download that shard.") from None
+        if len(data) < self.size:
+            raise UnusableScreen(self, "screenshot past the end of its shard", "Download that shard again.")
+        return decode(BytesIO(data), self)
+
+
+class IndexRow(NamedTuple):
+    """One transition. `seg_key` is the same throughout an unbroken run of steps."""
+
+    transition_id: str
+    episode_id: str
+    seg_key: str
+    step: int
+    app: str | None
+    shard: str
+    off_t: int
+    size_t: int
+    off_t1: int
+    size_t1: int
+    action_type: int
+    x: float | None
+    y: float | None
+    x2: float | None
+    y2: float | None
+    direction: int | None
+    text: str | None
+
+    def frames(self) -> tuple[Span, Span]:
+        """The frames before and after the action. Raises `BadRow`."""
+        spans = Span(self.shard, self.off_t, self.size_t), Span(self.shard, self.off_t1, self.size_t1)
+        if not self.shard or not all(_is_range(span.offset, span.size) for span in spans):
+            raise BadRow("index row without a frame")
+        if _leaves_the_root(self.shard):
+            raise BadRow("shard outside the data set's folder")
+        return spans
+
+    def action(self) -> Action:
+        """The action exactly as published. Raises `BadRow`."""
+        if self.action_type not in range(len(ACTION_TYPES)):
+            raise BadRow(f"unknown action type {self.action_type}")
+        if self.direction not in (None, *range(_NO_DIRECTION, len(DIRECTIONS))):
+            raise BadRow(f"unknown direction {self.direction}")
+        direction = None if self.direction is None or self.direction < 0 else DIRECTIONS[self.direction]
+        x, y, x2, y2 = (None if v is None or math.isnan(v) else v for v in (self.x, self.y, self.x2, self.y2))
+        try:
+            return Action(ACTION_TYPES[self.action_type], x, y, x2, y2, self.text or None, direction)
+        except ValidationError:
+            raise BadRow("point that is missing or outside the screen") from None
+
+
+_COLUMN_TYPES = {
+    **dict.fromkeys(IndexRow._fields, pa.int64()),
+    **dict.fromkeys(("transition_id", "episode_id", "seg_key", "app", "shard", "text"), pa.string()),
+    **dict.fromkeys(("x", "y", "x2", "y2"), pa.float64()),
+}
+
+
+def _is_range(offset: int | None, size: int | None) -> bool:
+    return offset is not None and size is not None and offset >= 0 and 0 <= size <= _MAX_FRAME_BYTES
+
+
+def _leaves_the_root(shard: str) -> bool:
+    # The test for the common case comes first, since this is asked of millions of rows.
+    if shard[0] not in "/\\" and ".." not in shard and ":" not in shard and "\0" not in shard:
+        return False
+    path = PureWindowsPath(shard)
+    return bool(path.anchor) or ".." in path.parts or "\0" in shard
+
+
+def index_batches(path: Path, columns: Sequence[str] = IndexRow._fields) -> Iterator[Any]:
+    """Arrow batches of these columns, in fixed types. A file that is no index raises `UnreadableIndex`."""
+    try:
+        with pq.ParquetFile(path) as parquet:
+            if not set(_COLUMN_TYPES) <= set(parquet.schema_arrow.names):
+                raise UnreadableIndex(path)
+            for batch in parquet.iter_batches(_BATCH_ROWS, columns=list(columns), use_threads=False):
+                yield pa.record_batch({name: batch[name].cast(_COLUMN_TYPES[name]) for name in columns})
+    except (OSError, pa.ArrowException):
+        raise UnreadableIndex(path) from None
+
+
+def rows_of(batch: Any) -> Iterator[IndexRow]:
+    return map(IndexRow._make, zip(*batch.to_pydict().values(), strict=True))
+
+
+def _recognises(path: Path, named_by_user: bool) -> bool:
+    if path.suffix != ".parquet":
+        return False
+    source, _, split = path.stem.rpartition("_")
+    return bool(source and side_of(split)) and INDEX_FOLDER in path.absolute().parent.parts
+
+
+def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode | SplitList]:
+    source, _, split = path.stem.rpartition("_")
+    shard_path = _shard_paths(path, root)
+    pending: defaultdict[str, list[IndexRow]] = defaultdict(list)
+    try:
+        # Nothing promises that an episode's rows are adjacent, so each episode is yielded at its last row.
+        ids = (name for batch in index_batches(path, ["episode_id"]) for name in batch[0].to_pylist())
+        last_row = {name: number for number, name in enumerate(ids) if name}
+        if last_row and (side := side_of(split)):
+            yield SplitList(source, "lgwm", side, tuple(last_row))
+        for number, row in enumerate(row for batch in index_batches(path) for row in rows_of(batch)):
+            if not row.episode_id or row.step is None:
+                skips.add("index row without an episode or a step", f"{path}, row {number + 1}")
+            else:
+                pending[row.episode_id].append(row)
+            if number == last_row.get(row.episode_id):
+                steps = _steps(pending.pop(row.episode_id, []), shard_path, path, skips)
+                if steps:
+                    yield Episode(row.episode_id, source, steps)
+    except UnreadableIndex:
+        skips.add("unreadable index", str(path))
+
+
+def _shard_paths(index: Path, root: Path) -> Callable[[str], Path | None]:
+    """A function from a shard's name in the index to its path, or to None if a link leads out of the source."""
+    folder = next(parent for parent in index.absolute().parents if parent.name == INDEX_FOLDER).parent
+    if not folder.resolve().is_relative_to(root):
+        raise RswtError(f"{index}: its shards lie outside the source folder. Give {folder} as the source.")
+
+    @cache
+    def find(shard: str) -> Path | None:
+        try:
+            return screenshot_within(root, folder, shard, str(index)).path
+        except RswtError:
+            return None
+
+    return find
+
+
+def _steps(
+    rows: Iterable[IndexRow], shard_path: Callable[[str], Path | None], index: Path, skips: Skips
+) -> tuple[Step, ...]:
+    """An episode's steps. Each unbroken run of rows ends in a step without an action, so no transition is invented."""
+    steps: list[tuple[int, Step]] = []
+    expected_next: tuple[str, int, int] | None = None
+    for row in sorted(rows, key=lambda row: (row.seg_key or "", row.step)):
+        try:
+            before, after = _frames(row, shard_path)
+            action = _normalised(row.action())
+        except BadRow as problem:
+            skips.add(str(problem), f"{index}, {row.transition_id}")
+            continue
+        if expected_next == (row.seg_key, row.step, before.size):
+            # This row starts on the frame that the previous one ended on.
+            steps.pop()
+        steps.append((row.step, Step(before, action, app=row.app or None)))
+        steps.append((row.step + 1, Step(after, action=None, app=row.app or None)))
+        expected_next = row.seg_key, row.step + 1, after.size
+    return with_source_numbers(steps)
+
+
+def _frames(row: IndexRow, shard_path: Callable[[str], Path | None]) -> list[ShardFrame]:
+    spans, path = row.frames(), shard_path(row.shard)
+    if path is None:
+        raise BadRow("shard outside the data set's folder")
+    if min(span.size for span in spans) < _BLANK_BELOW_BYTES:
+        raise BadRow("step to or from a blank screen")
+    return [ShardFrame(path, span.offset, span.size) for span in spans]
+
+
+def _normalised(action: Action) -> Action:
+    """The action as other readers give it. A direction without points stays: the release does not define it."""
+    if action.action_type == "key" and action.text:
+        return replace(action, text=action.text.lower())
+    if action.x is None or action.y is None or action.x2 is None or action.y2 is None:
+        return action
+    start, end = (action.x, action.y), (action.x2, action.y2)
+    return action if start == end else replace(action, direction=swipe(start, end).direction)
+
+
+FORMAT = SourceFormat(
+    "the paper's processed data (index/**/<source>_<split>.parquet, beside processed/)", _recognises, _read
+)
