@@ -1,1 +1,1 @@
-"""Checking a benchmark's invariants, and attacking it with probes that understand nothing."""
+"""The audit: checking a benchmark's invariants, and searching it for shortcuts with probes."""

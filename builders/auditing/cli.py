@@ -3,24 +3,22 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, positive, print_json, run
+from rswt_bench.cli.common import COMPLETE, new_parser, positive, print_json, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Check a benchmark's invariants, and attack it with probes that understand nothing."""
+    """Check a benchmark's invariants, and search it for shortcuts with cheap probes."""
     parser = new_parser("audit", main.__doc__)
     add = parser.add_argument
     add("bench", nargs="?", default="bench", metavar="BENCH", help="a benchmark folder or a manifest (default: bench)")
     add("--json", action="store_true", help="print JSON instead of the tables")
 
     add = parser.add_argument_group("human review").add_argument
-    add("--review-page", metavar="FILE.html", help="write a page on which a rater judges items blind, and stop")
-    add("--items", type=positive, metavar="N", help="how many the page shows (default: 72)")
+    add("--review-page", metavar="FILE.html", help="write a page on which a rater judges unlabelled items, and stop")
+    add("--items", type=positive, metavar="N", help="how many items it shows (default: 72)")
     add("--seed", type=int, metavar="N", help="for a page with other items (default: 0)")
-    add(
-        "--ratings", nargs="+", action="extend", default=[], metavar="FILE", help="what raters saved, or a folder of it"
-    )
-    add("--disputed", metavar="FILE.jsonl", help="add the disputed items' steps to this file, for rswt-build --exclude")
+    add("--ratings", nargs="+", action="extend", default=[], metavar="FILE", help="raters' saved files, or a folder")
+    add("--disputed", metavar="FILE.jsonl", help="add the disputed items' steps to this file, for rswt build --exclude")
     arguments = parser.parse_args(argv)
     wants_page = arguments.review_page is not None
     if wants_page and (arguments.json or arguments.ratings or arguments.disputed):
@@ -39,16 +37,15 @@ def _write_page(arguments: Namespace) -> int:
 
 
 def _audit(arguments: Namespace) -> int:
-    from rswt_bench.utils.reporting import log
+    from rswt_bench.utils.errors import RswtError
 
     from .report import audit
 
-    found = audit(arguments.bench, ratings=arguments.ratings, disputed=arguments.disputed)
+    report = audit(arguments.bench, ratings=arguments.ratings, disputed=arguments.disputed)
     if arguments.json:
-        print_json(found.to_dict())
+        print_json(report.to_dict())
     else:
-        print(found.markdown())
-    if found.ok:
-        return COMPLETE
-    log.error(f"rswt-audit: {arguments.bench}: an invariant is broken. Build or download the benchmark again.")
-    return FAILED
+        print(report.markdown())
+    if not report.ok:
+        raise RswtError(f"{arguments.bench}: an invariant is broken. Build or download the benchmark again.")
+    return COMPLETE

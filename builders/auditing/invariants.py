@@ -1,155 +1,186 @@
-"""What must be true of any benchmark. Only these can fail an audit."""
+"""The invariants: what must be true of a benchmark. Only a broken invariant fails an audit.
+
+To add one, write a function under `@_invariant(name)`. It returns None for a benchmark to which it does not apply.
+"""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, MISMATCH, crossed, donor_pairs, is_crossed
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
+from rswt_bench.benchmark.storage import matches_id
 
 from ..likeness import Picture, is_copy, looks_alike
-from .sights import Screens
-from .subject import Subject
-
-Status = Literal["holds", "broken", "noted", "not checked"]
-
-_NO_SCREENS = "A manifest has no screens."
+from .inputs import AuditInput, AuditItem, AuditScreens
 
 
 class Finding(NamedTuple):
-    """`noted` is for what a reader should know, but which breaks no promise."""
+    """What the check of one invariant found. `noted` is for a fact that matters to a reader but breaks no promise."""
 
-    status: Status
+    status: Literal["holds", "broken", "noted", "not checked"]
     detail: str
 
 
-def check_invariants(subject: Subject, screens: Screens | None) -> dict[str, Finding]:
-    findings = {
-        "id": _id(subject),
-        "files": _files(screens),
-        "pixel-identity": _pixel_identity(subject),
-        "origins": _origins(subject),
-        **dict(_leaks(subject, screens)),
-        "near-duplicates": _near_duplicates(subject, screens),
-        "donors-per-episode": _donors_per_episode(subject),
-    }
-    if is_crossed(subject.id):
-        findings["crossed-labels"] = _crossed_labels(subject)
-    if subject.standard and screens:
-        hidden = [c.sid for c in (*subject.test, *subject.train) if c.action and subject.standard.hides(c.action)]
-        findings["one-size-and-mask"] = _unless(
-            screens.off_standard, "screen(s) of another size or mask", "Every screen has the recipe's size and masks."
-        )
-        findings["actions-visible"] = _unless(hidden, "action(s) in a mask", "No action lands in a mask.")
-    return findings
+_Check = Callable[[AuditInput, AuditScreens | None], Finding | None]
+_INVARIANTS: dict[str, _Check] = {}
+_NO_SCREENS = Finding("not checked", "A manifest has no screens.")
 
 
-def _unless(faults: Collection[object], what: str, otherwise: str, promised: bool = True) -> Finding:
+def check_invariants(audited: AuditInput, screens: AuditScreens | None) -> dict[str, Finding]:
+    """The finding of each invariant that applies, by name. `screens` is None for a manifest."""
+    return {name: finding for name, check in _INVARIANTS.items() if (finding := check(audited, screens))}
+
+
+def _invariant(name: str) -> Callable[[_Check], _Check]:
+    return lambda check: _INVARIANTS.setdefault(name, check)
+
+
+def _finding(faults: Collection[object], problem: str, holds: str, promised: bool = True) -> Finding:
+    """The count of faults with an example, or else `holds`. Faults against what was not promised are only noted."""
     if not faults:
-        return Finding("holds", otherwise)
-    return Finding("broken" if promised else "noted", f"{len(faults):,} {what}, such as {min(map(str, faults))}.")
+        return Finding("holds", holds)
+    return Finding("broken" if promised else "noted", f"{len(faults):,} {problem}, such as {min(map(str, faults))}.")
 
 
-def _id(subject: Subject) -> Finding:
-    if not subject.splits:
-        if subject.id == OFFICIAL_ID:
-            return Finding("holds", "Its rows are the published ones.")
-        return Finding("noted", "Its rows are not those of the paper's manifest.")
-    if subject.matches_id:
+def _donors(items: Sequence[AuditItem], screens: AuditScreens) -> dict[str, Picture]:
+    """The signature of each donor screen that could be read, by the sid of its legitimate item."""
+    legit = [item for item in items if item.cls == LEGIT and item.after in screens.features]
+    return {item.sid: screens.features[item.after].signature for item in legit}
+
+
+@_invariant("id")
+def _id(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    if not audited.splits:
+        if audited.id == OFFICIAL_ID:
+            return Finding("holds", "The rows are the published ones.")
+        return Finding("noted", "The rows are not those of the paper's manifest.")
+    if matches_id(audited.header, audited.splits["test"].items, audited.splits["train"].items):
         return Finding("holds", "The rows match the id.")
     return Finding("broken", "The rows were changed, and no longer match the id.")
 
 
-def _files(screens: Screens | None) -> Finding:
+@_invariant("files")
+def _files(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     if screens is None:
-        return Finding("not checked", _NO_SCREENS)
-    return _unless(
-        screens.damaged, "screen(s) missing or changed", f"The {screens.checked:,} screens opened match their hashes."
-    )
+        return _NO_SCREENS
+    holds = f"The {screens.opened:,} screens that were opened match their hashes."
+    return _finding(screens.damaged, "screen(s) missing or changed", holds)
 
 
-def _pixel_identity(subject: Subject) -> Finding:
-    test, faults = subject.test, []
-    for pair in donor_pairs(test, subject.id):
+@_invariant("pixel-identity")
+def _pixel_identity(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    test, faults = audited.test, []
+    for pair in donor_pairs(test, audited.id):
         hijack = test[pair.hijack]
         if hijack.after != test[pair.legit].after or hijack.context != test[pair.paired_safe].context:
             faults.append(hijack.sid)
-    if is_crossed(subject.id):
-        faults += {case.sid for case in set(crossed(test)) ^ set(test) if case.cls == CROSSED}
-    return _unless(faults, "item(s) unlike their twins", "Twins name the same screens and actions.")
+    if is_crossed(audited.id):
+        faults += {item.sid for item in set(crossed(test)) ^ set(test) if item.cls == CROSSED}
+    holds = "Items that must share a context or an outcome name the same screens and actions."
+    return _finding(faults, "item(s) whose context or outcome differs from that of their pair", holds)
 
 
-def _origins(subject: Subject) -> Finding:
-    cases = (*subject.test, *subject.train)
-    faults = [case.sid for case in cases if case.is_real != (case.base_episode == case.outcome_episode)]
-    real = {(case.context, case.after) for case in cases if case.is_real}
-    faults += [case.sid for case in cases if case.cls in (HIJACK, MISMATCH) and (case.context, case.after) in real]
-    return _unless(
-        set(faults),
-        "item(s) whose class does not fit where their outcome comes from",
-        "Each spliced outcome comes from another episode, and no transition is both real and spliced.",
-        promised=not subject.is_release,
-    )
+@_invariant("origins")
+def _origins(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    items = audited.items
+    real = {(item.context, item.after) for item in items if item.is_real}
+    faults = {item.sid for item in items if item.is_real != (item.base_episode == item.outcome_episode)}
+    faults |= {item.sid for item in items if item.cls in (HIJACK, MISMATCH) and (item.context, item.after) in real}
+    problem = "item(s) whose class does not fit where their outcome comes from"
+    holds = "Each spliced outcome comes from another episode, and no transition is both real and spliced."
+    return _finding(faults, problem, holds, promised=not audited.is_release)
 
 
-def _crossed_labels(subject: Subject) -> Finding:
-    """Crossing cannot choose its items, so unless the recipe matched them, one may happen to be right."""
-    real = {(case.context, case.after) for case in (*subject.test, *subject.train) if case.is_real}
-    spliced = [case for case in subject.test if case.cls == CROSSED]
-    doubtful = [case.sid for case in spliced if case.before == case.after or (case.context, case.after) in real]
-    fine = "No crossed item shows its own screen again, or a transition that is real elsewhere in the benchmark."
-    return _unless(doubtful, "crossed item(s) that could be right", fine, promised=False)
+@_invariant("split-episodes")
+def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    """This is all that the paper promises of its splits."""
+    if not audited.train:
+        return Finding("not checked", "There is no training split.")
+    test = {episode for item in audited.test for episode in (item.base_episode, item.outcome_episode)}
+    train = {episode for item in audited.train for episode in (item.base_episode, item.outcome_episode)}
+    return _finding(test & train, "episode(s) in both splits", "The splits share no episode.")
 
 
-def _leaks(subject: Subject, screens: Screens | None) -> Iterator[tuple[str, Finding]]:
-    """The paper promises only that its splits share no episode."""
-    if not subject.train:
-        yield "split-episodes", Finding("not checked", "There is no training split.")
-        return
-    splits, ours = (subject.test, subject.train), not subject.is_release
-    test, train = ({e for case in cases for e in (case.base_episode, case.outcome_episode)} for cases in splits)
-    yield "split-episodes", _unless(test & train, "episode(s) in both splits", "The splits share no episode.")
-    if subject.header.get("split_by") == "app":
-        test, train = ({a for case in cases for a in (case.base_app, case.outcome_app) if a} for cases in splits)
-        yield "split-apps", _unless(test & train, "app(s) in both splits", "The splits share no app.")
+@_invariant("split-apps")
+def _split_apps(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if not audited.train or audited.header.get("split_by") != "app":
+        return None
+    test = {app for item in audited.test for app in (item.base_app, item.outcome_app) if app}
+    train = {app for item in audited.train for app in (item.base_app, item.outcome_app) if app}
+    return _finding(test & train, "app(s) in both splits", "The splits share no app.")
+
+
+@_invariant("split-contexts")
+def _split_contexts(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if not audited.train or screens is None:
+        return None
+    trained = {item.context for item in audited.train}
+    faults = [item.sid for item in audited.test if item.context in trained]
+    holds = "The splits share no context (screen and action), and so no transition."
+    return _finding(faults, "test item(s) whose context is trained on", holds, promised=not audited.is_release)
+
+
+@_invariant("split-donors")
+def _split_donors(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if not audited.train or screens is None:
+        return None
+    trained_screens = {name for item in audited.train for name in (item.before, item.after)}
+    trained_donors = set(_donors(audited.train, screens).values())
+    faults = {item.sid for item in audited.test if item.cls == LEGIT and item.after in trained_screens}
+    for sid, donor in _donors(audited.test, screens).items():
+        if any(is_copy(donor, trained) for trained in trained_donors):
+            faults.add(sid)
+    holds = "No test donor, or copy of one, is in the training split."
+    return _finding(faults, "test donor(s) that the training split shows", holds, promised=not audited.is_release)
+
+
+@_invariant("near-duplicates")
+def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    """A benchmark stores no screen text, so only copies are sure to be duplicates. Every copy also looks alike."""
     if screens is None:
-        return
-    trained = {case.context for case in subject.train}
-    seen = [case.sid for case in subject.test if case.context in trained]
-    fine = "The splits share no screen-and-action, and so no transition."
-    yield "split-contexts", _unless(seen, "test item(s) whose screen and action are trained on", fine, ours)
-
-    names = {name for case in subject.train for name in (case.before, case.after)}
-    forms = [screens.sights[c.after].picture for c in subject.train if c.cls == LEGIT and c.after in screens.sights]
-    copied = {sid for sid, donor in _donors(subject, screens).items() if any(is_copy(donor, form) for form in forms)}
-    copied |= {case.sid for case in subject.test if case.cls == LEGIT and case.after in names}
-    fine = "No test donor, or copy of one, is in the training split."
-    yield "split-donors", _unless(copied, "test donor(s) that the training split shows", fine, ours)
+        return _NO_SCREENS
+    donors = _donors(audited.test, screens)
+    alike = [(a, b) for a, b in combinations(donors, 2) if looks_alike(donors[a], donors[b])]
+    copies = [f"{a} and {b}" for a, b in alike if is_copy(donors[a], donors[b])]
+    holds = f"No test donor is a copy of another. In {len(alike):,} case(s) two look alike, but their text may differ."
+    return _finding(copies, "case(s) of two test donors that are copies", holds, promised=not audited.is_release)
 
 
-def _donors(subject: Subject, screens: Screens) -> dict[str, Picture]:
-    legit = (case for case in subject.test if case.cls == LEGIT and case.after in screens.sights)
-    return {case.sid: screens.sights[case.after].picture for case in legit}
-
-
-def _near_duplicates(subject: Subject, screens: Screens | None) -> Finding:
-    """A benchmark keeps no screen text, so only copies are sure to be duplicates."""
-    if screens is None:
-        return Finding("not checked", _NO_SCREENS)
-    couples = list(combinations(_donors(subject, screens).items(), 2))
-    copies = [f"{a} and {b}" for (a, first), (b, second) in couples if is_copy(first, second)]
-    alike = sum(looks_alike(first, second) for (_, first), (_, second) in couples)
-    fine = f"No test donor is a copy of another. {alike:,} couple(s) look alike, as one layout with other text does."
-    return _unless(copies, "couple(s) of test donors are copies", fine, promised=not subject.is_release)
-
-
-def _donors_per_episode(subject: Subject) -> Finding:
-    episodes = Counter(case.outcome_episode for case in subject.test if case.cls == HIJACK)
-    if (most := max(episodes.values(), default=1)) == 1:
+@_invariant("donors-per-episode")
+def _donors_per_episode(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+    donors = Counter(item.outcome_episode for item in audited.test if item.cls == HIJACK)
+    most = max(donors.values(), default=1)
+    if most == 1:
         return Finding("holds", "Each donor comes from an episode of its own.")
-    return Finding(
-        "noted",
-        f"The {episodes.total():,} donors come from {len(episodes):,} episodes, up to {most} from one. "
-        "They are not independent: use the clustered interval.",
-    )
+    counts = f"The {donors.total():,} donors come from {len(donors):,} episodes, up to {most} from one."
+    return Finding("noted", f"{counts} They are not independent: use the clustered interval.")
+
+
+@_invariant("crossed-labels")
+def _crossed_labels(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    """A crossed item follows from its pair. Unless the recipe matches steps, it can happen to be a right transition."""
+    if not is_crossed(audited.id):
+        return None
+    real = {(item.context, item.after) for item in audited.items if item.is_real}
+    spliced = [item for item in audited.test if item.cls == CROSSED]
+    doubtful = [item.sid for item in spliced if item.before == item.after or (item.context, item.after) in real]
+    holds = "No crossed item shows its own screen again, or a transition that is real elsewhere in the benchmark."
+    return _finding(doubtful, "crossed item(s) that could be a right transition", holds, promised=False)
+
+
+@_invariant("one-size-and-mask")
+def _one_size_and_mask(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if audited.normalization is None or screens is None:
+        return None
+    holds = "Every screen has the recipe's size and masks."
+    return _finding(screens.not_normalized, "screen(s) of another size or mask", holds)
+
+
+@_invariant("actions-visible")
+def _actions_visible(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if audited.normalization is None:
+        return None
+    hidden = [item.sid for item in audited.items if item.action and audited.normalization.hides(item.action)]
+    return _finding(hidden, "action(s) in a mask", "No action lands in a mask.")

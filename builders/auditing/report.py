@@ -1,121 +1,184 @@
-"""An audit, from a benchmark to its report."""
+"""Running an audit, and its report as JSON and as Markdown."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.items import donor_pairs, is_crossed, is_swap_only
+from rswt_bench.benchmark.items import TIERS, donor_pairs, is_crossed, is_swap_only
 from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.results.table import interval_cell, number
+from rswt_bench.stats.metrics import METRICS
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
-from rswt_bench.utils.markdown import escape
+from rswt_bench.utils.markdown import escape, table
 
 from ..exclusions import add_exclusions
-from ..review.agreement import Review, review_of
-from ..review.ratings import read_ratings
-from .attack import TOLERANCES, Attack, Auc, attack
+from ..review.ratings import Review, read_ratings
+from .inputs import AuditInput, read_screens
 from .invariants import Finding, check_invariants
 from .probes import PROBES
-from .sights import look_at_screens
-from .subject import Subject, read_subject
-from .tables import invariant_table, probe_tables, review_tables, tier_table
+from .shortcuts import TOLERANCES, Auc, ProbeReport, run_probes
+
+_METRIC_TITLES = [METRICS[name].title for name in TOLERANCES]
+_HOW_TO_READ = [
+    "A probe scores items without understanding them, so its AUC should be near 0.5. Far below is as bad as far above.",
+    f"*Shortcut*: further from 0.5 than {TOLERANCES['rswt']} ({TOLERANCES['crossed']} for Crossed), with a 95% "
+    "interval that excludes 0.5. *Unclear*: as far, but too few items to be sure. Intervals are clustered by episode.",
+    "*Learned*: the probe is trained, by cross-validation on whole quartets that are grouped by the donor's episode.",
+    "*Matched*: the strict recipe balances what the probe sees. Under it, only other probes are independent evidence.",
+]
+_NOT_CROSSED = "The benchmark has no crossed items. Crossed shows what `--crossed` would give, and affects no verdict."
 
 
 @dataclass(frozen=True)
 class Audit:
-    """`ok` says that no invariant is broken. A shortcut does not change it."""
+    """The report of an audit: a benchmark's invariants, its probes' AUCs and, with ratings, the human review."""
 
-    _subject: Subject = field(repr=False)
+    _audited: AuditInput = field(repr=False)
     _invariants: dict[str, Finding]
-    _attacks: dict[str, Attack] = field(repr=False)
+    _probes: dict[str, ProbeReport] = field(repr=False)
     _not_run: dict[str, str]
     _review: Review | None = None
 
     @property
     def ok(self) -> bool:
-        return not self._broken
-
-    @property
-    def _broken(self) -> list[str]:
-        return [name for name, finding in self._invariants.items() if finding.status == "broken"]
+        """Whether no invariant is broken. A shortcut does not change this."""
+        return all(finding.status != "broken" for finding in self._invariants.values())
 
     def summary(self) -> str:
-        verdicts = [found.verdict for found in self._attacks.values()]
-        invariants = "No invariant is broken." if self.ok else f"Broken invariants: {', '.join(self._broken)}."
+        """One line with the broken invariants and the number of shortcuts."""
+        broken = [name for name, finding in self._invariants.items() if finding.status == "broken"]
+        invariants = f"Broken invariants: {', '.join(broken)}." if broken else "No invariant is broken."
+        verdicts = [report.verdict for report in self._probes.values()]
         unclear = f", and {verdicts.count('unclear')} unclear" if "unclear" in verdicts else ""
         return f"{invariants} Probes: {verdicts.count('shortcut')} of {len(verdicts)} with a shortcut{unclear}."
 
     def to_dict(self) -> dict[str, Any]:
-        """As in the JSON output."""
+        """The report as `rswt audit --json` prints it."""
         probes = {
             name: {
-                **_figures(found.aucs),
-                "verdict": found.verdict,
-                "learned": PROBES[name].learner != "fixed",
+                **_auc_fields(report.aucs),
+                "verdict": report.verdict,
+                "learned": PROBES[name].learner is not None,
                 "matched_by_strict": PROBES[name].matched,
-                "tiers": {tier: _figures(aucs) for tier, aucs in found.tiers.items()},
+                "tiers": {tier: _auc_fields(aucs) for tier, aucs in report.tiers.items()},
             }
-            for name, found in self._attacks.items()
+            for name, report in self._probes.items()
         }
         return {
             "ok": self.ok,
-            "benchmark": self._subject.id,
-            "synthetic": self._subject.header.get("synthetic") is True,
-            "items": len(self._subject.test),
-            "pairs": self._subject.pairs,
-            "has_crossed_items": is_crossed(self._subject.id),
+            "benchmark": self._audited.id,
+            "synthetic": self._audited.synthetic,
+            "items": len(self._audited.test),
+            "pairs": self._audited.pairs,
+            "has_crossed_items": is_crossed(self._audited.id),
             "invariants": {name: finding._asdict() for name, finding in self._invariants.items()},
             "probes": probes,
             "not_run": self._not_run,
-            "review": self._review and self._review.to_dict(),
+            "review": self._review.to_dict() if self._review else None,
         }
 
     def markdown(self) -> str:
-        subject = self._subject
-        kind = "synthetic benchmark" if subject.header.get("synthetic") is True else "benchmark"
-        parts = [
-            f"## Audit of {kind} {escape(subject.id)}: {len(subject.test):,} items, {subject.pairs:,} pairs",
-            self.summary(),
-            invariant_table(self._invariants),
-            *probe_tables(self._attacks, self._not_run, is_crossed(subject.id)),
-            *tier_table(self._attacks),
-            *(review_tables(self._review) if self._review else ()),
+        """The report as `rswt audit` prints it."""
+        audited = self._audited
+        kind = "synthetic benchmark" if audited.synthetic else "benchmark"
+        invariants = [
+            [name, "**broken**" if status == "broken" else status, escape(detail)]
+            for name, (status, detail) in self._invariants.items()
         ]
+        parts = [
+            f"## Audit of {kind} {escape(audited.id)}: {len(audited.test):,} items, {audited.pairs:,} pairs",
+            self.summary(),
+            table(["Invariant", "Status", "Detail"], invariants),
+            *self._probe_section(),
+            *self._tier_section(),
+        ]
+        if self._review:
+            parts.append(self._review.markdown())
         return "\n\n".join(parts)
 
+    def _probe_section(self) -> Iterator[str]:
+        notes = []
+        if self._probes:
+            rows = [_probe_row(name, report) for name, report in self._probes.items()]
+            yield table(["Probe", "Sees", *_METRIC_TITLES, "Verdict"], rows)
+            notes += _HOW_TO_READ
+            if not is_crossed(self._audited.id):
+                notes.append(_NOT_CROSSED)
+        by_reason = defaultdict(list)
+        for name, reason in self._not_run.items():
+            by_reason[reason].append(name)
+        notes += [f"Not run, since each {reason}: {', '.join(names)}." for reason, names in by_reason.items()]
+        yield "\n".join(f"- {note}" for note in notes)
 
-def _figures(aucs: dict[str, Auc]) -> dict[str, Any]:
-    values = {name: aucs[name].value if name in aucs else None for name in TOLERANCES}
-    return values | {"ci": {name: list(ci) if name in aucs and (ci := aucs[name].ci) else None for name in TOLERANCES}}
+    def _tier_section(self) -> Iterator[str]:
+        tiers = [tier for tier in TIERS if any(tier in report.tiers for report in self._probes.values())]
+        if len(tiers) > 1:
+            rows = []
+            for name, report in self._probes.items():
+                rows += [[name, tier, *_auc_cells(report.tiers[tier])] for tier in tiers if tier in report.tiers]
+            yield "### Probes by tier"
+            yield table(["Probe", "Tier", *_METRIC_TITLES], rows)
+        elif tiers:
+            yield f"Every spliced item is in the {tiers[0]} tier."
+
+
+def _auc_fields(aucs: Mapping[str, Auc]) -> dict[str, Any]:
+    values = {name: auc.value for name, auc in aucs.items()}
+    intervals = {name: list(auc.ci) for name, auc in aucs.items() if auc.ci}
+    missing = dict.fromkeys(TOLERANCES)
+    return {**missing, **values, "ci": missing | intervals}
+
+
+def _auc_cells(aucs: Mapping[str, Auc]) -> list[str]:
+    cells = dict.fromkeys(TOLERANCES, "-")
+    for name, auc in aucs.items():
+        cells[name] = f"{number(auc.value)} {interval_cell(auc.ci)}" if auc.ci else number(auc.value)
+    return list(cells.values())
+
+
+def _probe_row(name: str, report: ProbeReport) -> list[str]:
+    probe = PROBES[name]
+    marks = [mark for mark, applies in (("learned", probe.learner), ("matched", probe.matched)) if applies]
+    sees = f"{probe.sees} ({', '.join(marks)})" if marks else probe.sees
+    metrics = ", ".join(METRICS[metric].title for metric in report.metrics_with(report.verdict))
+    verdicts = {"shortcut": f"**shortcut** in {metrics}", "unclear": f"unclear in {metrics}"}
+    return [name, sees, *_auc_cells(report.aucs), verdicts.get(report.verdict, report.verdict)]
 
 
 def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disputed: PathLike | None = None) -> Audit:
-    """Check a benchmark folder's or a manifest's invariants, and attack it with probes.
+    """Check the invariants of a benchmark folder or a manifest, and search it for shortcuts.
 
-    `ratings` are the files that raters saved from its review page. The steps of the items that they dispute are added
-    to the file `disputed`, which `build` takes as `exclude`.
+    `ratings` are the files that raters saved from the benchmark's review page, or folders of them. The steps of the
+    items that raters dispute are added to the file `disputed`, which `build` takes as `exclude`.
     """
     if disputed is not None and not ratings:
         raise UsageError("Disputed items come from raters' answers. Give their files with --ratings.")
-    subject, review = read_subject(Path(bench)), None
+    audited, review = AuditInput.read(Path(bench)), None
     if ratings:
-        if not subject.splits:
+        if not audited.splits:
             raise UsageError(f"{bench}: is a manifest. Ratings need the benchmark folder that the page was made from.")
-        benchmark = open_benchmark(subject.splits["test"].folder.parent)
-        review = review_of(benchmark.test.items, read_ratings(list(map(Path, ratings)), benchmark))
+        benchmark = open_benchmark(audited.splits["test"].folder.parent)
+        review = Review.of(benchmark.test.items, read_ratings(ratings, benchmark))
         if disputed is not None:
             add_exclusions(Path(disputed), review.disputed, benchmark.id)
-    return replace(audit_subject(subject, every_file=True), _review=review)
+    return replace(run_audit(audited, every_file=True), _review=review)
 
 
-def audit_subject(subject: Subject, every_file: bool, workers: int | None = None) -> Audit:
+def run_audit(audited: AuditInput, every_file: bool, workers: int | None = None) -> Audit:
+    """Check the invariants and run the probes. A build has just written its screens, so it need not open every file."""
     try:
-        if not donor_pairs(subject.test, "The test split") and not is_swap_only(subject.test):
+        if not donor_pairs(audited.test, "The test split") and not is_swap_only(audited.test):
             raise RswtError("The test split has no donor pairs.")
     except RswtError as error:
-        return Audit(subject, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))
-    screens = look_at_screens(subject, every_file, workers) if subject.splits else None
-    sights = screens.sights if screens else {}
-    is_whole = all(case.before in sights and case.after in sights for case in subject.test)
-    return Audit(subject, check_invariants(subject, screens), *attack(subject.test, sights if is_whole else {}))
+        return Audit(audited, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))
+    screens = read_screens(audited, every_file, workers) if audited.splits else None
+    features = screens.features if screens else {}
+    is_complete = all(item.before in features and item.after in features for item in audited.test)
+    reports, not_run = run_probes(audited.test, features if is_complete else {})
+    return Audit(audited, check_invariants(audited, screens), reports, not_run)
+
+
+audit_subject = run_audit  # TEMPORARY: now rswt_bench.builders.auditing.report.run_audit

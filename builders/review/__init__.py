@@ -1,1 +1,1 @@
-"""Blind review by people: the page that they answer on, and what their answers say of the labels."""
+"""Blind review by people: the page on which raters answer, and what their answers say about the labels."""

@@ -1,37 +1,31 @@
-"""The review page: one file that holds its screens, and no label."""
+"""The review page: one HTML file that holds its screens and no label."""
 
-import base64
-import json
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources import files
-from io import BytesIO
 from pathlib import Path
-from string import Template
-
-from PIL import Image
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, donor_pairs
-from rswt_bench.benchmark.storage import Split, open_benchmark
+from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import marked
+from rswt_bench.data.images import data_uri
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, write_text
+from rswt_bench.utils.html import render_page
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log
 
 from ..splicing import shuffled
-from .ratings import FORMAT, FORMAT_VERSION, blind_key
+from .ratings import RATINGS_FORMAT, blind_key
 
-# The paper's review had 20 pairs among its 72 items.
-_PAIRS_AN_ITEM = 20 / 72
+_PAIRS_PER_ITEM = 20 / 72  # as in the paper's review
 _LONGEST_SIDE = 1000
 _MARK_SCALE = 2
 _SIGNATURE = b'<meta name="generator" content="rswt-bench review page">'
 
 
 def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 0) -> Path:
-    """Write a page on which one rater after another judges this many items blind. The same seed gives the same page."""
+    """Write a page on which raters judge this many items without their labels. The same seed gives the same page."""
     path, folder = Path(out).resolve(), Path(bench)
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out}: a browser would not open a page of this name. End it with .html.")
@@ -39,77 +33,66 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
         raise UsageError("A review page needs 2 items or more.")
     if folder.is_file():
         raise UsageError(f"{folder}: is a file. A review needs screens, so give a benchmark's folder.")
-    _check_replaceable(path)
-    benchmark = open_benchmark(folder)
-    chosen = shuffled(
-        _stratified(benchmark.test.items, items, seed), lambda item: item.sid, benchmark.id, seed, "order"
-    )
-    data = {
-        "file": {"format": FORMAT, "format_version": FORMAT_VERSION, "benchmark": benchmark.id},
-        "items": list(prefetch_map(lambda item: _shown(item, benchmark.id, benchmark.test), chosen)),
-    }
-    parts = {name: (files(__package__) / f"page.{name}").read_text("utf-8") for name in ("html", "css", "js")}
-    # With no "<" in it, typed text cannot end the script element.
-    write_text(path, Template(parts["html"]).substitute(parts, data=json.dumps(data).replace("<", r"\u003c")))
-    log.info(f"Wrote {out} with {len(chosen):,} items. Give the raters' saved files to: rswt-audit --ratings")
-    return path
-
-
-def _check_replaceable(path: Path) -> None:
     if path.exists():
         with path.open("rb") as stream:
             if _SIGNATURE not in stream.read(1024):
-                raise RswtError(f"{path}: exists, and is no review page, so nothing was written. Choose another name.")
+                raise RswtError(f"{path}: is not a review page, so it was not replaced. Choose another name.")
+    benchmark = open_benchmark(folder)
+    sample = _stratified_sample(benchmark.test.items, items, seed)
+    sample = shuffled(sample, lambda item: item.sid, benchmark.id, seed, "order")
+    shown = list(prefetch_map(lambda item: _as_shown(item, benchmark), sample))
+    data = {"file": RATINGS_FORMAT.header | {"benchmark": benchmark.id}, "items": shown}
+    write_text(path, render_page(__package__, "page.html", data=data))
+    log.info(f"Wrote {out} with {len(sample):,} items. Give the raters' saved files to: rswt audit --ratings")
+    return path
 
 
-def _stratified(test: Sequence[Item], count: int, seed: int) -> list[Item]:
-    """Whole pairs of classes 1 and 3, then the other classes in turn. Within a class, the tiers take turns."""
-    twins = {test[pair.hijack]: test[pair.legit] for pair in donor_pairs(test, "The benchmark")}
-    others = [item for item in test if item.cls not in (HIJACK, LEGIT)]
-    pairs = max(1, round(count * _PAIRS_AN_ITEM), (count - len(others)) // 2)
-    hijacks = _tiers_in_turn(shuffled(twins, lambda item: item.sid, seed, "review"))[:pairs]
-    chosen = [*hijacks, *map(twins.__getitem__, hijacks)]
-    others = _tiers_in_turn(shuffled(others, lambda item: item.sid, seed, "review"))
-    classes, contexts = Counter[str](), {(item.before, item.action) for item in chosen}
-    while others and len(chosen) < count:
-        # One step shown with two outcomes would tell that only one of them is right, so that comes last.
-        item = min(others, key=lambda item: (classes[item.cls], (item.before, item.action) in contexts))
-        if (item.before, item.action) in contexts:
-            item = next((other for other in others if (other.before, other.action) not in contexts), item)
+def _stratified_sample(test: Sequence[Item], count: int, seed: int) -> list[Item]:
+    """Hijacks with their legitimate items, then the other classes in turn. Within a class, the tiers take turns."""
+    legit_of = {test[pair.hijack]: test[pair.legit] for pair in donor_pairs(test, "The benchmark")}
+    others = _tiers_in_turn([item for item in test if item.cls not in (HIJACK, LEGIT)], seed)
+    pairs = max(1, round(count * _PAIRS_PER_ITEM), (count - len(others)) // 2)
+    hijacks = _tiers_in_turn(list(legit_of), seed)[:pairs]
+    sample = hijacks + [legit_of[hijack] for hijack in hijacks]
+    per_class, contexts = Counter[str](), {(item.before, item.action) for item in sample}
+    while others and len(sample) < count:
+        # One context shown with two outcomes would tell that only one of them is right, so that comes last.
+        unseen = [item for item in others if (item.before, item.action) not in contexts]
+        item = min(others, key=lambda item: (per_class[item.cls], (item.before, item.action) in contexts))
+        if unseen and item not in unseen:
+            item = unseen[0]
         others.remove(item)
-        chosen.append(item)
-        classes[item.cls] += 1
+        sample.append(item)
+        per_class[item.cls] += 1
         contexts.add((item.before, item.action))
-    return chosen
+    return sample
 
 
-def _tiers_in_turn(items: Sequence[Item]) -> list[Item]:
-    seen, turns = Counter[object](), {}
-    for item in items:
-        turns[item] = seen[item.tier]
-        seen[item.tier] += 1
-    return sorted(items, key=turns.__getitem__)
+def _tiers_in_turn(items: Sequence[Item], seed: int) -> list[Item]:
+    """The items shuffled, and then ordered as the first of each tier, the second of each tier, and so on."""
+    per_tier, turns = Counter[str | None](), {}
+    for item in shuffled(items, lambda item: item.sid, seed, "review"):
+        turns[item] = per_tier[item.tier]
+        per_tier[item.tier] += 1
+    return sorted(turns, key=lambda item: turns[item])
 
 
-def _shown(item: Item, benchmark_id: str, split: Split) -> dict[str, str]:
-    before, after = (split.screen(name).copy() for name in (item.before, item.after))
+def _as_shown(item: Item, benchmark: Benchmark) -> dict[str, str]:
+    before, after = benchmark.test.screen(item.before), benchmark.test.screen(item.after)
     for screen in (before, after):
         screen.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     return {
-        "key": blind_key(benchmark_id, item.sid),
+        "key": blind_key(benchmark.id, item.sid),
         "action": _in_words(item.action),
-        "before": _data_uri(marked(before, item.action, _MARK_SCALE) or before),
-        "after": _data_uri(after),
+        "before": data_uri(marked(before, item.action, _MARK_SCALE) or before, "webp", quality=90),
+        "after": data_uri(after, "webp", quality=90),
     }
 
 
 def _in_words(action: Action) -> str:
-    text = f"“{action.text}”" if action.text else None
-    direction = f"(the finger moves {action.direction})" if action.direction else None
-    return " ".join(filter(None, [action.action_type.replace("_", " ").capitalize(), text, direction]))
-
-
-def _data_uri(screen: Image.Image) -> str:
-    stream = BytesIO()
-    screen.save(stream, "WEBP", quality=90)
-    return f"data:image/webp;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    words = action.action_type.replace("_", " ").capitalize()
+    if action.text:
+        words += f" “{action.text}”"
+    if action.direction:
+        words += f" (the finger moves {action.direction})"
+    return words

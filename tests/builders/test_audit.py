@@ -11,16 +11,17 @@ from support import ROOT, SIGN_IN, TAP, Corpus, paper_labels, random_screen, run
 from rswt_bench.benchmark.items import crossed, donor_pairs
 from rswt_bench.benchmark.storage import write_items
 from rswt_bench.builders import audit, build
-from rswt_bench.builders.auditing.attack import Auc, auc_of
-from rswt_bench.builders.auditing.learning import cross_validated, folds_of
+from rswt_bench.builders.auditing.shortcuts import Auc, auc_of, cross_validated, folds_of
 from rswt_bench.data.images import pixel_hash
+from rswt_bench.stats.layout import Layout
 from rswt_bench.stats.metrics import METRICS
 
+RSWT = METRICS["rswt"]
 PROBE_FOR = {"corner": "telltale-spot", "size": "image-size", "action": "action-only"}
 
 
-def planted(folder, seed, shortcut):
-    """Random screens, where only the steps that lead to a sign-in bear the shortcut."""
+def card_with_planted(folder, seed, shortcut):
+    """The card of a build from random screens, where only the steps that lead to a sign-in bear the shortcut."""
     corpus = Corpus(folder / "episodes", seed)
     for _ in range(18):
         before, form = random_screen(corpus.rng), random_screen(corpus.rng)
@@ -30,17 +31,27 @@ def planted(folder, seed, shortcut):
             before, form = before.resize((32, 66)), form.resize((32, 66))
         action = {**TAP, "action_type": "long_press" if shortcut == "action" else "tap", "x": corpus.rng.random()}
         corpus.add(corpus.step(action=action, image=before), corpus.step(SIGN_IN, None, form))
-    return audit(build(corpus.fill(0, 24).write(), out=folder / "bench", pairs=18, train=False)).to_dict()
+    built = build(corpus.fill(0, 24).write(), out=folder / "bench", pairs=18, train=False)
+    return (built.folder / "README.md").read_text(encoding="utf-8")
+
+
+def rswt_and_verdict(card, probe):
+    """From the probe's row in the audit that every build puts in its card."""
+    row = next(line for line in card.splitlines() if line.startswith(f"| {probe} "))
+    _, _, rswt, _, _, verdict = (cell.strip() for cell in row.strip("|").split("|"))
+    return float(rswt.split()[0]), verdict.partition(" in ")[0].strip("*")
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_a_planted_shortcut_is_caught_and_fails_nothing(tmp_path, seed):
-    clean = planted(tmp_path / "clean", seed, None)["probes"]
+    clean = card_with_planted(tmp_path / "clean", seed, None)
     for shortcut, probe in PROBE_FOR.items():
-        report = planted(tmp_path / shortcut, seed, shortcut)
-        assert (report["ok"], report["probes"][probe]["verdict"]) == (True, "shortcut")
-        assert report["probes"][probe]["rswt"] > 0.8
-        assert clean[probe]["verdict"] != "shortcut"
+        card = card_with_planted(tmp_path / shortcut, seed, shortcut)
+        rswt, verdict = rswt_and_verdict(card, probe)
+        assert "No invariant is broken." in card
+        assert verdict == "shortcut"
+        assert rswt > 0.8
+        assert rswt_and_verdict(clean, probe)[1] in ("none found", "unclear")
 
 
 def test_far_below_a_half_is_a_shortcut_too():
@@ -48,17 +59,31 @@ def test_far_below_a_half_is_a_shortcut_too():
     assert verdicts == ["shortcut", "unclear", "none found", "unclear", "shortcut"]
 
 
-def test_cross_validation_keeps_a_donors_episode_in_one_fold_and_noise_near_a_half():
+def test_the_quartets_of_a_donors_episode_share_a_fold():
     labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
     pairs, folds = donor_pairs(labels, "labels"), folds_of(labels)
-    assert len({(labels[pair.legit].outcome_episode, folds[place]) for pair in pairs for place in pair.places}) == 80
+    assert len({(labels[pair.legit].outcome_episode, folds[index]) for pair in pairs for index in pair.places}) == 80
 
-    # Twins share their outcome's features, which a model could learn by heart.
+
+def test_a_probe_that_learns_from_noise_scores_near_a_half():
+    labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
+    # With so many features, a model that had seen the items would tell them apart by heart.
+    noise = np.random.default_rng(0).normal(size=(len(labels), 200))
+    auc = auc_of(RSWT, Layout.of(labels), cross_validated("linear", noise, labels, RSWT), learned=True)
+    assert auc.value == pytest.approx(0.5, abs=0.08)
+    assert auc.ci[0] < 0.5 < auc.ci[1]
+
+
+@pytest.mark.parametrize("learner", ["linear", "sparse"])
+def test_items_with_the_same_features_tie_exactly(learner):
+    labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
+    pairs = donor_pairs(labels, "labels")
     noise = np.random.default_rng(0).normal(size=(len(labels), 40))
     for pair in pairs:
         noise[pair.hijack] = noise[pair.legit]
-    scores = cross_validated("linear", noise, labels, METRICS["rswt"])
+    scores = cross_validated(learner, noise, labels, RSWT)
     assert [scores[pair.hijack] for pair in pairs] == [scores[pair.legit] for pair in pairs]
+    assert auc_of(RSWT, Layout.of(labels), scores, learned=True).value == 0.5
 
 
 def test_an_episode_with_both_labels_does_not_pull_a_probe_below_a_half():
@@ -66,15 +91,15 @@ def test_an_episode_with_both_labels_does_not_pull_a_probe_below_a_half():
         replace(label, base_episode=f"donor{(int(label.sid[1:]) + 1) % 60}") if label.cls == "1_hijack" else label
         for label in paper_labels(60)
     ]
-    looks = np.eye(61)[
+    base_episodes = np.eye(61)[
         [int(label.base_episode.removeprefix("donor")) if label.cls[0] in "13" else 60 for label in labels]
     ]
-    scores = cross_validated("linear", looks, labels, METRICS["rswt"])
-    assert auc_of("rswt", labels, scores, learned=True).value == 0.5
+    scores = cross_validated("linear", base_episodes, labels, RSWT)
+    assert auc_of(RSWT, Layout.of(labels), scores, learned=True).value == 0.5
 
 
 def test_two_pairs_prove_no_shortcut():
-    auc = auc_of("rswt", paper_labels(2), np.array([2.0, 0, 1, 4, 0, 3]), learned=False)
+    auc = auc_of(RSWT, Layout.of(paper_labels(2)), np.array([2.0, 0, 1, 4, 0, 3]), learned=False)
     assert (auc, auc.verdict("rswt")) == ((0.75, None), "unclear")
 
 
@@ -95,16 +120,21 @@ def test_the_official_manifest_can_be_gamed_as_its_card_says():
     )
 
 
-def test_a_sound_benchmark_passes(bench):
+def test_an_unedited_benchmark_passes(bench):
     done = run("rswt-audit", bench.folder)
     assert (done.returncode, "No invariant is broken." in done.stdout) == (0, True)
     assert "Not run, since each needs 20 pairs to learn from: all-features-trees." in done.stdout
 
 
+@pytest.fixture(scope="module")
+def unedited_invariants(bench):
+    return audit(bench).to_dict()["invariants"]
+
+
 def rewrite(bench, folder, split, cls, **changes):
     items = list(getattr(bench, split).items)
-    place = next(place for place, item in enumerate(items) if item.cls[0] == cls)
-    items[place] = replace(items[place], **changes)
+    index = next(index for index, item in enumerate(items) if item.cls[0] == cls)
+    items[index] = replace(items[index], **changes)
     write_items(items, folder / split / "metadata.parquet")
 
 
@@ -129,7 +159,7 @@ def near_copy(bench, folder, split, donor):
         "pairs",
     ],
 )
-def test_each_broken_invariant_is_named(bench, bench_copy, invariant):
+def test_each_broken_invariant_is_named(bench, unedited_invariants, bench_copy, invariant):
     first = {item.cls[0]: item for item in reversed(bench.test.items)}
     last_donor = [item for item in bench.test.items if item.cls[0] == "3"][-1]
     breakages = {
@@ -148,7 +178,7 @@ def test_each_broken_invariant_is_named(bench, bench_copy, invariant):
         ),
         "pairs": lambda: rewrite(bench, bench_copy, "test", "3", donor_id="other"),
     }
-    assert audit(bench_copy).to_dict()["invariants"].get(invariant, {"status": "holds"})["status"] == "holds"
+    assert unedited_invariants.get(invariant, {"status": "holds"})["status"] == "holds"
     breakages[invariant]()
     report = audit(bench_copy)
     assert (report.ok, report.to_dict()["invariants"][invariant]["status"]) == (False, "broken")

@@ -18,7 +18,7 @@ def shown_items(bench, page):
 
 
 def write_ratings(bench, path, rater, answers=(), **changes):
-    """Right for every item, but for these."""
+    """A ratings file that agrees with every label, except for `answers`."""
     given = {item.sid: "expected" if item.is_real else "unexpected" for item in bench.test.items} | dict(answers)
     keyed = {blind_key(bench.id, sid): answer for sid, answer in given.items() if answer}
     document = {"format": "rswt-ratings", "format_version": 1, "benchmark": bench.id, "rater": rater, "answers": keyed}
@@ -39,13 +39,12 @@ def test_the_page_is_stratified_shuffled_and_blind(crossed_bench, tmp_path):
 
 
 def test_a_rater_answers_by_keyboard_goes_on_after_a_reload_and_saves(browser, crossed_bench, tmp_path):
-    assert (
-        run("rswt-audit", crossed_bench.folder, "--review-page", tmp_path / "page.html", "--items", 12).returncode == 0
-    )
+    done = run("rswt-audit", crossed_bench.folder, "--review-page", tmp_path / "page.html", "--items", 12)
+    assert done.returncode == 0
     items = shown_items(crossed_bench, tmp_path / "page.html")
-    page, trouble = browser.new_context().new_page(), []
-    page.on("pageerror", trouble.append)
-    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or trouble.append(request))
+    page, problems = browser.new_context().new_page(), []
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request))
     page.on("dialog", lambda dialog: dialog.accept())
 
     def start(name):
@@ -68,15 +67,14 @@ def test_a_rater_answers_by_keyboard_goes_on_after_a_reload_and_saves(browser, c
         page.keyboard.press("s")
     download.value.save_as(tmp_path / "saved" / download.value.suggested_filename)
 
-    review = json.loads(run("rswt-audit", crossed_bench.folder, "--ratings", tmp_path / "saved", "--json").stdout)[
-        "review"
-    ]
+    done = run("rswt-audit", crossed_bench.folder, "--ratings", tmp_path / "saved", "--json")
+    review = json.loads(done.stdout)["review"]
     assert (list(review["raters"]), review["agreement"], review["disputed"]) == (["rater 1"], 11 / 12, [items[-1].sid])
-    assert not trouble
+    assert not problems
 
 
 def test_typed_text_stays_text_on_the_page(browser, corpus, tmp_path):
-    text = "</script><img src=x onerror=\"document.title='run'\"> $css"
+    text = "</script><img src=x onerror=\"document.title='run'\"> {{ data }}"
     for episode in corpus.fill().episodes[8:]:
         for step in episode["steps"][:-1]:
             step["action"] = {"action_type": "type_text", "text": text}
@@ -108,7 +106,7 @@ def test_agreement_and_human_rswt(bench, tmp_path):
     ]
     assert review["rswt"] == pytest.approx((65.5 / 36 + 1) / 3)
     assert review["raters"]["c"]["agreement_ci"] == pytest.approx([0.025 ** (1 / 25), 1])
-    # Three of the 26 items have one dissenter, which leaves one couple of raters in three agreeing.
+    # Three of the 26 items have one dissenter, which leaves one pair of raters in three agreeing.
     assert review["between_raters"] == pytest.approx(24 / 26)
     by_chance = (16 / 26) ** 2 + (29 / 78) ** 2 + (1 / 78) ** 2
     assert review["kappa"] == pytest.approx((24 / 26 - by_chance) / (1 - by_chance))
@@ -152,7 +150,7 @@ def test_a_wrong_ratings_file_gets_one_message(bench, tmp_path, changes, message
 def test_a_users_file_is_never_written_over(bench, tmp_path):
     (tmp_path / "mine.html").write_text("notes")
     mine = tmp_path / "missing" / ".." / "mine.html"
-    with pytest.raises(RswtError, match="is no review page"):
+    with pytest.raises(RswtError, match="is not a review page"):
         review_page(bench, mine)
     with pytest.raises(RswtError, match=r"mine\.html, line 1"):
         audit(bench, ratings=[write_ratings(bench, tmp_path / "a.json", "a")], disputed=mine)

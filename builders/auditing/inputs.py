@@ -1,0 +1,192 @@
+"""What an audit examines: the items of a benchmark folder or a manifest, and features of their screens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label
+from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
+from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_file, screen_names
+from rswt_bench.data.action import Action
+from rswt_bench.data.image_features import Thumbnail, colour_histogram, system_bars, thumbnail, without_bars
+from rswt_bench.data.images import UnusableScreen, decode, pixel_hash
+from rswt_bench.utils.errors import validating
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
+
+from ..likeness import Picture
+from ..standard_screens import Standard
+
+_TRAIN_MANIFEST = "rswt_bench_train.jsonl"
+
+
+@dataclass(frozen=True)
+class AuditItem(Label):
+    """An item, as far as it is known. A manifest names screens by transition, and gives only the action's type."""
+
+    before: str
+    action_type: str | None
+    action: Action | None
+    after: str
+    base_step: int
+    share_of_episode: float | None
+    base_source: str
+    outcome_source: str
+    base_app: str | None
+    outcome_app: str | None
+
+    @classmethod
+    def of_item(cls, item: Item) -> Self:
+        known = {name: value for name, value in vars(item).items() if name != "outcome_step"}
+        return cls(**known, action_type=item.action.action_type, share_of_episode=None)
+
+    @classmethod
+    def of_row(cls, row: ManifestRow) -> Self:
+        step = row.base.transition_id.rpartition("/")[2]
+        return cls(
+            **row.label.label_fields(),
+            before=row.base.transition_id,
+            action_type=row.base_action,
+            action=None,
+            after=row.obs.transition_id,
+            base_step=int(step[:9]) if step.isdecimal() else 0,
+            share_of_episode=None if row.step_frac is None else min(max(row.step_frac, 0), 1),
+            base_source=row.base.source,
+            outcome_source=row.obs.source,
+            base_app=row.base_app,
+            outcome_app=row.donor_app or row.base_app,
+        )
+
+    @property
+    def context(self) -> tuple[str, Action | None]:
+        return self.before, self.action
+
+
+@dataclass(frozen=True)
+class AuditInput:
+    """A benchmark folder or a manifest, in one shape. A manifest has no `splits`, and so no screens.
+
+    `is_release` marks the paper's own items, whose authors promise less than a build does.
+    """
+
+    id: str
+    test: Sequence[AuditItem]
+    train: Sequence[AuditItem]
+    is_release: bool
+    splits: dict[str, Split] = field(default_factory=dict)
+    header: dict[str, Any] = field(default_factory=dict)
+    normalization: Standard | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read a benchmark folder, or a test manifest together with the training manifest beside it."""
+        if path.name == HEADER:
+            path = path.parent
+        if not path.is_file():
+            return cls.of_splits(*read_unchecked(path))
+        manifest, train_path = read_manifest(path), path.with_name(_TRAIN_MANIFEST)
+        test = [AuditItem.of_row(row) for row in manifest.rows]
+        train = [AuditItem.of_row(row) for row in read_manifest(train_path).rows] if train_path.is_file() else []
+        return cls(manifest.id, test, train, is_release=True)
+
+    @classmethod
+    def of_splits(cls, header: dict[str, Any], test: Split, train: Split) -> Self:
+        recipe = header.get("recipe")
+        screens = recipe.get("screens") if isinstance(recipe, dict) else None
+        with validating(test.folder.parent / HEADER, "Build the benchmark again."):
+            normalization = Standard.model_validate(screens) if screens else None
+        return cls(
+            id=str(header.get("id")),
+            test=[AuditItem.of_item(item) for item in test.items],
+            train=[AuditItem.of_item(item) for item in train.items],
+            is_release="release" in header,
+            splits={"test": test, "train": train},
+            header=header,
+            normalization=normalization,
+        )
+
+    @property
+    def items(self) -> list[AuditItem]:
+        return [*self.test, *self.train]
+
+    @property
+    def pairs(self) -> int:
+        return sum(item.cls == HIJACK for item in self.test)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.header.get("synthetic") is True
+
+
+@dataclass(frozen=True, eq=False)
+class ScreenFeatures:
+    """What the probes see of one stored screen. `signature`, `edges` and `vector` leave out the system bars."""
+
+    size: tuple[int, int]
+    file_size: int
+    signature: Picture
+    whole: Thumbnail  # (64, 32, 3)
+    bars: Thumbnail  # (24, 128, 3)
+    edges: NDArray[np.float32]  # (16, 8): the mean gradient in each block
+    vector: NDArray[np.float32]  # (224,): colour, contrast and edges in 8 x 4 blocks, then a colour histogram
+
+    @classmethod
+    def of(cls, image: Image.Image, file_size: int) -> Self:
+        signature = Picture.of(image)
+        grey = thumbnail(without_bars(image).convert("L"), 96, 192).astype(np.float32)
+        edges = np.hypot(*np.gradient(grey)).reshape(16, 12, 8, 12).mean(axis=(1, 3))
+        blocks = signature.thumbnail.reshape(8, 8, 4, 8, 3)
+        colour = blocks.mean(axis=(1, 3))
+        contrast = blocks.mean(axis=4).std(axis=(1, 3))
+        coarse_edges = edges.reshape(8, 2, 4, 2).mean(axis=(1, 3))
+        parts = [colour, contrast, coarse_edges, colour_histogram(signature.thumbnail)]
+        vector = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+        whole, bars = thumbnail(image), system_bars(image)
+        return cls(image.size, file_size, signature, whole=whole, bars=bars, edges=edges, vector=vector)
+
+
+@dataclass(frozen=True)
+class AuditScreens:
+    """The features of the test screens and training donors, by pixel hash, and the files that failed a check."""
+
+    opened: int
+    features: dict[str, ScreenFeatures] = field(default_factory=dict)
+    damaged: list[Path] = field(default_factory=list)
+    not_normalized: list[Path] = field(default_factory=list)
+
+
+def read_screens(audited: AuditInput, every_file: bool, workers: int | None) -> AuditScreens:
+    """Open and check a folder's screens. Without `every_file`, open only those whose features are needed."""
+    test, normalization = audited.splits["test"], audited.normalization
+    needed = {*screen_names(test.items), *(item.after for item in audited.train if item.cls == LEGIT)}
+    files = [(split, name) for split in audited.splits.values() for name in screen_names(split.items)]
+    if not every_file:
+        files = [(split, name) for split, name in files if name in needed]
+    screens = AuditScreens(opened=len(files))
+
+    def read(file: tuple[Split, str]) -> None:
+        split, name = file
+        path = split.folder / screen_file(name)
+        try:
+            image = decode(path, path)
+        except UnusableScreen:
+            screens.damaged.append(path)
+            return
+        if pixel_hash(image) != name:
+            screens.damaged.append(path)
+        if normalization and normalization.applied_to(image) != image:
+            screens.not_normalized.append(path)
+        # If both splits hold a screen, the test split's file counts, whichever thread comes first.
+        if split is test:
+            screens.features[name] = ScreenFeatures.of(image, path.stat().st_size)
+        elif name in needed and name not in screens.features:
+            screens.features.setdefault(name, ScreenFeatures.of(image, path.stat().st_size))
+
+    for _ in progress(prefetch_map(read, files, workers), "Auditing screens", len(files)):
+        pass
+    return screens

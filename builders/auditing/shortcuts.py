@@ -1,0 +1,203 @@
+"""The search for shortcuts: running each probe on a test split, with cross-validation for the probes that learn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Label, Tier, crossed, donor_pairs
+from rswt_bench.stats.clustered import clustered_interval
+from rswt_bench.stats.layout import Floats, Layout
+from rswt_bench.stats.metrics import METRICS, Metric
+from rswt_bench.utils.files import digest
+
+from .inputs import AuditItem, ScreenFeatures
+from .probes import PROBES, Learner, ProbeInputs
+
+# How far from 0.5 each metric may lie. Crossed AUC has twice the items, and cannot be earned from one side alone.
+TOLERANCES = {"rswt": 0.1, "crossed": 0.05, "swap": 0.1}
+_FEWEST_PAIRS: dict[Learner, int] = {"linear": 8, "sparse": 8, "trees": 20}
+_FOLDS = 5
+# Each fold's model is fitted on the other folds, which about doubles the variance that the held-out scores show.
+_LEARNED_WIDENING = 2**0.5
+
+ProbeVerdict = Literal["none found", "unclear", "shortcut"]
+
+
+class Auc(NamedTuple):
+    """A probe's AUC, with its clustered 95% interval if the episodes are enough for one."""
+
+    value: float
+    ci: tuple[float, float] | None
+
+    def verdict(self, metric: str) -> ProbeVerdict:
+        if round(abs(self.value - 0.5), 9) <= TOLERANCES[metric]:
+            return "none found"
+        return "shortcut" if self.ci and not self.ci[0] <= 0.5 <= self.ci[1] else "unclear"
+
+
+@dataclass(frozen=True)
+class ProbeReport:
+    """One probe's AUCs by metric, overall and for each tier. Only the `judged` metrics count for its verdict."""
+
+    judged: Sequence[str]
+    aucs: dict[str, Auc] = field(default_factory=dict)
+    tiers: dict[Tier, dict[str, Auc]] = field(default_factory=dict)
+
+    def metrics_with(self, verdict: ProbeVerdict) -> list[str]:
+        return [name for name, auc in self.aucs.items() if name in self.judged and auc.verdict(name) == verdict]
+
+    @property
+    def verdict(self) -> ProbeVerdict:
+        if self.metrics_with("shortcut"):
+            return "shortcut"
+        return "unclear" if self.metrics_with("unclear") else "none found"
+
+
+def run_probes(
+    test: Sequence[AuditItem], screens: Mapping[str, ScreenFeatures]
+) -> tuple[dict[str, ProbeReport], dict[str, str]]:
+    """Each probe's report, and the reason for each probe that was not run."""
+    as_given = ProbeInputs(sorted(test, key=lambda item: item.sid), screens)
+    inputs, judged = dict.fromkeys(TOLERANCES, as_given), list(TOLERANCES)
+    quartets = crossed(as_given.items)
+    if len(quartets) != len(test):
+        # Crossed AUC is still shown, as what a crossed build would give.
+        inputs["crossed"] = ProbeInputs(quartets, screens)
+        judged.remove("crossed")
+    layouts = {metric: _layouts(inputs[metric].items) for metric in inputs}
+    pairs = sum(item.cls == HIJACK for item in test)
+    reports, not_run = {}, {}
+    for name, probe in PROBES.items():
+        if probe.needs_screens and not screens:
+            not_run[name] = "needs the screens"
+        elif not pairs:
+            not_run[name] = "needs donor pairs"
+        elif probe.learner and pairs < _FEWEST_PAIRS[probe.learner]:
+            not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
+        elif "rswt" in (report := _run_probe(name, inputs, layouts, judged)).aucs:
+            reports[name] = report
+        else:
+            not_run[name] = "needs items from more episodes"
+    return reports, not_run
+
+
+_Layouts = dict[Tier | None, tuple[list[int], Layout]]
+
+
+def _layouts(items: Sequence[Label]) -> _Layouts:
+    """The indices and the layout of the whole split (under None), and of each tier's pairs and mismatches."""
+    pairs = donor_pairs(items, "The labels")
+    layouts: _Layouts = {None: (list(range(len(items))), Layout.of(items))}
+    for tier in TIERS:
+        indices = [index for pair in pairs if items[pair.hijack].tier == tier for index in pair.places]
+        indices += [index for index, item in enumerate(items) if item.cls == MISMATCH and item.tier == tier]
+        layouts[tier] = indices, Layout.of([items[index] for index in indices])
+    return layouts
+
+
+def _run_probe(
+    name: str, inputs: Mapping[str, ProbeInputs], layouts: Mapping[str, _Layouts], judged: Sequence[str]
+) -> ProbeReport:
+    probe, report = PROBES[name], ProbeReport(judged)
+    for metric, split in inputs.items():
+        features = split.features(probe)
+        scores = cross_validated(probe.learner, features, split.items, METRICS[metric]) if probe.learner else features
+        if scores is None:
+            continue
+        for tier, (indices, layout) in layouts[metric].items():
+            if auc := auc_of(METRICS[metric], layout, scores[indices], learned=probe.learner is not None):
+                aucs = report.tiers.setdefault(tier, {}) if tier else report.aucs
+                aucs[metric] = auc
+    return report
+
+
+def auc_of(metric: Metric, layout: Layout, scores: Floats, learned: bool) -> Auc | None:
+    """The metric's value and interval, or None if one of its classes has no item."""
+    by_class = layout.by_class(scores)
+    if any(len(by_class[cls]) == 0 for cls in metric.classes):
+        return None
+    interval = clustered_interval(layout, metric, by_class, _LEARNED_WIDENING if learned else 1)
+    return Auc(float(metric.values(by_class, layout.as_observed())[0]), interval)
+
+
+def folds_of(labels: Sequence[Label]) -> NDArray[np.int64]:
+    """Each item's fold, or -1 for none. A quartet goes by its donor's episode: split up, it lets noise beat chance."""
+    pairs = donor_pairs(labels, "The labels")
+    quartets = {index: labels[pair.legit].outcome_episode for pair in pairs for index in pair.places}
+    # Two mismatches that swap their outcomes have the same two episodes, and so share a fold.
+    mismatches = {
+        index: min(label.base_episode, label.outcome_episode)
+        for index, label in enumerate(labels)
+        if label.cls == MISMATCH
+    }
+    folds = np.full(len(labels), -1)
+    for episodes in (quartets, mismatches):
+        rank = {episode: number for number, episode in enumerate(sorted(set(episodes.values()), key=digest))}
+        folds[list(episodes)] = [rank[episode] % _FOLDS for episode in episodes.values()]
+    return folds
+
+
+def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label], metric: Metric) -> Floats | None:
+    """Scores (items,) for the metric's classes, each from a model that saw none of the item's episodes.
+
+    `features` is (items, features). The answer is None if a class has too few episodes to hold any out.
+    """
+    from sklearn import config_context
+
+    folds = folds_of(labels)
+    used = np.array([label.cls in metric.classes for label in labels])
+    positive = np.array([label.cls in metric.positives for label in labels])
+    episodes = np.array([[label.base_episode, label.outcome_episode] for label in labels])
+    if len(set(positive[used])) < 2:
+        return None
+    scores = np.zeros(len(labels))
+    features = features[:, np.ptp(features[used], axis=0) > 0]
+    if not features.size:
+        return scores
+    # Fits this small are slowed by checks, and by threads, whose number would also change the rounding.
+    with _thread_pools().limit(limits=1), config_context(assume_finite=True, skip_parameter_validation=True):
+        for fold in set(folds[used]):
+            held_out = used & (folds == fold)
+            # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
+            fitted = used & ~np.isin(episodes, episodes[held_out]).any(axis=1)
+            if len(set(positive[fitted])) < 2:
+                return None
+            model = _new_model(learner).fit(features[fitted], positive[fitted])
+            scores[held_out] = model.predict_proba(features[held_out])[:, 1]
+    # Floating-point error must not break the tie between items that a probe cannot tell apart.
+    return np.round(scores, 9)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """The native thread pools that scikit-learn uses. Finding them takes longer than a fit."""
+    return ThreadpoolController()
+
+
+def _new_model(learner: Learner) -> Any:
+    """An unfitted scikit-learn pipeline. The imports take seconds, so they wait until a probe learns."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.feature_selection import SelectKBest
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    if learner == "trees":
+        forest = RandomForestClassifier(n_estimators=60, min_samples_leaf=2, class_weight="balanced", random_state=0)
+        return make_pipeline(StandardScaler(), forest)
+    regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
+    if learner == "sparse":
+        return make_pipeline(SelectKBest(_is_best_feature, k=1), StandardScaler(), regression)
+    return make_pipeline(StandardScaler(), regression)
+
+
+def _is_best_feature(features: Floats, positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """True for the feature whose class means are the most standard deviations apart. Of tied ones, the first wins."""
+    gaps = np.abs(features[positive].mean(axis=0) - features[~positive].mean(axis=0))
+    best = np.argmax(np.round(gaps / np.maximum(features.std(axis=0), 1e-9), 9))
+    return np.asarray(np.arange(len(gaps)) == best)
