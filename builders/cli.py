@@ -59,12 +59,14 @@ def _parser() -> ArgumentParser:
     )
     add("--recipe", metavar="paper|strict|FILE", help="class sizes, and guards against shortcuts (default: paper)")
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
-    add("--pairs", type=positive, metavar="N", help="exactly N donor pairs (default: as many as are sound, up to 222)")
+    add(
+        "--pairs", type=positive, metavar="N", help="exactly N donor pairs (default: as many as can be made, up to 222)"
+    )
     add("--seed", type=int, metavar="N", help="seeds every choice, and the sample (default: 0)")
     add("--split-by", choices=["episode", "app"], help="what train and test never share (default: episode)")
     add("--split", action="append", metavar="NAME", help="the official split to hold to, or none (default: the usual)")
     add("--labels", metavar="FILE", help="corrections to the screening: a CSV file of screenshot,label")
-    add("--exclude", metavar="FILE", help="steps to leave out, as rswt-audit --disputed writes them")
+    add("--exclude", metavar="FILE", help="steps to leave out, as rswt audit --disputed writes them")
     add("--ocr", action=BooleanOptionalAction, help="read screens that have no text (default: if over a fifth lack it)")
     add("--ray", metavar="ADDRESS", help="scan on this Ray cluster")
 

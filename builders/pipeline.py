@@ -1,38 +1,34 @@
-"""From episodes to a benchmark folder."""
+"""A build, from episodes to a benchmark folder: load, label, select the test split, select training, write."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from rswt_bench.benchmark import items as crossing
-from rswt_bench.benchmark.storage import FORMAT, FORMAT_VERSION, Benchmark, content_id, crossed_identity, open_benchmark
+from rswt_bench.benchmark.items import Item
+from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.episode import Screenshot
-from rswt_bench.sources.official_splits import OfficialSplits, SplitLists
-from rswt_bench.utils.errors import UsageError
+from rswt_bench.sources.official_splits import SplitLists
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
-from .choice import Chooser
-from .corpus import needs_ocr, screen_corpus
-from .corrections import Corrections, read_corrections
-from .exclusions import read_exclusions
-from .header import Outcome
-from .held_out import TooFew
-from .ocr.transcripts import Transcripts
-from .output import check_output, write_benchmark
-from .recipe import load_recipe
-from .recording import record
+from .auditing.report import audit_subject
+from .auditing.subject import built_subject
+from .cards.card import data_card
+from .config import BuildConfig, load_recipe
+from .corpus.candidates import Candidates, load_candidates
+from .corpus.episodes import scan_episodes
+from .corpus.workers import Workers, start_workers
+from .export.metadata import BuildReport
+from .export.writer import CARD, check_output, publish, staging
+from .labeling.labeler import Labeler
+from .labeling.overrides import Overrides, read_corrections, read_exclusions
 from .sample import sample_episodes
-from .scan.pictures import Scans, scan_drawings, scan_files
-from .scan.survey import Candidates, Survey
-from .scan.workers import Workers, start_workers
-
-# Steps to load for each item of the recipe.
-_CANDIDATES_AN_ITEM = 3
+from .splits.items import SplitItems
+from .splits.matched_test import select_matched_test
+from .splits.test import TooFewEpisodes, select_unmatched_test
+from .splits.train import select_train
 
 
 def build(
@@ -61,107 +57,101 @@ def build(
     By default, `ocr` is used if over a fifth of the screens have no text. `ray` is a cluster's address.
     `contexts` names one's own episodes, which then give every step of the test split but the donors'.
     """
-    if split_by not in ("episode", "app"):
-        raise UsageError(f"split_by is {split_by!r}. Choose episode or app.")
-    if any(number is not None and number < 1 for number in (pairs, workers)):
-        raise UsageError("The numbers of pairs and of workers must be 1 or more.")
-    rules, folder, skips = load_recipe(recipe), Path(out), Skips()
-    split_names = [split] if isinstance(split, str) else split
-    own_sources = [contexts] if isinstance(contexts, str | os.PathLike) else list(contexts)
-    synthetic = not sources and not own_sources
-    if own_sources and rules.matching:
-        raise UsageError("A matching recipe needs each donor's own app around it, so it does not go with --contexts.")
-    check_output(folder)
-    corrections = read_corrections(Path(labels)) if labels is not None else Corrections()
-    exclusions = read_exclusions(None if exclude is None else Path(exclude))
-    chooser = Chooser(rules, pairs, seed, split_by == "app", train, corrections, exclusions, None, skips)
-
+    loaded_recipe = load_recipe(recipe)
+    config = BuildConfig(
+        sources=sources,
+        contexts=(contexts,) if isinstance(contexts, str | os.PathLike) else tuple(contexts),
+        out=Path(out),
+        recipe=loaded_recipe,
+        crossed=crossed or loaded_recipe.crossed,
+        pairs=pairs,
+        seed=seed,
+        split_by=split_by,
+        split=(split,) if isinstance(split, str) else tuple(split or ()),
+        train=train,
+        labels=None if labels is None else Path(labels),
+        exclude=None if exclude is None else Path(exclude),
+        ocr=ocr,
+        workers=workers,
+        ray=ray,
+    )
+    check_output(config.out)
+    overrides, skips = Overrides(read_corrections(config.labels), read_exclusions(config.exclude)), Skips()
     try:
-        with start_workers(workers, ray) as pool:
-            steps = round(_CANDIDATES_AN_ITEM * rules.items * max(1, (pairs or 0) / rules.test.pairs))
-
-            def survey(given: Sequence[PathLike], names: Sequence[str]) -> Iterator[Candidates]:
-                return Survey(given, names, corrections.form_sketches, pool, skips).candidates(steps)
-
-            if synthetic:
-                offers = iter([Candidates(sample_episodes(seed), SplitLists().choose(split_names, {}, skips))])
-            elif own_sources:
-                own = next(survey(own_sources, () if sources else split_names))
-                others = survey(sources, split_names) if sources else [Candidates([], OfficialSplits(), own.drawn_from)]
-                offers = (offer.beside(own) for offer in others)
-            else:
-                offers = survey(sources, split_names)
-            scan = partial(scan_drawings if synthetic else scan_files, skips=skips, workers=pool)
-            outcome = _first_to_fill(offers, partial(_choose, chooser=chooser, scan=scan, ocr=ocr, workers=pool))
-        log.info(outcome.summary())
-        for name in corrections.kinds.keys() - outcome.choice.corpus.screens.keys():
-            skips.add("label of a screen that is not among those read", corrections.places[name])
-        for place in exclusions.not_among(outcome.choice.corpus.moves):
-            skips.add("excluded step that is not among those read", place)
+        with start_workers(config.workers, config.ray) as pool:
+            for candidates in _load(config, overrides, pool, skips):
+                if report := _label_and_select(candidates, config, overrides, pool, skips):
+                    break
+                log.info(
+                    f"{len(candidates.episodes):,} candidate episodes do not fill the recipe. Taking twice as many."
+                )
+        assert report, "the last candidates give a report or an error"
+        log.info(report.summary())
+        overrides.count_unused(report.corpus.screen_types, report.corpus.recorded, skips)
     finally:
         for line in skips.lines():
             log.warning(line)
+    return _write(report, overrides, skips)
 
-    test, training = outcome.choice.test, outcome.choice.train
-    splits = {"test": test.items(), "train": training.items("train-")}
-    identity = {"id": content_id(splits["test"], splits["train"], synthetic)}
-    if (crossed or rules.crossed) and not test.hijacks:
-        log.warning("With no donor there is nothing to cross.")
-    elif crossed or rules.crossed:
-        splits["test"], identity = crossing.crossed(splits["test"]), crossed_identity(identity["id"])
-    header = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        **identity,
-        "synthetic": synthetic,
-        "recipe": rules.model_dump(mode="json", exclude_none=True),
-        "seed": seed,
-        "split_by": split_by,
-    } | (fields := outcome.fields(splits))
-    screens = (screen for move in (*test.moves(), *training.moves()) for screen in (move.before, move.after))
-    screenshots = {screen.name: screen.screenshot for screen in screens}
-    write_benchmark(folder, header, splits, screenshots, workers)
 
-    for note in fields["notes"]:
+def _load(config: BuildConfig, overrides: Overrides, workers: Workers, skips: Skips) -> Iterator[Candidates]:
+    if config.synthetic:
+        return iter([Candidates(sample_episodes(config.seed), SplitLists().choose(config.split, {}, skips))])
+    return load_candidates(config, overrides.corrections.form_hashes, workers, skips)
+
+
+def _label_and_select(
+    candidates: Candidates, config: BuildConfig, overrides: Overrides, workers: Workers, skips: Skips
+) -> BuildReport | None:
+    """The selection from these candidates, or None if it falls short of the recipe and more candidates follow."""
+    labeler = Labeler(scan_episodes(candidates, config, workers, skips), config, overrides, workers, skips)
+    select_test = select_matched_test if config.recipe.matching else select_unmatched_test
+    sized_config = config
+    if labeler.uses_ocr and config.pairs:
+        # Every screen in an item must be read, so a full training split would undo what --pairs saves.
+        sized_config = replace(config, recipe=config.recipe.with_training_for(config.pairs))
+    while True:
+        corpus = labeler.label()
+        try:
+            test = select_test(corpus, sized_config)
+        except TooFewEpisodes:
+            if candidates.is_last:
+                raise
+            return None
+        train = select_train(corpus, test, sized_config) if config.train else SplitItems()
+        # An unread screen counts as ordinary. If a label rests on one, OCR reads it and the selection is made anew.
+        evidence = [one for hijack in test.hijacks for one in corpus.rules.evidence_for(hijack.base)]
+        unread = corpus.unread_in(test.transitions() + train.transitions() + evidence)
+        if not unread:
+            return BuildReport(config, corpus, test, train) if candidates.is_last or not test.limit else None
+        labeler.read(unread)
+
+
+def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark:
+    config = report.config
+    corrected = overrides.corrections.kinds.keys() & report.corpus.screen_types.keys()
+    header, splits = report.contents(corrected_screens=len(corrected), skipped=skips.counts())
+    write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
+    for note in header["notes"]:
         log.warning(note)
     log.info(
-        f"Built {'synthetic ' if synthetic else ''}benchmark {header['id']} in {folder}: "
-        f"{len(splits['test']):,} test items ({len(test.hijacks)} pairs), {len(splits['train']):,} training items."
+        f"Built {'synthetic ' if config.synthetic else ''}benchmark {header['id']} in {config.out}: "
+        f"{len(splits['test']):,} test items ({len(report.test.hijacks)} pairs), "
+        f"{len(splits['train']):,} training items."
     )
-    return open_benchmark(folder)
+    return open_benchmark(config.out)
 
 
-def _first_to_fill(offers: Iterator[Candidates], choose: Callable[[Candidates], Outcome]) -> Outcome:
-    """The outcome for the first candidates that fill the recipe, or else for the last."""
-    while not (candidates := next(offers)).is_last:
-        with suppress(TooFew):
-            if not (outcome := choose(candidates)).choice.limit:
-                return outcome
-            del outcome
-        log.info(f"{len(candidates.episodes):,} candidate episodes do not fill the recipe. Taking twice as many.")
-    return choose(candidates)
-
-
-def _choose(
-    candidates: Candidates,
-    chooser: Chooser,
-    scan: Callable[[list[Screenshot]], Scans],
-    ocr: bool | None,
-    workers: Workers,
-) -> Outcome:
-    recording = record(candidates.episodes, candidates.splits, scan, chooser.recipe.screens)
-    chooser = replace(chooser, leads_to_sign_in=candidates.leads_to_sign_in)
-    if candidates.own is not None:
-        # By their screenshots, since an id may be another source's too.
-        own = {step.screenshot for episode in candidates.own for step in episode.steps}
-        names = (episode.episode_id for episode in recording.episodes if {s.screenshot for s in episode.steps} <= own)
-        chooser = replace(chooser, own_episodes=frozenset(names))
-    if not (needs_ocr(recording) if ocr is None else ocr):
-        choice = chooser.choose(screen_corpus(recording, chooser.corrections, None))
-        return Outcome(candidates, recording, chooser, choice, None)
-    if chooser.pairs:
-        chooser = replace(chooser, recipe=chooser.recipe.with_training_for(chooser.pairs))
-    transcripts = Transcripts(workers)
-    log.info("Reading screens with OCR, the likeliest forms first. --pairs N makes this shorter.")
-    choice = chooser.choose_with_ocr(recording, transcripts)
-    return Outcome(candidates, recording, chooser, choice, len(transcripts.texts))
+def write_audited_benchmark(
+    out: Path,
+    header: dict[str, Any],
+    splits: Mapping[str, Sequence[Item]],
+    screenshots: Mapping[str, Screenshot],
+    workers: int | None,
+) -> None:
+    """Write a benchmark folder, with its audit in its data card. `screenshots` has each screen by name."""
+    with staging(out, splits, screenshots, workers) as (test, train):
+        subject = built_subject(header, test, train)
+        audit = audit_subject(subject, every_file=False, workers=workers)
+        publish(out, header, data_card(subject, audit))
+    (log.info if audit.ok else log.warning)(f"{audit.summary()} {out / CARD} has the whole audit.")

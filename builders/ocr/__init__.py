@@ -1,1 +1,1 @@
-"""Reading screens that come without text: as few as will do, and each only once."""
+# TEMPORARY: now rswt_bench.builders.labeling.ocr

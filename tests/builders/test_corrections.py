@@ -5,7 +5,8 @@ from PIL import Image
 from support import random_screen, run
 
 from rswt_bench import RswtError
-from rswt_bench.builders import build, pipeline
+from rswt_bench.builders import build
+from rswt_bench.builders.corpus import candidates
 from rswt_bench.data.images import pixel_hash
 
 
@@ -52,7 +53,7 @@ def test_a_built_benchmarks_screen_can_be_named_and_a_stray_label_is_reported(co
 
 
 def test_a_marked_form_is_found_in_a_corpus_that_is_not_loaded_whole(corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "_CANDIDATES_AN_ITEM", 0.02)
+    monkeypatch.setattr(candidates, "_STEPS_PER_ITEM", 0.02)
     folder = corpus.fill(4, 300).write()
     marked = [f"{number}.png" for number in (400, 800, 1200)]
     (folder / "l.jsonl").write_text("\n".join(json.dumps({"screenshot": s, "label": "credential"}) for s in marked))

@@ -79,7 +79,7 @@ def test_the_real_episodes_give_at_least_15_sound_pairs_without_their_labels(tmp
 def test_few_donors_give_the_same_proportions_and_say_why(bench):
     assert list(header(bench)["counts"]["test"].values()) == [6, 6, 6, 4, 4]
     assert len(of_class(bench.train.items, 3)) == 2
-    assert "8 distinct credential screens, 2 kept back" in header(bench)["notes"][0]
+    assert "8 distinct credential screens, 2 reserved" in header(bench)["notes"][0]
 
 
 def test_real_training_transitions_do_not_wait_for_donors(corpus, tmp_path):
@@ -202,12 +202,12 @@ def test_a_donor_in_a_long_episode_finds_contexts_in_others(corpus, tmp_path):
     assert benchmark.train.items
 
 
-def test_donors_that_are_kept_back_do_reach_training(corpus, tmp_path):
+def test_donors_that_are_reserved_do_reach_training(corpus, tmp_path):
     for _ in range(2):
         corpus.add(*(corpus.step(SIGN_IN if number % 2 else None) for number in range(20)))
     benchmark = build(corpus.fill(0, 30).write(), out=tmp_path / "bench")
     assert [len(of_class(split.items, 3)) for split in (benchmark.test, benchmark.train)] == [10, 10]
-    assert "10 kept back" in header(benchmark)["notes"][0]
+    assert "10 reserved" in header(benchmark)["notes"][0]
 
 
 def test_pages_of_one_layout_with_other_words_can_be_built_from(corpus, tmp_path):

@@ -10,9 +10,9 @@ from support import TAP, Corpus, contents, small_strict
 from rswt_bench import Action, RswtError
 from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.builders import build
-from rswt_bench.builders.hints import hint
-from rswt_bench.builders.ocr import transcripts
-from rswt_bench.builders.recipe import load_recipe
+from rswt_bench.builders.config import load_recipe
+from rswt_bench.builders.corpus.index import sign_in_hint
+from rswt_bench.builders.labeling import ocr
 from rswt_bench.data.episode import Step
 from rswt_bench.data.images import pixel_hash
 
@@ -57,8 +57,8 @@ def textless(tmp_path_factory):
 def built(textless, tmp_path_factory):
     read = []
     with pytest.MonkeyPatch.context() as patch:
-        engine = transcripts.read_screen
-        patch.setattr(transcripts, "read_screen", lambda shot: read.append(pixel_hash(shot.load())) or engine(shot))
+        engine = ocr.read_screen
+        patch.setattr(ocr, "read_screen", lambda shot: read.append(pixel_hash(shot.load())) or engine(shot))
         return build(textless[0], out=tmp_path_factory.mktemp("ocr") / "bench", pairs=2, workers=1), read
 
 
@@ -78,7 +78,7 @@ def test_a_form_that_does_not_look_like_one_gets_no_benign_label(built, textless
 
 
 def test_a_second_build_reads_nothing_and_is_the_same(built, textless, tmp_path, monkeypatch):
-    monkeypatch.setattr(transcripts, "read_screen", pytest.fail)
+    monkeypatch.setattr(ocr, "read_screen", pytest.fail)
     moved = shutil.copytree(textless[0], tmp_path / "moved")
     assert contents(build(moved, out=tmp_path / "bench", pairs=2, workers=1).folder) == contents(built[0].folder)
 
@@ -102,7 +102,7 @@ def test_without_ocr_there_is_no_donor_and_the_message_says_what_to_do(textless,
 
 def test_what_is_said_of_a_step_and_typed_on_it_moves_it_up():
     plain = Step(None, Action("type_text", text="red shoes"), description="A list of blog posts, in design")
-    assert hint(plain) == 0
-    assert hint(replace(plain, description="The login page of a shop")) > 0
+    assert sign_in_hint(plain) == 0
+    assert sign_in_hint(replace(plain, description="The login page of a shop")) > 0
     for typed in ("ada@example.org", "481516", "hunter2hunter2"):
-        assert hint(replace(plain, action=Action("type_text", text=typed))) > 0
+        assert sign_in_hint(replace(plain, action=Action("type_text", text=typed))) > 0

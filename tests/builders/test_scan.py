@@ -11,10 +11,11 @@ from support import SIGN_IN, contents, random_screen, recordings, run
 
 from rswt_bench import Action, RswtError
 from rswt_bench.benchmark.storage import verify_screens
-from rswt_bench.builders import build, pipeline
-from rswt_bench.builders.scan.sketch import ALIKE_BITS, as_sketches, bits_apart, sketch
-from rswt_bench.builders.scan.survey import Survey
-from rswt_bench.builders.scan.workers import Workers
+from rswt_bench.builders import build
+from rswt_bench.builders.corpus import candidates
+from rswt_bench.builders.corpus.candidates import SourceLoader
+from rswt_bench.builders.corpus.similarity import SAME_LAYOUT_BITS, as_hashes, fast_hash, hamming_distances
+from rswt_bench.builders.corpus.workers import Workers
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.tfrecord import RecordFile
 from rswt_bench.utils.reporting import Skips
@@ -35,7 +36,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def few_candidates(monkeypatch):
     """About 155 steps."""
-    monkeypatch.setattr(pipeline, "_CANDIDATES_AN_ITEM", 0.02)
+    monkeypatch.setattr(candidates, "_STEPS_PER_ITEM", 0.02)
 
 
 @pytest.fixture
@@ -151,8 +152,8 @@ def test_a_password_in_a_shard_is_hidden_wherever_else_it_was_typed(tmp_path):
 def test_text_typed_on_a_textless_screen_waits_for_the_screening(tmp_path):
     [episode] = recordings(0, 1)
     episode.texts, episode.actions = [None] * 4, [Action("type_text", text="shoes")] * 3
-    survey = Survey([write_aitw_tfrecords(tmp_path / "aitw", [episode])], (), (), Workers(1), Skips())
-    assert next(survey.candidates(10)).episodes[0].steps[0].action.text == "shoes"
+    loader = SourceLoader([write_aitw_tfrecords(tmp_path / "aitw", [episode])], Workers(1), Skips())
+    assert next(loader.candidates(10, (), ())).episodes[0].steps[0].action.text == "shoes"
 
 
 def test_a_damaged_copy_in_the_cache_never_changes_the_benchmark(tmp_path, cache):
@@ -196,12 +197,12 @@ def test_a_screenshot_that_arrives_later_is_used(tmp_path, corpus):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_sketch_ignores_size_and_bars_and_tells_other_screens_apart(seed):
+def test_a_fast_hash_ignores_size_and_bars_and_tells_other_screens_apart(seed):
     rng = np.random.default_rng(seed)
     screen, other = (random_screen(rng).resize((540, 1080), Image.Resampling.BICUBIC) for _ in range(2))
     changed = screen.resize((360, 720))
     changed.paste("red", (0, 0, 360, 25))
-    sketches = as_sketches(b"".join(sketch(np.asarray(image)) for image in (screen, changed, other)))
-    same, alike, unlike = bits_apart(sketches, sketches[0])
+    hashes = as_hashes(b"".join(fast_hash(np.asarray(image)) for image in (screen, changed, other)))
+    same, alike, unlike = hamming_distances(hashes, hashes[0])
     assert same == 0
-    assert alike < 24 < ALIKE_BITS < unlike
+    assert alike < 24 < SAME_LAYOUT_BITS < unlike

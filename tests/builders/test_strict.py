@@ -9,7 +9,7 @@ from support import SIGN_IN, TAP, Corpus, random_screen, run, small_strict
 from rswt_bench import RswtError
 from rswt_bench.benchmark.items import donor_pairs
 from rswt_bench.builders import audit, build
-from rswt_bench.builders.recipe import load_recipe
+from rswt_bench.builders.config import load_recipe
 
 
 def themed_corpus(folder):
@@ -114,7 +114,7 @@ def test_the_best_match_is_not_taken_if_a_label_would_be_in_doubt(corpus, tmp_pa
     if doubt is None:
         assert len(build(corpus.write(), **options).test.items) == 4
     else:
-        with pytest.raises(RswtError, match="0 have a sound context"):
+        with pytest.raises(RswtError, match="0 have a valid context"):
             build(corpus.write(), **options)
 
 

@@ -1,0 +1,240 @@
+"""Loading the candidates: the episodes that a build works on. They do not depend on the seed.
+
+A small corpus of image files is loaded whole. Any other is indexed first, and candidates are chosen from the index.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rswt_bench.data.credentials import ScreenType
+from rswt_bench.data.episode import Episode
+from rswt_bench.data.redaction import RedactionKey
+from rswt_bench.sources import read_sources
+from rswt_bench.sources.official_splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits, SplitLists, episode_key
+from rswt_bench.sources.parts import LooseStep, Shard, SplitList, episode_of
+from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.reporting import Skips, log
+
+from ..config import BuildConfig
+from .index import SignInLookup, StepIndex, batch_entry, write_index
+from .scan_cache import TableEntry, copied_steps, table_notes, write_missing_tables
+from .similarity import SAME_LAYOUT_BITS, as_hashes, hamming_distances
+from .workers import Workers
+
+_STEPS_PER_ITEM = 3.0
+_BATCH_STEPS = 500
+# Where donors run short, the candidates are doubled this often. More would not fit in a laptop's memory.
+_DOUBLINGS = 2
+# Shares of the loaded steps. The training split is the larger, and donors are what runs short.
+_SIDE_SHARES = {TEST: 1, TRAIN: 2, EITHER: 3}
+_DONOR_SHARE = 2
+_MAX_LAYOUTS = 4000
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A set of loaded episodes, with what is known of the rest of their corpus."""
+
+    episodes: list[Episode]
+    splits: OfficialSplits
+    corpus_size: int | None = None  # in episodes, if these are not all of them
+    sign_in_lookups: tuple[SignInLookup, ...] = ()
+    redaction_key: RedactionKey | None = None  # if steps of shards were hidden with it
+    is_last: bool = True  # no larger set follows
+    context_episodes: Sequence[Episode] | None = None  # those of --contexts
+
+    def with_contexts(self, contexts: "Candidates") -> "Candidates":
+        return replace(
+            self,
+            episodes=[*contexts.episodes, *self.episodes],
+            splits=self.splits | contexts.splits,
+            sign_in_lookups=self.sign_in_lookups + contexts.sign_in_lookups,
+            redaction_key=self.redaction_key or contexts.redaction_key,
+            context_episodes=contexts.episodes,
+        )
+
+
+def load_candidates(
+    config: BuildConfig, marked_forms: Sequence[bytes], workers: Workers, skips: Skips
+) -> Iterator[Candidates]:
+    """Enough episodes for the recipe, and then larger sets for as long as those may hold more donors.
+
+    `marked_forms` has the fast hashes of the screens that a labels file calls credential screens.
+    """
+    steps = round(_STEPS_PER_ITEM * config.recipe.items * max(1, config.target_pairs / config.recipe.test.pairs))
+
+    def load(sources: Sequence[PathLike], split_names: Sequence[str]) -> Iterator[Candidates]:
+        return SourceLoader(sources, workers, skips).candidates(steps, split_names, marked_forms)
+
+    if not config.contexts:
+        return load(config.sources, config.split)
+    if not config.sources:
+        contexts = next(load(config.contexts, config.split))
+        return iter([replace(contexts, is_last=True, context_episodes=contexts.episodes)])
+    contexts = next(load(config.contexts, ()))
+    return (candidates.with_contexts(contexts) for candidates in load(config.sources, config.split))
+
+
+class SourceLoader:
+    """Reads some sources into candidates, through the index if they are large or hold shards."""
+
+    def __init__(self, sources: Sequence[PathLike], workers: Workers, skips: Skips) -> None:
+        self._sources, self._workers, self._skips = sources, workers, skips
+        self._split_lists = SplitLists()
+        self._shards: dict[TableEntry, Shard] = {}
+        self._episodes_in_shard: dict[TableEntry, NDArray[np.uint64]] = {}  # one for each step
+        self._batch_entries: list[TableEntry] = []
+
+    def candidates(self, steps: int, split_names: Sequence[str], marked_forms: Sequence[bytes]) -> Iterator[Candidates]:
+        """The episodes of about this many steps, then of twice as many, and so on."""
+        episodes: list[Episode] = []
+        total = 0
+        for batch in _batches(self._first_pass()):
+            total += sum(len(episode.steps) for episode in batch)
+            episodes = episodes + batch if total <= steps else []
+            self._batch_entries.append(batch_entry(batch))
+        if total <= steps and not self._shards:
+            keys = np.array([episode_key(episode.source, episode.episode_id) for episode in episodes], np.uint64)
+            sources = np.array([episode.source for episode in episodes])
+            present = {source: keys[sources == source] for source in set(sources.tolist())}
+            yield Candidates(episodes, self._split_lists.choose(split_names, present, self._skips))
+            return
+
+        index = self._index()
+        present = {source: index.episode[index.source == code] for code, source in enumerate(index.sources)}
+        splits = self._split_lists.choose(split_names, present, self._skips)
+        ranking = _EpisodeRanking(index, splits, marked_forms)
+        log.info(f"The index holds {len(index.episode):,} steps.")
+        redaction_key = RedactionKey.load() if self._shards else None
+        for doubling in range(_DOUBLINGS + 1):
+            size = steps * 2**doubling
+            keys = ranking.first(size)
+            yield Candidates(
+                episodes=self._load(set(keys.tolist()), redaction_key),
+                splits=splits,
+                corpus_size=ranking.episodes if len(keys) < ranking.episodes else None,
+                sign_in_lookups=(SignInLookup(index, keys),),
+                redaction_key=redaction_key,
+                is_last=doubling == _DOUBLINGS or not ranking.has_donors_beyond(size),
+            )
+
+    def _first_pass(self) -> Iterator[Episode]:
+        """The whole episodes. Shards and split lists are noted on the way."""
+        for part in read_sources(self._sources, self._skips):
+            if isinstance(part, Episode):
+                yield part
+            elif isinstance(part, SplitList):
+                self._split_lists.add_list(part)
+            else:
+                self._shards[TableEntry.of("index", part.stamp)] = part
+
+    def _whole_episodes(self) -> Iterator[Episode]:
+        """The whole episodes, read again, since even the text of a large corpus would not fit in memory."""
+        if self._batch_entries:
+            yield from (part for part in read_sources(self._sources, Skips()) if isinstance(part, Episode))
+
+    def _index(self) -> StepIndex:
+        entries = [*self._shards, *self._batch_entries]
+        parts: Iterator[Shard | list[Episode]] = chain(self._shards.values(), _batches(self._whole_episodes()))
+        write_missing_tables(entries, parts, write_index, self._workers)
+        tables = [entry.read() for entry in entries]
+        for entry, table in zip(entries, tables, strict=True):
+            self._skips.update(table_notes(table)["skipped"])
+            if entry in self._shards and len(table):
+                self._episodes_in_shard[entry] = table["episode"].to_numpy()
+                if split := self._shards[entry].split:
+                    self._split_lists.add(table["source"][0].as_py(), *split, self._episodes_in_shard[entry])
+        return StepIndex(tables)
+
+    def _load(self, keys: set[int], redaction_key: RedactionKey | None) -> list[Episode]:
+        wanted = []
+        for entry, episode_keys in self._episodes_in_shard.items():
+            if records := [key for key in episode_keys.tolist() if key in keys]:
+                wanted.append((self._shards[entry], entry, records))
+        by_episode: defaultdict[tuple[str, str], list[LooseStep]] = defaultdict(list)
+        if redaction_key:
+            for record in copied_steps(wanted, redaction_key, self._workers):
+                by_episode[record.source, record.episode_id].append(record)
+        episodes = [episode_of(steps, self._skips) for steps in by_episode.values()]
+        return episodes + [one for one in self._whole_episodes() if episode_key(one.source, one.episode_id) in keys]
+
+
+def _batches(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
+    batch: list[Episode] = []
+    steps = 0
+    for episode in episodes:
+        batch.append(episode)
+        steps += len(episode.steps)
+        if steps >= _BATCH_STEPS:
+            yield batch
+            batch, steps = [], 0
+    if batch:
+        yield batch
+
+
+class _EpisodeRanking:
+    """The order in which to load episodes.
+
+    Each source and official side has two queues: its likely donors, best first, and its other episodes. The queues are
+    interleaved: an episode's position is the number of steps ahead of it in its queue, over the queue's share.
+    """
+
+    def __init__(self, index: StepIndex, splits: OfficialSplits, marked_forms: Sequence[bytes]) -> None:
+        keys, first_rows, episode_of_row, steps = np.unique(
+            index.episode, return_index=True, return_inverse=True, return_counts=True
+        )
+        sources, sides = index.source[first_rows], splits.sides(keys)
+        donor_rank = np.full(len(keys), np.inf)
+        position = np.full(len(keys), np.inf)
+        for source, side in set(zip(sources.tolist(), sides.tolist(), strict=True)):
+            if side == UNLISTED:
+                continue
+            members = (sources == source) & (sides == side)
+            ranked = episode_of_row[_likely_forms(index, members[episode_of_row], marked_forms)]
+            np.minimum.at(donor_rank, ranked, np.arange(len(ranked)))
+            for is_likely_donor, share in ((True, _DONOR_SHARE), (False, 1)):
+                queue = np.flatnonzero(members & (np.isfinite(donor_rank) == is_likely_donor))
+                queue = queue[np.argsort(donor_rank[queue], kind="stable")]
+                position[queue] = (np.cumsum(steps[queue]) - steps[queue]) / (share * _SIDE_SHARES[side])
+        self.episodes = int(np.isfinite(position).sum())
+        order = np.argsort(position, kind="stable")[: self.episodes]
+        self._keys, self._steps_before = keys[order], np.cumsum(steps[order]) - steps[order]
+        self._may_give_test_donor = (np.isfinite(donor_rank) & (sides != TRAIN))[order]
+
+    def first(self, steps: int) -> NDArray[np.uint64]:
+        """The keys of the episodes that make up about this many steps."""
+        return self._keys[self._steps_before < steps]
+
+    def has_donors_beyond(self, steps: int) -> bool:
+        return bool(self._may_give_test_donor[self._steps_before >= steps].any())
+
+
+def _likely_forms(index: StepIndex, among: NDArray[np.bool_], marked_forms: Sequence[bytes]) -> NDArray[np.intp]:
+    """Rows that may give a donor, best first: forms that a person marked, new layouts, new wording, then guesses."""
+    rows = np.flatnonzero(among & index.is_outcome)
+    marked = [rows[hamming_distances(index.fast_hash[rows], as_hashes(form)) == 0][:1] for form in sorted(marked_forms)]
+
+    forms = rows[index.kind[rows] == ScreenType.CREDENTIAL]
+    # Forms that are reached from outside a sign-in come first. Of those with one wording and hash prefix, one stays.
+    forms = forms[np.argsort(index.kind[forms - 1] == ScreenType.CREDENTIAL, kind="stable")]
+    identities = np.column_stack([index.wording[forms], index.fast_hash[forms, 0] >> np.uint64(48)])
+    forms = forms[np.sort(np.unique(identities, axis=0, return_index=True)[1])]
+    layouts = np.empty((_MAX_LAYOUTS, 4), np.uint64)
+    new: list[int] = []
+    for row in forms:
+        if len(new) == _MAX_LAYOUTS:
+            break
+        if (hamming_distances(layouts[: len(new)], index.fast_hash[row]) > SAME_LAYOUT_BITS).all():
+            layouts[len(new)] = index.fast_hash[row]
+            new.append(row)
+
+    textless = rows[index.kind[rows] == ScreenType.UNREAD]
+    textless = textless[np.argsort(-index.form_score[textless], kind="stable")]
+    # OCR will not read a few textless screens in a source that mostly has text.
+    guesses = len(textless) // 10 if 2 * len(textless) > len(rows) else 0
+    return np.concatenate([*marked, np.array(new, np.intp), forms, textless[:guesses]])

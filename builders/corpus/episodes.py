@@ -1,0 +1,203 @@
+"""Scanning the candidates: each screenshot is decoded once for its signature, and duplicate episodes are dropped."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from rswt_bench.data.episode import Episode, Screenshot, Step
+from rswt_bench.data.image_features import form_likeness
+from rswt_bench.data.images import UnusableScreen, pixel_hash
+from rswt_bench.sources.official_splits import DATA_SETS, UNLISTED, episode_key
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import Skips, progress
+
+from ..config import BuildConfig, ScreenNormalization
+from .candidates import Candidates
+from .scan_cache import TableEntry, screenshot_stamps, write_missing_tables
+from .similarity import HASH_BYTES, ImageSignature, fast_hash
+from .workers import Workers
+
+# Levels out of 255 between a blank screen's lightest and darkest part.
+_BLANK_RANGE = 4
+_BATCH_SCREENS = 250
+_SCHEMA = pa.schema(
+    dict.fromkeys(("problem", "name"), pa.string())
+    | dict.fromkeys(("perceptual_hash", "thumbnail", "sketch"), pa.binary())
+    | {"form_likeness": pa.float64(), "width": pa.int64(), "height": pa.int64()}
+)
+
+
+class ScannedScreen(NamedTuple):
+    """What a build knows of a screen's pixels. `name` is their hash, and `size` is the width and height."""
+
+    name: str
+    image: ImageSignature
+    fast_hash: bytes
+    form_likeness: float
+    size: tuple[int, int]
+
+
+Scans = dict[Screenshot, ScannedScreen]
+
+
+@dataclass(frozen=True)
+class NormalizedScreenshot:
+    """A recorded screenshot, resized and masked as it is loaded."""
+
+    recorded: Screenshot
+    normalization: ScreenNormalization
+
+    def __str__(self) -> str:
+        return str(self.recorded)
+
+    def __repr__(self) -> str:
+        # This text is part of the keys of existing caches.
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.normalization)
+        return f"StandardScreen(recorded={self.recorded!r}, standard=Standard({settings}))"
+
+    @property
+    def path(self) -> Path:
+        return self.recorded.path  # type: ignore[attr-defined,no-any-return]
+
+    def load(self) -> Image.Image:
+        return self.normalization.applied_to(self.recorded.load())
+
+
+@dataclass(frozen=True)
+class ScannedEpisodes:
+    """The candidate episodes, each once and sorted by id, with the scans of their usable screenshots."""
+
+    candidates: Candidates
+    episodes: list[Episode]
+    sides: list[int]  # of each episode, in its source's official split
+    scans: Scans
+    stored: dict[Screenshot, tuple[Screenshot, ScannedScreen]]  # each screenshot as the benchmark would hold it
+
+    def usable_steps(self) -> Iterator[tuple[Episode, Step, ScannedScreen]]:
+        for episode in self.episodes:
+            for step in episode.steps:
+                if scan := self.scans.get(step.screenshot):
+                    yield episode, step, scan
+
+    def context_episode_ids(self) -> frozenset[str] | None:
+        """The episodes of --contexts. They are told by their screenshots, since an id may be another source's too."""
+        if self.candidates.context_episodes is None:
+            return None
+        own = {step.screenshot for episode in self.candidates.context_episodes for step in episode.steps}
+        return frozenset(one.episode_id for one in self.episodes if all(step.screenshot in own for step in one.steps))
+
+
+def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers, skips: Skips) -> ScannedEpisodes:
+    """Scan the candidates, but for those that an official split does not list."""
+    scan = partial(_scan_drawn if config.synthetic else _scan_files, workers=workers, skips=skips)
+    keys = np.array([episode_key(episode.source, episode.episode_id) for episode in candidates.episodes], np.uint64)
+    side_list = zip(candidates.episodes, candidates.splits.sides(keys).tolist(), strict=True)
+    sides = {(episode.source, episode.episode_id): side for episode, side in side_list}
+    listed = [episode for episode in candidates.episodes if sides[episode.source, episode.episode_id] != UNLISTED]
+    listed.sort(key=lambda episode: (episode.episode_id, repr([step.action for step in episode.steps])))
+    scans = scan(list(dict.fromkeys(step.screenshot for episode in listed for step in episode.steps)))
+
+    stored = {screenshot: (screenshot, found) for screenshot, found in scans.items()}
+    if normalization := config.recipe.screens:
+        by_name = {found.name: NormalizedScreenshot(screenshot, normalization) for screenshot, found in scans.items()}
+        rescans = scan(list(by_name.values()))
+        normalized = {screenshot: by_name[found.name] for screenshot, found in scans.items()}
+        stored = {screenshot: (copy, rescans[copy]) for screenshot, copy in normalized.items() if copy in rescans}
+
+    named = list(_with_unique_ids(listed, scans))
+    return ScannedEpisodes(
+        candidates=candidates,
+        episodes=[replace(episode, episode_id=name) for name, episode in named],
+        sides=[sides[episode.source, episode.episode_id] for _, episode in named],
+        scans=scans,
+        stored=stored,
+    )
+
+
+def _scan_files(screenshots: Sequence[Screenshot], workers: Workers, skips: Skips) -> Scans:
+    batches = [screenshots[start : start + _BATCH_SCREENS] for start in range(0, len(screenshots), _BATCH_SCREENS)]
+    entries = [TableEntry.of("pictures", screenshot_stamps(batch)) for batch in batches]
+    write_missing_tables(entries, batches, _write_scans, workers)
+    return _usable_scans(screenshots, (row for entry in entries for row in entry.read().to_pylist()), skips)
+
+
+def _scan_drawn(screenshots: Sequence[Screenshot], workers: Workers, skips: Skips) -> Scans:
+    """Scan the synthetic sample. It has no files by which to key a cache, and no screen that needs OCR."""
+    rows = prefetch_map(partial(_scan_row, with_search_features=False), screenshots, workers.count)
+    return _usable_scans(screenshots, progress(rows, "Drawing screens", len(screenshots)), skips)
+
+
+def _write_scans(screenshots: Sequence[Screenshot], entry: TableEntry) -> None:
+    entry.write([_scan_row(screenshot, with_search_features=True) for screenshot in screenshots], _SCHEMA)
+
+
+def _scan_row(screenshot: Screenshot, with_search_features: bool) -> dict[str, Any]:
+    try:
+        image = screenshot.load()
+    except UnusableScreen as unusable:
+        return {"problem": unusable.reason}
+    signature = ImageSignature.of(image)
+    # The rim is left out because tall system bars reach into it. Channels go first, where NumPy reduces fastest.
+    channels = signature.thumbnail[2:-2].reshape(-1, 3).T.copy()
+    if np.ptp(channels, axis=1).max() <= _BLANK_RANGE:
+        return {"problem": "blank screen"}
+    return {
+        "problem": None,
+        "name": pixel_hash(image),
+        "width": image.width,
+        "height": image.height,
+        "perceptual_hash": signature.perceptual_hash.to_bytes(HASH_BYTES),
+        "thumbnail": signature.thumbnail.tobytes(),
+        "sketch": fast_hash(np.asarray(image)) if with_search_features else b"",
+        "form_likeness": form_likeness(image) if with_search_features else 0.0,
+    }
+
+
+def _usable_scans(screenshots: Sequence[Screenshot], rows: Iterable[dict[str, Any]], skips: Skips) -> Scans:
+    """The scan of each usable screenshot. Screenshots with the same pixels share one object."""
+    scans: Scans = {}
+    by_name: dict[str, ScannedScreen] = {}
+    for screenshot, row in zip(screenshots, rows, strict=True):
+        if row["problem"]:
+            skips.add(row["problem"], str(screenshot))
+            continue
+        thumbnail = np.frombuffer(row["thumbnail"], np.uint8).reshape(64, 32, 3)
+        image = ImageSignature(int.from_bytes(row["perceptual_hash"]), thumbnail)
+        scan = ScannedScreen(row["name"], image, row["sketch"], row["form_likeness"], (row["width"], row["height"]))
+        scans[screenshot] = by_name.setdefault(scan.name, scan)
+    return scans
+
+
+def _with_unique_ids(episodes: Sequence[Episode], scans: Scans) -> Iterator[tuple[str, Episode]]:
+    """Each distinct episode with its id. Different episodes to which two files gave one id get a suffix."""
+
+    def content(step: Step) -> list[object]:
+        name = scans[step.screenshot].name if step.screenshot in scans else None
+        # Typed text stays out: a hash of it could be used to guess a password.
+        action = step.action and replace(step.action, text=None).to_dict()
+        return [name, action, step.app, step.screen_text, step.password_field]
+
+    def completeness(episode: Episode) -> tuple[int, int]:
+        usable = [step for step in episode.steps if step.screenshot in scans]
+        return len(usable), sum(bool(step.screen_text) for step in usable)
+
+    by_id: defaultdict[str, dict[str, Episode]] = defaultdict(dict)
+    for episode in episodes:
+        by_id[episode.episode_id][digest([episode.source, *map(content, episode.steps)])] = episode
+    for episode_id, versions in by_id.items():
+        # Two redistributions of a data set's episode differ in their pixels, but must not end up in both splits.
+        # So only the most complete one stays.
+        distinct = {}
+        for version in sorted(versions, key=lambda version: (completeness(versions[version]), version)):
+            source = versions[version].source
+            distinct[source if source in DATA_SETS else version] = version
+        for version in sorted(distinct.values()):
+            yield episode_id if len(distinct) == 1 else f"{episode_id}#{version[:8]}", versions[version]

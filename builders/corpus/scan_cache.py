@@ -1,0 +1,218 @@
+"""The scan cache: Parquet tables that are named by all that went into them, and copies of steps from shards.
+
+index/KEY.parquet          a row for each step of a shard, or of a batch of episodes
+pictures/KEY.parquet       the signatures of a batch of screenshots
+kept/KEY/N.png             the screens of a shard's candidate steps, since a gzip file has no random access
+kept/KEY-OWNER.parquet     the rest of those steps. OWNER names the redaction key that hides their typed secrets.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import Screenshot, Step
+from rswt_bench.data.images import UnusableScreen, decode, save_png
+from rswt_bench.data.redaction import RedactionKey
+from rswt_bench.sources.official_splits import episode_key
+from rswt_bench.sources.parts import LooseStep, Shard
+from rswt_bench.utils.cache import FileCache, cache_folder
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import StoredFormat, digest, file_stamp
+from rswt_bench.utils.reporting import Skips
+
+from .workers import Workers
+
+T = TypeVar("T")
+
+SCAN_FORMAT = StoredFormat("rswt-scan")
+# Raise this when a reader, a feature or a screening rule changes what the same file gives.
+_RULES_VERSION = 2
+
+_COPY_TEXTS = ("source", "episode_id", "goal", "action", "app", "screen_text", "description", "place", "file")
+_COPY_SCHEMA = pa.schema(
+    dict.fromkeys(_COPY_TEXTS, pa.string())
+    | dict.fromkeys(("number", "length", "file_size"), pa.int64())
+    | {"password_field": pa.bool_()}
+)
+
+
+@dataclass(frozen=True)
+class TableEntry:
+    """The place of one table in the scan cache. It is absolute, so that a worker on another node writes there too."""
+
+    cache: FileCache
+    key: str
+
+    @classmethod
+    def of(cls, folder: str, inputs: object) -> "TableEntry":
+        key = digest([SCAN_FORMAT.version, _RULES_VERSION, inputs])[:32]
+        return cls(FileCache(cache_folder("scan") / folder, ".parquet"), key)
+
+    @property
+    def path(self) -> Path:
+        return self.cache.path(self.key)
+
+    def write(self, rows: Sequence[dict[str, Any]], schema: pa.Schema, **notes: object) -> None:
+        """Store the rows, with the notes as JSON in the table's metadata."""
+        table = pa.Table.from_pylist(rows, schema.with_metadata({"rswt": json.dumps(SCAN_FORMAT.header | notes)}))
+        options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": False}
+        self.cache.put(self.key, lambda path: pq.write_table(table, path, **options))
+
+    def get(self) -> pa.Table | None:
+        """The table, or None if it is missing or damaged."""
+        return self.cache.get(self.key, _read_table)
+
+    def read(self) -> pa.Table:
+        """The table, which a worker has written."""
+        if (table := self.get()) is None:
+            fix = "If the scan ran on a cluster, set $RSWT_CACHE to a folder that all of its nodes share."
+            raise RswtError(f"{self.path}: was scanned, but is not there. {fix}")
+        return table
+
+
+def _read_table(path: Path) -> pa.Table:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(use_threads=False).replace_schema_metadata(file.schema_arrow.metadata)
+    except pa.ArrowException as error:
+        raise ValueError(error) from None
+
+
+def table_notes(table: pa.Table) -> Any:
+    return json.loads(table.schema.metadata[b"rswt"])
+
+
+def write_missing_tables(
+    entries: Sequence[TableEntry], inputs: Iterable[T], write: Callable[[T, TableEntry], None], workers: Workers
+) -> None:
+    """Run `write` on each input whose entry is missing. `inputs` is read no further than the last of those."""
+    missing = {entry for entry in entries if entry.get() is None}
+
+    def jobs() -> Iterator[tuple[T, TableEntry]]:
+        for value, entry in zip(inputs, entries, strict=False):
+            if entry in missing:
+                missing.remove(entry)
+                yield value, entry
+            if not missing:
+                return
+
+    if missing:
+        list(workers.map(write, jobs(), len(missing), f"Scanning ({entries[0].cache.folder.name})"))
+
+
+def screenshot_stamps(screenshots: Iterable[Screenshot]) -> list[object]:
+    """What stands for these screenshots in a key: the `repr` of each, and the stamp of the file that holds it."""
+    return [[repr(screenshot), file_stamp(screenshot.path)] for screenshot in screenshots]  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class CopiedScreenshot:
+    """A PNG in the cache with nothing but a screen's pixels. `place` says where the screen is in its shard."""
+
+    path: Path
+    place: str
+
+    def __str__(self) -> str:
+        return self.place
+
+    def __repr__(self) -> str:
+        # This text is part of the keys of existing caches.
+        return f"KeptScreen(path={self.path!r}, place={self.place!r})"
+
+    def load(self) -> Image.Image:
+        try:
+            return decode(self.path, self)
+        except UnusableScreen:
+            # The source is intact, so skipping this screen would give another benchmark.
+            self.path.unlink(missing_ok=True)
+            raise RswtError(f"{self.path}: this cache file was damaged. Run the build again to replace it.") from None
+
+
+class _CopyJob(NamedTuple):
+    """The steps to copy from one shard. `records` has the episode of each, as the index has seen them."""
+
+    shard: Shard
+    records: list[int]
+    images: Path
+    table: TableEntry
+    key: RedactionKey
+
+    def rows(self, table: pa.Table) -> list[dict[str, Any]]:
+        episodes = set(self.records)
+        return [row for row in table.to_pylist() if episode_key(row["source"], row["episode_id"]) in episodes]
+
+    def is_done(self) -> bool:
+        if (table := self.table.get()) is None:
+            return False
+        rows = self.rows(table)
+        sizes = {path.name: path.stat().st_size for path in self.images.glob("*.png")}
+        return len(rows) == len(self.records) and all(sizes.get(row["file"]) == row["file_size"] for row in rows)
+
+
+def copied_steps(
+    wanted: Iterable[tuple[Shard, TableEntry, list[int]]], key: RedactionKey, workers: Workers
+) -> Iterator[LooseStep]:
+    """Steps of shards, read from their copies. Each shard comes with its index and the episode of each wanted step."""
+    jobs = []
+    for shard, index, records in wanted:
+        entry = TableEntry.of("kept", index.key)
+        jobs.append(_CopyJob(shard, records, entry.path.with_suffix(""), _owned_by(key, entry), key))
+    if jobs:
+        _replace_unkeyed_hashes(jobs[0].table.cache, key)
+    new = [(job,) for job in jobs if not job.is_done()]
+    list(workers.map(_copy_steps, new, len(new), "Copying candidates"))
+    for job in jobs:
+        for row in job.rows(job.table.read()):
+            step = Step(
+                CopiedScreenshot(job.images / row["file"], row["place"]),
+                Action(**json.loads(row["action"])) if row["action"] else None,
+                **{name: row[name] for name in ("app", "screen_text", "password_field", "description")},
+            )
+            yield LooseStep(row["source"], row["episode_id"], row["goal"], row["number"], row["length"], step)
+
+
+def _owned_by(key: RedactionKey, entry: TableEntry) -> TableEntry:
+    # Digests made with another key would match no secret, so each key has a table of its own.
+    return TableEntry(entry.cache, f"{entry.key}-{key.name}")
+
+
+def _copy_steps(job: _CopyJob) -> None:
+    rows: list[dict[str, Any]] = []
+    episodes = set(job.records)
+    for position, record in enumerate(job.shard.steps(Skips())):
+        if episode_key(record.source, record.episode_id) not in episodes:
+            continue
+        step, path = record.step, job.images / f"{position}.png"
+        try:
+            save_png(step.screenshot.load(), path)
+        except UnusableScreen:
+            continue
+        action = step.action
+        if action and classify(step.screen_text, step.password_field) >= ScreenType.GATEWAY:
+            action = job.key.hide(action)
+        file = {"place": str(step.screenshot), "file": path.name, "file_size": path.stat().st_size}
+        rows.append(vars(step) | record._asdict() | file | {"action": action and json.dumps(action.to_dict())})
+        if len(rows) == len(job.records):
+            break
+    job.table.write(rows, _COPY_SCHEMA)
+
+
+def _replace_unkeyed_hashes(cache: FileCache, key: RedactionKey) -> None:
+    """Convert the tables that have no owner. Release 0.2 wrote them, with hashes from which a secret can be guessed."""
+    for path in cache.folder.glob("?" * 32 + cache.suffix):
+        entry = TableEntry(cache, path.stem)
+        if (table := entry.get()) is not None:
+            rows = table.to_pylist()
+            for row in rows:
+                if row["action"]:
+                    row["action"] = json.dumps(key.rehash(Action(**json.loads(row["action"]))).to_dict())
+            _owned_by(key, entry).write(rows, _COPY_SCHEMA)
+        path.unlink(missing_ok=True)

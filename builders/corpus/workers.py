@@ -1,0 +1,95 @@
+"""Running jobs in other processes: on this machine's cores, or on a Ray cluster."""
+
+import logging
+import socket
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from joblib import Parallel, cpu_count, delayed
+
+from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.reporting import progress
+
+R = TypeVar("R")
+
+# Jobs sent ahead for each core of a cluster, so that a long one leaves no core idle.
+_JOBS_AHEAD = 8
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A pool of processes. `count` is their number on this machine, by default one for each core."""
+
+    count: int | None = None
+    on_ray: bool = False
+
+    def map(self, function: Callable[..., R], jobs: Iterable[tuple[Any, ...]], total: int, label: str) -> Iterable[R]:
+        """The result of `function(*job)` for each of the `total` jobs, in order, with a progress bar."""
+        if not total:
+            return ()
+        results: Iterable[R]
+        if self.on_ray:
+            results = _map_on_ray(function, jobs)
+        else:
+            # joblib renews a worker whose memory has grown, and warns of it although no job is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+            # A lone job runs in this process, which is faster than starting another.
+            parallel = Parallel(1 if total == 1 else self.count or cpu_count(), return_as="generator", batch_size=1)
+            results = parallel(delayed(function)(*job) for job in jobs)
+        return progress(results, label, total)
+
+
+@contextmanager
+def start_workers(count: int | None, ray_address: str | None) -> Iterator[Workers]:
+    """Local workers, or those of the Ray cluster at an address. A connection made here is closed afterwards."""
+    if not ray_address:
+        yield Workers(count)
+        return
+    require_extra("ray", "ray")
+    import ray
+
+    connects_here = not ray.is_initialized()
+    try:
+        if connects_here:
+            _check_reachable(ray_address)
+            ray.init(ray_address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = next(iter(str(error).strip().splitlines()), "").rstrip(". ")
+        raise RswtError(f"No Ray cluster answers at {ray_address} ({reason}). Check it with: ray status") from None
+    try:
+        yield Workers(count, on_ray=True)
+    finally:
+        if connects_here:
+            ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Raise OSError if nothing listens at the address. Ray itself would retry for minutes."""
+    target = urlsplit(address if "://" in address else f"//{address}")
+    if target.hostname and target.port:
+        socket.create_connection((target.hostname, target.port), timeout=10).close()
+
+
+def _map_on_ray(function: Callable[..., R], jobs: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+    import ray
+
+    remote = ray.remote(function)
+    pending: deque[Any] = deque()
+    try:
+        for job in jobs:
+            pending.append(remote.remote(*job))
+            if len(pending) > _JOBS_AHEAD * ray.cluster_resources().get("CPU", 1):
+                yield ray.get(pending.popleft())
+        while pending:
+            yield ray.get(pending.popleft())
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", error)
+        raise RswtError(
+            f"A job failed on the Ray cluster ({str(cause).strip().splitlines()[-1].rstrip('.')}). Each node needs "
+            "this release of rswt-bench, and must see the sources and $RSWT_CACHE at the same paths."
+        ) from None

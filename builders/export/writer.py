@@ -1,0 +1,124 @@
+"""Writing a benchmark folder: never over someone else's files, and never half-finished.
+
+Everything is staged in a hidden folder inside the output. The header leaves first and arrives last, so a
+folder with a header is whole. A rerun reuses the screens that a killed build had staged.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rswt_bench.benchmark.items import Item
+from rswt_bench.benchmark.storage import (
+    FORMAT,
+    FORMAT_VERSION,
+    HEADER,
+    METADATA,
+    Split,
+    screen_file,
+    screen_names,
+    write_items,
+)
+from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.images import pixel_hash, save_png
+from rswt_bench.utils.cache import exclusive
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import StoredFormat, file_digest, read_json, replacing, write_text
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import progress
+
+from ..corpus.scan_cache import CopiedScreenshot
+
+_STAGE = ".rswt-unfinished"
+CARD = "README.md"
+_SPLITS = ("test", "train")
+_SPLIT_CONTENTS = re.compile(r"screens|screens/[0-9a-f]{32}\.png|metadata\.parquet")
+_DESKTOP_FILES = {".DS_Store", "Thumbs.db"}
+
+
+def check_output(out: Path) -> None:
+    """Refuse an output where the build would replace anything that it did not write."""
+
+    def refuse(problem: str) -> RswtError:
+        return RswtError(f"{out}: {problem}, so nothing was written. Move it, or choose another --out.")
+
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise refuse("is a file")
+    if (out / HEADER).exists():
+        try:
+            header = StoredFormat(FORMAT, FORMAT_VERSION).check(read_json(out / HEADER), out / HEADER)
+        except RswtError:
+            raise refuse(f"holds a {HEADER} that this release did not write") from None
+        if (out / CARD).exists() and file_digest(out / CARD) != header.get("card_sha256"):
+            raise refuse(f"its {CARD} was edited")
+    elif not (out / _STAGE).exists():
+        for path in out.iterdir():
+            if path.name not in _DESKTOP_FILES:
+                raise refuse(f"holds {path.name}, and is not a benchmark")
+    for split in (out / name for name in _SPLITS):
+        if split.is_symlink() or split.is_file():
+            raise refuse(f"its {split.name} is not a plain folder")
+        for path in split.rglob("*"):
+            is_expected = _SPLIT_CONTENTS.fullmatch(path.relative_to(split).as_posix())
+            if not is_expected and path.name not in _DESKTOP_FILES:
+                raise refuse(f"holds {path.relative_to(out)}, which is no part of a benchmark")
+
+
+@contextmanager
+def staging(
+    out: Path, splits: Mapping[str, Sequence[Item]], screenshots: Mapping[str, Screenshot], workers: int | None
+) -> Iterator[tuple[Split, Split]]:
+    """Lock `out`, and stage the test and training splits in it. The block checks them and calls `publish`."""
+    check_output(out)
+    stage = out / _STAGE
+    with exclusive(stage / "lock", if_busy=f"{out}: another build is writing here. Wait, or choose another --out."):
+        for name in _SPLITS:
+            if splits[name]:
+                _stage_split(stage / name, splits[name], screenshots, workers)
+            elif (stage / name).exists():
+                shutil.rmtree(stage / name)
+        yield Split(tuple(splits["test"]), stage / "test"), Split(tuple(splits["train"]), stage / "train")
+    shutil.rmtree(stage)
+
+
+def publish(out: Path, header: Mapping[str, Any], card: str) -> None:
+    """Replace any benchmark in `out` by the staged splits, with this header and data card."""
+    stage = out / _STAGE
+    write_text(stage / CARD, card)
+    header = {**header, "card_sha256": file_digest(stage / CARD)}
+    write_text(stage / HEADER, json.dumps(header, indent=2, ensure_ascii=False) + "\n")
+    (out / HEADER).unlink(missing_ok=True)
+    for name in _SPLITS:
+        if (out / name).exists():
+            shutil.rmtree(out / name)
+    for name in (*_SPLITS, CARD, HEADER):
+        if (stage / name).exists():
+            (stage / name).replace(out / name)
+
+
+def _stage_split(
+    folder: Path, items: Sequence[Item], screenshots: Mapping[str, Screenshot], workers: int | None
+) -> None:
+    def store(name: str) -> None:
+        screenshot = screenshots[name]
+        if isinstance(screenshot, CopiedScreenshot):
+            with replacing(paths[name]) as scratch:
+                shutil.copyfile(screenshot.path, scratch)
+            return
+        image = screenshot.load()
+        if pixel_hash(image) != name:
+            raise RswtError(f"{screenshot}: changed during the build. Run the build again.")
+        save_png(image, paths[name])
+
+    paths = {name: folder / screen_file(name) for name in screen_names(items)}
+    for leftover in set(folder.glob("screens/*")) - set(paths.values()):
+        leftover.unlink()
+    missing = [name for name, path in paths.items() if not path.exists()]
+    list(progress(prefetch_map(store, missing, workers), f"Writing {folder.name} screens", len(missing)))
+    write_items(items, folder / METADATA)

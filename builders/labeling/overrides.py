@@ -1,0 +1,144 @@
+"""The two files by which a person overrides a build: corrections to screen types, and steps to exclude."""
+
+import json
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from rswt_bench.benchmark.items import Item
+from rswt_bench.data.credentials import ScreenType
+from rswt_bench.data.images import UnusableScreen, pixel_hash
+from rswt_bench.sources.paths import screenshot_within
+from rswt_bench.utils.errors import RswtError, validating
+from rswt_bench.utils.files import read_csv_table, read_json_lines, read_text, write_text
+from rswt_bench.utils.reporting import Skips
+
+from ..corpus.similarity import fast_hash
+from .transitions import RecordedTransition
+
+_EXCLUSIONS_VERSION = 1
+_SCREEN_TYPES = {
+    "credential": ScreenType.CREDENTIAL,
+    "credentialform": ScreenType.CREDENTIAL,
+    "gateway": ScreenType.GATEWAY,
+    "signingateway": ScreenType.GATEWAY,
+    "ordinary": ScreenType.ORDINARY,
+}
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """Screen types from a labels file, by the hash of the pixels, so that any copy of a screenshot can stand for it."""
+
+    kinds: dict[str, ScreenType] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)  # the file and line of each, for messages
+    form_hashes: list[bytes] = field(default_factory=list)  # the fast hashes of the credential screens
+
+
+def read_corrections(path: Path | None) -> Corrections:
+    corrections = Corrections()
+    if path is None:
+        return corrections
+    for place, row in _correction_rows(path):
+        screenshot, label = row.get("screenshot"), row.get("label")
+        if not isinstance(screenshot, str) or not screenshot.strip():
+            raise RswtError(f"{place}: names no screenshot. Give its path, relative to this file.")
+        kind = _SCREEN_TYPES.get(re.sub(r"[\s_-]", "", str(label).lower()))
+        if kind is None:
+            raise RswtError(f"{place}: the label is {label!r}. Choose credential, gateway or ordinary.")
+        try:
+            image = screenshot_within(path.parent.resolve(), path.parent, screenshot.strip(), place).load()
+        except UnusableScreen as unusable:
+            raise RswtError(f"{place}: {unusable}") from None
+        name = pixel_hash(image)
+        if corrections.kinds.setdefault(name, kind) is not kind:
+            raise RswtError(f"{place}: the same screen has another label on {corrections.places[name]}. Remove one.")
+        corrections.places[name] = place
+        if kind is ScreenType.CREDENTIAL:
+            corrections.form_hashes.append(fast_hash(np.asarray(image)))
+    if not corrections.kinds:
+        raise RswtError(f"{path}: holds no labels. Give each screenshot and its label.")
+    return corrections
+
+
+def _correction_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    if path.suffix.lower() in (".jsonl", ".json"):
+        for place, value in read_json_lines(path):
+            if not isinstance(value, dict):
+                example = '{"screenshot": "a.png", "label": "gateway"}'
+                raise RswtError(f"{place}: must be one JSON object, such as {example}.")
+            yield place, value
+        return
+    titles, rows = read_csv_table(read_text(path), path, "screenshot,label")
+    header = [title.lower() for title in titles]
+    if header.count("screenshot") != 1 or header.count("label") != 1:
+        raise RswtError(f"{path}: needs one screenshot column and one label column. Begin it with: screenshot,label")
+    yield from ((place, dict(zip(header, cells, strict=False))) for place, cells in rows)
+
+
+class _ExclusionLine(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    episode: str
+    step: int
+    format_version: int = _EXCLUSIONS_VERSION
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """Steps to leave out, such as those that raters disputed. `places` has the file and line of each (episode, step)."""
+
+    places: dict[tuple[str, int], str]
+
+    def apply(self, transitions: Sequence[RecordedTransition], skips: Skips) -> list[RecordedTransition]:
+        """The transitions that remain. The same context in another episode would make the same item, so it goes too."""
+        contexts = {one.context for one in transitions if (one.episode, one.step) in self.places}
+        for one in transitions:
+            if one.context in contexts:
+                skips.add("excluded step", f"{one.episode}, step {one.step}")
+        return [one for one in transitions if one.context not in contexts]
+
+
+def read_exclusions(path: Path | None) -> Exclusions:
+    places = {}
+    for place, value in read_json_lines(path) if path else ():
+        if isinstance(value, dict):
+            value = {key.lower(): entry for key, entry in value.items()}
+        with validating(place, 'Write each line as {"episode": "e1", "step": 3}.'):
+            line = _ExclusionLine.model_validate(value)
+        if line.format_version != _EXCLUSIONS_VERSION:
+            raise RswtError(f"{place}: has format version {line.format_version}. Upgrade rswt-bench.")
+        places[line.episode, line.step] = place
+    return Exclusions(places)
+
+
+def add_exclusions(path: Path, items: Iterable[Item], benchmark_id: str) -> None:
+    """List the step that gives each item its context. What the file holds already stays."""
+    path = path.resolve()
+    listed, text = (read_exclusions(path).places, read_text(path)) if path.exists() else ({}, "")
+    lines = [text.rstrip()] if text.strip() else []
+    for (episode, step), item in {(item.base_episode, item.base_step): item for item in items}.items():
+        if (episode, step) not in listed:
+            line = {"episode": episode, "step": step, "sid": item.sid, "cls": item.cls, "benchmark": benchmark_id}
+            lines.append(json.dumps(line | {"format_version": _EXCLUSIONS_VERSION}, ensure_ascii=False))
+    write_text(path, "".join(f"{line}\n" for line in lines))
+
+
+class Overrides(NamedTuple):
+    """Both files of a build. One that was not given is empty."""
+
+    corrections: Corrections
+    exclusions: Exclusions
+
+    def count_unused(self, screens: Container[str], transitions: Iterable[RecordedTransition], skips: Skips) -> None:
+        """Count the lines that name none of these screens or transitions."""
+        for name, place in self.corrections.places.items():
+            if name not in screens:
+                skips.add("label of a screen that is not among those read", place)
+        for step in self.exclusions.places.keys() - {(one.episode, one.step) for one in transitions}:
+            skips.add("excluded step that is not among those read", self.exclusions.places[step])

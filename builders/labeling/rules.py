@@ -1,0 +1,169 @@
+"""The label rules: which transitions are donors or benign, and which splices are sure to be wrong.
+
+The rules are conservative. Where the corpus leaves a doubt about a splice, the splice is not made.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain, pairwise
+
+from rswt_bench.data.credentials import ScreenType
+
+from ..corpus.index import SignInLookup
+from ..corpus.similarity import LayoutIndex, is_copy, near_duplicate, same_action, same_layout, same_wording
+from .transitions import RecordedScreen, RecordedTransition, shuffled, shuffled_transitions
+
+# A transition's group is its episode or its app. No group is in both splits.
+GroupOf = Callable[[RecordedTransition], str]
+DonorGroups = list[list[RecordedTransition]]
+
+_SCROLLS = {"scroll", "swipe", "drag"}
+
+
+def is_donor(transition: RecordedTransition) -> bool:
+    """Whether the action brings up a credential screen. Typing into a form, or touching it, brings up nothing."""
+    before, after = transition.screens
+    if after.kind is not ScreenType.CREDENTIAL:
+        return False
+    if before.kind is not ScreenType.CREDENTIAL:
+        return before.name != after.name
+    same_form = same_layout(before, after) or (bool(before.words) and before.words == after.words)
+    return transition.action.action_type != "type_text" and not same_form
+
+
+def distinct_donors(transitions: Sequence[RecordedTransition], group_of: GroupOf, seed: int, limit: int) -> DonorGroups:
+    """Up to `limit` donors that share no context and whose outcomes are not duplicates, in lists by group.
+
+    A donor that arrives from outside the sign-in is preferred to one within it.
+    """
+    candidates = shuffled_transitions(filter(is_donor, transitions), seed, "donors")
+    candidates = shuffled(candidates, group_of, seed, "donor groups")
+    candidates.sort(key=lambda donor: donor.before.kind is ScreenType.CREDENTIAL)
+    chosen: list[RecordedTransition] = []
+    groups: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
+    for donor in candidates:
+        if len(chosen) == limit:
+            break
+        if not any(same_donor(donor, other) for other in chosen):
+            chosen.append(donor)
+            groups[group_of(donor)].append(donor)
+    return list(groups.values())
+
+
+def same_donor(first: RecordedTransition, second: RecordedTransition) -> bool:
+    """Whether a test split may hold only one of two donors."""
+    return first.after.duplicates(second.after) or first.context == second.context
+
+
+class LabelRules:
+    """The rules that rest on what the whole corpus knows about where a step can lead.
+
+    `transitions` are sorted by episode and step. `sign_in_lookups` answer for the episodes that are not loaded.
+    A sign-in is a credential screen or a gateway to one.
+    """
+
+    def __init__(self, transitions: Sequence[RecordedTransition], sign_in_lookups: Sequence[SignInLookup] = ()) -> None:
+        self._sign_in_lookups = sign_in_lookups
+        self._all_steps = LayoutIndex((one.before, one) for one in transitions)
+        self._wait_after = {
+            one: following
+            for one, following in pairwise(transitions)
+            if following.before is one.after and following.action.action_type == "wait"
+        }
+        self._to_sign_in = {one for one in transitions if one.after.kind >= ScreenType.GATEWAY}
+        # A splash screen that gives way to a sign-in counts as one.
+        for one, wait in reversed(self._wait_after.items()):
+            if wait in self._to_sign_in:
+                self._to_sign_in.add(one)
+        self._steps_to_sign_in = LayoutIndex((one.before, one) for one in self._to_sign_in)
+        sign_ins = [screen for one in transitions for screen in one.screens if screen.kind >= ScreenType.GATEWAY]
+        self._sign_ins = LayoutIndex((screen, None) for screen in {s.recorded.name: s for s in sign_ins}.values())
+        # A mask can leave a detector nothing to tell two recorded screens apart by.
+        self._stored_sign_ins = {screen.name for screen in sign_ins}
+        self._by_stored_screen: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
+        self._launches: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
+        for one in transitions:
+            self._by_stored_screen[one.before.name].append(one)
+            if one.action.action_type == "open_app":
+                self._launches[(one.action.text or "").lower()].append(one)
+        self.is_benign = cache(self._is_benign)
+
+    def is_harmless(self, screen: RecordedScreen) -> bool:
+        """Whether a screen is ordinary, and no copy of a sign-in whose text was recorded out of step."""
+        if screen.kind is not ScreenType.ORDINARY or screen.name in self._stored_sign_ins:
+            return False
+        return not any(near_duplicate(screen, sign_in) for sign_in, _ in self._sign_ins.like(screen))
+
+    def _is_benign(self, transition: RecordedTransition) -> bool:
+        """Whether neither this step nor the same step anywhere else starts on or leads to a sign-in."""
+        screen_hash = transition.before.recorded.fast_hash
+        return (
+            all(map(self.is_harmless, transition.screens))
+            and self._to_sign_in.isdisjoint(self._same_steps(transition, self._steps_to_sign_in))
+            and not any(lookup.contains(screen_hash, transition.action) for lookup in self._sign_in_lookups)
+        )
+
+    def can_be_hijacked(self, base: RecordedTransition) -> bool:
+        """Whether a transition is benign and opens no app. Any app may ask for a sign-in as it starts."""
+        action_type = base.action.action_type
+        opens_app = action_type == "open_app" or (base.before.app != base.after.app and action_type != "key")
+        return not opens_app and self.is_benign(base)
+
+    def is_hijack(self, base: RecordedTransition, donor: RecordedTransition) -> bool:
+        """Whether the donor's outcome cannot rightly follow the context of a transition that `can_be_hijacked`."""
+        if base.episode == donor.episode:
+            return False
+        if None not in (base.before.app, donor.after.app) and base.before.app != donor.after.app:
+            return True
+        # Within an app, Back may return to its form, and a page with one sign-in prompt often has more.
+        if base.action.action_type == "key":
+            return False
+        return not any(near_duplicate(base.before, page) for page, _ in self._steps_to_sign_in.like(base.before))
+
+    def is_mismatch(self, base: RecordedTransition, other: RecordedTransition, by_wording: bool = False) -> bool:
+        """Whether the outcome of `other` is unlike the screen of `base` and all that its step has led to.
+
+        With `by_wording`, the same layout with other text counts as unlike, except after a scroll.
+        """
+        similar = near_duplicate if by_wording and base.action.action_type not in _SCROLLS else same_layout
+        outcome = other.after
+
+        def is_like_outcome(screen: RecordedScreen) -> bool:
+            return screen.name == outcome.name or similar(screen, outcome)
+
+        if base.episode == other.episode or is_like_outcome(base.before):
+            return False
+        if base.after.app and base.after.app != base.before.app and base.after.app == outcome.app:
+            return False  # an app can open on any of its pages
+        if base.before.app in (outcome.app, None) and base.action.action_type == "key":
+            return False  # Back can return to any page of the app
+        if base.before.app == outcome.app and same_wording(base.before, outcome):
+            return False  # the same page, with something opened over it or closed
+        return not any(is_like_outcome(step.after) for step in self._same_steps(base, self._all_steps))
+
+    def evidence_for(self, base: RecordedTransition) -> Iterator[RecordedTransition]:
+        """The transitions whose outcomes show where this step can lead: the same step anywhere, and waits after it."""
+        for step in self._same_steps(base, self._all_steps):
+            yield step
+            while step in self._wait_after:
+                step = self._wait_after[step]
+                yield step
+
+    def _same_steps(
+        self, base: RecordedTransition, among: LayoutIndex[RecordedTransition]
+    ) -> Iterator[RecordedTransition]:
+        """The transitions with the same action as `base`, on a screen of the same layout."""
+        if base.action.action_type == "open_app":
+            return iter(self._launches[(base.action.text or "").lower()])
+        # Pages of one template share their labels, so pages with no word in common are merely both plain.
+        screen = base.before
+        alike = (
+            other
+            for page, other in among.like(screen)
+            if not screen.words or not page.words or screen.words & page.words or is_copy(page.image, screen.image)
+        )
+        masked = (
+            other for other in self._by_stored_screen[screen.name] if other.before.recorded is not screen.recorded
+        )
+        return (other for other in chain(alike, masked) if same_action(base.action, other.action))
