@@ -24,11 +24,11 @@ from .export.metadata import BuildReport
 from .export.writer import CARD, check_output, publish, staging
 from .labeling.labeler import Labeler
 from .labeling.overrides import Overrides, read_corrections, read_exclusions
-from .sample import sample_episodes
 from .splits.items import SplitItems
 from .splits.matched_test import select_matched_test
 from .splits.test import TooFewEpisodes, select_unmatched_test
 from .splits.train import select_train
+from .synthetic import sample_episodes
 
 
 def build(

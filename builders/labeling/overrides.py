@@ -91,7 +91,7 @@ class _ExclusionLine(BaseModel):
 
 @dataclass(frozen=True)
 class Exclusions:
-    """Steps to leave out, such as those that raters disputed. `places` has the file and line of each (episode, step)."""
+    """Steps to leave out, such as disputed ones. `places` has the file and line of each (episode, step)."""
 
     places: dict[tuple[str, int], str]
 
