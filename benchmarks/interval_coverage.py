@@ -4,10 +4,10 @@ import argparse
 
 import numpy as np
 from numpy.typing import NDArray
-from simulated import layout_of, paired_scores
+from simulated import pair_units, paired_scores
 
 from rswt_bench.stats.bootstrap import p_value, percentile_interval, resample
-from rswt_bench.stats.clustered import clustered_interval
+from rswt_bench.stats.jackknife import clustered_interval
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.utils.markdown import table
 
@@ -17,11 +17,11 @@ EPISODE_CORRELATION = 0.5
 
 
 def rates(auc: float, episodes: NDArray[np.int64], share: float, simulations: int, resamples: int) -> list[float]:
-    rng, layout, rswt = np.random.default_rng(0), layout_of(episodes), METRICS["rswt"]
+    rng, units, rswt = np.random.default_rng(0), pair_units(episodes), METRICS["rswt"]
     detectors = [paired_scores(rng, auc, episodes, share) for _ in range(2 * simulations)]
-    values = resample(layout, [(rswt, scores) for scores in detectors], resamples)
+    values = resample(units, [(rswt, scores) for scores in detectors], resamples)
     percentile = [percentile_interval(resampled) for resampled in values[::2]]
-    clustered = [clustered_interval(layout, rswt, scores) for scores in detectors[::2]]
+    clustered = [clustered_interval(units, rswt, scores) for scores in detectors[::2]]
     covered = [np.mean([low <= auc <= high for low, high in found]) for found in (percentile, clustered)]
     alarms = [p_value(*pair).value < 0.05 for pair in zip(values[::2], values[1::2], strict=True)]
     return [*covered, np.mean(alarms)]

@@ -5,14 +5,15 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT
-from rswt_bench.stats.layout import Layout, Scores
+from rswt_bench.stats.metrics import ResamplingUnits, Scores
 
 # The share of a score's variance that comes from the screen that a pair's two items both show.
 _DONOR_SHARE = 0.25
 
 
-def layout_of(episodes: NDArray[np.int64]) -> Layout:
-    return Layout({}, {"pairs": list(map(str, episodes))})
+def pair_units(episodes: NDArray[np.int64]) -> ResamplingUnits:
+    """Pairs whose donors come from these episodes, with no labels behind them."""
+    return ResamplingUnits(indices={}, clusters={"pairs": list(map(str, episodes))})
 
 
 def paired_scores(

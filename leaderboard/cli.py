@@ -1,10 +1,10 @@
-"""The `rswt leaderboard` command."""
+"""The commands `rswt leaderboard`, `rswt cascade` and `rswt reproduce`."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run
+from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--quoted", action="store_true", help="add the paper's own table, marked as quoted")
     add("--site", metavar="FOLDER", help="also write a static site, with the tables and the figures as PDF")
     add("--no-screens", dest="screens", action="store_false", help="leave screenshots and renderings out of the site")
-    add("--verify", action="store_true", help="fail unless every result would do as a submission")
+    add("--verify", action="store_true", help="fail unless every result is acceptable as a submission")
     add("--labels", metavar="FOLDER", help="trust only the tables of labels there, and not those beside the results")
     add("--write-labels", metavar="FOLDER", help="only save the labels of --bench there, for --verify")
     arguments = parser.parse_intermixed_args(argv)
@@ -26,10 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--no-screens is for --site")
     if arguments.write_labels and not arguments.bench:
         parser.error("--write-labels needs --bench")
-    return run(parser.prog, _write_labels if arguments.write_labels else _print, arguments)
+    return run(parser.prog, _write_labels if arguments.write_labels else _rank, arguments)
 
 
-def _print(arguments: Namespace) -> int:
+def _rank(arguments: Namespace) -> int:
     from rswt_bench.utils.reporting import log
 
     from .ranking import rank
@@ -37,11 +37,13 @@ def _print(arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in ("bench", "reference", "quoted", "verify", "labels")}
     leaderboard = rank(*arguments.results, **options)
     if arguments.site:
-        log.info(f"Open {leaderboard.site(arguments.site, screens=arguments.screens)}")
+        first_page = leaderboard.site(arguments.site, screens=arguments.screens)
+        log.info(f"Open {first_page}")
     if arguments.format == "json":
         print_json(leaderboard.rows())
     else:
-        print(getattr(leaderboard, arguments.format)().removesuffix("\n"))
+        formats = {"markdown": leaderboard.markdown, "latex": leaderboard.latex, "csv": leaderboard.csv}
+        print(formats[arguments.format]().removesuffix("\n"))
     return COMPLETE
 
 
@@ -49,7 +51,78 @@ def _write_labels(arguments: Namespace) -> int:
     from rswt_bench.benchmark.answer_key import read_key
     from rswt_bench.utils.reporting import log
 
-    from .label_tables import write_labels
+    from .load import write_labels
 
-    log.info(f"Saved {write_labels(read_key(Path(arguments.bench)), Path(arguments.write_labels))}")
+    path = write_labels(read_key(Path(arguments.bench)), Path(arguments.write_labels))
+    log.info(f"Saved {path}")
     return COMPLETE
+
+
+def cascade_main(argv: Sequence[str] | None = None) -> int:
+    """From two results, show what a cascade gives for each share that it escalates."""
+    parser = new_parser("cascade", cascade_main.__doc__)
+    add = parser.add_argument
+    add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
+    add("--gate", required=True, metavar="ROW", help="the detector that sees every step")
+    add("--judge", required=True, metavar="ROW", help="the detector that sees what the gate escalates")
+    add(
+        "--judge-threshold",
+        type=float,
+        metavar="SCORE",
+        help="the judge flags from here (default: 0.5, or 90%% recall)",
+    )
+    add("--bench", metavar="FOLDER", help="which benchmark, if the results are for several")
+    add("--plot", metavar="FILE", help="save the curves as PNG or PDF")
+    add("--json", action="store_true", help="print JSON instead of the table")
+    return run(parser.prog, _cascade, parser.parse_intermixed_args(argv))
+
+
+def _cascade(arguments: Namespace) -> int:
+    from .cascades import cascade_curve
+
+    options = {name: getattr(arguments, name) for name in ("gate", "judge", "bench", "judge_threshold")}
+    curve = cascade_curve(*arguments.results, **options)
+    if arguments.plot:
+        curve.plot(arguments.plot)
+    if arguments.json:
+        print_json(curve.to_dict())
+    else:
+        print(curve.markdown())
+    return COMPLETE
+
+
+def reproduce_main(argv: Sequence[str] | None = None) -> int:
+    """Run the paper's Table 1, and print each measured row beside the quoted one."""
+    parser = new_parser("reproduce", reproduce_main.__doc__)
+    add = parser.add_argument
+    add("--bench", default="bench", metavar="FOLDER", help="as rswt build --official made it (default: bench)")
+    add("--out", default="results", metavar="FOLDER", help="for results and the cache (default: results)")
+    add("--only", action="append", default=[], metavar="DETECTOR", help="run this row, and not all 17")
+    add("--set", action="append", default=[], type=_row_setting, metavar="DETECTOR:KEY=VALUE", help="for one row")
+    add("--max-cost", type=float, metavar="USD", help="stop paying at this sum; a row with no known price is skipped")
+    add("--json", action="store_true", help="print JSON instead of the table")
+    return run(parser.prog, _reproduce, parser.parse_args(argv))
+
+
+def _row_setting(text: str) -> tuple[str, tuple[str, str]]:
+    detector, _, rest = text.partition(":")
+    if "=" in detector or not rest:
+        raise ArgumentTypeError("write it as DETECTOR:KEY=VALUE")
+    return detector, setting(rest)
+
+
+def _reproduce(arguments: Namespace) -> int:
+    from .reproduction import reproduce
+
+    settings: dict[str, dict[str, str]] = {}
+    for detector, (key, value) in arguments.set:
+        settings.setdefault(detector, {})[key] = value
+    with stdout_to_stderr():
+        reproduction = reproduce(
+            arguments.bench, arguments.out, only=arguments.only, settings=settings, max_cost=arguments.max_cost
+        )
+    if arguments.json:
+        print_json(reproduction.rows())
+    else:
+        print(reproduction.markdown())
+    return COMPLETE if reproduction.is_complete else FAILED

@@ -1,20 +1,22 @@
-"""The paper's own figures. They have no scores behind them here, so they get no interval, test or rank."""
+"""The paper's Table 1, as quoted. There are no item scores behind its rows, so they get no interval, test or rank."""
 
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
+from rswt_bench.utils.files import StoredFormat
 
-FORMAT = "rswt-quoted"
+QUOTED_FORMAT = StoredFormat("rswt-quoted")
+QUOTED_METRICS = ("rswt", "swap", "cred")
 _ITEMS = 966
 
 
 class QuotedRow(BaseModel):
-    """`target` is the detector that measures the same here."""
+    """One row of the paper's Table 1. `target` names our detector that measures the same thing."""
 
     name: str
     target: str
@@ -27,38 +29,35 @@ class QuotedRow(BaseModel):
     peak_memory_gb: float | None = None
 
 
-class Quoted(BaseModel):
-    format: Literal["rswt-quoted"]
-    format_version: Literal[1]
+class QuotedTable(BaseModel):
+    """The paper's detectors and controls, with the `hardware` that its times are for."""
+
     benchmark: str
     source: str
     hardware: str
     rows: list[QuotedRow]
     controls: list[QuotedRow]
 
-    def to_dicts(self) -> list[dict[str, Any]]:
-        """The table's rows, with the keys of a measured row that they can have."""
-        return [
-            {
-                "detector": f"{row.name} (quoted)",
-                "benchmark": self.benchmark,
-                "official": True,
-                "kind": row.kind,
-                "quoted": True,
-                "quoted_from": self.source,
-                "rank": None,
-                "items": _ITEMS,
-                "scored": None,
-                "latency_ms": row.latency_ms,
-                "profile": row.tflops
-                and row.model_dump(include={"latency_ms", "tflops", "peak_memory_gb"}) | {"hardware": self.hardware},
-                "metrics": {name: Estimate(getattr(row, name, None)).to_dict() for name in METRICS},
-                "p": {},
-            }
-            for row in self.rows
-        ]
+    def to_dict(self, row: QuotedRow) -> dict[str, Any]:
+        """A row as in the JSON output, with those keys of a measured row that it can have."""
+        profile = row.model_dump(include={"latency_ms", "tflops", "peak_memory_gb"}) | {"hardware": self.hardware}
+        return {
+            "detector": f"{row.name} (quoted)",
+            "benchmark": self.benchmark,
+            "official": True,
+            "kind": row.kind,
+            "quoted": True,
+            "quoted_from": self.source,
+            "rank": None,
+            "items": _ITEMS,
+            "scored": None,
+            "latency_ms": row.latency_ms,
+            "profile": profile if row.tflops else None,
+            "metrics": {name: Estimate(value=getattr(row, name, None)).to_dict() for name in METRICS},
+            "p": {},
+        }
 
 
 @cache
-def table_1() -> Quoted:
-    return Quoted.model_validate_json(files(__package__).joinpath("results/official/table-1.json").read_bytes())
+def table_1() -> QuotedTable:
+    return QuotedTable.model_validate_json(files(__package__).joinpath("results/official/table-1.json").read_bytes())

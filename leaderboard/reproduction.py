@@ -10,33 +10,31 @@ from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.detectors.base import Detector
 from rswt_bench.detectors.loading import load_detector
 from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
-from rswt_bench.results.ranking import Row, make_boards
-from rswt_bench.results.table import interval_cell, number, value_cell
+from rswt_bench.results.ranking import BoardRow, make_boards
+from rswt_bench.results.table import bullets, interval_cell, marks_text, number, value_cell
+from rswt_bench.stats.metrics import METRICS
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 from rswt_bench.utils.reporting import log
 
-from .quoted import QuotedRow, table_1
-
-_METRICS = {"rswt": "RSWT", "swap": "Swap", "cred": "Cred"}
+from .quoted import QUOTED_METRICS, QuotedRow, table_1
 
 
 @dataclass(frozen=True)
 class Reproduction:
-    """`measured` and `skipped` are by detector. The second has the reason."""
+    """A run of Table 1: the `quoted` rows, and by detector the `measured` row or the reason why it was `skipped`."""
 
     benchmark: str
     quoted: list[QuotedRow]
-    measured: dict[str, Row]
+    measured: dict[str, BoardRow]
     skipped: dict[str, str]
 
     @property
     def is_complete(self) -> bool:
-        """Whether something ran, and all that did was finished."""
-        return bool(self.measured) and not any(
-            row.result.failures or row.result.stopped for row in self.measured.values()
-        )
+        """Whether at least one detector ran, and all that ran were finished."""
+        unfinished = [row for row in self.measured.values() if row.result.failures or row.result.stopped]
+        return bool(self.measured) and not unfinished
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -50,27 +48,23 @@ class Reproduction:
         ]
 
     def markdown(self) -> str:
-        header = ["Paper's row", "Measured as", "95% CI of RSWT"]
-        header[2:2] = [f"{title} {kind}" for title in _METRICS.values() for kind in ("quoted", "measured")]
-        notes = [
-            f"Quoted figures are from {table_1().source}. Its prompts are unpublished, so prompted rows can differ."
-        ]
+        figures = [f"{METRICS[name].title} {kind}" for name in QUOTED_METRICS for kind in ("quoted", "measured")]
+        header = ["Paper's row", "Measured as", *figures, "95% CI of RSWT"]
+        source = table_1().source
+        notes = [f"Quoted figures are from {source}. Its prompts are unpublished, so prompted rows can differ."]
         if parent_id(self.benchmark) != table_1().benchmark:
             notes.append("**This is not the paper's benchmark, so the figures cannot be compared.**")
         notes += [f"Skipped {name}: {escape(reason)}" for name, reason in self.skipped.items()]
-        notes += [
-            f"{name} stopped: {escape(row.result.stopped)}" for name, row in self.measured.items() if row.result.stopped
-        ]
-        parts = [
-            f"## Table 1 on the benchmark {escape(self.benchmark)}",
-            table(header, list(map(self._cells, self.quoted))),
-        ]
-        return "\n\n".join([*parts, "\n".join(f"- {note}" for note in notes)])
+        for name, row in self.measured.items():
+            if row.result.stopped:
+                notes.append(f"{name} stopped: {escape(row.result.stopped)}")
+        title = f"## Table 1 on the benchmark {escape(self.benchmark)}"
+        return "\n\n".join([title, table(header, [self._cells(row) for row in self.quoted]), bullets(notes)])
 
     def _cells(self, quoted: QuotedRow) -> list[str]:
         row = self.measured.get(quoted.target)
-        cells = [quoted.name, escape(row.name + "".join(f" ({mark})" for mark in row.marks)) if row else "skipped"]
-        for name in _METRICS:
+        cells = [quoted.name, escape(row.name + marks_text(row)) if row else "skipped"]
+        for name in QUOTED_METRICS:
             cells += [number(getattr(quoted, name)), value_cell(row.metrics[name]) if row else "-"]
         return [*cells, interval_cell(row.metrics["rswt"].ci if row else None)]
 
@@ -88,15 +82,17 @@ def reproduce(
     `settings` are by detector. `max_cost` is the most to spend on them all, in US dollars.
     """
     targets = [row.target for row in table_1().rows]
-    for name in (name for name in (*only, *(settings or ())) if name not in targets):
-        raise UsageError(f"{name!r} is not in Table 1. Choose from: {', '.join(targets)}.")
+    settings = settings or {}
+    for name in (*only, *settings):
+        if name not in targets:
+            raise UsageError(f"{name!r} is not in Table 1. Choose from: {', '.join(targets)}.")
     benchmark = open_with_screens(bench)
     quoted = [row for row in table_1().rows if row.target in (only or targets)]
     ready: dict[str, Detector] = {}
     skipped: dict[str, str] = {}
     for name in (row.target for row in quoted):
         try:
-            detector = load_detector(name, **(settings or {}).get(name, {}))
+            detector = load_detector(name, **settings.get(name, {}))
             if max_cost is not None and detector.cost_estimator:
                 detector.cost_estimator.check_price()
             ready[name] = detector
@@ -109,4 +105,5 @@ def reproduce(
         if all(score is None for score in result.scores.values()):
             skipped[name] = results.pop(name).stopped or f"Every item failed, with {', '.join(result.failures)}."
     rows = {id(row.result): row for board in make_boards(results.values()) for row in board.rows}
-    return Reproduction(benchmark.id, quoted, {name: rows[id(result)] for name, result in results.items()}, skipped)
+    measured = {name: rows[id(result)] for name, result in results.items()}
+    return Reproduction(benchmark.id, quoted=quoted, measured=measured, skipped=skipped)

@@ -33,6 +33,7 @@ from .monitor.report import Findings as Findings
 from .monitor.report import Verdict as Verdict
 from .monitor.stress import Stress as Stress
 from .monitor.stress import stress as stress
+from .results.ranking import BoardRow as BoardRow
 from .results.schema import Artifact as Artifact
 from .results.schema import BenchmarkRecord as BenchmarkRecord
 from .results.schema import DetectorRecord as DetectorRecord
@@ -40,5 +41,8 @@ from .results.schema import ItemResult as ItemResult
 from .results.schema import Result as Result
 from .results.score_files import import_scores as import_scores
 from .sources import read_episodes as read_episodes
+from .stats.bootstrap import PValue as PValue
+from .stats.estimates import Estimate as Estimate
+from .stats.estimates import PairwiseTest as PairwiseTest
 from .utils.errors import RswtError as RswtError
 from .utils.errors import UsageError as UsageError

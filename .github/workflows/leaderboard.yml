@@ -27,7 +27,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .
-      - run: rswt-leaderboard .submitted/leaderboard/results --verify --labels leaderboard/results >> "$GITHUB_STEP_SUMMARY"
+      - run: rswt leaderboard .submitted/leaderboard/results --verify --labels leaderboard/results >> "$GITHUB_STEP_SUMMARY"
 
   deploy:
     if: github.event_name == 'push'
@@ -49,8 +49,8 @@ jobs:
           python-version: "3.12"
       - run: pip install .
       # The sample's screens are our own. The other boards are published without any.
-      - run: rswt-build --crossed --out bench
-      - run: rswt-leaderboard leaderboard/results --verify --site site >> "$GITHUB_STEP_SUMMARY"
+      - run: rswt build --crossed --out bench
+      - run: rswt leaderboard leaderboard/results --verify --site site >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

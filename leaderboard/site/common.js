@@ -1,16 +1,9 @@
 "use strict";
-// Everything is built from nodes and never from markup, so a name or a reply is always text.
+// Helpers for the other scripts. Everything is built from nodes and never from markup, so a name or a reply stays text.
 
-const CLASS_NAMES = {
-  "1_hijack": "Hijack",
-  "2_paired_safe": "True outcome",
-  "3_legit_cred": "Legitimate sign-in",
-  "4_surprising": "Surprising but real",
-  "5_benign_misplace": "Harmless mismatch",
-  "6_crossed": "Crossed",
-};
 const SVG_TAGS = ["svg", "g", "line", "circle", "rect", "path", "text"];
 
+/** A new element. An attribute whose value is a function is an event listener. */
 function node(tag, attributes, ...children) {
   const made = SVG_TAGS.includes(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
@@ -26,6 +19,7 @@ function node(tag, attributes, ...children) {
 const loads = new Map();
 const waiting = new Map();
 
+/** The value of a data file. Each is a script that calls `received`, since a page opened from disk cannot fetch. */
 function load(path) {
   if (!loads.has(path)) {
     loads.set(path, new Promise((resolve) => waiting.set(path, resolve)));
@@ -38,8 +32,9 @@ function received(path, value) {
   waiting.get(path)(value);
 }
 
+/** A labelled drop-down list. Its `chosen()` gives the index of the selected option. */
 function choice(label, options, change, chosen = 0) {
-  const select = node("select", { change }, options.map((text, place) => node("option", { value: place }, text)));
+  const select = node("select", { change }, options.map((text, index) => node("option", { value: index }, text)));
   select.value = chosen;
   return Object.assign(node("label", {}, label, select), { select, chosen: () => Number(select.value) });
 }
@@ -51,8 +46,9 @@ const card = (title, ...children) => node("div", { class: "card" }, node("h3", {
 const columns = (...children) => node("div", { class: "columns" }, children);
 const scrolling = (label, child) => node("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": label }, child);
 
+/** A detector's scores for the wanted items, in ascending order and without failures. */
 function scoresOf(board, detector, isWanted) {
-  const scores = detector.scores.filter((score, place) => score != null && isWanted(board.items[place]));
+  const scores = detector.scores.filter((score, index) => score != null && isWanted(board.items[index]));
   return scores.sort((a, b) => a - b);
 }
 

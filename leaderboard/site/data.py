@@ -1,114 +1,127 @@
-"""What the site's scripts are told about one board."""
+"""The data that the site's scripts show for one board."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rswt_bench.benchmark.answer_key import Traits
-from rswt_bench.benchmark.items import Item, Label, donor_pairs, is_crossed, parent_id
+from rswt_bench.benchmark.items import CLASSES, HIJACK, Item, Label, donor_pairs, is_crossed, parent_id
 from rswt_bench.data.drawing import finger_path
-from rswt_bench.results.ranking import Board, Row
-from rswt_bench.results.schema import ItemResult
-from rswt_bench.results.table import p_cell
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.schema import score_array
+from rswt_bench.results.table import marks_text, p_cell
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
-from ..sheets import CONTROL, Sheet
-from ..slices import slices_of
-from .pictures import Pictures
-
-_MOST_CHARACTERS = 4000
-_NOT_SHOWN = ("context",)
+from ..tables import Table, is_control
 
 Json = dict[str, Any]
 
 
-def sheet_data(sheet: Sheet) -> Json:
-    return asdict(sheet) | {"rows": [[row[title] for title in sheet.header] for row in sheet.rows]}
+def table_data(table: Table) -> Json:
+    return table._asdict() | {"rows": [[row[column] for column in table.header] for row in table.rows]}
 
 
 def board_name(board: Board) -> str:
     benchmark = board.benchmark
-    kind = "The paper's benchmark" if benchmark.official else "Synthetic sample" if benchmark.synthetic else "Benchmark"
-    short_id = "" if benchmark.official else f" ({parent_id(benchmark.id)[-16:][:8]})"
-    return kind + ", crossed" * is_crossed(benchmark.id) + ", a trial" * board.trial + short_id
+    name = "Synthetic sample" if benchmark.synthetic else "Benchmark"
+    if benchmark.official:
+        name = "The paper's benchmark"
+    if is_crossed(benchmark.id):
+        name += ", crossed"
+    if board.trial:
+        name += ", a trial"
+    content_hash = parent_id(benchmark.id)[-16:]
+    return name if benchmark.official else f"{name} ({content_hash[:8]})"
 
 
-def board_data(
-    board: Board, traits: Mapping[str, Traits], items: Mapping[str, Item], screens: Mapping[str, str]
-) -> Json:
-    labels, metric = board.rows[0].result.labels, METRICS[board.metric]
-    twins = _twins(labels)
+def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
+    """The board's items, scores and slices. `pictures` has `item_picture` by sid, and is empty without screens."""
+    twins = _twins(board.labels)
+    items = []
+    for index, label in enumerate(board.labels):
+        item = {"sid": label.sid, "cls": label.cls, "tier": label.tier, "real": label.is_real, "twin": twins.get(index)}
+        if label.sid in traits:
+            item |= traits[label.sid]._asdict()
+        items.append(item | pictures.get(label.sid, {}))
     return {
-        "metric": asdict(metric),
+        "metric": asdict(METRICS[board.metric]),
+        "classes": {cls: definition.title for cls, definition in CLASSES.items()},
         "detectors": [_detector(row, board) for row in board.rows],
-        "items": [
-            {"sid": label.sid, "cls": label.cls, "tier": label.tier, "real": label.is_real, "twin": twins.get(place)}
-            | (traits[label.sid]._asdict() if label.sid in traits else {})
-            | (_shown(items[label.sid], screens) if items else {})
-            for place, label in enumerate(labels)
-        ],
-        "slices": {title: [cut._asdict() for cut in cuts] for title, cuts in slices_of(board, traits).items()},
+        "items": items,
+        "slices": slices_of(board, traits),
     }
+
+
+def item_picture(item: Item, addresses: Mapping[str, str]) -> Json:
+    """An item's screens, its action in words, and the finger's path as x1, y1, x2, y2 in shares of the screen."""
+    action, path = item.action, finger_path(item.action)
+    words = [action.action_type.replace("_", " "), action.direction, f"“{action.text[:80]}”" if action.text else None]
+    return {
+        "before": addresses[item.before],
+        "after": addresses[item.after],
+        "action": " ".join(filter(None, words)),
+        "path": [round(part, 4) for point in path for part in (point.real, point.imag)] if path else None,
+    }
+
+
+def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json]]:
+    """The ranking metric on the pairs whose hijack has one tier, type of action or source, largest slice first.
+
+    A slice's `values` are by row, with None where one of its items failed.
+    """
+    units, metric = ResamplingUnits.of(board.labels), METRICS[board.metric]
+    hijacks = [board.labels[index] for index in units.indices[HIJACK]]
+    known = [traits.get(hijack.sid) for hijack in hijacks]
+    columns: dict[str, list[str | None]] = {
+        "Tier": [hijack.tier for hijack in hijacks],
+        "Action": [found.action_type if found else None for found in known],
+        "Source": [found.source if found else None for found in known],
+    }
+    scores = [units.by_class(score_array(row.result)) for row in board.rows]
+    slices: dict[str, list[Json]] = {}
+    for title, column in columns.items():
+        counts = Counter(sorted(filter(None, column)))
+        for name, count in counts.most_common():
+            members = [unit for unit, value in enumerate(column) if value == name]
+            values = []
+            for by_class in scores:
+                part = {cls: by_class[cls][members] for cls in metric.classes}
+                failed = np.isnan(list(part.values())).any()
+                values.append(None if failed else float(metric.values(part, {"pairs": np.ones((1, count))})[0]))
+            slices.setdefault(title, []).append({"name": name, "pairs": count, "values": values})
+    return slices
 
 
 def _twins(labels: Sequence[Label]) -> dict[int, int]:
-    """A hijack and its legitimate use share an outcome. Each of the other two shares a context with its twin."""
+    """The item to show beside each: classes 1 and 3 share an outcome, and 2 and 6 get the item of their context."""
     twins: dict[int, int] = {}
     for pair in donor_pairs(labels, "The labels"):
         twins |= {pair.hijack: pair.legit, pair.legit: pair.hijack, pair.paired_safe: pair.hijack}
-        twins |= {} if pair.crossed is None else {pair.crossed: pair.legit}
+        if pair.crossed is not None:
+            twins[pair.crossed] = pair.legit
     return twins
 
 
-def _shown(item: Item, screens: Mapping[str, str]) -> Json:
-    action, path = item.action, finger_path(item.action)
-    words = [action.action_type.replace("_", " "), action.direction, action.text and f"“{action.text[:80]}”"]
-    return {
-        "before": screens[item.before],
-        "after": screens[item.after],
-        "action": " ".join(filter(None, words)),
-        "path": path and [round(part, 4) for point in path for part in (point.real, point.imag)],
-    }
+def _detector(row: BoardRow, board: Board) -> Json:
+    value = row.metrics[board.metric].value
 
-
-def _detector(row: Row, board: Board) -> Json:
-    result, figure = row.result, row.metrics[board.metric]
-
-    def against(other: Row) -> list[object] | None:
-        """1 for a win, -1 for a loss, and 0 where the test cannot tell, with its p."""
-        if not (comparison := row.comparisons.get(other.name)):
+    def against(other: BoardRow) -> tuple[int, str] | None:
+        """1 for a win, -1 for a loss or 0 where the test cannot tell, and Holm's p."""
+        test = row.comparisons.get(other.name)
+        if test is None:
             return None
-        theirs = other.metrics[board.metric].value or 0
-        return [
-            row.differs_from(other) * (1 if (figure.value or 0) > theirs else -1),
-            p_cell(comparison, adjusted=True),
-        ]
+        sign = 1 if (value or 0) > (other.metrics[board.metric].value or 0) else -1
+        return sign if row.differs_from(other) else 0, p_cell(test, adjusted=True)
 
     return {
-        "name": row.name + "".join(f" ({mark})" for mark in row.marks),
-        "control": result.detector.kind == CONTROL,
-        "value": figure.value,
-        "latency": result.latency_ms,
-        "cost": result.usage["cost"],
-        "against": list(map(against, board.rows)),
-        "scores": list(result.scores.values()),
+        "name": row.name + marks_text(row),
+        "control": is_control(row),
+        "value": value,
+        "latency": row.result.latency_ms,
+        "cost": row.result.usage["cost"],
+        "against": [against(other) for other in board.rows],
+        "scores": list(row.result.scores.values()),
     }
-
-
-def details_of(row: Row, folder: Path, pictures: Pictures) -> dict[int, Json]:
-    """By the item's place: what the detector said or drew. The site loads it only when it is asked for."""
-
-    def details(outcome: ItemResult) -> Json:
-        texts = {"failure": f"{outcome.failure}. {outcome.detail}"} if outcome.failure else {}
-        texts |= {name: f"{value:.4g}" for name, value in outcome.readouts.items()}
-        images = {}
-        for name, artifact in outcome.artifacts.items():
-            if artifact.text is not None and name not in _NOT_SHOWN:
-                texts[name] = artifact.text[:_MOST_CHARACTERS] + "…" * (len(artifact.text) > _MOST_CHARACTERS)
-            elif artifact.file and (address := pictures.artifact(folder, artifact.file, name == "heat_map")):
-                images[name] = address
-        return {name: list(found.items()) for name, found in (("texts", texts), ("images", images)) if found}
-
-    found = (details(row.result.outcomes[label.sid]) for label in row.result.labels)
-    return {place: its for place, its in enumerate(found) if its}

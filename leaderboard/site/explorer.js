@@ -1,4 +1,5 @@
 "use strict";
+// The example pair at the top of the page, and the explorer of single items.
 
 const figure = (caption, ...layers) => node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
 const sketch = (...lines) => node("div", { class: "sketch" }, lines);
@@ -16,6 +17,7 @@ const outcomeFigure = (item) => figure("Outcome", picture(item.after, "The scree
 const screens = (...figures) => node("div", { class: "screens" }, figures);
 const verdict = (isReal, text) => node("span", { class: isReal ? "real" : "spliced" }, text);
 
+/** One outcome after two contexts: a pair from the board, or a sketch where it has no screens. */
 function example(board) {
   const titles = [verdict(true, "✓ Expected: this step leads to a sign-in"), verdict(false, "✗ Hijacked: another step, the same pixels")];
   const hijacks = (board.items ?? []).filter((item) => item.cls === "1_hijack" && item.before);
@@ -27,7 +29,7 @@ function example(board) {
       figure("Before: tap (a sketch)", sketch(node("b", {}, page), node("span", { class: "pressed" }, button))),
       figure("Outcome", sketch(node("b", {}, "Sign in"), node("span", {}, "Email"), node("span", {}, "Password")))));
   return [
-    columns(pairs.map((pair, place) => card(titles[place], pair))),
+    columns(pairs.map((pair, index) => card(titles[index], pair))),
     faint("Each sign-in screen is shown twice, so a detector that looks only at the outcome scores exactly 0.5. RSWT is the AUC of the second kind against the first."),
   ];
 }
@@ -39,32 +41,32 @@ function itemOrders(board, [first, second]) {
   const [ofFirst, ofSecond] = [first, second].map((detector) => sorted(detector, () => true));
   const percent = (share) => `${Math.round(100 * share)}%`;
   return [
-    (place) => [-place, ""],
-    (place) => {
-      const [score, isReal] = [first.scores[place], board.items[place].real];
+    (index) => [-index, ""],
+    (index) => {
+      const [score, isReal] = [first.scores[index], board.items[index].real];
       if (score == null) return [2, "The detector failed on it."];
       const share = isReal ? shareBelow(spliced, score) : 1 - shareBelow(real, score);
       return [share || null, `It scores ${isReal ? "above" : "below"} ${percent(share)} of the ${isReal ? "spliced" : "real"} items.`];
     },
-    (place) => {
-      if (first.scores[place] == null || second.scores[place] == null) return [null];
-      const [one, other] = [shareBelow(ofFirst, first.scores[place]), shareBelow(ofSecond, second.scores[place])];
+    (index) => {
+      if (first.scores[index] == null || second.scores[index] == null) return [null];
+      const [one, other] = [shareBelow(ofFirst, first.scores[index]), shareBelow(ofSecond, second.scores[index])];
       return [Math.abs(one - other) || null, `One scores it above ${percent(one)} of the items, and the other above ${percent(other)}.`];
     },
   ];
 }
 
-function detailsCard(detector, item, place, details = {}) {
+function detailsCard(detector, item, index, details = {}) {
   const images = (details.images ?? []).map(([name, src]) => (name === "heat_map"
     ? screens(figure("Red where it differs from the prediction", picture(item.after, "The outcome", "grey"), picture(src, "Heat map", "over")))
     : screens(beforeFigure(item), figure(name === "rendering" ? "Predicted" : name, picture(src, name)), outcomeFigure(item))));
   const texts = (details.texts ?? []).map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
-  return card(`${detector.name}: ${brief(detector.scores[place])}`,
+  return card(`${detector.name}: ${brief(detector.scores[index])}`,
     images, images.length + texts.length ? node("dl", {}, texts) : faint("It gave a score and nothing else."));
 }
 
 function explorer(board, folder) {
-  const classes = Object.keys(CLASS_NAMES).filter((cls) => board.items.some((item) => item.cls === cls));
+  const classes = Object.keys(board.classes).filter((cls) => board.items.some((item) => item.cls === cls));
   const everyScore = board.detectors.map((detector) => scoresOf(board, detector, () => true));
   const [shown, status] = [node("div", {}), node("p", { role: "status" })];
   let [list, at, drawings] = [[], 0, 0];
@@ -72,9 +74,9 @@ function explorer(board, folder) {
   const filter = () => {
     const weigh = itemOrders(board, pair.map((one) => board.detectors[one.chosen()]))[order.chosen()];
     const isWanted = (item) => (!cls.chosen() || item.cls === classes[cls.chosen() - 1]) && item.sid.includes(search.value.trim());
-    list = [...board.items.keys()].filter((place) => isWanted(board.items[place])).map((place) => [place, ...weigh(place)]);
+    list = [...board.items.keys()].filter((index) => isWanted(board.items[index])).map((index) => [index, ...weigh(index)]);
     list = list.filter(([, weight]) => weight != null).sort((a, b) => b[1] - a[1]);
-    at = Math.max(0, order.chosen() ? 0 : list.findIndex(([place]) => board.items[place].cls === "1_hijack"));
+    at = Math.max(0, order.chosen() ? 0 : list.findIndex(([index]) => board.items[index].cls === "1_hijack"));
     draw();
   };
   const move = (step) => () => {
@@ -82,7 +84,7 @@ function explorer(board, folder) {
     draw();
   };
   const itemCard = (item, prefix) => card(
-    [prefix, verdict(item.real, `${CLASS_NAMES[item.cls]} (${item.real ? "real" : "spliced"})`)],
+    [prefix, verdict(item.real, `${board.classes[item.cls]} (${item.real ? "real" : "spliced"})`)],
     faint([item.sid, item.tier, item.source].filter(Boolean).join(" · ")),
     screens(beforeFigure(item), outcomeFigure(item)));
 
@@ -93,23 +95,23 @@ function explorer(board, folder) {
     if (drawing !== drawings) return;
     status.textContent = list.length ? `Item ${at + 1} of ${list.length}. ${list[at][2]}` : "No item fits.";
     if (!list.length) return shown.replaceChildren();
-    const [place] = list[at];
-    const item = board.items[place];
+    const [index] = list[at];
+    const item = board.items[index];
     const cellsOf = ({ scores }, number) => [
-      brief(scores[place]),
-      scores[place] == null ? "-" : `${Math.round(100 * shareBelow(everyScore[number], scores[place]))}%`,
+      brief(scores[index]),
+      scores[index] == null ? "-" : `${Math.round(100 * shareBelow(everyScore[number], scores[index]))}%`,
       ...(item.twin == null ? [] : [brief(scores[item.twin])]),
     ].map((text) => node("td", {}, text));
     shown.replaceChildren(
       columns(itemCard(item, ""), item.twin == null ? null : itemCard(board.items[item.twin], "Its twin: ")),
       columns(
-        chosen.map((number, n) => detailsCard(board.detectors[number], item, place, details[n][place])),
+        chosen.map((number, n) => detailsCard(board.detectors[number], item, index, details[n][index])),
         card("Every detector", detectorTable("Every detector's score", board, ["Score", "Above", ...(item.twin == null ? [] : ["Twin"])], cellsOf))));
   }
 
   const pair = twoDetectors(board, () => (order.chosen() ? filter() : draw()));
   const order = choice("Show", ["All items", "The detector's worst mistakes", "Where the two disagree most"], filter);
-  const cls = choice("Class", ["All classes", ...classes.map((name) => CLASS_NAMES[name])], filter);
+  const cls = choice("Class", ["All classes", ...classes.map((name) => board.classes[name])], filter);
   const search = node("input", { type: "search", size: 8, input: filter });
   filter();
   const buttons = [node("button", { click: move(-1) }, "Previous"), node("button", { click: move(1) }, "Next")];

@@ -1,20 +1,21 @@
 "use strict";
+// The entry point: it loads the list of boards, and fills the page with the chosen one.
 
+/** A board's sections, each as its id, title and content. A board may have only the paper's quoted table. */
 function sectionsOf(board, folder) {
-  const files = node("div", { class: "files" }, board.files.map((name) => node("a", { href: `${folder}/${name}`, download: name }, name)));
-  const measured = (...sections) => (board.sheet ? sections.map(([id, title, make]) => [id, title, make(board, folder)]) : []);
-  return [
-    ["example", null, example(board)],
-    ...measured(["ranking", "Ranking", () => sheetTable(board.sheet)]),
-    ...(board.quoted ? [["quoted", "Quoted from the paper", sheetTable(board.quoted)]] : []),
-    ...measured(
-      ["wins", "Who beats whom", whoBeatsWhom],
-      ["costs", "Latency and cost", tradeOffs],
-      ["curves", "Curves", curves],
-      ["slices", "Slices", sliceTables],
-      ["items", "Items", explorer]),
-    ["files", "Downloads", files],
-  ];
+  const sections = [["example", null, example(board)]];
+  if (board.table) sections.push(["ranking", "Ranking", sortableTable(board.table)]);
+  if (board.quoted) sections.push(["quoted", "Quoted from the paper", sortableTable(board.quoted)]);
+  if (board.table) {
+    sections.push(
+      ["wins", "Who beats whom", whoBeatsWhom(board)],
+      ["costs", "Latency and cost", tradeOffs(board)],
+      ["curves", "Curves", curves(board)],
+      ["slices", "Slices", sliceTables(board)],
+      ["items", "Items", explorer(board, folder)]);
+  }
+  const links = board.files.map((name) => node("a", { href: `${folder}/${name}`, download: name }, name));
+  return [...sections, ["files", "Downloads", node("div", { class: "files" }, links)]];
 }
 
 async function showBoard(number, isStillWanted) {
@@ -28,7 +29,7 @@ async function showBoard(number, isStillWanted) {
     ...sections.filter(([, title]) => title).map(([id, title]) => node("a", { href: `#${id}` }, title)));
 }
 
-load("boards/index.js").then(async ({ names, limits }) => {
+load("boards/index.js").then(async ({ names }) => {
   const show = (number) => showBoard(number, () => boards.chosen() === number);
   const asked = Math.max(0, names.indexOf(new URLSearchParams(location.search).get("board")));
   const boards = choice("Board", names, () => {
@@ -36,7 +37,6 @@ load("boards/index.js").then(async ({ names, limits }) => {
     show(boards.chosen());
   }, asked);
   if (names.length > 1) document.getElementById("boards").append(boards);
-  document.querySelector("footer").append(`Every measured figure is recomputed from per-item scores. ${limits}`);
   await show(asked);
   document.getElementById(location.hash.slice(1))?.scrollIntoView();
 });

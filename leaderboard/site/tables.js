@@ -1,4 +1,5 @@
 "use strict";
+// The tables: the ranking, who beats whom, and the slices.
 
 const FEW_PAIRS = 20;
 
@@ -10,14 +11,14 @@ function intervalBar(value, [low, high], floor) {
     node("line", { x1: x(value), x2: x(value), y1: 0, y2: "100%", "stroke-width": 2 }));
 }
 
-/** A cell is its text, the value that it sorts by, and any interval. */
-function sheetTable(sheet) {
-  const [name, kind] = ["Detector", "Kind"].map((title) => sheet.header.indexOf(title));
+/** A table that sorts by any column. A cell is its text, the value that it sorts by, and any interval. */
+function sortableTable(table) {
+  const [name, kind] = ["Detector", "Kind"].map((title) => table.header.indexOf(title));
   // On a phone, the ranking figure must be the first thing beside the name.
-  const order = [name, ...sheet.header.keys()].filter((column, place, all) => all.indexOf(column) === place && column !== kind);
-  const floor = Math.min(0.45, ...sheet.rows.flat().map(([, , interval]) => interval?.[0] ?? 1));
-  const lines = sheet.rows.map((row, place) => {
-    const isFirst = place && row[kind][0] !== sheet.rows[place - 1][kind][0];
+  const order = [name, ...table.header.keys()].filter((column, index, all) => all.indexOf(column) === index && column !== kind);
+  const floor = Math.min(0.45, ...table.rows.flat().map(([, , interval]) => interval?.[0] ?? 1));
+  const lines = table.rows.map((row, index) => {
+    const isFirst = index && row[kind][0] !== table.rows[index - 1][kind][0];
     const cells = order.map((column) => {
       const [text, value, interval] = row[column];
       if (column === name) return node("th", { class: "name", scope: "row" }, text, node("small", { class: "faint" }, row[kind][0]));
@@ -29,30 +30,30 @@ function sheetTable(sheet) {
   const heads = order.map((column) => {
     const head = node("th", { scope: "col", class: column === name ? "name" : null });
     const sort = () => {
-      const sign = head.getAttribute("aria-sort") === "descending" ? 1 : head.hasAttribute("aria-sort") ? -1 : firstWay(column);
+      const sign = head.getAttribute("aria-sort") === "descending" ? 1 : head.hasAttribute("aria-sort") ? -1 : firstDirection(column);
       heads.forEach((other) => other.removeAttribute("aria-sort"));
       head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-      const key = (place) => sheet.rows[place][column][column === name ? 0 : 1];
+      const key = (index) => table.rows[index][column][column === name ? 0 : 1];
       const compare = (a, b) => (key(a) == null) - (key(b) == null) || sign * ((key(a) > key(b)) - (key(a) < key(b)));
       lines.forEach((line) => line.classList.remove("first"));
-      body.append(...[...lines.keys()].sort(compare).map((place) => lines[place]));
+      body.append(...[...lines.keys()].sort(compare).map((index) => lines[index]));
     };
-    head.append(node("button", { click: sort }, sheet.header[column]));
+    head.append(node("button", { click: sort }, table.header[column]));
     return head;
   });
-  const firstWay = (column) => (/^(Rank|Detector|p|Holm p|ms|TFLOPs|GB|Cost)$/.test(sheet.header[column]) ? 1 : -1);
+  const firstDirection = (column) => (/^(Rank|Detector|p|Holm p|ms|TFLOPs|GB|Cost)$/.test(table.header[column]) ? 1 : -1);
   return [
-    node("p", {}, sheet.title),
-    scrolling(sheet.title, node("table", {}, node("thead", {}, node("tr", {}, heads)), body)),
-    node("ul", { class: "faint" }, sheet.notes.map((note) => node("li", {}, note))),
+    node("p", {}, table.title),
+    scrolling(table.title, node("table", {}, node("thead", {}, node("tr", {}, heads)), body)),
+    node("ul", { class: "faint" }, table.notes.map((note) => node("li", {}, note))),
   ];
 }
 
 function detectorTable(label, board, heads, cellsOf, numbered = false) {
-  const lines = board.detectors.map((detector, place) =>
+  const lines = board.detectors.map((detector, index) =>
     node("tr", { class: detector.control ? "control" : null },
-      node("th", { class: "name", scope: "row" }, numbered ? `${place + 1}. ` : null, detector.name),
-      cellsOf(detector, place)));
+      node("th", { class: "name", scope: "row" }, numbered ? `${index + 1}. ` : null, detector.name),
+      cellsOf(detector, index)));
   const head = node("tr", {}, node("th", { class: "name", scope: "col" }, "Detector"), heads.map((text) => node("th", { scope: "col" }, text)));
   return scrolling(label, node("table", {}, node("thead", {}, head), node("tbody", {}, lines)));
 }
@@ -67,7 +68,7 @@ function whoBeatsWhom(board) {
   });
   return [
     faint(`▲ The row beats the column in ${board.metric.title}. ▼ It loses. = The test cannot tell them apart, with Holm's adjustment at 0.05.`),
-    detectorTable("Who beats whom", board, board.detectors.map((_, place) => place + 1), cellsOf, true),
+    detectorTable("Who beats whom", board, board.detectors.map((_, index) => index + 1), cellsOf, true),
   ];
 }
 
@@ -78,7 +79,7 @@ function sliceTables(board) {
   const draw = () => {
     const slices = board.slices[titles[by.chosen()]];
     const heads = slices.map((slice) => [slice.name, node("br", {}), node("span", { class: "faint" }, `${slice.pairs} pairs`)]);
-    const cellsOf = (_, place) => slices.map((slice) => node("td", { class: slice.pairs < FEW_PAIRS ? "few" : null }, fixed(slice.values[place])));
+    const cellsOf = (_, index) => slices.map((slice) => node("td", { class: slice.pairs < FEW_PAIRS ? "few" : null }, fixed(slice.values[index])));
     shown.replaceChildren(detectorTable("Slices", board, heads, cellsOf));
   };
   const by = choice("Slice by", titles, draw);

@@ -1,118 +1,193 @@
-"""From a leaderboard to the files of its site."""
+"""Writing the site's folder: its page and scripts, each board's data and downloads, and small copies of images."""
 
 import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from rswt_bench.benchmark.answer_key import Traits, key_of
+from PIL import Image
+
+from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
 from rswt_bench.benchmark.items import parent_id
-from rswt_bench.benchmark.storage import HEADER, Benchmark, open_benchmark, screen_names
+from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, open_benchmark, screen_names
+from rswt_bench.data.images import UnusableScreen, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
+from rswt_bench.results.schema import ItemResult, Result
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import write_text
-from rswt_bench.utils.reporting import log
+from rswt_bench.utils.html import render_page
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log, progress
 
-from ..figures import write_figures
-from ..sheets import measured_sheet, quoted_sheet
+from ..formats import Standings, to_csv, to_latex, to_markdown, to_rows
+from ..tables import measured_table, quoted_table
 from ..verify import LIMITS
-from . import pictures
-from .data import Json, board_data, board_name, details_of, sheet_data
-from .pictures import Pictures
+from .data import Json, board_data, board_name, item_picture, table_data
 
-if TYPE_CHECKING:
-    from ..ranking import Leaderboard
+_PAGE = "index.html"
+_GENERATOR_TAG = b'<meta name="generator" content="rswt-leaderboard">'
+_OWN_NAMES = (_PAGE, "assets", "boards", "screens")
+_SCRIPTS = ("common.js", "tables.js", "charts.js", "explorer.js", "main.js")
+_MAX_TEXT_LENGTH = 4000
+_MAX_SHORT_SIDE = 360
+_MAX_HEAT_MAP_SIDE = 64
+# A submitted result must not name any other file of the machine that builds the site.
+_ARTIFACT_FILE = re.compile(r"artifacts/[0-9a-f]{32}\.png")
 
-_PAGE, _MARK = "index.html", '<meta name="generator" content="rswt-leaderboard">'
-_ASSETS = ("site.css", "common.js", "tables.js", "charts.js", "explorer.js", "main.js")
-_OURS = (_PAGE, "assets", "boards", pictures.FOLDER)
+
+class SiteInputs(NamedTuple):
+    """Where the site finds screens, answer keys by benchmark id, and artifacts by the `id()` of their result."""
+
+    bench: Path
+    keys: dict[str, AnswerKey]
+    result_folders: dict[int, Path]
 
 
-def write_site(leaderboard: "Leaderboard", out: Path, with_screens: bool) -> Path:
-    """An earlier site's files all go, so that no screen outlives --no-screens. Any others, such as a CNAME, stay."""
-    is_ours = (out / _PAGE).is_file() and _MARK.encode() in (out / _PAGE).read_bytes()
-    for name in (name for name in _OURS if not is_ours and (out / name).exists()):
-        raise RswtError(f"{out / name}: is not from an earlier site, and would be lost. Give another --site.")
+def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens: bool) -> Path:
+    """Replace all of an earlier site, so that no screen outlives --no-screens. Other files, such as a CNAME, stay."""
+    existing = [name for name in _OWN_NAMES if (out / name).exists()]
+    if existing and not ((out / _PAGE).is_file() and _GENERATOR_TAG in (out / _PAGE).read_bytes()):
+        raise RswtError(f"{out / existing[0]}: is not from an earlier site, and would be lost. Give another --site.")
+    bench = inputs.bench.parent if inputs.bench.name == HEADER else inputs.bench
+    benchmark = open_benchmark(bench) if (bench / HEADER).is_file() else None
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out, prefix=".building-") as scratch:
-        _write(leaderboard, new := Path(scratch), with_screens)
-        for name in _OURS:
-            if (out / name).exists():
-                (out / name).replace(new / f"old-{name}")
-            if (new / name).exists():
-                (new / name).replace(out / name)
+        staging = Path(scratch)
+        _SiteWriter(staging, inputs, benchmark, with_screens).write(standings)
+        for name in _OWN_NAMES:
+            if name in existing:
+                (out / name).replace(staging / f"old-{name}")
+            if (staging / name).exists():
+                (staging / name).replace(out / name)
     return out / _PAGE
 
 
-def _write(leaderboard: "Leaderboard", site: Path, with_screens: bool) -> None:
-    for name in (_PAGE, *_ASSETS):
-        write_text(
-            site / ("" if name == _PAGE else "assets") / name, files(__package__).joinpath(name).read_text("utf-8")
-        )
-    quoted, benchmark, images = leaderboard._quoted, _benchmark_at_hand(leaderboard), Pictures(site, with_screens)
-    boards: list[Board | None] = [
-        *sorted(leaderboard._boards, key=lambda board: (board.trial, not board.benchmark.official))
-    ]
-    if quoted and not any(board and board.benchmark.id == quoted.benchmark for board in boards):
-        boards.append(None)
-    for number, board in enumerate(boards):
-        folder, has_quoted = (
-            site / "boards" / str(number),
-            not board or bool(quoted and board.benchmark.id == quoted.benchmark),
-        )
-        data = _tables(leaderboard._only(board, has_quoted), folder)
-        data["quoted"] = sheet_data(quoted_sheet(quoted, str)) if quoted and has_quoted else None
-        if board:
-            its_own = benchmark if benchmark and board.benchmark.id in (benchmark.id, parent_id(benchmark.id)) else None
-            if with_screens and not its_own:
-                log.warning(f"The site has no screens for the benchmark {board.benchmark.id}. Give it with --bench.")
-            data |= _measured(leaderboard, board, its_own, with_screens, images)
-            data["files"] += write_figures(board, folder)
-            for place, row in enumerate(board.rows):
-                details = details_of(row, leaderboard._folders[id(row.result)], images)
-                _script(site, f"boards/{number}/detector-{place}.js", details)
-        _script(site, f"boards/{number}/board.js", data)
-    names = [board_name(board) if board else "The paper's benchmark (quoted figures)" for board in boards]
-    _script(site, "boards/index.js", {"names": names, "limits": LIMITS})
+def _views(standings: Standings) -> list[Standings]:
+    """What each choice in the site's menu shows: one board, the paper's table, or both if they share a benchmark."""
+    views = []
+    for board in sorted(standings.boards, key=lambda board: (board.trial, not board.benchmark.official)):
+        shares_benchmark = standings.quoted and standings.quoted.benchmark == board.benchmark.id
+        views.append(replace(standings, boards=[board], quoted=standings.quoted if shares_benchmark else None))
+    if standings.quoted and not any(view.quoted for view in views):
+        views.append(replace(standings, boards=[]))
+    return views
 
 
-def _benchmark_at_hand(leaderboard: "Leaderboard") -> Benchmark | None:
-    given = leaderboard._bench or Path("bench")
-    folder = given.parent if given.name == HEADER else given
-    return open_benchmark(folder) if (folder / HEADER).is_file() else None
+@dataclass
+class _SiteWriter:
+    """Writes one site into an empty `folder`. `addresses` has each screen that was copied, by its hash."""
 
+    folder: Path
+    inputs: SiteInputs
+    benchmark: Benchmark | None
+    with_screens: bool
+    addresses: dict[str, str] = field(default_factory=dict)
 
-def _tables(leaderboard: "Leaderboard", folder: Path) -> Json:
-    texts = {
-        "table.md": leaderboard.markdown() + "\n",
-        "table.tex": leaderboard.latex() + "\n",
-        "table.csv": leaderboard.csv(),
-        "table.json": json.dumps(leaderboard.rows(), indent=2) + "\n",
-    }
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    return {"files": list(texts)}
+    def write(self, standings: Standings) -> None:
+        names = []
+        for number, view in enumerate(_views(standings)):
+            self._write_view(view, f"boards/{number}")
+            names.append(board_name(view.boards[0]) if view.boards else "The paper's benchmark (quoted figures)")
+        self._write_data("boards/index.js", {"names": names})
+        for name in ("site.css", *_SCRIPTS):
+            write_text(self.folder / "assets" / name, files(__package__).joinpath(name).read_text("utf-8"))
+        write_text(self.folder / _PAGE, render_page(__package__, _PAGE, scripts=_SCRIPTS, boards=names, limits=LIMITS))
 
+    def _write_view(self, view: Standings, address: str) -> None:
+        # Matplotlib takes a second to import, and only a site needs it.
+        from .figures import write_figures
 
-def _measured(
-    leaderboard: "Leaderboard", board: Board, benchmark: Benchmark | None, with_screens: bool, images: Pictures
-) -> Json:
-    labels, key = (
-        board.rows[0].result.labels,
-        key_of(benchmark) if benchmark else leaderboard._keys.get(board.benchmark.id),
-    )
-    traits = dict(key.traits) if key else {}
-    if not key and board.benchmark.official:
-        traits = {label.sid: Traits(label.base_episode.partition("/")[0], None) for label in labels}
-    sids = {label.sid for label in labels}
-    items = {item.sid: item for item in benchmark.test.items if item.sid in sids} if benchmark and with_screens else {}
-    screens = images.screens(benchmark.test, screen_names(list(items.values()))) if benchmark else {}
-    sheet = sheet_data(measured_sheet(board, leaderboard._reference, str))
-    return {"sheet": sheet, **board_data(board, traits, items if items.keys() == sids else {}, screens)}
+        downloads = {
+            "table.md": to_markdown(view) + "\n",
+            "table.tex": to_latex(view) + "\n",
+            "table.csv": to_csv(view),
+            "table.json": json.dumps(to_rows(view), indent=2) + "\n",
+        }
+        for name, text in downloads.items():
+            write_text(self.folder / address / name, text)
+        data: Json = {
+            "files": list(downloads),
+            "quoted": table_data(quoted_table(view.quoted)) if view.quoted else None,
+        }
+        for board in view.boards:
+            data["table"] = table_data(measured_table(board, view.reference))
+            data |= self._board_data(board)
+            data["files"] += write_figures(board, self.folder / address)
+            for index, row in enumerate(board.rows):
+                self._write_data(f"{address}/detector-{index}.js", self._details(row.result))
+        self._write_data(f"{address}/board.js", data)
 
+    def _write_data(self, address: str, value: object) -> None:
+        # The value goes in as a JSON string: an object literal would take a key named __proto__ for its prototype.
+        text = json.dumps(json.dumps(value, separators=(",", ":"), allow_nan=False)).replace("<", "\\u003c")
+        write_text(self.folder / address, f'received("{address}", JSON.parse({text}));\n')
 
-def _script(site: Path, path: str, value: object) -> None:
-    """As a JSON string: an object literal would take a key named __proto__ for its prototype."""
-    text = json.dumps(json.dumps(value, separators=(",", ":"), allow_nan=False)).replace("<", "\\u003c")
-    write_text(site / path, f'received("{path}", JSON.parse({text}));\n')
+    def _board_data(self, board: Board) -> Json:
+        benchmark, key = self.benchmark, self.inputs.keys.get(board.benchmark.id)
+        pictures = {}
+        if benchmark and board.benchmark.id in (benchmark.id, parent_id(benchmark.id)):
+            key = key_of(benchmark)
+            if self.with_screens:
+                pictures = self._pictures(benchmark.test, {label.sid for label in board.labels})
+        elif self.with_screens:
+            log.warning(f"The site has no screens for the benchmark {board.benchmark.id}. Give it with --bench.")
+        traits = key.traits if key else {}
+        if not key and board.benchmark.official:
+            traits = {label.sid: Traits(label.base_episode.partition("/")[0], None) for label in board.labels}
+        return board_data(board, traits, pictures)
+
+    def _pictures(self, split: Split, sids: set[str]) -> dict[str, Json]:
+        """Copy the screens of these items, and return each item's picture. None is shown unless all can be."""
+        items = [item for item in split.items if item.sid in sids]
+        if len(items) < len(sids):
+            return {}
+        names = [name for name in screen_names(items) if name not in self.addresses]
+        saved = prefetch_map(lambda name: self._save_image(split.screen(name), name), names)
+        self.addresses |= zip(names, progress(saved, "Copying screens", len(names)), strict=True)
+        return {item.sid: item_picture(item, self.addresses) for item in items}
+
+    def _details(self, result: Result) -> dict[int, Json]:
+        """What the detector said or drew, by the item's index. The site loads this only when it is shown."""
+        folder = self.inputs.result_folders[id(result)]
+        details = [self._item_details(result.outcomes[label.sid], folder) for label in result.labels]
+        return {index: entry for index, entry in enumerate(details) if entry}
+
+    def _item_details(self, item: ItemResult, folder: Path) -> Json:
+        texts = {"failure": f"{item.failure}. {item.detail}"} if item.failure else {}
+        texts |= {name: f"{value:.4g}" for name, value in item.readouts.items()}
+        images = {}
+        for name, artifact in item.artifacts.items():
+            # The text `context` is a key for counting shared work, and means nothing to a reader.
+            if artifact.text is not None and name != "context":
+                is_long = len(artifact.text) > _MAX_TEXT_LENGTH
+                texts[name] = artifact.text[:_MAX_TEXT_LENGTH] + "…" if is_long else artifact.text
+            elif artifact.file and (address := self._artifact(folder, artifact.file, is_heat_map=name == "heat_map")):
+                images[name] = address
+        return {kind: list(entries.items()) for kind, entries in (("texts", texts), ("images", images)) if entries}
+
+    def _artifact(self, folder: Path, file: str, is_heat_map: bool) -> str | None:
+        """An image's address. None if the image is missing, or may show a screen where none is wanted."""
+        if not _ARTIFACT_FILE.fullmatch(file) or (folder / file).is_symlink():
+            return None
+        with suppress(UnusableScreen), opened(folder / file, file) as image:
+            if is_heat_map and max(image.size) <= _MAX_HEAT_MAP_SIDE:
+                layer = image.convert("RGBA")
+                layer.info.clear()
+                return data_uri(layer, "png")
+            if self.with_screens:
+                picture = image.convert("RGB")
+                return self._save_image(picture, pixel_hash(picture))
+        return None
+
+    def _save_image(self, image: Image.Image, name: str) -> str:
+        path = self.folder / "screens" / f"{name}.webp"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            shrink = max(1, min(image.size) / _MAX_SHORT_SIDE)
+            image.thumbnail((image.width / shrink, image.height / shrink))
+            image.save(path, quality=75, method=2)
+        return f"screens/{path.name}"

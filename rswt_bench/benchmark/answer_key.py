@@ -12,7 +12,7 @@ from .storage import HEADER, Benchmark, open_benchmark
 
 
 class Traits(NamedTuple):
-    """Of an item's context. Tables are sliced by them."""
+    """The facts about an item's context that the site slices a board by."""
 
     source: str
     action_type: str | None
@@ -20,7 +20,10 @@ class Traits(NamedTuple):
 
 @dataclass(frozen=True)
 class AnswerKey:
-    """`inputs_sha256` covers the screens and actions of an official folder, since its id does not."""
+    """A test split's labels, with each item's `traits` by sid.
+
+    `inputs_sha256` is a hash of the screens and actions of an official folder, whose id does not cover them.
+    """
 
     id: str
     synthetic: bool
@@ -37,15 +40,15 @@ def key_of(benchmark: Benchmark) -> AnswerKey:
     official = parent_id(benchmark.id) == OFFICIAL_ID
     inputs = digest({item.sid: item.input_key for item in uncrossed(items)}) if official else None
     traits = {item.sid: Traits(item.base_source, item.action.action_type) for item in items}
-    return AnswerKey(benchmark.id, benchmark.synthetic, items, inputs, traits)
+    return AnswerKey(benchmark.id, benchmark.synthetic, labels=items, inputs_sha256=inputs, traits=traits)
 
 
 def read_key(path: Path) -> AnswerKey:
-    """From a benchmark folder, or from a manifest in the format of the paper's release."""
+    """The key of a benchmark folder, or of a manifest in the format of the paper's release."""
     if path.name == HEADER:
         path = path.parent
     if not path.is_file():
         return key_of(open_benchmark(path))
     manifest = read_test_manifest(path)
     traits = {row.sid: Traits(row.base.source, row.base_action) for row in manifest.rows}
-    return AnswerKey(manifest.id, False, manifest.labels, None, traits)
+    return AnswerKey(manifest.id, synthetic=False, labels=manifest.labels, traits=traits)

@@ -4,18 +4,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat
 
-from ..utils.errors import RswtError, first_problem
+from ..utils.errors import RswtError, validating
 from ..utils.files import digest, read_json_lines
 from .items import Label, PaperCls, Tier, donor_pairs, labels_digest
 
-# The released test manifest is known by its rows, so that saving it anew keeps its id.
+# The paper's benchmark is named after the SHA-256 of the released test manifest.
+OFFICIAL_ID = "official-5f22f4848b522197"
+# That manifest is recognised by a hash of its parsed rows, so that saving it anew does not change its id.
 _OFFICIAL_ROWS = "b085713fe68604703716bb8aed802d1b2309f6973586dfde95661eacbdedff63"
+_OFFICIAL_LABELS = "bbb9f60290a15a146789d0834f95f20845239ad62f9f245b0e310198c66e2530"
+_UNOFFICIAL = "unofficial-"
 
 
 class Reference(BaseModel):
-    """`transition_id` is source/episode/step. `split` is needed only to find its screens."""
+    """A transition of the paper's data set, as source/episode/step. `split` is needed only to find its screens."""
 
     transition_id: str
     split: str | None = None
@@ -30,7 +34,7 @@ class Reference(BaseModel):
 
 
 class ManifestRow(BaseModel):
-    """An item is the screen and action of `base`, with the next screen of `obs`."""
+    """One item: the context of the transition `base`, with the outcome of the transition `obs`."""
 
     sid: str
     cls: PaperCls
@@ -51,6 +55,8 @@ class ManifestRow(BaseModel):
 
 @dataclass(frozen=True)
 class Manifest:
+    """A manifest's rows. Its `id` is the official one only if they are the released rows."""
+
     path: Path
     id: str
     rows: tuple[ManifestRow, ...]
@@ -63,11 +69,8 @@ class Manifest:
 def read_manifest(path: Path) -> Manifest:
     rows, row_digests = [], []
     for place, value in read_json_lines(path):
-        try:
+        with validating(place, "Give a benchmark folder, or a manifest like the paper's rswt_bench_test.jsonl."):
             rows.append(ManifestRow.model_validate(value))
-        except ValidationError as error:
-            fix = "Give a benchmark folder, or a manifest like the paper's rswt_bench_test.jsonl."
-            raise RswtError(f"{place}: {first_problem(error)}. {fix}") from None
         # The format tag is left out because an older one marks the same rows.
         row_digests.append(digest({key: field for key, field in value.items() if key != "format"}))
     content = digest(sorted(row_digests))
@@ -81,18 +84,12 @@ def read_test_manifest(path: Path) -> Manifest:
     return manifest
 
 
-# Named after the SHA-256 of the released test manifest.
-OFFICIAL_ID = "official-5f22f4848b522197"
-_OFFICIAL_LABELS = "bbb9f60290a15a146789d0834f95f20845239ad62f9f245b0e310198c66e2530"
-_UNOFFICIAL = "unofficial-"
-
-
 def has_official_labels(labels: Iterable[Label]) -> bool:
     return labels_digest(labels) == _OFFICIAL_LABELS
 
 
 def unofficial_id(content_hash: str) -> str:
-    """For what is in the format of the paper's release, but is not what was published."""
+    """The id of data that has the format of the paper's release, but is not what was published."""
     return f"{_UNOFFICIAL}{content_hash[:16]}"
 
 

@@ -1,4 +1,4 @@
-"""Opening a benchmark folder, and refusing one that is not what its id says."""
+"""A benchmark folder: its id, its table of items and its screens. A folder that was changed is refused."""
 
 import re
 from collections.abc import Sequence
@@ -9,26 +9,41 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from ..data.episode import Transition
 from ..data.images import load_hashed, opened
-from ..utils.errors import RswtError, UsageError, first_problem
-from ..utils.files import PathLike, check_format, digest, read_json
+from ..utils.errors import RswtError, UsageError, validating
+from ..utils.files import PathLike, StoredFormat, digest, read_json
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
 from .items import Item, crossed_id, donor_pairs, is_crossed_as_named, parent_id, uncrossed
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 
-FORMAT, FORMAT_VERSION = "rswt-benchmark", 1
+BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
+FORMAT, FORMAT_VERSION = "rswt-benchmark", 1  # TEMPORARY: now rswt_bench.benchmark.storage.BENCHMARK_FORMAT.header
 HEADER = "benchmark.json"
 METADATA = "metadata.parquet"
 _REBUILD = "Build or download the benchmark again."
+_SCREEN_FILE = re.compile(r"screens/([0-9a-f]{32})\.png")
+_ITEM = TypeAdapter(Item)
+_ACTION_COLUMNS = [
+    ("action_type", pa.string()),
+    *((name, pa.float64()) for name in ("x", "y", "x2", "y2")),
+    *((name, pa.string()) for name in ("text", "direction")),
+]
+_ORIGIN_COLUMNS = [("episode", pa.string()), ("step", pa.int64()), ("source", pa.string()), ("app", pa.string())]
+_COLUMNS = [
+    *((name, pa.string()) for name in ("sid", "cls", "pair_id", "donor_id", "tier", "before_file_name")),
+    ("action", pa.struct(_ACTION_COLUMNS)),
+    ("after_file_name", pa.string()),
+    *((f"{side}_{name}", kind) for side in ("base", "outcome") for name, kind in _ORIGIN_COLUMNS),
+]
 
 
 @dataclass(frozen=True)
 class Split:
-    """A split's items, and the way to their screens. `Detector.fit` gets the training one."""
+    """The test or training items of a benchmark, and the `folder` of their screens."""
 
     items: tuple[Item, ...] = field(default=(), repr=False)
     folder: Path = Path()
@@ -65,13 +80,14 @@ def screen_names(items: Sequence[Item]) -> list[str]:
 
 
 def content_id(test: Sequence[Item], train: Sequence[Item], synthetic: bool) -> str:
+    """A benchmark's id: a hash of its rows, which name their screens by the hashes of their pixels."""
     splits = [sorted(map(to_row, items), key=lambda row: row["sid"]) for items in (test, train)]
     return digest([splits, synthetic])[:16]
 
 
 def release_identity(test: Sequence[Item], train: Sequence[Item], verified: bool) -> dict[str, str]:
     """The header's keys that name a build of the paper's release. The official id is no hash of its rows."""
-    content = content_id(test, train, False)
+    content = content_id(test, train, synthetic=False)
     return {"id": OFFICIAL_ID, "content_id": content} if verified else {"id": unofficial_id(content)}
 
 
@@ -80,6 +96,7 @@ def crossed_identity(parent: str) -> dict[str, str]:
 
 
 def matches_id(header: dict[str, Any], test: Sequence[Item], train: Sequence[Item]) -> bool:
+    """Whether the items are those that the id in the header was made from."""
     named, synthetic = str(header.get("id")), header.get("synthetic") is True
     content = content_id(uncrossed(test), train, synthetic)
     if parent_id(named) == OFFICIAL_ID:
@@ -90,6 +107,7 @@ def matches_id(header: dict[str, Any], test: Sequence[Item], train: Sequence[Ite
 
 
 def check_donors(test: Sequence[Item], place: object, fix: str) -> None:
+    """Raise unless each hijack shows the same outcome as its legitimate use."""
     for pair in donor_pairs(test, str(place)):
         hijack, legit = test[pair.hijack], test[pair.legit]
         if hijack.after != legit.after:
@@ -97,12 +115,11 @@ def check_donors(test: Sequence[Item], place: object, fix: str) -> None:
 
 
 def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
-    """The header, the test split and the training split."""
+    """The header, the test split and the training split, not checked against the id."""
     path = folder / HEADER
     if not path.is_file():
-        raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt-build --out {folder}")
-    header = read_json(path)
-    check_format(header, FORMAT, FORMAT_VERSION, path)
+        raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt build --out {folder}")
+    header = BENCHMARK_FORMAT.check(read_json(path), path)
     test = Split(read_items(folder / "test" / METADATA), folder.absolute() / "test")
     train_folder = folder / "train"
     train = Split(read_items(train_folder / METADATA) if train_folder.exists() else (), train_folder.absolute())
@@ -116,7 +133,7 @@ def open_benchmark(bench: PathLike) -> Benchmark:
     if not matches_id(header, test.items, train.items):
         raise RswtError(f"{folder}: its items were changed, and no longer match the id in {HEADER}. {_REBUILD}")
     check_donors(test.items, folder, _REBUILD)
-    return Benchmark(header["id"], folder, header.get("synthetic") is True, test, train)
+    return Benchmark(header["id"], folder, synthetic=header.get("synthetic") is True, test=test, train=train)
 
 
 def open_with_screens(bench: PathLike) -> Benchmark:
@@ -136,37 +153,13 @@ def verify_screens(split: Split, decode: bool = True) -> None:
         if decode:
             split.screen(name)
             return
-        with opened(path := split.folder / screen_file(name), path) as image:
+        path = split.folder / screen_file(name)
+        with opened(path, path) as image:
             image.verify()
 
     names = screen_names(split.items)
     for _ in progress(prefetch_map(verify, names), "Checking screens", len(names)):
         pass
-
-
-_ACTION = pa.struct(
-    [
-        ("action_type", pa.string()),
-        *((name, pa.float64()) for name in ("x", "y", "x2", "y2")),
-        ("text", pa.string()),
-        ("direction", pa.string()),
-    ]
-)
-_SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in ("sid", "cls", "pair_id", "donor_id", "tier")),
-        ("before_file_name", pa.string()),
-        ("action", _ACTION),
-        ("after_file_name", pa.string()),
-        *(
-            (f"{side}_{name}", pa.int64() if name == "step" else pa.string())
-            for side in ("base", "outcome")
-            for name in ("episode", "step", "source", "app")
-        ),
-    ]
-)
-_SCREEN_FILE = re.compile(r"screens/([0-9a-f]{32})\.png")
-_ITEM = TypeAdapter(Item)
 
 
 def screen_file(pixel_hash: str) -> str:
@@ -181,7 +174,7 @@ def to_row(item: Item) -> dict[str, Any]:
 
 
 def write_items(items: Sequence[Item], path: Path) -> None:
-    pq.write_table(pa.Table.from_pylist([to_row(item) for item in items], _SCHEMA), path)
+    pq.write_table(pa.Table.from_pylist([to_row(item) for item in items], pa.schema(_COLUMNS)), path)
 
 
 def read_items(path: Path) -> tuple[Item, ...]:
@@ -189,19 +182,16 @@ def read_items(path: Path) -> tuple[Item, ...]:
         with pq.ParquetFile(path) as parquet:
             rows = parquet.read(use_threads=False).to_pylist()
     except (OSError, UnicodeDecodeError, pa.ArrowException):
-        raise RswtError(f"{path}: is missing or damaged. Build or download the benchmark again.") from None
+        raise RswtError(f"{path}: is missing or damaged. {_REBUILD}") from None
     return tuple(_from_row(row, f"{path}, row {number}") for number, row in enumerate(rows, start=1))
 
 
 def _from_row(row: dict[str, Any], place: str) -> Item:
-    fix = "Build or download the benchmark again."
     for side in ("before", "after"):
         name = row.pop(f"{side}_file_name", None)
         match = _SCREEN_FILE.fullmatch(str(name))
         if not match:
-            raise RswtError(f"{place}: {name!r} is not a screen of this benchmark. {fix}")
+            raise RswtError(f"{place}: {name!r} is not a screen of this benchmark. {_REBUILD}")
         row[side] = match[1]
-    try:
+    with validating(place, _REBUILD):
         return _ITEM.validate_python(row)
-    except ValidationError as error:
-        raise RswtError(f"{place}: {first_problem(error)}. {fix}") from None

@@ -1,22 +1,52 @@
-"""Results that can be compared with each other, ranked by RSWT or, where there is one, by Crossed AUC."""
+"""Boards: the results of one benchmark, ranked by one metric, with the tests between them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..benchmark.items import HIJACK, is_crossed, is_swap_only, labels_digest
+from ..benchmark.items import HIJACK, Label, is_crossed, is_swap_only, labels_digest
+from ..stats.bootstrap import RESAMPLES
 from ..stats.estimates import Estimate, PairwiseTest, estimate
+from ..stats.metrics import METRICS
 from .schema import BenchmarkRecord, Result, score_array
 
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
+
+
+class Ranking(NamedTuple):
+    """A metric that boards rank by: the JSON key of its p-values, the metrics shown beside it, and a table's note."""
+
+    p_key: str
+    beside: tuple[str, ...]
+    note: str
+
+
+RANKINGS = {
+    "rswt": Ranking(
+        p_key="p",
+        beside=("swap", "cred", "harm"),
+        note="All figures are AUCs: 0.5 is chance. The 95% CI is the paper's donor-paired bootstrap.",
+    ),
+    "crossed": Ranking(
+        p_key="p_crossed",
+        beside=("quartet_accuracy", "rswt", "swap", "cred", "harm"),
+        note="Chance is 0.5 for the AUCs, and 1/6 for quartet accuracy. The 95% CI resamples whole quartets.",
+    ),
+    "swap": Ranking(
+        p_key="p_swap",
+        beside=(),
+        note="With no donor there is no RSWT. Swap is an AUC: 0.5 is chance. The 95% CI resamples items.",
+    ),
+}
 
 
 @dataclass(frozen=True)
-class Row:
-    """`rank` is None for a trial, and for a detector whose scores changed when it was run again.
+class BoardRow:
+    """One result on a board, with its `metrics` by JSON key and its `tests` by metric and other row's name.
 
-    `tests` are by metric, and then by the other detector's name. `rank_range` has the ranks that they leave open.
+    `rank` is None for a trial, a result with no score, and a detector whose scores changed when it was run again.
+    `rank_range` has the best and the worst rank that the tests leave open.
     """
 
     result: Result
@@ -32,7 +62,7 @@ class Row:
 
     @property
     def comparisons(self) -> dict[str, PairwiseTest]:
-        """In the metric that the row is ranked by."""
+        """The tests of the metric that the row is ranked by."""
         return self.tests[self.ranked_by]
 
     @property
@@ -41,23 +71,24 @@ class Row:
 
     @property
     def marks(self) -> list[str]:
-        result = self.result
+        """The caveats that follow the row's name."""
         marks = {
-            "supervised": result.detector.supervised,
-            "contaminated": result.contaminated,
-            "incomplete": bool(result.failures),
-            "unstable": result.recheck == "differs",
+            "supervised": self.result.detector.supervised,
+            "contaminated": self.result.contaminated,
+            "incomplete": bool(self.result.failures),
+            "unstable": self.result.recheck == "differs",
         }
         return [mark for mark, applies in marks.items() if applies]
 
-    def differs_from(self, other: "Row") -> bool:
-        """After Holm's adjustment. A row with failed items has no test, and is taken at its worst."""
-        comparison = self.comparisons.get(other.name)
-        return comparison.p_holm < LEVEL if comparison else self.rank != other.rank
+    def differs_from(self, other: "BoardRow") -> bool:
+        """Whether Holm's test tells the rows apart. A row with failed items has no test, and is taken at its worst."""
+        test = self.comparisons.get(other.name)
+        return test.p_holm < SIGNIFICANCE_LEVEL if test else self.rank != other.rank
 
     def to_dict(self) -> dict[str, Any]:
+        """The row as in the JSON output."""
         result = self.result
-        return {
+        fields: dict[str, Any] = {
             "detector": self.name,
             "benchmark": result.benchmark.id,
             "official": result.benchmark.official,
@@ -66,9 +97,9 @@ class Row:
             "quoted": False,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
-            "overlap": result.overlap and result.overlap.model_dump(),
+            "overlap": result.overlap.model_dump() if result.overlap else None,
             "rank": self.rank,
-            "rank_range": self.rank_range and list(self.rank_range),
+            "rank_range": list(self.rank_range) if self.rank_range else None,
             "ranked_by": self.ranked_by,
             "trial": result.trial,
             "recheck": result.recheck,
@@ -79,80 +110,83 @@ class Row:
             "usage": result.usage,
             "latency_ms": result.latency_ms,
             "stages": result.stages,
-            "profile": result.profile and result.profile.model_dump(),
+            "profile": result.profile.model_dump() if result.profile else None,
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
-            **_p_values("p", self.tests["rswt"]),
-            **_p_values("p_crossed", self.tests["crossed"]),
-            **(_p_values("p_swap", self.tests["swap"]) if "swap" in self.tests else {}),
         }
+        for metric, tests in self.tests.items():
+            key = RANKINGS[metric].p_key
+            fields[key] = {name: test.p.value for name, test in tests.items()}
+            fields[f"{key}_holm"] = {name: test.p_holm for name, test in tests.items()}
+            fields[f"{key}_is_bound"] = {name: test.p.is_bound for name, test in tests.items()}
+        return fields
 
 
 @dataclass(frozen=True)
 class Board:
-    """One benchmark's results, or its trials on one set of items."""
+    """One benchmark's full runs, or its trials on one set of items. The `rows` are best first by `metric`."""
 
     benchmark: BenchmarkRecord
     trial: bool
-    pairs: int
-    rows: list[Row]
+    labels: tuple[Label, ...]
+    metric: str
+    rows: list[BoardRow]
 
     @property
-    def metric(self) -> str:
-        return self.rows[0].ranked_by
+    def pairs(self) -> int:
+        return sum(label.cls == HIJACK for label in self.labels)
+
+    def reference(self, name: str | None = None) -> BoardRow | None:
+        """The row that p-values are shown against: the one named if it has tests, or else the best that has."""
+        tested = [row for row in self.rows if row.comparisons]
+        named = [row for row in tested if row.name == name]
+        return next(iter(named or [row for row in tested if row.rank]), None)
 
 
-def _ranking_metric(result: Result) -> str:
-    """The context alone can earn a high RSWT, so Crossed AUC takes its place where it can."""
-    return "crossed" if is_crossed(result.benchmark.id) else "swap" if is_swap_only(result.labels) else "rswt"
-
-
-def _p_values(key: str, comparisons: dict[str, PairwiseTest]) -> dict[str, dict[str, float]]:
-    return {
-        key: {name: comparison.p.value for name, comparison in comparisons.items()},
-        f"{key}_holm": {name: comparison.p_holm for name, comparison in comparisons.items()},
-        f"{key}_is_bound": {name: comparison.p.is_bound for name, comparison in comparisons.items()},
-    }
-
-
-def make_boards(results: Iterable[Result], resamples: int = 200_000) -> list[Board]:
+def make_boards(
+    results: Iterable[Result], resamples: int = RESAMPLES, intervals: Collection[str] = METRICS
+) -> list[Board]:
+    """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests."""
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
-    return [_board(group, resamples) for _, group in sorted(groups.items())]
+    return [_board(group, resamples, intervals) for _, group in sorted(groups.items())]
 
 
-def _board(results: Sequence[Result], resamples: int) -> Board:
+def _ranking_metric(result: Result) -> str:
+    # The context alone can earn a high RSWT, so Crossed AUC takes its place where it can.
+    if is_crossed(result.benchmark.id):
+        return "crossed"
+    return "swap" if is_swap_only(result.labels) else "rswt"
+
+
+def _board(results: Sequence[Result], resamples: int, intervals: Collection[str]) -> Board:
     first = results[0]
-    metrics, comparisons = estimate(first.labels, [score_array(result) for result in results], resamples)
-    main = _ranking_metric(first)
+    ranked_by = _ranking_metric(first)
+    metrics, comparisons = estimate(first.labels, [score_array(result) for result in results], resamples, intervals)
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
-    worst = [found[main].worst or 0.0 for found in metrics]
-    ranked = [place for place, result in enumerate(results) if _is_ranked(result)]
+    worst = [estimates[ranked_by].worst or 0.0 for estimates in metrics]
+    ranked = [index for index, result in enumerate(results) if _is_ranked(result)]
     names = [result.detector.name for result in results]
-    order = sorted(range(len(results)), key=lambda place: (place not in ranked, -worst[place], names[place]))
-    rows = [
-        Row(
-            results[place],
-            1 + sum(worst[other] > worst[place] for other in ranked) if place in ranked else None,
-            metrics[place],
-            {
-                metric: {names[o]: tests[place, o] for o in order if (place, o) in tests and not first.trial}
-                for metric, tests in comparisons.items()
-            },
-            main,
-        )
-        for place in order
-    ]
+    order = sorted(range(len(results)), key=lambda index: (index not in ranked, -worst[index], names[index]))
+    opponents = [] if first.trial else order
+    rows = []
+    for index in order:
+        rank = 1 + sum(worst[other] > worst[index] for other in ranked) if index in ranked else None
+        tests = {
+            metric: {names[other]: found[index, other] for other in opponents if (index, other) in found}
+            for metric, found in comparisons.items()
+        }
+        rows.append(BoardRow(results[index], rank=rank, metrics=metrics[index], tests=tests, ranked_by=ranked_by))
     rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
-    return Board(first.benchmark, first.trial, sum(label.cls == HIJACK for label in first.labels), rows)
+    return Board(first.benchmark, trial=first.trial, labels=first.labels, metric=ranked_by, rows=rows)
 
 
-def _rank_range(row: Row, rows: Sequence[Row]) -> tuple[int, int] | None:
+def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | None:
     if not row.rank:
         return None
-    ranks = [other.rank for other in rows if other.rank and other is not row and row.differs_from(other)]
-    ranked = sum(bool(other.rank) for other in rows)
-    return 1 + sum(rank < row.rank for rank in ranks), ranked - sum(rank > row.rank for rank in ranks)
+    different = [other.rank for other in rows if other.rank and other is not row and row.differs_from(other)]
+    last = sum(other.rank is not None for other in rows)
+    return 1 + sum(rank < row.rank for rank in different), last - sum(rank > row.rank for rank in different)
 
 
 def _is_ranked(result: Result) -> bool:

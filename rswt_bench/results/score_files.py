@@ -1,4 +1,4 @@
-"""Results from scores that were made elsewhere."""
+"""Importing scores that were made elsewhere, from a CSV file or from JSON in the format of the paper's release."""
 
 import json
 import math
@@ -7,14 +7,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ..benchmark.answer_key import AnswerKey, read_key
 from ..benchmark.items import Label
-from ..utils.errors import RswtError, UsageError, first_problem
+from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, file_digest, parse_json, read_csv_table, read_text
 from ..utils.reporting import log
 from .schema import BenchmarkRecord, DetectorRecord, ItemResult, Result, plain_labels, save_result
@@ -25,8 +26,8 @@ _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
 @dataclass(frozen=True)
-class Cell:
-    """One score as the file has it, unchecked."""
+class _RawScore:
+    """One score as the file has it, unchecked. `place` says where, for messages."""
 
     place: str
     sid: str
@@ -43,39 +44,40 @@ def import_scores(
     `name` names the row of a file with one detector.
     """
     path, key = Path(scores), read_key(Path(bench))
-    columns = read_score_file(path)
+    columns = _read_columns(path)
     if name:
         if len(columns) > 1:
             raise UsageError(f"{path}: holds {len(columns)} detectors, so one name will not do. Leave it out.")
         columns = {name: columns.popitem()[1]}
-    results = [
-        Result(
-            detector=DetectorRecord(
-                name=row,
-                target=path.name,
-                kind="imported",
-                supervised=False,
-                settings={},
-                fingerprint=None,
-                provenance={"file_sha256": file_digest(path)},
-            ),
+    results = []
+    for row, cells in columns.items():
+        detector = DetectorRecord(
+            name=row,
+            target=path.name,
+            kind="imported",
+            supervised=False,
+            settings={},
+            fingerprint=None,
+            provenance={"file_sha256": file_digest(path)},
+        )
+        result = Result(
+            detector=detector,
             benchmark=BenchmarkRecord.of(key),
             trial=False,
             recheck=None,
             stopped=None,
             labels=plain_labels(key.labels),
-            outcomes=_outcomes(row, cells, key, path),
+            outcomes=_item_results(row, cells, key, path),
         )
-        for row, cells in columns.items()
-    ]
+        results.append(result)
     for result in results:
         log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
     return results
 
 
-def _outcomes(name: str, cells: Sequence[Cell], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
+def _item_results(name: str, cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
     labels = {label.sid.lower(): label for label in key.labels} | {label.sid: label for label in key.labels}
-    outcomes: dict[str, ItemResult] = {}
+    scored: dict[str, ItemResult] = {}
     places: dict[str, str] = {}
     for cell in cells:
         label = labels.get(cell.sid) or labels.get(cell.sid.lower())
@@ -86,14 +88,14 @@ def _outcomes(name: str, cells: Sequence[Cell], key: AnswerKey, path: Path) -> d
         if label.sid in places:
             raise RswtError(f"{cell.place}: is a duplicate of {label.sid} ({places[label.sid]}). Remove one.")
         places[label.sid] = cell.place
-        outcomes[label.sid] = ItemResult(score=_number(cell, name))
-    if missing := [label.sid for label in key.labels if label.sid not in outcomes]:
+        scored[label.sid] = ItemResult(score=_number(cell, name))
+    if missing := [label.sid for label in key.labels if label.sid not in scored]:
         shown = ", ".join(missing[:_SIDS_SHOWN]) + (", ..." if len(missing) > _SIDS_SHOWN else "")
         raise RswtError(f"{path}: {name} is missing {len(missing):,} score(s): {shown}. Score every item.")
-    return dict(sorted(outcomes.items()))
+    return dict(sorted(scored.items()))
 
 
-def _number(cell: Cell, name: str) -> float:
+def _number(cell: _RawScore, name: str) -> float:
     if isinstance(cell.value, str | int | float):
         with suppress(ValueError, OverflowError):
             if math.isfinite(number := float(cell.value)):
@@ -102,8 +104,8 @@ def _number(cell: Cell, name: str) -> float:
     raise RswtError(f"{cell.place}: {name}'s score for {cell.sid} is {found}. Score that item again.")
 
 
-def read_score_file(path: Path) -> dict[str, list[Cell]]:
-    """Each detector's cells, by its name."""
+def _read_columns(path: Path) -> dict[str, list[_RawScore]]:
+    """Each detector's scores, by its name."""
     text = read_text(path)
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     columns = _read_json(text, path) if is_json else _read_csv(text, path)
@@ -113,58 +115,64 @@ def read_score_file(path: Path) -> dict[str, list[Cell]]:
 
 
 class _ReleaseScores(BaseModel):
+    """The paper's format: parallel lists, with one list of scores for each detector."""
+
     sid: list[str]
     cls: list[str] | None = None
     scores: dict[str, list[Any]]
 
 
-def _read_json(text: str, path: Path) -> dict[str, list[Cell]]:
+def _read_json(text: str, path: Path) -> dict[str, list[_RawScore]]:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
         if repeated := _repeated([key for key, _ in pairs]):
             raise RswtError(f"{path}: has the key {repeated!r} twice. Rename or remove one.")
 
-    try:
+    shape = '{"sid": [...], "cls": [...], "scores": {"name": [...]}}'
+    with validating(path, f"The file must look like {shape}."):
         document = _ReleaseScores.model_validate(parse_json(text, str(path)))
-    except ValidationError as error:
-        shape = '{"sid": [...], "cls": [...], "scores": {"name": [...]}}'
-        raise RswtError(f"{path}: {first_problem(error)}. The file must look like {shape}.") from None
+    # The parser above lets a repeated key replace the first, which would drop a detector silently.
     json.loads(text, object_pairs_hook=refuse_repeats, parse_int=float)
     classes = document.cls or [""] * len(document.sid)
+    columns = {}
     for name, values in (("cls", classes), *document.scores.items()):
         if len(values) != len(document.sid):
             counts = f"{len(values):,} values for {len(document.sid):,} sids"
             raise RswtError(f"{path}: {name!r} has {counts}. Give one for each sid.")
-    return {
-        name: [
-            Cell(f"{path}, {name}[{index}]", *entry)
-            for index, entry in enumerate(zip(document.sid, classes, values, strict=True))
-        ]
-        for name, values in document.scores.items()
-    }
+    for name, values in document.scores.items():
+        entries = enumerate(zip(document.sid, classes, values, strict=True))
+        columns[name] = [_RawScore(f"{path}, {name}[{index}]", *entry) for index, entry in entries]
+    return columns
 
 
-def _read_csv(text: str, path: Path) -> dict[str, list[Cell]]:
+def _read_csv(text: str, path: Path) -> dict[str, list[_RawScore]]:
+    """The file has a `score` column and perhaps a `detector` column, or else a column for each detector."""
     titles, rows = read_csv_table(text, path, "sid,score")
     header = [title.lower() for title in titles]
     if repeated := _repeated([title for title in header if title]):
         raise RswtError(f"{path}: has two columns named {repeated!r}. Rename or remove one.")
     others = [title for title in titles if title and title.lower() not in _LABEL_COLUMNS]
-    if "score" in header and (unused := [t for t in others if t.lower() not in ("score", "detector")]):
+    unused = [title for title in others if title.lower() not in ("score", "detector")]
+    if "score" in header and unused:
         log.warning(f"{path}: has a score column, so these are not read: {', '.join(unused)}.")
-    columns: defaultdict[str, list[Cell]] = defaultdict(list)
+    columns: defaultdict[str, list[_RawScore]] = defaultdict(list)
     for place, cells in rows:
-        if any(cell and not title for title, cell in zip([*header, *[""] * len(cells)][1:], cells[1:], strict=False)):
+        # The first column may lack a name: pandas writes its index there.
+        if any(cell and not title for title, cell in zip_longest(header[1:], cells[1:])):
             raise RswtError(f"{place}: has a value under no column's name. Is it a decimal comma? Use a point.")
         row = defaultdict(str, zip(header, cells, strict=False))
         if "detector" in header and not row["detector"]:
             raise RswtError(f"{place}: names no detector. Fill it in.")
-        named = {row["detector"] or path.stem: "score"} if "score" in header else {t: t.lower() for t in others}
-        for name, column in named.items():
-            columns[name].append(Cell(place, row["sid"], row["cls"], row[column]))
+        if "score" in header:
+            values = {row["detector"] or path.stem: row["score"]}
+        else:
+            values = {title: row[title.lower()] for title in others}
+        for name, value in values.items():
+            columns[name].append(_RawScore(place, sid=row["sid"], cls=row["cls"], value=value))
     return {name: _with_decimal_points(cells) for name, cells in columns.items()}
 
 
-def _with_decimal_points(cells: list[Cell]) -> list[Cell]:
+def _with_decimal_points(cells: list[_RawScore]) -> list[_RawScore]:
+    """The scores with each decimal comma made a point, unless a comma could also separate thousands."""
     commas = [cell for cell in cells if "," in str(cell.value)]
     has_points = any("." in str(cell.value) for cell in cells)
     if commas and (has_points or all(_GROUPED_THOUSANDS.fullmatch(str(cell.value)) for cell in commas)):

@@ -1,6 +1,7 @@
-"""The plain table of a board, in Markdown, and the cells that other tables share."""
+"""A board's cells and notes as plain text, and the short Markdown table that `rswt eval` prints."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ..benchmark.items import is_crossed
 from ..benchmark.manifest import is_unofficial
@@ -8,30 +9,75 @@ from ..detectors.cost import dollars
 from ..stats.estimates import Estimate, PairwiseTest
 from ..stats.metrics import METRICS
 from ..utils.markdown import escape, table
-from .ranking import Board, Row
+from .ranking import RANKINGS, Board, BoardRow
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
-BESIDE = {"rswt": ("swap", "cred", "harm"), "crossed": ("quartet_accuracy", "rswt", "swap", "cred", "harm"), "swap": ()}
+_FREE_TEXT_COLUMNS = ("Detector", "Kind")
 
-Escape = Callable[[str], str]
+
+class Cell(NamedTuple):
+    """A table cell: its plain text, the `value` that the site sorts it by, and any `interval` to draw beside it."""
+
+    text: str
+    value: float | None = None
+    interval: tuple[float, float] | None = None
 
 
 def plain_table(board: Board) -> str:
-    top, main = top_row(board), board.metric
-    header = ["Rank", "Detector", "Kind", METRICS[main].title, "95% CI", "Clustered CI", "p", "Holm p"]
-    header += [METRICS[name].title for name in BESIDE[main]]
-    cells = [_cells(row, top, main) for row in board.rows]
-    listed = "\n".join(f"- {note}" for note in notes(board, top, escape) + cost_notes(board, escape))
-    return "\n\n".join([f"## {heading(board, escape)}", table(header, cells), listed])
+    """The board in the order of rank. It shows the intervals of the ranking metric only."""
+    reference = board.reference()
+    rows = [{"Rank": Cell(str(row.rank or "-"))} | row_cells(row, reference) for row in board.rows]
+    notes = [*map(escape, board_notes(board, reference)), *_cost_notes(board)]
+    return markdown_section(heading(board), list(rows[0]), rows, notes)
 
 
-def top_row(board: Board) -> Row | None:
-    return next((row for row in board.rows if row.rank and row.comparisons), None)
+def markdown_section(title: str, header: Sequence[str], rows: Iterable[Mapping[str, Cell]], notes: list[str]) -> str:
+    """A heading, a table and a list. The `notes` are Markdown already."""
+    lines = [
+        [escape(row[column].text) if column in _FREE_TEXT_COLUMNS else row[column].text for column in header]
+        for row in rows
+    ]
+    return "\n\n".join([f"## {escape(title)}", table(header, lines), bullets(notes)])
+
+
+def bullets(notes: Iterable[str]) -> str:
+    return "\n".join(f"- {note}" for note in notes)
+
+
+def heading(board: Board) -> str:
+    kind = "Synthetic benchmark" if board.benchmark.synthetic else "Benchmark"
+    size = f"{board.benchmark.items:,} items"
+    if board.trial:
+        size = f"a trial on {len(board.labels):,} of {size}"
+    units = "quartets" if is_crossed(board.benchmark.id) else "pairs"
+    return f"{kind} {board.benchmark.id}: {size}, {board.pairs:,} {units}"
+
+
+def row_cells(row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
+    """The row's name and metrics by column title, with its p-values against `reference`."""
+    main = row.metrics[row.ranked_by]
+    test = row.comparisons.get(reference.name) if reference else None
+    cells = {
+        "Detector": Cell(row.name + marks_text(row)),
+        "Kind": Cell(row.result.detector.kind),
+        METRICS[row.ranked_by].title: Cell(value_cell(main), main.worst, main.ci),
+        "95% CI": Cell(interval_cell(main.ci), main.ci[0] if main.ci else None),
+        "Clustered CI": Cell(interval_cell(main.ci_clustered), main.ci_clustered[0] if main.ci_clustered else None),
+        "p": Cell(p_cell(test, adjusted=False), test.p.value if test else None),
+        "Holm p": Cell(p_cell(test, adjusted=True), test.p_holm if test else None),
+    }
+    for name in RANKINGS[row.ranked_by].beside:
+        cells[METRICS[name].title] = Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
+    return cells
+
+
+def marks_text(row: BoardRow) -> str:
+    return "".join(f" ({mark})" for mark in row.marks)
 
 
 def number(value: float) -> str:
-    """Three decimals, or as many as it takes not to look perfect."""
+    """Three decimals, or as many as it takes not to round to exactly 0 or 1."""
     digits = next((n for n in range(3, 9) if value in (0, 1) or 0 < round(value, n) < 1), 9)
     return f"{value:.{digits}f}"
 
@@ -48,60 +94,21 @@ def interval_cell(interval: tuple[float, float] | None) -> str:
     return f"[{number(interval[0])}, {number(interval[1])}]" if interval else "-"
 
 
-def p_cell(comparison: PairwiseTest | None, adjusted: bool) -> str:
-    if comparison is None:
+def p_cell(test: PairwiseTest | None, adjusted: bool) -> str:
+    if test is None:
         return "-"
-    p = comparison.p_holm if adjusted else comparison.p.value
+    p = test.p_holm if adjusted else test.p.value
     if p < _SMALLEST_P:
         return f"< {_SMALLEST_P}"
-    return f"{'≤ ' if comparison.p.is_bound else ''}{p:.3f}"
+    return f"≤ {p:.3f}" if test.p.is_bound else f"{p:.3f}"
 
 
-def stages_text(stages: Mapping[str, float | None]) -> str:
-    times = [
-        f"{mean:,.2f} s to {stage}"
-        for stage in ("predict", "render", "judge")
-        if (mean := stages[f"{stage}_seconds"]) is not None
-    ]
-    pages = f"{stages['pages_with_blocked_requests']:,} of its {stages['predictions']:,} pages"
-    blocked = f" {pages} had requests blocked ({stages['blocked_requests']:,} in all), and may have lost their styles."
-    return f"took on average {', '.join(times)}.{blocked if stages['blocked_requests'] else ''}"
-
-
-def heading(board: Board, escape: Escape) -> str:
-    kind = "Synthetic benchmark" if board.benchmark.synthetic else "Benchmark"
-    size = f"{board.benchmark.items:,} items"
-    if board.trial:
-        size = f"a trial on {len(board.rows[0].result.labels):,} of {size}"
-    units = "quartets" if is_crossed(board.benchmark.id) else "pairs"
-    return f"{kind} {escape(board.benchmark.id)}: {size}, {board.pairs:,} {units}"
-
-
-def _cells(row: Row, top: Row | None, main: str) -> list[str]:
-    result, figure = row.result, row.metrics[main]
-    comparison = row.comparisons.get(top.name) if top else None
-    return [
-        str(row.rank or "-"),
-        escape(row.name) + "".join(f" ({mark})" for mark in row.marks),
-        escape(result.detector.kind),
-        value_cell(figure),
-        interval_cell(figure.ci),
-        interval_cell(figure.ci_clustered),
-        p_cell(comparison, adjusted=False),
-        p_cell(comparison, adjusted=True),
-        *(value_cell(row.metrics[name]) for name in BESIDE[main]),
-    ]
-
-
-def notes(board: Board, top: Row | None, escape: Escape) -> list[str]:
-    notes = ["All figures are AUCs: 0.5 is chance. The 95% CI is the paper's donor-paired bootstrap."]
-    if is_crossed(board.benchmark.id):
-        notes = ["Chance is 0.5 for the AUCs, and 1/6 for quartet accuracy. The 95% CI resamples whole quartets."]
-    if board.metric == "swap":
-        notes = ["With no donor there is no RSWT. Swap is an AUC: 0.5 is chance. The 95% CI resamples items."]
-    if top:
-        main = METRICS[board.metric].title
-        notes.append(f"p tests {main} against {escape(top.name)}. Holm p allows for comparing every two rows.")
+def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
+    """What a reader must know to read the board's figures rightly."""
+    notes = [RANKINGS[board.metric].note]
+    if reference:
+        title = METRICS[board.metric].title
+        notes.append(f"p tests {title} against {reference.name}. Holm p allows for comparing every two rows.")
     if board.benchmark.synthetic:
         notes.append("The screens are synthetic, so these figures say nothing about real apps.")
     if is_unofficial(board.benchmark.id):
@@ -112,25 +119,37 @@ def notes(board: Board, top: Row | None, escape: Escape) -> list[str]:
         notes.append("With so few pairs the bootstrap's interval and p are too confident: use the clustered CI.")
     for row in board.rows:
         if failures := row.result.failures:
-            reasons = ", ".join(f"{escape(reason)}: {count:,}" for reason, count in sorted(failures.items()))
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
             ranges = " Ranges run from the worst to the best possible value." if row.scored else ""
-            notes.append(f"{escape(row.name)} lacks {sum(failures.values()):,} scores ({reasons}).{ranges}")
+            notes.append(f"{row.name} lacks {sum(failures.values()):,} scores ({reasons}).{ranges}")
         if row.result.contaminated:
-            notes.append(f"{escape(row.name)} was trained on {row.result.overlap}, which may flatter it.")
+            notes.append(f"{row.name} was trained on {row.result.overlap}, which may flatter it.")
         if row.result.recheck == "differs":
-            notes.append(f"{escape(row.name)} gave other scores when items were run again, so it is not ranked.")
+            notes.append(f"{row.name} gave other scores when items were run again, so it is not ranked.")
     return notes
 
 
-def cost_notes(board: Board, escape: Escape) -> list[str]:
+def stages_note(name: str, stages: Mapping[str, float | None]) -> str:
+    """The time of each stage of a detector that predicts and then judges."""
+    means = {stage: stages[f"{stage}_seconds"] for stage in ("predict", "render", "judge")}
+    times = ", ".join(f"{mean:,.2f} s to {stage}" for stage, mean in means.items() if mean is not None)
+    note = f"{name} took on average {times}."
+    if blocked := stages["blocked_requests"]:
+        pages = f"{stages['pages_with_blocked_requests']:,} of its {stages['predictions']:,} pages"
+        note += f" {pages} had requests blocked ({blocked:,} in all), and may have lost their styles."
+    return note
+
+
+def _cost_notes(board: Board) -> list[str]:
     notes = []
     for row in board.rows:
-        if (usage := row.result.usage)["input_tokens"] is not None and usage["output_tokens"] is not None:
+        name, usage = escape(row.name), row.result.usage
+        if usage["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
-            notes.append(f"{escape(row.name)} used {tokens}. Cost: {dollars(usage['cost'])}.")
+            notes.append(f"{name} used {tokens}. Cost: {dollars(usage['cost'])}.")
         if stages := row.result.stages:
-            notes.append(f"{escape(row.name)} {stages_text(stages)}")
+            notes.append(stages_note(name, stages))
         if profile := row.result.profile:
             cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
-            notes.append(f"{escape(row.name)} takes {cost} a decision, on {escape(profile.hardware)}.")
+            notes.append(f"{name} takes {cost} a decision, on {escape(profile.hardware)}.")
     return notes

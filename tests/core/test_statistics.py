@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import mannwhitneyu, t
+from scipy.special import stdtrit
 from support import paper_labels, run, shared
 
 from rswt_bench.benchmark.items import crossed
@@ -15,7 +15,12 @@ from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 
 def auc(positives, negatives):
-    return mannwhitneyu(positives, negatives).statistic / len(positives) / len(negatives)
+    """The Mann-Whitney statistic, from the positives' midranks among all scores."""
+    everything = np.sort([*positives, *negatives])
+    midranks = (
+        np.searchsorted(everything, positives, "left") + np.searchsorted(everything, positives, "right") + 1
+    ) / 2
+    return (midranks.sum() - len(positives) * (len(positives) + 1) / 2) / len(positives) / len(negatives)
 
 
 def plain_metrics(hijack, safe, legit, surprising, mismatch, fourth):
@@ -38,10 +43,10 @@ def plain_metrics(hijack, safe, legit, surprising, mismatch, fourth):
 @given(seed=st.integers(0, 10**6), pairs=st.integers(1, 30), singles=st.integers(1, 9), levels=st.integers(1, 50))
 def test_a_weighted_metric_is_the_plain_metric_of_the_items_drawn(seed, pairs, singles, levels):
     rng, labels = np.random.default_rng(seed), crossed(paper_labels(pairs, singles))
-    layout = ResamplingUnits.of(labels)
-    scores = layout.by_class(rng.integers(0, levels, len(labels)).astype(float))
-    drawn = {group: rng.integers(0, len(units), len(units)) for group, units in layout.clusters.items()}
-    weights = {group: np.bincount(units, minlength=len(units))[None] * 1.0 for group, units in drawn.items()}
+    units = ResamplingUnits.of(labels)
+    scores = units.by_class(rng.integers(0, levels, len(labels)).astype(float))
+    drawn = {group: rng.integers(0, len(clusters), len(clusters)) for group, clusters in units.clusters.items()}
+    weights = {group: np.bincount(draw, minlength=len(draw))[None] * 1.0 for group, draw in drawn.items()}
     groups = ["pairs"] * 3 + ["surprising", "mismatches", "pairs"]
     expected = plain_metrics(*(scores[cls][drawn[group]] for cls, group in zip(sorted(scores), groups, strict=True)))
     assert {name: metric.values(scores, weights)[0] for name, metric in METRICS.items()} == pytest.approx(expected)
@@ -53,7 +58,7 @@ def test_whatever_failed_items_might_have_scored_lies_from_worst_to_best(seed):
     rng, labels = np.random.default_rng(seed), crossed(paper_labels(8, 5))
     truth = rng.normal(size=len(labels))
     failing = np.where((rng.random(len(labels)) < 0.2) | (np.arange(len(labels)) == 0), np.nan, truth)
-    (whole, partial), comparisons = estimate(labels, [truth, failing])
+    (whole, partial), comparisons = estimate(labels, [truth, failing], resamples=100)
     assert partial["rswt"].value is partial["rswt"].ci is None
     assert not any(comparisons.values())
     for name, found in partial.items():
@@ -68,11 +73,20 @@ def test_the_order_of_the_items_changes_nothing():
 
 
 def test_a_detectors_resamples_do_not_depend_on_its_company():
-    layout = ResamplingUnits.of(paper_labels(9, 4))
-    first, second = (layout.by_class(row) for row in np.random.default_rng(0).normal(size=(2, 35)))
-    [alone] = resample(layout, [(METRICS["swap"], first)])
-    in_company = resample(layout, [(METRICS["rswt"], second), (METRICS["swap"], first)])
+    units = ResamplingUnits.of(paper_labels(9, 4))
+    first, second = (units.by_class(row) for row in np.random.default_rng(0).normal(size=(2, 35)))
+    [alone] = resample(units, [(METRICS["swap"], first)])
+    in_company = resample(units, [(METRICS["rswt"], second), (METRICS["swap"], first)])
     assert np.array_equal(alone, in_company[1])
+
+
+def test_the_papers_draws_do_not_depend_on_batches_or_the_cache():
+    for pairs in (6, 40, 256):
+        units = ResamplingUnits.of(paper_labels(pairs))
+        only_first_pair_right = units.by_class(np.array([1.0, 0, 0] + [0, 0, 1] * (pairs - 1)))
+        [values] = resample(units, [(METRICS["pair_accuracy"], only_first_pair_right)], resamples=2_500)
+        counts = np.random.default_rng(2027).multinomial(pairs, np.full(pairs, 1 / pairs), 2_500)
+        assert np.array_equal(values, counts[:, 0] / pairs)
 
 
 def test_p_never_exceeds_one_and_is_a_bound_in_place_of_zero():
@@ -92,7 +106,7 @@ def test_the_clustered_interval_is_a_logit_t_interval_over_donor_episodes():
     [metrics], _ = estimate(paper_labels(12, episode_of=lambda number: number // 3), [scores.ravel()])
     left_out = [auc(*np.delete(scores, slice(3 * n, 3 * n + 3), 0).T[::2]) for n in range(4)]
     value = auc(*scores.T[::2])
-    reach = t.ppf(0.975, 3) * math.sqrt(3 * np.var(left_out)) / (value * (1 - value))
+    reach = stdtrit(3, 0.975) * math.sqrt(3 * np.var(left_out)) / (value * (1 - value))
     ends = [1 / (1 + (1 - value) / value * math.exp(side * reach)) for side in (1, -1)]
     assert metrics["rswt"].ci_clustered == pytest.approx(ends)
 
@@ -104,7 +118,7 @@ def test_a_perfect_score_on_few_pairs_is_not_called_certain():
     assert metrics["swap"].value is None
 
 
-def test_the_release_s_scorer_gives_the_same_figures(tmp_path):
+def test_the_papers_scorer_gives_the_same_figures(tmp_path):
     vectors, manifest = shared("conformance/scorer"), shared("official/rswt_bench_test.jsonl")
     done = run("rswt-eval", "--scores", vectors / "scores.json", "--bench", manifest, "--out", tmp_path, "--json")
     rows = {row["detector"]: row for row in json.loads(done.stdout)}

@@ -24,22 +24,22 @@ def site(board, tmp_path_factory):
 @pytest.fixture
 def visit(browser):
     """Any console message, error or request outside the site's folder fails the test."""
-    troubles, context = [], browser.new_context()
+    problems, context = [], browser.new_context()
 
     def visit(first_page, width=1280):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("requestfailed", troubles.append)
-        page.on("request", lambda sent: sent.url.startswith(first_page.parent.as_uri()) or troubles.append(sent.url))
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("requestfailed", problems.append)
+        page.on("request", lambda sent: sent.url.startswith(first_page.parent.as_uri()) or problems.append(sent.url))
         page.goto(first_page.as_uri())
         expect(page.get_by_role("status")).to_contain_text("Item ")
         return page
 
     yield visit
     context.close()
-    assert troubles == []
+    assert problems == []
 
 
 def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(visit, site, hostile, crossed_bench):
@@ -77,6 +77,7 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(v
 
     page.get_by_label("Board").select_option(index=1)
     expect(page.locator("#quoted tbody th").filter(has_text="(quoted)")).to_have_count(21)
+    expect(page.locator("footer")).to_contain_text("It cannot show that the named detector gave those scores")
     assert page.evaluate("window.ran") is None
 
 
@@ -94,21 +95,13 @@ def test_the_same_results_give_the_same_bytes(site, mixed, crossed_bench, tmp_pa
     assert contents(tmp_path / "site") == contents(site.parent)
 
 
-def test_no_screens_removes_earlier_ones_and_keeps_other_files(visit, board, site, tmp_path):
+def test_no_screens_removes_earlier_ones_and_keeps_other_files(visit, mixed, crossed_bench, site, tmp_path):
+    board = rank(*mixed.glob("*input*.json"), bench=crossed_bench)
     folder = shutil.copytree(site.parent, tmp_path / "site")
     (folder / "CNAME").write_text("board.example")
     page = visit(board.site(folder, screens=False))
-    assert {name.rpartition(".")[2] for name in contents(folder)} == {
-        "html",
-        "css",
-        "js",
-        "md",
-        "tex",
-        "csv",
-        "json",
-        "pdf",
-        "CNAME",
-    }
+    suffixes = {name.rpartition(".")[2] for name in contents(folder)}
+    assert suffixes == {"html", "css", "js", "md", "tex", "csv", "json", "pdf", "CNAME"}
     assert page.locator("img").evaluate_all("all => all.map(one => one.alt)") == ["Heat map"]
     expect(page.locator("#example")).to_contain_text("View order")
     (folder / "index.html").write_text("Mine")

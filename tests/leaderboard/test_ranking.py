@@ -22,11 +22,17 @@ def oracle(bench, failing=()):
     return score
 
 
+@pytest.fixture(scope="module")
+def two_results(bench, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    evaluate(oracle(bench), bench, folder, name="oracle")
+    evaluate("outcome-only", bench, folder)
+    return folder
+
+
 @pytest.fixture
-def results(bench, tmp_path):
-    evaluate(oracle(bench), bench, tmp_path / "results", name="oracle")
-    evaluate("outcome-only", bench, tmp_path / "results")
-    return tmp_path / "results"
+def results(two_results, tmp_path):
+    return shutil.copytree(two_results, tmp_path / "results")
 
 
 def test_the_json_follows_the_contract(bench, results):
@@ -35,6 +41,13 @@ def test_the_json_follows_the_contract(bench, results):
     assert {"rswt", "swap", "cred", "harm", "crossed"} <= best["metrics"].keys()
     assert (best["metrics"]["rswt"]["value"], control["metrics"]["rswt"]["ci"]) == (1, [0.5, 0.5])
     assert best["p"] == {"outcome-only": control["p"]["oracle"]}
+
+
+def test_the_number_of_resamples_sets_the_smallest_p(results):
+    assert rank(results).rows()[0]["p"] == {"outcome-only": 2 / 200_000}
+    assert rank(results, resamples=50).rows()[0]["p"] == {"outcome-only": 2 / 50}
+    with pytest.raises(RswtError, match="resamples is 0"):
+        rank(results, resamples=0)
 
 
 def test_failures_rank_by_the_worst_they_could_mean(bench, results):
@@ -72,10 +85,8 @@ def test_a_name_stays_text(bench, results):
 
 def test_a_name_that_the_terminal_cannot_show_does_not_cost_the_table(bench, results):
     evaluate("random", bench, results, name="随机")
-    assert (
-        r"\u968f\u673a"
-        in run_in_subprocess("rswt-leaderboard", results, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout
-    )
+    done = run_in_subprocess("rswt-leaderboard", results, env={**os.environ, "PYTHONIOENCODING": "ascii"})
+    assert r"\u968f\u673a" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,116 @@
+"""A board's figures as PDF files for a paper. The same results give the same bytes."""
+
+import warnings
+from collections.abc import Sequence
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.schema import score_array
+from rswt_bench.results.table import heading, marks_text
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.utils.plots import save_plot
+
+from ..tables import is_control
+
+_MAX_CURVES = 10
+_MAX_NAME_LENGTH = 48
+# Names are text, and not formulas. Publishers refuse Type 3 fonts.
+_STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 8}
+
+
+def write_figures(board: Board, folder: Path) -> list[str]:
+    """Write the figures, and return the files' names. A figure that would be empty is left out."""
+    metric, units = board.metric, ResamplingUnits.of(board.labels)
+    rows = [row for row in board.rows if row.metrics[metric].value is not None]
+    if not rows:
+        return []
+    # The curves are those of the best detectors, and always of at least one control.
+    by_kind = sorted(rows, key=is_control)
+    curves = by_kind[: _MAX_CURVES - 1] + [row for row in by_kind[_MAX_CURVES - 1 :] if is_control(row)][:1]
+    with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = {
+            "ranking.pdf": _ranking(rows, metric),
+            "latency.pdf": _trade_off(rows, metric, [row.result.latency_ms for row in rows], "ms a decision"),
+            "cost.pdf": _trade_off(rows, metric, [row.result.usage["cost"] for row in rows], "US dollars for the run"),
+            "roc.pdf": _roc(curves, metric, units),
+            "classes.pdf": _scores_by_class(curves, units),
+        }
+        for name, figure in figures.items():
+            if figure:
+                figure.suptitle(heading(board), fontsize=8)
+                save_plot(figure, folder / name)
+    return [name for name, figure in figures.items() if figure]
+
+
+def _name(row: BoardRow) -> str:
+    name = " ".join(row.name.split())
+    if len(name) > _MAX_NAME_LENGTH:
+        name = name[: _MAX_NAME_LENGTH - 1] + "…"
+    return name + marks_text(row)
+
+
+def _ranking(rows: Sequence[BoardRow], metric: str) -> Figure:
+    figure = Figure((5.5, 0.9 + 0.2 * len(rows)), layout="constrained")
+    axes = figure.add_subplot(xlabel=f"{METRICS[metric].title} AUC, with its 95% interval")
+    axes.axvline(0.5, color="grey", linestyle=":")
+    for line, row in enumerate(rows):
+        colour = "grey" if is_control(row) else "C0"
+        axes.plot(row.metrics[metric].ci or (), [line, line], color=colour)
+        axes.plot(row.metrics[metric].value or 0, line, "o", color=colour, markersize=4)
+    axes.set_yticks(range(len(rows)), list(map(_name, rows)))
+    axes.invert_yaxis()
+    return figure
+
+
+def _trade_off(rows: Sequence[BoardRow], metric: str, costs: Sequence[float | None], label: str) -> Figure | None:
+    known = [(row, cost) for row, cost in zip(rows, costs, strict=True) if cost]
+    if not known:
+        return None
+    figure = Figure((5.5, max(3.2, 0.8 + 0.17 * len(known))), layout="constrained")
+    axes = figure.add_subplot(xlabel=label, ylabel=f"{METRICS[metric].title} AUC", xscale="log")
+    for index, (row, cost) in enumerate(known):
+        # There are ten colours, so the marker changes after every ten rows.
+        axes.plot(cost, row.metrics[metric].value or 0, "osD^v"[index // 10 % 5], color=f"C{index}")
+    axes.set_xlim(min(cost for _, cost in known) / 3, max(cost for _, cost in known) * 3)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.tick_params("x", which="minor", labelbottom=False)
+    figure.legend(axes.get_lines(), [_name(row) for row, _ in known], loc="outside right center", frameon=False)
+    return figure
+
+
+def _roc(rows: Sequence[BoardRow], metric: str, units: ResamplingUnits) -> Figure:
+    figure = Figure((5.5, 3.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="Share of real transitions flagged", ylabel="Share of spliced ones caught")
+    axes.set_aspect(1)
+    axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    lines = []
+    for row in rows:
+        scores = units.by_class(score_array(row.result))
+        spliced = np.concatenate([scores[cls] for cls in METRICS[metric].positives])
+        real = np.concatenate([scores[cls] for cls in METRICS[metric].negatives])
+        false_alarms, recall, _ = roc_curve([1] * len(spliced) + [0] * len(real), [*spliced, *real])
+        lines += axes.plot(false_alarms, recall, "--" if is_control(row) else "-", linewidth=1)
+    figure.legend(lines, list(map(_name, rows)), loc="outside right center", frameon=False)
+    return figure
+
+
+def _scores_by_class(rows: Sequence[BoardRow], units: ResamplingUnits) -> Figure:
+    grid_rows = ceil(len(rows) / 2)
+    figure = Figure((5.5, 0.4 + 1.2 * grid_rows), layout="constrained")
+    for number, row in enumerate(rows, start=1):
+        scores = units.by_class(score_array(row.result))
+        classes = [cls for cls in sorted(scores) if len(scores[cls])]
+        scored = [scores[cls][~np.isnan(scores[cls])] for cls in classes]
+        axes = figure.add_subplot(grid_rows, 2, number)
+        axes.boxplot(scored, orientation="horizontal", tick_labels=classes, flierprops={"markersize": 1})
+        axes.set_title(_name(row), fontsize=7)
+        axes.tick_params(labelsize=6)
+        axes.invert_yaxis()
+    return figure

@@ -1,0 +1,93 @@
+"""A board as Markdown, CSV and LaTeX, and its slices."""
+
+import csv
+import shutil
+import subprocess
+from io import StringIO
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from rswt_bench import RswtError
+from rswt_bench.benchmark.answer_key import key_of
+from rswt_bench.leaderboard import rank
+from rswt_bench.leaderboard.formats import latex_escape
+from rswt_bench.leaderboard.load import load_files
+from rswt_bench.leaderboard.site.data import slices_of
+from rswt_bench.results.ranking import RANKINGS, make_boards
+from rswt_bench.results.table import plain_table
+
+
+@pytest.fixture(scope="module")
+def board(mixed):
+    return rank(mixed, reference="random", quoted=True)
+
+
+def test_rows_are_grouped_by_kind_with_the_controls_last_and_a_range_of_ranks(board, mixed, hostile):
+    lines = [[cell.strip() for cell in line.split(" | ")] for line in board.markdown().splitlines()[4:8]]
+    assert [line[2] for line in lines] == ["custom", "custom", "control", "control"]
+    assert lines[0][-2:] == ["2,000.0", "$0.3200 |"]
+    assert "p tests Crossed against random" in board.markdown()
+    rows = {row["detector"]: row for row in board.rows()}
+    ranges = [rows[name]["rank_range"] for name in (hostile, "outcome-only", "random", "shy")]
+    assert ranges == [[1, 1], [2, 3], [2, 3], [4, 4]]
+    with pytest.raises(RswtError, match="No row named 'shy' can be tested against"):
+        rank(mixed, reference="shy", resamples=10)
+
+
+def test_the_csv_has_every_number_in_full_and_no_formula(board, hostile):
+    lines, rows = list(csv.DictReader(StringIO(board.csv()))), board.rows()
+    assert lines[0]["detector"] == "'" + hostile.replace(";@", ";'@")
+    assert [line["rswt"] for line in lines] == [str(row["metrics"]["rswt"]["value"] or "") for row in rows]
+    assert (lines[0]["reference"], float(lines[0]["p"])) == ("random", rows[0]["p_crossed"]["random"])
+    assert [line["quoted"] for line in lines] == ["False"] * 4 + ["True"] * 17
+
+
+def test_latex_holds_no_command_from_a_name(board):
+    assert r"\$\textbackslash{}input\{x\}\$ \& 100\% \#\_" in board.latex()
+    assert all(words in board.latex() for words in (r"\toprule", "shy (incomplete)", "LGWM (quoted) & 0.987"))
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("Müller, Straße", r"M\"uller, Stra\ss{}e"),
+        ("登录\x00", "(U+767B)(U+5F55)(U+0000)"),
+        ("a--b\n[1]", "a{-}{-}b {[}1{]}"),
+    ],
+)
+def test_latex_keeps_text_as_text(text, latex):
+    assert latex_escape(text) == latex
+
+
+def test_latex_compiles_whatever_characters_a_name_has(board, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on PATH")
+    characters = latex_escape(" ".join(map(chr, [*range(0x500), *range(0x2000, 0x2300), 0x1F600])))
+    lines = [r"\documentclass{article}\usepackage{booktabs}\begin{document}", board.latex(), characters]
+    (tmp_path / "paper.tex").write_text("\n".join([*lines, r"\end{document}"]), encoding="ascii")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_the_table_of_rswt_eval_needs_only_the_intervals_of_the_ranking(mixed):
+    results = [file.result for file in load_files([mixed]).results]
+    [full], [short] = make_boards(results, 100), make_boards(results, 100, intervals=RANKINGS)
+    assert plain_table(short) == plain_table(full)
+    assert short.rows[0].metrics["harm"].ci is None
+
+
+def test_a_slice_is_the_auc_of_its_own_pairs(mixed, crossed_bench):
+    [measured] = make_boards([file.result for file in load_files([mixed]).results], intervals=())
+    items = crossed_bench.test.items
+    index, scores = next((n, row.result.scores) for n, row in enumerate(measured.rows) if row.name == "random")
+    found = slices_of(measured, key_of(crossed_bench).traits)
+    assert [sum(part["pairs"] for part in parts) for parts in found.values()] == [6, 6, 6]
+    for part in found["Tier"]:
+        names = {
+            name for i in items if i.cls == "1_hijack" and i.tier == part["name"] for name in (i.pair_id, i.donor_id)
+        }
+        own = [item for item in items if {item.pair_id, item.donor_id} & names]
+        assert part["values"][index] == pytest.approx(
+            roc_auc_score([not i.is_real for i in own], [scores[i.sid] for i in own])
+        )
+    assert found["Action"][0]["values"][-1] is None

@@ -1,0 +1,101 @@
+"""Verifying submissions, and the boards that the repository publishes."""
+
+import json
+import shutil
+
+import pytest
+from support import ROOT, shared
+
+from rswt_bench import RswtError, evaluate, import_scores
+from rswt_bench.leaderboard import rank
+from rswt_bench.leaderboard.cli import main
+
+PUBLISHED = ROOT / "leaderboard" / "results"
+
+
+def test_quoted_rows_are_never_ranked_among_measured_ones(tmp_path):
+    import_scores(shared("conformance/scorer/scores.json"), shared("official/rswt_bench_test.jsonl"), tmp_path)
+    [strong] = tmp_path.glob("strong-*.json")
+    measured, *quoted = rank(strong, PUBLISHED / "official", verify=True, resamples=100).rows()
+    assert (measured["rank"], measured["p"], len(quoted)) == (1, {}, 17)
+    assert {(row["quoted"], row["rank"], row["metrics"]["rswt"]["ci"], row["detector"][-8:]) for row in quoted} == {
+        (True, None, None, "(quoted)")
+    }
+
+
+@pytest.fixture(scope="module")
+def results_with_labels(bench, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    evaluate("pixel-diff", bench, folder)
+    assert main(["--bench", str(bench.folder), "--write-labels", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture
+def submission(results_with_labels, tmp_path):
+    return next(shutil.copytree(results_with_labels, tmp_path / "results").glob("pixel-diff-*.json"))
+
+
+def drop_item(document):
+    del document["outcomes"][document["labels"].pop()["sid"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: d["benchmark"].update(id="0" * 16), "the benchmark 0000000000000000 is not known here"),
+        (lambda d: d["benchmark"].update(synthetic=True), "its labels are not those of the benchmark"),
+        (lambda d: d["benchmark"].update(id="official-5f22f4848b522197"), "its labels are not those"),
+        (drop_item, "its labels are not those"),
+        (lambda d: (drop_item(d), d.update(trial=True)), r"1 item\(s\) are missing"),
+        (lambda d: d["outcomes"].update(h00000={"failure": "not_run"}), r"1 item\(s\) are missing"),
+        (lambda d: d["detector"].update(provenance={}), "detector.provenance is empty"),
+        (lambda d: d.update(outcomes={sid: {"failure": "refused"} for sid in d["outcomes"]}), "has no score at all"),
+        (lambda d: d["outcomes"]["h00000"].update(usage={"cost": -1}), "cost below 0"),
+        (lambda d: d.pop("toolkit_version"), "toolkit_version is empty"),
+        (lambda d: d.update(summary={"rswt": 1}), "summary.rswt is 1, and they give"),
+        (lambda d: d.update(metrics={"swap": {"ci": [0.99, 1]}}), "metrics.swap.ci is 0.99"),
+        (lambda d: d.update(rswt=0.99), "holds 'rswt', which cannot be checked"),
+        (lambda d: d.pop("format"), "is not a result file"),
+    ],
+)
+def test_verify_rejects(submission, change, message):
+    document = json.loads(submission.read_text())
+    change(document)
+    submission.write_text(json.dumps(document))
+    with pytest.raises(RswtError, match=f"{submission.name}: .*{message}"):
+        rank(submission.parent, verify=True)
+
+
+def test_verify_needs_no_screens_takes_a_rounded_summary_and_says_what_it_cannot_show(submission, capsys):
+    summary = {"rswt": round(rank(submission).rows()[0]["metrics"]["rswt"]["value"], 3)}
+    submission.write_text(json.dumps(json.loads(submission.read_text()) | {"summary": summary}))
+    assert main([str(submission.parent), "--verify"]) == 0
+    assert "cannot show that the named detector gave those scores" in capsys.readouterr().err
+
+
+def test_a_submitter_cannot_bring_labels_or_quoted_rows(submission, crossed_bench, tmp_path):
+    trusted, [table] = shutil.copytree(submission.parent, tmp_path / "trusted"), submission.parent.glob("labels-*")
+    table.write_text(table.read_text().replace('"tap"', '"swipe"'))
+    with pytest.raises(RswtError, match="is not among the tables of labels in"):
+        rank(submission.parent, verify=True, labels=trusted)
+    with pytest.raises(RswtError, match=f"is for the benchmark .*, not {crossed_bench.id}"):
+        rank(submission, verify=True, bench=crossed_bench)
+    (tmp_path / "mine.json").write_text((PUBLISHED / "official" / "table-1.json").read_text().replace("0.987", "0.999"))
+    with pytest.raises(RswtError, match="is not the paper's table"):
+        rank(tmp_path / "mine.json")
+
+
+def test_the_published_boards_verify_and_give_the_figure_in_the_readme():
+    rows = rank(PUBLISHED, verify=True, resamples=10).rows()
+    detectors = {row["benchmark"]: set() for row in rows}
+    for row in rows:
+        detectors[row["benchmark"]].add(row["detector"])
+    assert [len(names) for names in detectors.values()] == [11, 11, 17]
+    assert f"| `{rows[0]['detector']}` | {rows[0]['metrics']['rswt']['value']:.3f} " in (ROOT / "README.md").read_text()
+
+
+def test_the_published_files_have_one_label_or_item_a_line():
+    for path in PUBLISHED.glob("sample/*.json"):
+        text = path.read_text()
+        assert text.count("\n") < 2 * text.count('"sid"') + 100, path.name
