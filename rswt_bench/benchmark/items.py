@@ -116,7 +116,9 @@ class Pair(NamedTuple):
     def indices(self) -> list[int]:
         return [index for index in self if index is not None]
 
-    places = indices  # TEMPORARY: now rswt_bench.benchmark.items.Pair.indices
+    @property
+    def places(self) -> list[int]:  # TEMPORARY: now rswt_bench.benchmark.items.Pair.indices
+        return self.indices
 
 
 def is_swap_only(labels: Sequence[Label]) -> bool:
