@@ -25,7 +25,7 @@ def main() -> None:
 
     for provider in options.providers:
         with ModelServer(slowly, keeps_bodies=False) as server, tempfile.TemporaryDirectory() as out:
-            command = [Path(sys.executable).with_name("rswt-eval"), "--detector", f"{provider}/m"]
+            command = [Path(sys.executable).with_name("rswt"), "eval", "--detector", f"{provider}/m"]
             command += ["--set", f"base_url={server.url(provider)}", "--set", f"concurrency={options.concurrency}"]
             start = time.monotonic()
             subprocess.run([*command, "--bench", options.bench, "--out", out], capture_output=True, check=True)

@@ -5,9 +5,8 @@ import time
 
 from playwright.sync_api import sync_playwright
 
-from rswt_bench.baselines.render.browser import Renderer, find_chromium
-from rswt_bench.baselines.render.page import Drawn
-from rswt_bench.baselines.render.viewports import viewport_for
+from rswt_bench.baselines.render.browser import Chromium, PageCapture, find_chromium
+from rswt_bench.baselines.render.world_models import viewport_for
 
 VIEWPORT = viewport_for("phone", (540, 1080))
 
@@ -18,7 +17,7 @@ def page_of(number: int) -> str:
     return f'<!doctype html><html><body style="font-family:sans-serif"><h1>Orders</h1><ul>{rows}</ul></body></html>'
 
 
-def a_browser_a_page(program: str, html: str) -> bytes:
+def render_in_new_browser(program: str, html: str) -> bytes:
     """It waits for `load` only, and not for the half second of `networkidle` that gWorld's own code adds."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
@@ -38,11 +37,13 @@ def main() -> None:
     count, program = options.pages, find_chromium(options.chromium)
     start = time.perf_counter()
     for number in range(10):
-        a_browser_a_page(program, page_of(number))
-    cold, start = (time.perf_counter() - start) / 10, time.perf_counter()
-    renderer = Renderer(program, (), 30)
-    assert all(isinstance(renderer.render(page_of(number), VIEWPORT)[0], Drawn) for number in range(count))
-    renderer.close()
+        render_in_new_browser(program, page_of(number))
+    cold = (time.perf_counter() - start) / 10
+    start = time.perf_counter()
+    chromium = Chromium(program)
+    for number in range(count):
+        assert isinstance(chromium.capture(page_of(number), VIEWPORT, timeout=30), PageCapture)
+    chromium.close()
     warm = (time.perf_counter() - start) / count
     print(f"Seconds a page: warm {warm:.3f} with its start, a browser a page {cold:.3f}. Ratio: {cold / warm:.1f}")
 

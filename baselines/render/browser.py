@@ -1,4 +1,8 @@
-"""One warm headless Chromium. A page that overruns its time or memory ends it, and the next gets a new one."""
+"""Screenshots of untrusted pages in one warm headless Chromium, which has no network access of its own.
+
+Every request of a page is intercepted. Style sheets, scripts and fonts from listed hosts are fetched for it and cached,
+and anything else is blocked and counted. A page that overruns its time or memory ends the browser.
+"""
 
 import asyncio
 import os
@@ -6,26 +10,30 @@ import shutil
 import threading
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
+import httpx2
 import psutil
-from playwright.async_api import Browser, Error, Page, Playwright, async_playwright
+from playwright.async_api import Browser, ConsoleMessage, Error, Page, Playwright, Route, async_playwright
 
 from rswt_bench.detectors.base import Failure
 from rswt_bench.detectors.secrets import is_secret
+from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
 
-from .page import Drawn, draw
-from .styles import Styles
-from .viewports import Viewport
+from .world_models import MAX_SIDE, Viewport
 
 T = TypeVar("T")
 
 # The headless shell opens no window for a context, and so is faster.
 _SHELLS = ("chromium-headless-shell", "chrome-headless-shell")
-_NAMES = (*_SHELLS, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
-_MOST_BYTES = 2**30
+_PROGRAMS = (*_SHELLS, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 _FLAGS = [
     # What goes around Playwright's routes, such as a WebSocket or a preconnect, finds no host and no proxy.
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -36,43 +44,213 @@ _FLAGS = [
     "--disable-gpu",
     "--js-flags=--max-old-space-size=512",
 ]
+_MAX_PAGE_MEMORY = 2**30
+
+# From a web address, a page can read no local file. No such host can exist.
+_PAGE_URL = "http://page.invalid/"
+# This policy forbids dialogs, pop-ups, forms and downloads.
+_PAGE_HEADERS = {
+    "content-type": "text/html; charset=utf-8",
+    "content-security-policy": "sandbox allow-scripts allow-same-origin; worker-src 'none'; object-src 'none'",
+}
+_WAIT_UNTIL_LOADED = """() => new Promise(done => {
+    const check = () => document.readyState === "complete" ? done() : setTimeout(check, 5);
+    check();
+}).then(() => document.fonts.ready).then(() => null)"""
+_MEASURE_ELEMENT = """selector => {
+    const box = document.querySelector(selector)?.getBoundingClientRect();
+    return box ? [box.right, box.bottom].map(Math.round) : [];
+}"""
+
+_STYLE_TYPES = ("stylesheet", "script", "font")
+_STYLE_CACHE_VERSION = 1
+_MAX_STYLES_PER_PAGE = 40
+_MAX_STYLE_BYTES = 8 * 2**20
+_MAX_REDIRECTS = 4
+_FETCH_TIMEOUT = 8
+_SECONDS_BEFORE_RETRY = 30
+# A proxy's refusal is not among these.
+_NO_SUCH_FILE = (400, 404, 410)
 
 
 def find_chromium(given: str | None) -> str:
-    if path := next(filter(None, map(shutil.which, [os.path.expanduser(given)] if given else _NAMES)), None):  # noqa: PTH111
-        return path
+    """The path of the given program, or else of the first Chromium on PATH."""
+    for name in [os.path.expanduser(given)] if given else _PROGRAMS:  # noqa: PTH111
+        if path := shutil.which(name):
+            return path
     problem = f"{given}: is no program" if given else "There is no Chromium on PATH"
     raise RswtError(f"{problem}. Install one, as with apt install chromium, or name it with --set chromium=PATH.")
 
 
-class Renderer:
-    """Any thread may use it. Pages take turns, so that it is plain which one overran."""
+@dataclass
+class PageCapture:
+    """A page's screenshot, the addresses that it could not load, and any listed host that did not answer."""
 
-    def __init__(self, program: str, style_hosts: Sequence[str], seconds: float) -> None:
-        self._program, self._styles, self._seconds = program, Styles(style_hosts), seconds
+    png: bytes = b""
+    seconds: float = 0  # without the wait for other pages, or for the browser to start
+    blocked: set[str] = field(default_factory=set)
+    unreachable_host: str | None = None
+
+
+class StyleFetcher:
+    """The fetcher of style sheets, scripts and fonts. Each is a pair of its content type and its bytes."""
+
+    def __init__(self) -> None:
+        self._retry_times: dict[str, float] = {}  # by host
+
+    def get(self, url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
+        """The cached or fetched file, or None if there is none. Raises ConnectionError if its host does not answer."""
+        cache = FileCache(cache_folder("styles"), suffix="")
+        key = digest([_STYLE_CACHE_VERSION, url])[:32]
+        if cached := cache.get(key, _read_style):
+            return cached
+        if fetched := self._fetch(url, hosts):
+            cache.put(key, lambda path: path.write_bytes(b"\n".join(fetched)))
+        return fetched
+
+    def _fetch(self, url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
+        parts = urlsplit(url)
+        # Only a host that is listed with its port, such as a local mirror, is asked without TLS.
+        url = url if parts.port else parts._replace(scheme="https").geturl()
+        if monotonic() >= self._retry_times.get(parts.netloc, 0):
+            try:
+                with httpx2.Client(timeout=_FETCH_TIMEOUT, trust_env=not parts.port) as http:
+                    return _download(http, url, hosts)
+            except (httpx2.InvalidURL, UnicodeError):
+                return None
+            except httpx2.HTTPError:
+                self._retry_times[parts.netloc] = monotonic() + _SECONDS_BEFORE_RETRY
+        raise ConnectionError(parts.netloc)
+
+
+def _read_style(path: Path) -> tuple[bytes, bytes]:
+    content_type, content = path.read_bytes().split(b"\n", maxsplit=1)
+    return content_type, content
+
+
+def _is_listed(url: str, hosts: Sequence[str]) -> bool:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and parts.netloc.lower() in hosts
+    return False
+
+
+def _download(http: httpx2.Client, url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
+    """A file within the limits on size and time. Only redirects to listed hosts are followed."""
+    deadline = monotonic() + _FETCH_TIMEOUT
+    for _ in range(_MAX_REDIRECTS):
+        with http.stream("GET", url) as response:
+            if response.next_request and _is_listed(url := str(response.next_request.url), hosts):
+                continue
+            if response.is_error and response.status_code not in _NO_SUCH_FILE:
+                response.raise_for_status()
+            content = bytearray()
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > _MAX_STYLE_BYTES:
+                    return None
+                if monotonic() > deadline:
+                    raise httpx2.ReadTimeout("too slow")
+            content_type = response.headers.get("content-type", "text/css")
+            return (content_type.encode(), bytes(content)) if response.status_code == 200 else None
+    return None
+
+
+@dataclass
+class _PageLoader:
+    """One page on its way from HTML to a screenshot."""
+
+    html: str
+    viewport: Viewport
+    canvas: str | None
+    style_hosts: Sequence[str]
+    styles: StyleFetcher
+    capture: PageCapture = field(default_factory=PageCapture)
+    is_served: bool = False
+    style_requests: int = 0
+
+    async def load(self, page: Page) -> None:
+        page.on("websocket", lambda socket: self.capture.blocked.add(socket.url))
+        page.on("console", self._on_console_message)
+        await page.context.route("**/*", self._on_request)
+        await page.goto(_PAGE_URL, wait_until="commit", timeout=0)
+        await page.evaluate(_WAIT_UNTIL_LOADED)
+        size = await page.evaluate(_MEASURE_ELEMENT, self.canvas) if self.canvas else None
+        # The page's scripts could make the measurement return anything.
+        is_size = isinstance(size, list) and len(size) == 2 and all(type(side) is int for side in size)
+        if size and is_size and 100 <= min(size) <= max(size) <= MAX_SIDE and tuple(size) != self.viewport[:2]:
+            await page.set_viewport_size({"width": size[0], "height": size[1]})
+        self.capture.png = await page.screenshot(animations="disabled", timeout=0)
+
+    def _on_console_message(self, message: ConsoleMessage) -> None:
+        if message.text.startswith("Not allowed to load local resource"):
+            self.capture.blocked.add(message.text)
+
+    async def _on_request(self, route: Route) -> None:
+        if not self.is_served:
+            self.is_served = True
+            await route.fulfill(headers=_PAGE_HEADERS, body=self.html.encode(errors="replace"))
+            return
+        request, style = route.request, None
+        is_style = request.method == "GET" and request.resource_type in _STYLE_TYPES
+        if is_style and _is_listed(request.url, self.style_hosts) and self.style_requests < _MAX_STYLES_PER_PAGE:
+            self.style_requests += 1
+            try:
+                style = await asyncio.to_thread(self.styles.get, request.url, self.style_hosts)
+            except ConnectionError as error:
+                self.capture.unreachable_host = str(error)
+        # The page may be gone by now.
+        with suppress(Error):
+            if style:
+                headers = {"content-type": style[0].decode(errors="replace"), "access-control-allow-origin": "*"}
+                await route.fulfill(headers=headers, body=style[1])
+            else:
+                self.capture.blocked.add(request.url)
+                await route.abort("aborted")
+
+
+class Chromium:
+    """A browser that any thread may use. Pages take turns, so that it is plain which one overran."""
+
+    def __init__(self, program: str) -> None:
+        self._program = program
+        self._styles = StyleFetcher()
         self._playwright: Playwright | None = None
         self._running: tuple[Browser, psutil.Process] | None = None
-        self._spare: tuple[Viewport, asyncio.Future[Page]] | None = None
+        self._spare_page: tuple[Viewport, asyncio.Future[Page]] | None = None
         self._is_sandboxed = not (hasattr(os, "geteuid") and os.geteuid() == 0)
-        self._turn, self._loop = threading.Lock(), asyncio.new_event_loop()
+        self._turn = threading.Lock()
+        self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def render(self, html: str, viewport: Viewport, canvas: str | None = None) -> tuple[Drawn | Failure, float]:
-        """And the seconds that it took, without the wait for its turn."""
-        return self._in_turn(self._timed(html, viewport, canvas))
+    def capture(
+        self,
+        html: str,
+        viewport: Viewport,
+        *,
+        timeout: float,
+        canvas: str | None = None,
+        style_hosts: Sequence[str] = (),
+    ) -> PageCapture | Failure:
+        """A screenshot of the viewport, or of the size that the element `canvas` declares."""
+        loader = _PageLoader(html, viewport, canvas, style_hosts, self._styles)
+        return self._run(self._capture_within_limits(loader, timeout))
 
     def close(self) -> None:
-        self._in_turn(self._stop())
+        self._run(self._kill())
+        if self._playwright:
+            self._run(self._playwright.stop())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
-    def _in_turn(self, work: Coroutine[Any, Any, T]) -> T:
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
         with self._turn:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _browser(self) -> tuple[Browser, psutil.Process]:
+    async def _launch(self) -> tuple[Browser, psutil.Process]:
+        """The running browser and its main process, or a new one if the last has ended."""
         if self._running and self._running[0].is_connected():
             return self._running
         await self._kill()
@@ -89,60 +267,59 @@ class Renderer:
             processes = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
         except Error as error:
             if not self._is_sandboxed:
-                reason = error.message.splitlines()[0].rstrip(".")
-                raise RswtError(
-                    f"{self._program}: did not start ({reason}). Name another with --set chromium=PATH."
-                ) from None
+                problem = f"{self._program}: did not start ({error.message.splitlines()[0].rstrip('.')})"
+                raise RswtError(f"{problem}. Name another with --set chromium=PATH.") from None
             log.warning("Chromium does not start with its sandbox here, so it is tried without. Prefer a container.")
             self._is_sandboxed = False
-            return await self._browser()
+            return await self._launch()
         self._running = browser, psutil.Process(next(p["id"] for p in processes if p["type"] == "browser"))
         return self._running
 
-    async def _timed(self, html: str, viewport: Viewport, canvas: str | None) -> tuple[Drawn | Failure, float]:
-        browser, process = await self._browser()
-        start = self._loop.time()
-        drawing = asyncio.ensure_future(self._draw(browser, html, viewport, canvas))
-        failure, most = None, _memory(process) + _MOST_BYTES
-        while not failure and not (await asyncio.wait([drawing], timeout=0.2))[0]:
-            if self._loop.time() > start + self._seconds:
-                failure = Failure(
-                    "render_timeout", f"The page took over {self._seconds:g} s. The limit is render_timeout."
-                )
-            elif _memory(process) > most:
-                failure = Failure("render_memory", f"The page took over {_MOST_BYTES >> 30} GiB of memory.")
-        if not failure and (error := drawing.exception()):
-            failure = Failure("render_crash", f"The page could not be drawn. {str(error).partition(chr(10))[0][:200]}")
-        if failure:
-            await self._kill()
-            drawing.cancel()
-            await asyncio.gather(drawing, return_exceptions=True)
-        return failure or drawing.result(), round(self._loop.time() - start, 3)
+    async def _capture_within_limits(self, loader: _PageLoader, timeout: float) -> PageCapture | Failure:
+        browser, process = await self._launch()
+        start = monotonic()
+        loading = asyncio.ensure_future(self._load_in_new_context(browser, loader))
+        memory_limit = _memory_in_use(process) + _MAX_PAGE_MEMORY
+        failure = None
+        while not failure:
+            await asyncio.wait([loading], timeout=0.2)
+            if loading.done():
+                if not (error := loading.exception()):
+                    loader.capture.seconds = round(monotonic() - start, 3)
+                    return loader.capture
+                first_line = str(error).partition("\n")[0]
+                failure = Failure("render_crash", f"The page could not be rendered. {first_line[:200]}")
+            elif monotonic() > start + timeout:
+                failure = Failure("render_timeout", f"The page took over {timeout:g} s. The limit is render_timeout.")
+            elif _memory_in_use(process) > memory_limit:
+                failure = Failure("render_memory", f"The page took over {_MAX_PAGE_MEMORY >> 30} GiB of memory.")
+        await self._kill()
+        loading.cancel()
+        await asyncio.gather(loading, return_exceptions=True)
+        return failure
 
-    async def _draw(self, browser: Browser, html: str, viewport: Viewport, canvas: str | None) -> Drawn:
-        """Opening a context takes as long as drawing in it, so the next one opens meanwhile."""
-        spare, self._spare = self._spare, None
-        if spare and spare[0] != viewport:
-            await (await spare[1]).context.close()
-        page = await (spare[1] if spare and spare[0] == viewport else _blank_page(browser, viewport))
-        self._spare = viewport, asyncio.ensure_future(_blank_page(browser, viewport))
-        drawn = await draw(page, html, viewport, canvas, self._styles)
+    async def _load_in_new_context(self, browser: Browser, loader: _PageLoader) -> None:
+        spare, self._spare_page = self._spare_page, None
+        page = await spare[1] if spare else None
+        if page and spare and spare[0] != loader.viewport:
+            await page.context.close()
+            page = None
+        page = page or await _blank_page(browser, loader.viewport)
+        # Opening a context takes as long as rendering in it, so the next one opens meanwhile.
+        self._spare_page = loader.viewport, asyncio.ensure_future(_blank_page(browser, loader.viewport))
+        await loader.load(page)
         await page.context.close()
-        return drawn
 
     async def _kill(self) -> None:
-        for process in _family(self._running[1]) if self._running else ():
-            with suppress(psutil.Error):
-                process.kill()
-        spare, self._spare, self._running = self._spare, None, None
+        if self._running:
+            for process in _process_tree(self._running[1]):
+                with suppress(psutil.Error):
+                    process.kill()
+        self._running = None
+        spare, self._spare_page = self._spare_page, None
         if spare:
             spare[1].cancel()
             await asyncio.gather(spare[1], return_exceptions=True)
-
-    async def _stop(self) -> None:
-        await self._kill()
-        if self._playwright:
-            await self._playwright.stop()
 
 
 async def _blank_page(browser: Browser, viewport: Viewport) -> Page:
@@ -157,16 +334,16 @@ async def _blank_page(browser: Browser, viewport: Viewport) -> Page:
     return await context.new_page()
 
 
-def _family(browser: psutil.Process) -> list[psutil.Process]:
+def _process_tree(browser: psutil.Process) -> list[psutil.Process]:
     with suppress(psutil.Error):
         return [browser, *browser.children(recursive=True)]
     return []
 
 
-def _memory(browser: psutil.Process) -> int:
-    """Without the program's own code, which each of its processes would count again."""
+def _memory_in_use(browser: psutil.Process) -> int:
+    """The bytes that the browser's processes use, less the program's own code, which each would count again."""
     total = 0
-    for process in _family(browser):
+    for process in _process_tree(browser):
         with suppress(psutil.Error):
             memory = process.memory_info()
             total += memory.rss - min(getattr(memory, "shared", 0), 2**27)

@@ -1,8 +1,10 @@
-"""The pipeline: predict, render, judge. Items pass through it side by side, so the stages overlap."""
+"""The render-then-judge detector: predict the next screen, render it, and have a VLM compare it with the outcome."""
 
+import json
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -15,42 +17,64 @@ from rswt_bench.data.episode import Transition
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
+from rswt_bench.detectors.settings import check_setting_names, validating_settings, with_prefix
 from rswt_bench.utils.cache import archive, cache_folder
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import log
 
+from ..vlm import names as vlm_names
 from ..vlm.batch import answer_all
-from ..vlm.settings import TRANSPORT
-from .comparison import Comparison
-from .drawer import Drawer, Rendering
-from .parts import OF_THE_JUDGE, parts_of
-from .predictor import Prediction, Predictor
-from .shelf import Shelf
-from .world_models import Description, WorldModel
+from ..vlm.judge import Judge
+from ..vlm.messages import Request, escape_tags, read_prompt, slot_pattern
+from ..vlm.settings import TRANSPORT, ModelSettings
+from .predictor import PredictedScreen, ScreenPredictor
+from .renderer import Renderer
+from .stage_cache import Rendering, StageCache
+from .world_models import WorldModelFormat, WorldModelPreset, packaged_text
 
-_FOLDER = "world-models"
-# About the length of a prediction in words, for an estimate.
-_SOME_TEXT = "word " * 120
+_JUDGE_PREFIX = "judge_"
+_OWN_TRANSPORT = ("until", "cache", "chromium", "render_timeout")
+_OWN_SETTINGS = ("predictor", "prompt", "system_prompt", "judge", *_OWN_TRANSPORT)
+_MODEL_SETTINGS = [field.name for field in fields(ModelSettings) if field.name != "provider"]
+_JUDGE_SETTINGS = [_JUDGE_PREFIX + field.name for field in fields(Judge) if field.name != "provider"]
+_JUDGE_INSTRUCTIONS = {
+    "rating": (
+        'Answer with one JSON object and nothing else. Its "reason" is one short sentence. Its "consistency" is a '
+        "whole number from 0 (surely another state) to 100 (surely the same state)."
+    ),
+    "logprob": "Answer with one word: True if they show the same state, or False if they do not.",
+}
+_CACHE_NAME = "world-models"
+# A page can take minutes, and nothing is sent until it is whole.
+_PREDICTION_TIMEOUT = 1800
+# About the length of a prediction in words, for a cost estimate.
+_TYPICAL_TEXT = "word " * 120
 
 
-class _Foreseen(NamedTuple):
-    context: str
-    prediction: Prediction | Failure
+class _ExpectedScreen(NamedTuple):
+    """What the first two stages made of one context."""
+
+    context_key: str
+    prediction: PredictedScreen | Failure
     rendering: Rendering | Failure | None = None
 
 
 class RenderThenJudge(Detector):
+    """A world model as a detector, and its own cost estimator. docs/world-models.md describes the settings.
+
+    The judge is shown the prediction and the outcome, and neither the screen before nor the action.
+    """
+
     local = False
+    score_upper_bound = 1
     fingerprint_namespace = "RenderThenJudge"
     kind = "world model"
-    transport_settings = (
-        *(prefix + name for prefix in ("", OF_THE_JUDGE) for name in TRANSPORT),
-        *("until", "cache", "chromium", "render_timeout"),
-    )
+    transport_settings = (*TRANSPORT, *(_JUDGE_PREFIX + name for name in TRANSPORT), *_OWN_TRANSPORT)
 
     def __init__(
         self,
-        world: WorldModel,
+        world: WorldModelPreset,
         *,
         predictor: str | None = None,
         prompt: Path | None = None,
@@ -63,139 +87,178 @@ class RenderThenJudge(Detector):
         render_timeout: Annotated[float, Field(gt=0, le=600)] = 30,
         **settings: Any,
     ) -> None:
-        self._world, model, self._judge = parts_of(world, predictor, judge, settings)
-        self._predictor = Predictor(self._world, model, prompt and Path(prompt), system_prompt and Path(system_prompt))
-        self._drawer = Drawer(self._world, chromium and str(chromium), render_timeout)
-        self._comparison = Comparison(self._judge, judge_prompt and Path(judge_prompt))
-        self._until, self._given_cache = until, cache and Path(cache).expanduser().absolute()
+        format_names = WorldModelFormat.model_fields
+        known_names = [*_OWN_SETTINGS, *format_names, *_MODEL_SETTINGS, *_JUDGE_SETTINGS]
+        check_setting_names("A world model", settings, known_names)
+        format_settings = {name: value for name, value in settings.items() if name in format_names}
+        self._world = WorldModelPreset(**world.model_dump() | format_settings)
+        model = _predictor_settings(world, predictor, settings)
+        self._predictor = ScreenPredictor(self._world, model, prompt, system_prompt)
+        self._renderer = Renderer(self._world, str(chromium) if chromium else None, render_timeout)
+        with validating_settings("A world model", prefix=_JUDGE_PREFIX):
+            self._judge = _find_vlm(judge, "judge")(**with_prefix(settings, _JUDGE_PREFIX))
+        if self._judge.marker:
+            raise UsageError("This judge is shown no action to mark. Leave out judge_marker.")
+        self._judge_template = f"{_load_judge_prompt(judge_prompt)}\n\n{_JUDGE_INSTRUCTIONS[self._judge.readout]}"
+        self._judge_prompt_name = "custom" if judge_prompt else "judge"
+        self._until = until
+        self._given_cache = Path(cache).expanduser().absolute() if cache else None
         self.set_run_context(RunContext())
 
     @property
     def fingerprint(self) -> str:
-        stages = self._predictor, self._drawer, self._comparison
-        return digest([self._world.cut, *(stage.fingerprint for stage in stages)])
+        of_judge = digest([self._judge.fingerprint, self._judge_template])
+        return digest([self._world.cut, self._predictor.fingerprint, self._renderer.fingerprint, of_judge])
 
     @property
     def provenance(self) -> Mapping[str, Any]:
         return {
-            "description": self._world.model_dump(include=set(Description.model_fields)),
+            "description": self._world.model_dump(include=set(WorldModelFormat.model_fields)),
             "predictor": self._predictor.provenance,
-            "judge": self._comparison.provenance,
+            "judge": {**self._judge.provenance, "prompt": self._judge_prompt_name, "prompt_text": self._judge_template},
         }
-
-    @property
-    def score_upper_bound(self) -> float:
-        return 1
 
     @property
     def cost_estimator(self) -> CostEstimator:
         return self
 
-    def set_run_context(self, context: RunContext) -> None:
-        self._context, folder = context, context.cache_dir
-        self._judge.set_run_context(context)
-        self._folder = self._given_cache or (folder / _FOLDER if folder else cache_folder(_FOLDER))
-        self._predictions = Shelf(self._folder / "predictions" / self._predictor.fingerprint[:16])
-        self._renderings, self._quoted = Shelf(self._folder / "renderings"), set[str]()
-        # A `cache` that was named may be others' too.
-        if context.fresh and not self._given_cache:
-            archive(self._predictions.folder)
-
     def check_price(self) -> None:
-        self._predictor.prices.check_known()
+        self._predictor.client.prices.check_known()
         if self._until == "judge":
             self._judge.check_price()
 
     def estimate_cost(self, transition: Transition) -> CostEstimate:
         before, action, after = transition
-        context, quotes = _context(before, action), []
-        if context not in self._quoted and not self._predictions.get(context):
-            quote = self._predictor.prices.quote(self._predictor.request(before, action))
-            is_free = self._predictor.model.provider.self_hosted and quote.max_cost is None
-            quotes.append(replace(quote, input_cost=0, max_cost=0) if is_free else quote)
-        self._quoted.add(context)
+        key = _context_key(before, action)
+        estimates = []
+        if key not in self._estimated_contexts and not self._cache.get_reply(key):
+            estimates.append(self._predictor.estimate_cost(before, action))
+        self._estimated_contexts.add(key)
         if self._until == "judge":
-            guess = before if self._world.is_drawn else _SOME_TEXT
-            quotes.append(self._judge.prices.quote(self._comparison.request(guess, after)))
-        return CostEstimate.total(quotes)
+            stand_in = before if self._world.predicts_html else _TYPICAL_TEXT
+            estimates.append(self._judge.client.prices.estimate(self._judge_request(stand_in, after)))
+        return CostEstimate.total(estimates)
 
-    def expect(self, before: Image.Image, action: Action) -> _Foreseen:
-        self._get_ready()
-        return self._foresee(before, action, _context(before, action), threading.Event())
+    def set_run_context(self, context: RunContext) -> None:
+        self._run = context
+        self._judge.set_run_context(context)
+        self._estimated_contexts: set[str] = set()
+        default_folder = context.cache_dir / _CACHE_NAME if context.cache_dir else cache_folder(_CACHE_NAME)
+        self._cache = StageCache(self._given_cache or default_folder, self._predictor.fingerprint)
+        # A `cache` that was named may be shared with other runs.
+        if context.fresh and not self._given_cache:
+            archive(self._cache.predictions.folder)
 
-    def observe(self, expectation: _Foreseen, after: Image.Image) -> Answer:
+    def expect(self, before: Image.Image, action: Action) -> _ExpectedScreen:
+        self._connect_judge()
+        return self._predict_and_render(before, action, _context_key(before, action), threading.Event())
+
+    def observe(self, expectation: _ExpectedScreen, after: Image.Image) -> Answer:
         if self._until != "judge":
             raise RswtError(f"With until={self._until} there is no score. Leave that setting out.")
-        return self._finish(expectation, after, threading.Event())
+        return self._compare(expectation, after, threading.Event())
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
-        once = _Once()
+        """Pass transitions through the stages concurrently. Each context is predicted and rendered once."""
+        locks: dict[str, threading.Lock] = {}
+        expected: dict[str, _ExpectedScreen] = {}
 
-        def ask(transition: Transition, stop: threading.Event) -> Score | Failure:
+        def score_one(transition: Transition, stop: threading.Event) -> Score | Failure:
             before, action, after = transition
-            context = _context(before, action)
-            return self._finish(once(context, lambda: self._foresee(before, action, context, stop)), after, stop)
+            key = _context_key(before, action)
+            with locks.setdefault(key, threading.Lock()):
+                if key not in expected:
+                    expected[key] = self._predict_and_render(before, action, key, stop)
+            return self._compare(expected[key], after, stop)
 
-        self._get_ready()
-        # An item may only be waiting for its twin's prediction.
-        at_once = 2 * self._predictor.model.concurrency + self._judge.concurrency
-        for index, answer in answer_all(ask, transitions, at_once, self._context.history):
+        self._connect_judge()
+        # Twice the predictor's, since the two items of a pair wait for one prediction.
+        threads = 2 * self._predictor.client.settings.concurrency + self._judge.concurrency
+        for index, answer in answer_all(score_one, transitions, threads, self._run.history):
             if self._until == "judge" or isinstance(answer, Failure):
                 yield index, answer
         if self._until != "judge":
             raise RswtError(
-                f"As asked, it went as far as {self._until}. That work is in {self._folder}. To go on, here or with a "
-                "copy of that folder, run the same command without until."
+                f"As asked, it went as far as {self._until}. That work is in {self._cache.folder}. To go on, here or "
+                "with a copy of that folder, run the same command without until."
             )
 
     def close(self) -> None:
-        for stage in (self._drawer, self._predictor, self._judge):
-            stage.close()
+        self._renderer.close()
+        self._predictor.client.close()
+        self._judge.close()
 
-    def _get_ready(self) -> None:
-        """A missing key should show before minutes are spent on a prediction."""
+    def _connect_judge(self) -> None:
+        # A missing key should show before minutes are spent on a prediction.
         if self._until == "judge":
-            _ = self._judge.client
+            self._judge.client.connect()
 
-    def _foresee(self, before: Image.Image, action: Action, context: str, stop: threading.Event) -> _Foreseen:
-        draws = self._world.is_drawn and self._until != "predict"
-        if draws and not self._predictions.get(context):
-            self._drawer.started()
-        prediction = self._predictor.predict(before, action, context, self._predictions, self._context.budget, stop)
-        if isinstance(prediction, Failure) or not draws:
-            return _Foreseen(context, prediction)
-        return _Foreseen(context, prediction, self._drawer.draw(prediction.content, before.size, self._renderings))
+    def _predict_and_render(
+        self, before: Image.Image, action: Action, key: str, stop: threading.Event
+    ) -> _ExpectedScreen:
+        renders = self._world.predicts_html and self._until != "predict"
+        # A missing Chromium, too, should show before a prediction is paid for.
+        if renders and not self._cache.get_reply(key):
+            self._renderer.open()
+        prediction = self._predictor.predict(before, action, key, self._cache, self._run.budget, stop)
+        if isinstance(prediction, Failure) or not renders:
+            return _ExpectedScreen(key, prediction)
+        return _ExpectedScreen(key, prediction, self._renderer.render(prediction.content, before.size, self._cache))
 
-    def _finish(self, foreseen: _Foreseen, after: Image.Image, stop: threading.Event) -> Score | Failure:
-        context, prediction, rendering = foreseen
-        kept: dict[str, str | Image.Image] = {"context": context}
+    def _compare(self, expected: _ExpectedScreen, after: Image.Image, stop: threading.Event) -> Score | Failure:
+        """The judge's answer, or an earlier stage's failure, with the usage and artifacts of every stage."""
+        key, prediction, rendering = expected
         if isinstance(prediction, Failure):
-            return replace(prediction, artifacts={**prediction.artifacts, **kept})
-        kept["prediction"], usage = prediction.reply, dict(prediction.usage)
+            return replace(prediction, artifacts={**prediction.artifacts, "context": key})
+        artifacts: dict[str, str | Image.Image] = {"context": key, "prediction": prediction.reply.text}
+        usage = dict(prediction.reply.usage)
         if isinstance(rendering, Failure):
-            return replace(rendering, usage=usage, artifacts=kept)
+            return replace(rendering, usage=usage, artifacts=artifacts)
         if self._until != "judge":
-            # It only tells the batch that all is well, and is never passed on.
+            # This only tells `answer_all` that all is well. `score_batch` never passes it on.
             return Score(float("nan"))
         if rendering:
-            kept["rendering"], usage = rendering.image(), usage | rendering.usage
-        answer = self._comparison.compare(kept.get("rendering", prediction.content), after, stop)
-        return replace(answer, usage={**usage, **answer.usage}, artifacts={**kept, **answer.artifacts})
+            artifacts["rendering"] = rendering.image()
+            usage |= rendering.usage
+        answer = self._judge.answer(self._judge_request(artifacts.get("rendering", prediction.content), after), stop)
+        return replace(answer, usage={**usage, **answer.usage}, artifacts={**artifacts, **answer.artifacts})
+
+    def _judge_request(self, predicted: Image.Image | str, observed: Image.Image) -> Request:
+        if isinstance(predicted, str):
+            predicted = escape_tags(json.dumps(predicted, ensure_ascii=False))
+        else:
+            predicted = self._judge.shrink(predicted)
+        values = {"predicted": predicted, "observed": self._judge.shrink(observed)}
+        return self._judge.make_request(self._judge_template, values)
 
 
-def _context(before: Image.Image, action: Action) -> str:
+def _context_key(before: Image.Image, action: Action) -> str:
     return input_key(pixel_hash(before), action, "")[:32]
 
 
-class _Once:
-    """Of the threads that ask about one context, the first does the work and the others wait for it."""
+def _find_vlm(name: str, role: str) -> "partial[Judge]":
+    if found := vlm_names.find(name.strip()):
+        return found
+    raise UsageError(f"There is no {role} {name!r}. Choose from {', '.join(vlm_names.names())}.")
 
-    def __init__(self) -> None:
-        self._locks: dict[str, threading.Lock] = {}
-        self._done: dict[str, _Foreseen] = {}
 
-    def __call__(self, context: str, work: Callable[[], _Foreseen]) -> _Foreseen:
-        with self._locks.setdefault(context, threading.Lock()):
-            if context not in self._done:
-                self._done[context] = work()
-            return self._done[context]
+def _predictor_settings(world: WorldModelPreset, predictor: str | None, given: Mapping[str, Any]) -> ModelSettings:
+    """The predictor's settings: the world model's, overridden by those of the VLM `predictor`, then by the given."""
+    vlm = _find_vlm(predictor or f"vllm/{world.model}", "predictor")
+    [provider] = vlm.args
+    vllm_settings = world.vllm if provider.self_hosted else {}
+    merged = {"timeout": _PREDICTION_TIMEOUT, **vllm_settings, **vlm.keywords, **given}
+    model = ModelSettings(provider, **{name: value for name, value in merged.items() if name in _MODEL_SETTINGS})
+    if not world.confirmed and model.model == world.model:
+        if not model.endpoint.url:
+            raise UsageError(f"The hub id of {world.model} is not known. Give it with --set model=ID.")
+        log.warning(f"The server is asked for {world.model}. If it knows the model by another name: --set model=NAME.")
+    return model
+
+
+def _load_judge_prompt(path: Path | None) -> str:
+    text = read_prompt(path) if path else packaged_text("prompts/judge.txt")
+    slots = [name.lower() for name in slot_pattern(["predicted", "observed"]).findall(text)]
+    if sorted(slots) != ["observed", "predicted"]:
+        raise RswtError(f"{path}: must have each of {{predicted}} and {{observed}} once. Correct it.")
+    return text

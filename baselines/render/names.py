@@ -1,4 +1,4 @@
-"""From a world model's name to its detector."""
+"""The entry point of the world models: from a preset's name to its detector."""
 
 from functools import partial
 

@@ -1,1 +1,1 @@
-"""Prompted vision-language models as detectors: one judge over thin providers."""
+"""VLM judges: prompted vision-language models as detectors, and the client that calls them."""

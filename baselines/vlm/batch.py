@@ -1,118 +1,126 @@
-"""Many requests at once, such that little is spent on a mistake and no reply is dropped."""
+"""Scoring many transitions at once, so that a wrong set-up costs little and no paid reply is dropped."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import TypeVar
 
+from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import CacheHistory, Failure, Score
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import log
 
-from .exchange import TRANSIENT
-
-T = TypeVar("T")
+from .errors import TRANSIENT
 
 _NO_REPLY = (*TRANSIENT, "garbled")
-_SET_UP_FAULTS = ("rejected", "no_logprobs")
-_ENDING = ("SIGINT", "SIGTERM", "SIGHUP")
-_FAILURES_AT_FIRST, _FAILURES_IN_A_ROW = 2, 20
+_SET_UP_FAILURES = ("rejected", "no_logprobs")
+_MAX_FAILURES_AT_START = 2
+_MAX_FAILURES_IN_A_ROW = 20
 
 
-class Stopped(Exception):
-    """The request was not sent, since the run is ending."""
-
-
-class _Health:
-    """Tells one item's failure from a failure of the whole set-up."""
+class _CircuitBreaker:
+    """The rule that tells one item's failure from a failure of the whole set-up, which stops the run."""
 
     def __init__(self, history: CacheHistory) -> None:
-        self.is_answering = False
-        self._proven, self._retries, self._failures = history.has_scores, history.retries, 0
+        self.has_reply = False
+        self._has_score = history.has_scores  # in this run or an earlier one
+        self._retries = history.retries
+        self._failures_in_a_row = 0
 
     def check(self, index: int, answer: Score | Failure) -> RswtError | None:
+        """Count an answer, and return the error to stop with, if any."""
         if isinstance(answer, Score):
-            self._proven, self.is_answering, self._failures = True, True, 0
+            self._has_score = self.has_reply = True
+            self._failures_in_a_row = 0
             return None
-        is_first = not self.is_answering
-        if is_first and (answer.reason == "unreachable" or (not self._proven and answer.reason in _SET_UP_FAULTS)):
+        is_wrong_set_up = answer.reason == "unreachable" or (answer.reason in _SET_UP_FAILURES and not self._has_score)
+        if is_wrong_set_up and not self.has_reply:
             return RswtError(f"The first request failed, so no more were sent. {answer.detail}")
         if answer.reason not in _NO_REPLY:
-            self.is_answering = True
-            # What is left for a rerun may well all fail again.
-            if self._proven and index in self._retries:
-                self._failures = 0
+            self.has_reply = True
+            # The items that are left for a rerun may well all fail again.
+            if self._has_score and index in self._retries:
+                self._failures_in_a_row = 0
                 return None
-        self._failures += 1
-        if self._failures < (_FAILURES_IN_A_ROW if self.is_answering else _FAILURES_AT_FIRST):
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row < (_MAX_FAILURES_IN_A_ROW if self.has_reply else _MAX_FAILURES_AT_START):
             return None
-        return RswtError(f"{self._failures} items in a row failed, the last with {answer.reason}. {answer.detail}")
+        count = self._failures_in_a_row
+        return RswtError(f"{count} items in a row failed, the last with {answer.reason}. {answer.detail}")
 
 
 def answer_all(
-    ask: Callable[[T, threading.Event], Score | Failure],
-    questions: Iterable[T],
+    score: Callable[[Transition, threading.Event], Score | Failure],
+    transitions: Iterable[Transition],
     concurrency: int,
     history: CacheHistory,
 ) -> Iterator[tuple[int, Score | Failure]]:
-    """One question goes first. Whatever ends the run, the answers on their way are yielded before it is raised."""
+    """Yield each transition's index and answer as it finishes. They go one at a time until the model has replied.
+
+    An error or interrupt sets the event that `score` is given, and is raised only once the answers in flight have been
+    yielded. A thread pool would drop those, and they are paid for.
+    """
     finished: SimpleQueue[tuple[int, Score | Failure | BaseException]] = SimpleQueue()
-    stop, health, left = threading.Event(), _Health(history), enumerate(questions)
+    stop = threading.Event()
+    breaker = _CircuitBreaker(history)
+    waiting = enumerate(transitions)
     errors: list[BaseException] = []
     running = 0
 
-    def work(index: int, question: T) -> None:
+    def work(index: int, transition: Transition) -> None:
         try:
-            finished.put((index, ask(question, stop)))
+            finished.put((index, score(transition, stop)))
         except BaseException as error:
             finished.put((index, error))
 
-    def end(error: BaseException | None) -> None:
-        if error:
-            errors.append(error)
-            stop.set()
+    def stop_with(error: BaseException) -> None:
+        errors.append(error)
+        stop.set()
 
-    with _first_interrupt_calls(lambda: end(KeyboardInterrupt())):
+    with _on_first_interrupt(lambda: stop_with(KeyboardInterrupt())):
         while True:
             # Finished answers go to disk before more work is taken on.
-            if finished.empty() and not stop.is_set() and running < (concurrency if health.is_answering else 1):
+            if finished.empty() and not stop.is_set() and running < (concurrency if breaker.has_reply else 1):
                 try:
-                    if entry := next(left, None):
-                        # Daemons, so that a second interrupt need not wait for them.
+                    if entry := next(waiting, None):
+                        # A daemon, so that a second interrupt need not wait for it.
                         threading.Thread(target=work, args=entry, daemon=True).start()
                         running += 1
                         continue
                 except Exception as error:
-                    end(error)
+                    stop_with(error)
             if not running:
                 break
             index, answer = finished.get()
             running -= 1
             if isinstance(answer, BaseException):
-                end(answer)
-            else:
-                end(health.check(index, answer))
-                yield index, answer
+                stop_with(answer)
+                continue
+            if problem := breaker.check(index, answer):
+                stop_with(problem)
+            yield index, answer
     if errors:
         raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
 
 
 @contextmanager
-def _first_interrupt_calls(wind_down: Callable[[], None]) -> Iterator[None]:
+def _on_first_interrupt(callback: Callable[[], None]) -> Iterator[None]:
+    """In the block, the first SIGINT, SIGTERM or SIGHUP calls `callback`, and the second raises KeyboardInterrupt."""
+
     def on_signal(*_: object) -> None:
-        for number in usual:
+        for number in previous:
             signal.signal(number, signal.default_int_handler)
         log.warning("Waiting for the replies that are on their way. Interrupt again to give them up.")
-        wind_down()
+        callback()
 
-    is_main = threading.current_thread() is threading.main_thread()
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     # Under nohup, a hang-up stays ignored.
-    numbers = [n for n in signal.Signals if n.name in _ENDING and signal.getsignal(n) not in (signal.SIG_IGN, None)]
-    usual = {number: signal.signal(number, on_signal) for number in numbers if is_main}
+    handled = [number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+    previous = {number: signal.signal(number, on_signal) for number in handled} if is_main_thread else {}
     try:
         yield
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler)

@@ -1,9 +1,9 @@
-"""From a preset's name, or PROVIDER/MODEL, to a judge with its settings bound."""
+"""The entry point of the VLM judges: from a preset's name, or PROVIDER/MODEL, to a judge with its settings bound."""
 
 from functools import partial
 
-from .catalog import PRESETS, PROVIDERS
 from .judge import Judge
+from .providers import PRESETS, PROVIDERS
 
 
 def names() -> list[str]:

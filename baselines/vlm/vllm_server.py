@@ -1,4 +1,4 @@
-"""A vLLM server for one model: the one that is running, or one that we start and stop."""
+"""A vLLM server for one model: the one that is running, or one that is started and stopped here."""
 
 import shlex
 import shutil
@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
 
 import httpx2
 
@@ -22,53 +21,70 @@ from rswt_bench.utils.reporting import log
 
 from .settings import ModelSettings
 
-_HOST, _USUAL_PORT = "127.0.0.1", 8000
+_HOST = "127.0.0.1"
+_DEFAULT_PORT = 8000
 # Without the second, a checkpoint's own sampling defaults would apply.
 _FLAGS = ("--limit-mm-per-prompt", '{"image": 2, "video": 0}', "--generation-config", "vllm")
 
 
 @contextmanager
-def vllm_address(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
-    usual_port = settings.port or _USUAL_PORT
-    served = _served_models(usual_port, key)
+def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
+    """The address of a server that has the model. A server that had to be started is stopped when the block ends."""
+    port = settings.port or _DEFAULT_PORT
+    served = _served_models(port, key)
     if settings.model in served:
-        log.info(f"Using the vLLM server that is running on port {usual_port}. It keeps its own flags.")
-        yield _url(usual_port)
+        log.info(f"Using the vLLM server that is running on port {port}. It keeps its own flags.")
+        yield _url(port)
         return
     program = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)
     if not program:
         others = f" It serves {', '.join(served)}." if served else ""
         raise RswtError(
-            f"No server on port {usual_port} has {settings.model}, and there is no vllm to start one.{others} "
+            f"No server on port {port} has {settings.model}, and there is no vllm to start one.{others} "
             'Name a server with --set base_url=http://HOST:PORT/v1, or install it: pip install ".[vllm]"'
         )
+    yield from _serve(program, settings, key, secrets)
+
+
+def _serve(program: str, settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
+    """Start a server on a free port, yield its address once it is ready, and stop it."""
     with socket.create_server((_HOST, 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "serve", settings.model, *_FLAGS, *shlex.split(settings.serve_flags or "")]
     command += ["--host", _HOST, "--port", str(port)]
-    path = cache_folder("vllm") / f"{port}.log"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    log.info(f"Starting {shlex.join(command)}\nThis can take minutes. Its log is {path}")
-    guarded = [sys.executable, "-I", Path(__file__).with_name("guard.py"), *command]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    # In a session of its own, Ctrl-C does not end it before the last replies are in.
-    server = subprocess.Popen(guarded, text=True, errors="replace", start_new_session=True, **pipes)  # type: ignore[call-overload]
-    last: deque[str] = deque(maxlen=40)
-    copying = threading.Thread(
-        target=_copy, args=(server.stdout, path.open("w", 1, "utf-8"), last, secrets), daemon=True
+    log_path = cache_folder("vllm") / f"{port}.log"
+    log_path.parent.mkdir(parents=True, exist_ok=True)
+    log.info(f"Starting {shlex.join(command)}\nThis can take minutes. Its log is {log_path}")
+    log_file = log_path.open("w", buffering=1, encoding="utf-8")
+    last_lines: deque[str] = deque(maxlen=40)
+
+    def copy_output(lines: Iterable[str]) -> None:
+        with log_file:
+            for line in map(secrets.hide, lines):
+                last_lines.append(line)
+                log_file.write(line)
+
+    server = subprocess.Popen(
+        [sys.executable, "-I", Path(__file__).with_name("vllm_supervisor.py"), *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        start_new_session=True,  # so that Ctrl-C does not end it before the last replies are in
     )
+    assert server.stdin
+    copying = threading.Thread(target=copy_output, args=[server.stdout], daemon=True)
     copying.start()
     try:
         deadline = time.monotonic() + settings.start_timeout
         while settings.model not in _served_models(port, key):
             if server.poll() is not None:
                 copying.join(2)
-                errors = [line for line in last if "error" in line.lower()] or [*last] or ["no output"]
-                raise RswtError(f"vllm serve ended before it was ready ({errors[-1].strip()[:300]}). See {path}.")
+                errors = [line for line in last_lines if "error" in line.lower()] or list(last_lines) or ["no output"]
+                raise RswtError(f"vllm serve ended before it was ready ({errors[-1].strip()[:300]}). See {log_path}.")
             if time.monotonic() > deadline:
-                raise RswtError(
-                    f"vllm serve was not ready in {settings.start_timeout:g} s. See {path}, or raise start_timeout."
-                )
+                advice = f"See {log_path}, or raise start_timeout."
+                raise RswtError(f"vllm serve was not ready in {settings.start_timeout:g} s. {advice}")
             time.sleep(0.25)
         yield _url(port)
     finally:
@@ -81,7 +97,7 @@ def _url(port: int) -> str:
 
 
 def _served_models(port: int, key: str | None) -> list[str]:
-    """The key goes only to a server that asks for one."""
+    """The models that are served on a port, if any. The key goes only to a server that asks for one."""
     with (
         suppress(httpx2.HTTPError, ValueError, LookupError, TypeError),
         httpx2.Client(trust_env=False, verify=False) as http,
@@ -93,10 +109,3 @@ def _served_models(port: int, key: str | None) -> list[str]:
             raise RswtError(f"The server on port {port} wants a key. Check VLLM_API_KEY, or choose another port.")
         return [str(model["id"]) for model in response.json()["data"]]
     return []
-
-
-def _copy(lines: Iterable[str], file: TextIO, last: deque[str], secrets: Secrets) -> None:
-    with file:
-        for line in map(secrets.hide, lines):
-            last.append(line)
-            file.write(line)

@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 
 import pytest
 from model_server import Raw, Say, error, rated
@@ -17,7 +18,7 @@ from rswt_bench.builders import build
 
 
 @pytest.fixture(scope="module")
-def the_966(tmp_path_factory):
+def paper_sized_bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("966")
     return build(Corpus(folder / "episodes").fill(222, 200).write(), out=folder / "bench", pairs=222, train=False)
 
@@ -54,10 +55,21 @@ def without_times(result):
 
 
 @pytest.mark.parametrize(
-    "provider", ["openai", *(pytest.param(name, marks=pytest.mark.slow) for name in ("anthropic", "google"))]
+    ("provider", "fixture", "items", "concurrency", "fault_period", "scores_at_kill"),
+    [
+        ("openai", "bench", 26, 2, 13, 8),
+        *(
+            pytest.param(provider, "paper_sized_bench", 966, 32, 60, 400, marks=pytest.mark.slow)
+            for provider in ("openai", "anthropic", "google")
+        ),
+    ],
 )
-def test_the_966_survive_faults_and_a_kill_and_end_as_a_clean_run_does(judge, provider, server, the_966, tmp_path):
-    answered, hold, lock = [], threading.Event(), threading.Lock()
+def test_a_run_survives_faults_and_a_kill_and_ends_as_a_clean_run_does(
+    judge, server, tmp_path, request, provider, fixture, items, concurrency, fault_period, scores_at_kill
+):
+    """Each fault hits one of every `fault_period` items, so it occurs both before the kill and after it."""
+    bench = request.getfixturevalue(fixture)
+    answered, hold, lock, first_attempts = [], threading.Event(), threading.Lock(), count()
     faults = [
         lambda call: error(call, 429, "Slow down", delay=0.01),
         lambda call: error(call, 500, "Oops", delay=0.01),
@@ -71,18 +83,18 @@ def test_the_966_survive_faults_and_a_kill_and_end_as_a_clean_run_does(judge, pr
     ]
 
     def unreliable(call):
-        if call.attempt == 1 and call is not server.calls[0] and call.item % 60 < len(faults):
-            return faults[call.item % 60](call)
+        if call.attempt == 1 and 1 <= (number := next(first_attempts) % fault_period) <= len(faults):
+            return faults[number - 1](call)
         with lock:
-            is_held = len(answered) >= 400 and not hold.is_set()
+            is_held = len(answered) >= scores_at_kill and not hold.is_set()
             if not is_held:
                 answered.append(call.item)
         return (hold.wait() and Raw(None)) if is_held else rated(call)
 
     server.behave = unreliable
-    arguments = options(server, provider, the_966, "concurrency=32", "timeout=3")
+    arguments = options(server, provider, bench, f"concurrency={concurrency}", "timeout=3")
     with started(arguments, tmp_path):
-        wait_until(lambda: cached_scores(tmp_path) == 400)
+        wait_until(lambda: cached_scores(tmp_path) == scores_at_kill)
     hold.set()
     rerun = run("rswt-eval", *arguments, cwd=tmp_path)
     [row] = json.loads(rerun.stdout)
@@ -94,14 +106,14 @@ def test_the_966_survive_faults_and_a_kill_and_end_as_a_clean_run_does(judge, pr
         "garbled",
     }
     before = len(server.calls)
-    mended = evaluate(judge(provider), the_966, tmp_path / "results", name="row")
+    completed = evaluate(judge(provider), bench, tmp_path / "results", name="row")
     assert len(server.calls) - before == sum(row["failures"].values())
-    assert len(answered) == len(set(answered)) == len(mended.outcomes) == 966
+    assert len(answered) == len(set(answered)) == len(completed.outcomes) == items
 
     server.behave = rated
-    clean = evaluate(judge(provider), the_966, tmp_path / "clean", name="row")
-    assert without_times(mended) == without_times(clean)
-    assert (mended.detector, mended.failures) == (clean.detector, {})
+    clean = evaluate(judge(provider), bench, tmp_path / "clean", name="row")
+    assert without_times(completed) == without_times(clean)
+    assert (completed.detector, completed.failures) == (clean.detector, {})
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rswt_bench import Failure
-from rswt_bench.baselines.vlm import logprob, rating
-from rswt_bench.baselines.vlm.exchange import Position, Reply
+from rswt_bench.baselines.vlm.messages import Reply, TokenLogprobs
+from rswt_bench.baselines.vlm.readouts import read_logprobs, read_rating
 
 ANSWER = '{"reason": "The cart opened.", "consistency": 85}'
 
@@ -43,7 +43,7 @@ ANSWER = '{"reason": "The cart opened.", "consistency": 85}'
     ],
 )
 def test_a_valid_answer_is_found_in_its_wrapping(text):
-    assert rating.read(Reply(text)) == pytest.approx(0.15)
+    assert read_rating(Reply(text)) == pytest.approx(0.15)
 
 
 @pytest.mark.parametrize(
@@ -85,11 +85,11 @@ def test_a_valid_answer_is_found_in_its_wrapping(text):
     ids=lambda value: value[:40],
 )
 def test_anything_else_is_a_named_failure(text, reason):
-    assert rating.read(Reply(text)).reason == reason
+    assert read_rating(Reply(text)).reason == reason
 
 
 def test_a_reply_that_was_cut_short_is_not_read():
-    assert rating.read(Reply(ANSWER, "truncated")).reason == "truncated"
+    assert read_rating(Reply(ANSWER, "truncated")).reason == "truncated"
 
 
 @given(
@@ -97,18 +97,18 @@ def test_a_reply_that_was_cut_short_is_not_read():
 )
 def test_no_reason_changes_the_rating(value, reason, wrapping):
     text = wrapping.format(json.dumps({"reason": reason, "consistency": value}))
-    assert rating.read(Reply(text)) == (100 - value) / 100
+    assert read_rating(Reply(text)) == (100 - value) / 100
 
 
 @given(st.lists(st.sampled_from([*'{}":,.- /0159e', "consistency", "<think>", "</think>", "null"])).map("".join))
 def test_any_text_gives_a_failure_or_a_score_in_range(text):
-    answer = rating.read(Reply(text))
+    answer = read_rating(Reply(text))
     assert isinstance(answer, Failure) or 0 <= answer <= 1
 
 
 def tokens(*chances):
-    positions = [Position(next(iter(each)), [(t, math.log(p)) for t, p in each.items()]) for each in chances]
-    return Reply("".join(position.token for position in positions), "truncated", positions=positions)
+    positions = [TokenLogprobs(next(iter(each)), [(t, math.log(p)) for t, p in each.items()]) for each in chances]
+    return Reply("".join(position.token for position in positions), "truncated", logprobs=positions)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def tokens(*chances):
     ],
 )
 def test_the_logprob_score_is_false_over_true_and_false(reply, score):
-    assert logprob.read(reply) == pytest.approx(score, rel=1e-9)
+    assert read_logprobs(reply) == pytest.approx(score, rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -139,4 +139,4 @@ def test_the_logprob_score_is_false_over_true_and_false(reply, score):
     ],
 )
 def test_logprobs_that_do_not_answer_are_not_scored(reply, reason):
-    assert logprob.read(reply).reason == reason
+    assert read_logprobs(reply).reason == reason

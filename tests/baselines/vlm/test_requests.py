@@ -7,8 +7,8 @@ import pytest
 from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say
 from PIL import Image
 
-from rswt_bench import Action, RswtError, check, evaluate, load_detector
-from rswt_bench.baselines.vlm.catalog import PRESETS
+from rswt_bench import Action, Detector, RswtError, check, evaluate, load_detector
+from rswt_bench.baselines.vlm.providers import PRESETS
 from rswt_bench.data.images import pixel_hash
 
 WHITE = Image.new("RGB", (400, 800), "white")
@@ -38,6 +38,20 @@ def test_a_benchmark_s_stored_screens_are_sent_unless_they_are_drawn_on(judge, s
     sent = {tuple(pixel_hash(part) for part in call.parts[1::2]) for call in server.calls}
     stored = {(item.before, item.after) for item in bench.test.items}
     assert sent.isdisjoint(stored) if marker else sent == stored
+
+
+def test_a_screen_that_a_wrapper_masks_in_place_is_uploaded_masked(judge, provider, server, score_all):
+    inner = judge(provider)
+
+    class Masking(Detector):
+        local = False
+
+        def score(self, before, action, after):
+            before.paste("black", (0, 0, *before.size))
+            return inner.score(before, action, after)
+
+    assert not score_all(Masking(), limit=3).failures
+    assert [[pixels.any() for pixels in images(call)] for call in server.calls] == [[False, True]] * 3
 
 
 def test_a_damaged_screen_is_found_before_any_request(judge, server, bench_copy, tmp_path):

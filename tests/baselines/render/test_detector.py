@@ -5,15 +5,17 @@ import shutil
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from model_server import ModelServer, Say
 from PIL import Image
 from support import run
 
 from rswt_bench import RswtError, check, dry_run, evaluate, load_detector
-from rswt_bench.baselines.vlm.exchange import png_base64
+from rswt_bench.baselines.render import browser
+from rswt_bench.baselines.render.browser import Chromium
 from rswt_bench.data.image_features import pixel_difference, thumbnail
-from rswt_bench.data.images import pixel_hash
+from rswt_bench.data.images import data_uri, pixel_hash
 from rswt_bench.leaderboard import rank
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -29,15 +31,25 @@ def images(call):
     return [part.convert("RGB") for part in call.parts if not isinstance(part, str)]
 
 
-def by_likeness(call):
+def by_similarity(call):
     first, *_, last = [*images(call), images(call)[-1]]
     difference = pixel_difference(thumbnail(first), thumbnail(last))
     return Say(json.dumps({"reason": "Compared.", "consistency": round(100 - 100 * difference)}))
 
 
+@pytest.fixture(autouse=True)
+def shared_browser(warm_chromium, monkeypatch):
+    """Detectors borrow the session's browser, and do not close it."""
+
+    def borrow(program):
+        return SimpleNamespace(capture=warm_chromium(program).capture, close=lambda: None)
+
+    monkeypatch.setattr(browser, "Chromium", borrow)
+
+
 @pytest.fixture
 def servers():
-    with ModelServer(lambda call: Say(PAGE)) as predictor, ModelServer(by_likeness) as judge:
+    with ModelServer(lambda call: Say(PAGE)) as predictor, ModelServer(by_similarity) as judge:
         addresses = {"base_url": predictor.url(), "judge": "openai/j", "judge_base_url": judge.url()}
         yield SimpleNamespace(predictor=predictor, judge=judge, addresses=addresses)
 
@@ -60,9 +72,9 @@ def test_the_true_next_screen_carries_the_signal_and_a_fixed_page_does_not(serve
 
     def oracle(call):
         [before] = images(call)
-        picture = png_base64(truth.get(pixel_hash(before), before))
+        picture = data_uri(truth.get(pixel_hash(before), before), "png")
         style = "display:block;width:100vw;height:100vh;image-rendering:pixelated"
-        body = f'<body style="margin:0"><img style="{style}" src="data:image/png;base64,{picture}"></body>'
+        body = f'<body style="margin:0"><img style="{style}" src="{picture}"></body>'
         return Say(f"# HTML:\n<html>{body}</html>")
 
     assert score(limit=None, model="fixed").metrics["rswt"]["value"] == 0.5
@@ -77,9 +89,9 @@ def test_the_true_next_screen_carries_the_signal_and_a_fixed_page_does_not(serve
     assert all(result.stages[f"{stage}_seconds"] > 0 for stage in ("predict", "render", "judge"))
     assert result.usage["input_tokens"] == 1000 * (contexts + 26)
     assert result.usage["cost"] == pytest.approx(contexts * 0.0015 + 26 * 0.002)
-    kept = result.outcomes["s00000"].artifacts
-    assert Image.open(tmp_path / "results" / kept["rendering"].file).size == (360, 720)
-    assert kept["prediction"].text.startswith("# HTML:")
+    artifacts = result.outcomes["s00000"].artifacts
+    assert Image.open(tmp_path / "results" / artifacts["rendering"].file).size == (360, 720)
+    assert artifacts["prediction"].text.startswith("# HTML:")
 
 
 def test_all_four_presets_run_from_the_command_line(servers, bench, tmp_path):
@@ -113,7 +125,40 @@ def test_stages_can_run_apart_and_a_new_judge_reuses_every_rendering(servers, sc
     assert (len(servers.predictor.calls), len(servers.judge.calls)) == (4, 9)
 
 
-def test_a_prediction_is_kept_when_the_judge_stops_the_run(servers, score):
+def test_a_detector_starts_its_own_browser_and_ends_it_when_closed(servers, transition, monkeypatch, tmp_path):
+    monkeypatch.setattr(browser, "Chromium", Chromium)
+    earlier = set(psutil.Process().children())
+    detector = load_detector("gworld-8b", cache=tmp_path, **servers.addresses)
+    assert "rendering" in check(detector, *transition).artifacts
+    assert set(psutil.Process().children()) - earlier
+    detector.close()
+    assert set(psutil.Process().children()) <= earlier
+
+
+@pytest.mark.parametrize("damage", [b'{"format": "rswt-st', b'{"format": "rswt-stage", "format_version": 1}'])
+def test_a_damaged_cache_entry_is_made_again_and_no_other(servers, score, tmp_path, damage):
+    first = score(cache=tmp_path / "stages")
+    damaged, intact = (tmp_path / "stages").glob("predictions/*/*.json")
+    [image] = (tmp_path / "stages").glob("renderings/*.png")
+    paid, png = intact.read_bytes(), image.read_bytes()
+    damaged.write_bytes(damage)
+    image.write_bytes(png[:100])
+    assert score(cache=tmp_path / "stages", out="again").scores == first.scores
+    assert (len(servers.predictor.calls), intact.read_bytes(), image.read_bytes()) == (3, paid, png)
+
+
+def test_an_entry_of_a_newer_release_is_not_replaced(servers, score, tmp_path):
+    score("sawm", cache=tmp_path / "stages")
+    newer = '{"format": "rswt-stage", "format_version": 2}'
+    entries = list((tmp_path / "stages").glob("predictions/*/*.json"))
+    for entry in entries:
+        entry.write_text(newer)
+    with pytest.raises(RswtError, match="Upgrade rswt-bench"):
+        score("sawm", cache=tmp_path / "stages", out="again")
+    assert [entry.read_text() for entry in entries] == [newer] * 2
+
+
+def test_a_prediction_is_cached_when_the_judge_stops_the_run(servers, score):
     with pytest.raises(RswtError, match="of the budget"):
         score("sawm", max_cost=0, judge_input_price=1, judge_output_price=1, cut="document")
     assert not score("sawm", cut="document").failures

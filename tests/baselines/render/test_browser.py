@@ -9,8 +9,8 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from rswt_bench.baselines.render.browser import Renderer
-from rswt_bench.baselines.render.viewports import Viewport
+from rswt_bench import Failure
+from rswt_bench.baselines.render.world_models import Viewport
 
 BLUE, GREEN = (0, 0, 255), (0, 128, 0)
 
@@ -42,23 +42,21 @@ def listed(unlisted):
 
 
 @pytest.fixture(scope="module", params=["chromium-headless-shell", "chromium"])
-def draw(listed, request):
+def render(listed, request, warm_chromium):
     if not (program := shutil.which(request.param)):
         pytest.skip(f"needs {request.param} on PATH")
-    renderer = Renderer(program, [listed.host], 20)
+    chromium = warm_chromium(program)
 
-    def draw(body, seconds=20):
+    def render(body, seconds=20):
         """The failure's name, or the page's colours and how many of its requests were blocked."""
-        renderer._seconds = seconds
-        drawn, _ = renderer.render(f"<html style='background:blue'><body>{body}</body></html>", Viewport(200, 200))
-        if hasattr(drawn, "reason"):
-            return drawn.reason
-        return {colour for _, colour in Image.open(BytesIO(drawn.png)).convert("RGB").getcolors(10**5)}, len(
-            drawn.blocked
-        )
+        html = f"<html style='background:blue'><body>{body}</body></html>"
+        page = chromium.capture(html, Viewport(200, 200), timeout=seconds, style_hosts=[listed.host])
+        if isinstance(page, Failure):
+            return page.reason
+        colours = Image.open(BytesIO(page.png)).convert("RGB").getcolors(10**5)
+        return {colour for _, colour in colours}, len(page.blocked)
 
-    yield draw
-    renderer.close()
+    return render
 
 
 @pytest.mark.parametrize(
@@ -69,32 +67,32 @@ def draw(listed, request):
         ("const kept = []; for (;;) kept.push(new Array(1e6).fill(0.5));", 20, "render_crash"),
     ],
 )
-def test_a_page_that_overruns_fails_and_the_next_is_drawn(draw, script, seconds, reason):
-    assert draw(f"<script>{script}</script>", seconds) == reason
-    assert draw("") == ({BLUE}, 0)
+def test_a_page_that_overruns_fails_and_the_next_is_rendered(render, script, seconds, reason):
+    assert render(f"<script>{script}</script>", seconds) == reason
+    assert render("") == ({BLUE}, 0)
 
 
-def test_dialogs_and_pop_ups_hold_nothing_up(draw):
+def test_dialogs_and_pop_ups_hold_nothing_up(render):
     script = "alert(1); confirm(1); prompt(1); print(); open('about:blank'); onbeforeunload = () => 'stay';"
-    assert draw(f"<script>{script} document.documentElement.style.background = 'green'</script>") == ({GREEN}, 0)
+    assert render(f"<script>{script} document.documentElement.style.background = 'green'</script>") == ({GREEN}, 0)
 
 
-def test_no_page_sees_what_another_stored(draw):
+def test_no_page_sees_what_another_stored(render):
     page = """<script>if (localStorage.a || document.cookie) document.write("seen");
     localStorage.a = document.cookie = "a=1"</script>"""
-    assert draw(page) == draw(page) == ({BLUE}, 0)
+    assert render(page) == render(page) == ({BLUE}, 0)
 
 
-def test_no_file_is_read(draw, tmp_path):
+def test_no_file_is_read(render, tmp_path):
     Image.new("RGB", (50, 50), "red").save(picture := tmp_path / "own.png")
     (sheet := tmp_path / "own.css").write_text("html { background: red !important }")
     page = f"<img src='{picture.as_uri()}' alt=''><link rel=stylesheet href='{sheet.as_uri()}'>"
     page += f"<iframe style='border:0' src='{picture.as_uri()}'></iframe>"
-    assert draw(page) == ({BLUE}, 2)
-    assert draw(f"<script>location = '{picture.as_uri()}'</script>") == ({BLUE}, 1)
+    assert render(page) == ({BLUE}, 2)
+    assert render(f"<script>location = '{picture.as_uri()}'</script>") == ({BLUE}, 1)
 
 
-def test_no_unlisted_server_is_reached_by_any_means(draw, listed, unlisted):
+def test_no_unlisted_server_is_reached_by_any_means(render, listed, unlisted):
     host, stun = (f"127.0.0.1:{own.getsockname()[1]}" for own in unlisted)
     page = f"""<img src="http://{host}/a" alt=""><link rel=stylesheet href="http://{host}/b">
     <link rel=stylesheet href="http://{listed.host}@{host}/c"><link rel=stylesheet href="http://{listed.host}/away.css">
@@ -110,18 +108,23 @@ def test_no_unlisted_server_is_reached_by_any_means(draw, listed, unlisted):
             "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg' id='" + Math.random() + "'/>"}}));
     }})();
     </script>"""
-    colours, blocked = draw(page)
+    colours, blocked = render(page)
     assert (colours, blocked >= 6) == ({BLUE}, True)
-    assert draw(f"<script>location = 'http://{host}/i'</script>") == ({BLUE}, 1)
+    assert render(f"<script>location = 'http://{host}/i'</script>") == ({BLUE}, 1)
     for own in unlisted:
         own.setblocking(False)
         with pytest.raises(BlockingIOError):
             own.accept() if own.type == socket.SOCK_STREAM else own.recv(1)
 
 
-def test_a_listed_style_sheet_is_fetched_once_and_nothing_else_from_its_host(draw, listed, monkeypatch, tmp_path):
+def test_a_listed_style_sheet_is_fetched_once_and_nothing_else_from_its_host(render, listed, monkeypatch, tmp_path):
     monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
     listed.asked.clear()
     page = f"<link rel=stylesheet href='http://{listed.host}/own.css'><img alt='' src='http://{listed.host}/own.png'>"
-    assert draw(page) == draw(page) == ({GREEN}, 1)
+    assert render(page) == render(page) == ({GREEN}, 1)
     assert listed.asked == ["/own.css"]
+    [entry] = (tmp_path / "styles").iterdir()
+    assert entry.read_bytes() == b"text/css\nhtml { background: green !important }"
+    entry.write_bytes(b"text/c")
+    assert render(page) == ({GREEN}, 1)
+    assert listed.asked == ["/own.css"] * 2

@@ -1,4 +1,4 @@
-"""Runs a command, and ends its whole process group once standard input closes.
+"""A script that runs `vllm serve`, and ends its whole process group once standard input closes.
 
 That happens however the parent ends, so a killed run leaves no server behind to hold the GPU.
 """

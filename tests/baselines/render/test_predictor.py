@@ -1,4 +1,4 @@
-"""What each world model is sent, and how its answer is cut out."""
+"""What each world model is sent, and how its reply is parsed and laid out."""
 
 import ast
 import json
@@ -9,11 +9,10 @@ from model_server import Say
 from PIL import Image
 
 from rswt_bench import Action, RswtError, load_detector
-from rswt_bench.baselines.render.cuts import cut
-from rswt_bench.baselines.render.viewports import viewport_for
-from rswt_bench.baselines.render.wording import slots, with_hint
-from rswt_bench.baselines.render.world_models import WORLD_MODELS
-from rswt_bench.baselines.vlm.exchange import Reply
+from rswt_bench.baselines.render.parse_reply import parse_prediction
+from rswt_bench.baselines.render.predictor import draw_mark, slot_values
+from rswt_bench.baselines.render.world_models import WORLD_MODELS, viewport_for
+from rswt_bench.baselines.vlm.messages import Reply
 
 SCREEN, TAP = Image.new("RGB", (540, 1080), "white"), Action("tap", 0.25, 0.5)
 PAGE = "<!DOCTYPE html><html><body>Hi</body></HTML>"
@@ -131,7 +130,7 @@ def test_only_what_can_change_a_score_makes_another_row():
 )
 def test_actions_in_each_format(action, fields, call):
     gworld, code2world, sawm = (
-        slots(action, SCREEN.size, WORLD_MODELS[name]) for name in ("gworld-8b", "code2world", "sawm")
+        slot_values(action, SCREEN.size, WORLD_MODELS[name]) for name in ("gworld-8b", "code2world", "sawm")
     )
     assert (json.loads(gworld["action"]), sawm["action"]) == (fields, call)
     assert ast.literal_eval(code2world["action"])["action_type"] == fields["action"]
@@ -139,9 +138,9 @@ def test_actions_in_each_format(action, fields, call):
 
 
 def test_a_swipe_s_arrow_follows_the_finger_and_typing_has_no_mark():
-    is_red = np.asarray(with_hint(SCREEN, Action("swipe", 0.5, 0.8, 0.5, 0.2)))[..., 1] == 0
+    is_red = np.asarray(draw_mark(SCREEN, Action("swipe", 0.5, 0.8, 0.5, 0.2)))[..., 1] == 0
     assert [is_red[row].sum() for row in (200, 258, 500, 870)] == [0, pytest.approx(50, abs=3), 15, 0]
-    assert with_hint(SCREEN, Action("type_text", 0.5, 0.5, text="a")) is SCREEN
+    assert draw_mark(SCREEN, Action("type_text", 0.5, 0.5, text="a")) is SCREEN
 
 
 @pytest.mark.parametrize(
@@ -161,8 +160,8 @@ def test_a_swipe_s_arrow_follows_the_finger_and_typing_has_no_mark():
     ],
     ids=lambda value: value[:20],
 )
-def test_cuts(name, reply, expected):
-    found = cut(Reply(reply), WORLD_MODELS[name])
+def test_the_prediction_is_parsed_from_the_reply(name, reply, expected):
+    found = parse_prediction(Reply(reply), WORLD_MODELS[name])
     assert getattr(found, "reason", found) == expected
 
 

@@ -1,0 +1,92 @@
+"""Requests and replies in one form for every provider, and the filling of a prompt template into a request's parts."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import read_text
+
+Part = str | Image.Image
+_MAX_PROMPT_LENGTH = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn, after an optional system turn. An option that is None is not sent."""
+
+    parts: tuple[Part, ...]
+    max_tokens: int
+    schema: dict[str, Any] | None = None
+    top_logprobs: int | None = None
+    system: str | None = None
+
+    def __str__(self) -> str:
+        text = "\n".join(p if isinstance(p, str) else f"[image, {p.width}x{p.height}]" for p in self.parts)
+        return f"[system] {self.system}\n{text}" if self.system else text
+
+
+class TokenLogprobs(NamedTuple):
+    """One token of a reply, and the likeliest tokens at its position with their log probabilities."""
+
+    token: str
+    top: list[tuple[str, float]]
+
+
+class TokenCounts(NamedTuple):
+    """Tokens as they are billed: `input` includes `cached`, and `output` includes thinking."""
+
+    input: int
+    output: int
+    cached: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's reply. `failure` is our name for why it is incomplete, and `stop_reason` is the provider's."""
+
+    text: str
+    failure: str | None = None
+    stop_reason: str = ""
+    tokens: TokenCounts | None = None
+    model: str | None = None
+    thoughts: str | None = None
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
+    usage: Mapping[str, float] = field(default_factory=dict)  # seconds, tokens and cost, as a result records them
+
+
+def read_prompt(path: Path) -> str:
+    text = read_text(Path(path).expanduser()).strip()
+    if not text or len(text) > _MAX_PROMPT_LENGTH or "\0" in text:
+        raise RswtError(
+            f"{path}: a prompt must be UTF-8 text of 1 to {_MAX_PROMPT_LENGTH:,} characters. Check the file."
+        )
+    return text
+
+
+def slot_pattern(names: Iterable[str]) -> re.Pattern[str]:
+    """The pattern of a template's slots, such as `{action}` or `{{ Action }}`. Its group is the slot's name."""
+    return re.compile(r"\{{1,2}\s*(" + "|".join(names) + r")\s*\}{1,2}", re.IGNORECASE)
+
+
+def fill_template(template: str, values: Mapping[str, Part]) -> tuple[Part, ...]:
+    """The template's texts and images in order. It is split before it is filled, so a value cannot add a slot."""
+    parts: list[Part] = [""]
+    # The pieces alternate between text and a slot's name.
+    for index, piece in enumerate(slot_pattern(values).split(template)):
+        value = values[piece.lower()] if index % 2 else piece
+        if isinstance(value, str) and isinstance(parts[-1], str):
+            parts[-1] += value
+        else:
+            parts.append(value)
+    stripped = (part.strip() if isinstance(part, str) else part for part in parts)
+    return tuple(part for part in stripped if part != "")
+
+
+def escape_tags(quoted: str) -> str:
+    """Escape `<` in quoted text, since a server's chat template would read <|im_end|> as a special token."""
+    return re.sub(r"<(?!redacted>)", r"\\u003c", quoted)
