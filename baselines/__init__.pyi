@@ -1,1 +1,1 @@
-from .lgwm.training.api import train as train
+from .lgwm.api import train as train

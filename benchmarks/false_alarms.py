@@ -2,12 +2,14 @@
 
 import argparse
 from collections import Counter, defaultdict
+from itertools import compress
 
 import numpy as np
 from scipy.stats import norm
 
 from rswt_bench import load_detector, read_episodes
 from rswt_bench.cli.common import setting
+from rswt_bench.detectors.loading import LoadedDetector
 from rswt_bench.monitor.steps import score_steps
 from rswt_bench.stats.thresholds import choose_threshold, quantile_threshold
 from rswt_bench.utils.markdown import table
@@ -16,48 +18,40 @@ RATE, CONFIDENCE, RUNS = 0.05, 0.95, 1000
 
 
 def simulated(rng: np.random.Generator) -> str:
+    """Episodes of 30 normal scores that share a part, so that the true rate of any threshold is known."""
     rows = []
     for count, correlation in ((60, 0.9), (200, 0.0), (200, 0.5), (200, 0.9), (200, 1.0), (1000, 0.9)):
-        rates = []
-        for _ in range(RUNS):
+        bounded, plain = np.empty(RUNS), np.empty(RUNS)
+        for run in range(RUNS):
             shared, own = rng.normal(size=(count, 1)), rng.normal(size=(count, 30))
             episodes = correlation**0.5 * shared + (1 - correlation) ** 0.5 * own
-            thresholds = (
-                choose_threshold(episodes, RATE, CONFIDENCE).threshold,
-                quantile_threshold(episodes.ravel(), RATE),
-            )
-            rates.append(norm.sf(thresholds))
-        (mean, _), over = np.mean(rates, 0), (np.array(rates) > RATE).mean(0)
-        rows.append([str(count), str(correlation), *(f"{value:.1%}" for value in (mean, *over))])
+            bounded[run] = norm.sf(choose_threshold(episodes, RATE, CONFIDENCE).threshold)
+            plain[run] = norm.sf(quantile_threshold(episodes.ravel(), RATE))
+        figures = bounded.mean(), (bounded > RATE).mean(), (plain > RATE).mean()
+        rows.append([str(count), str(correlation), *(f"{value:.1%}" for value in figures)])
     return table(["Episodes", "Correlation", "Mean true rate", "Runs over 5%", "With the plain quantile"], rows)
 
 
 def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
+    """Calibrate on a random half of the episodes or apps that the detector was not trained on, and test on the rest."""
     detector = load_detector(options.detector, **dict(options.set))
-    seen = detector.training_record
-    episodes = [
-        e for e in read_episodes(*options.sources) if not seen or e.episode_id not in seen.episodes.get(e.source, ())
-    ]
+    trained_on = detector.training_record.episodes if detector.training_record else {}
+    episodes = [e for e in read_episodes(*options.sources) if e.episode_id not in trained_on.get(e.source, ())]
     scores, apps = defaultdict(list), defaultdict(Counter)
-    for step, outcome in score_steps(detector, episodes, None):
-        scores[id(step.episode)].append(np.inf if outcome.score is None else outcome.score)
+    for step, result in score_steps(LoadedDetector(detector), episodes, budget=None):
+        scores[id(step.episode)].append(np.inf if result.score is None else result.score)
         apps[id(step.episode)][step.step.app] += 1
+    main_apps = [str(counts.most_common(1)[0][0]) for counts in apps.values()]
     rows = []
-    for unit, groups in {
-        "episodes": list(scores),
-        "apps": [str(a.most_common(1)[0][0]) for a in apps.values()],
-    }.items():
-        names, found = np.unique(groups), []
+    for unit, groups in {"episodes": list(scores), "apps": main_apps}.items():
+        names, runs = np.unique(groups), []
         for _ in range(RUNS):
             calibrates = np.isin(groups, rng.permutation(names)[: len(names) // 2])
-            own, others = (
-                [s for s, side in zip(scores.values(), calibrates, strict=True) if side == wanted]
-                for wanted in (True, False)
-            )
-            threshold, bounded = choose_threshold(own, RATE, CONFIDENCE)
-            rate = np.mean([np.mean(np.array(episode) > threshold) for episode in others])
-            found.append([bounded, rate, np.mean(np.concatenate(others) > threshold), rate > RATE])
-        rows.append([f"half of {len(names)} {unit}", *(f"{value:.1%}" for value in np.mean(found, 0))])
+            threshold, bounded = choose_threshold(list(compress(scores.values(), calibrates)), RATE, CONFIDENCE)
+            held_out = list(compress(scores.values(), ~calibrates))
+            rate = np.mean([np.mean(np.array(episode) > threshold) for episode in held_out])
+            runs.append([bounded, rate, np.mean(np.concatenate(held_out) > threshold), rate > RATE])
+        rows.append([f"half of {len(names)} {unit}", *(f"{value:.1%}" for value in np.mean(runs, axis=0))])
     return table(["Held out", "Runs with a bound", "Mean rate by episode", "Of all steps", "Runs over 5%"], rows)
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from plain_lgwm import plain_score, untrained_weights
 
 from rswt_bench import load_detector
-from rswt_bench.baselines.lgwm.checkpoint import find_weights
-from rswt_bench.baselines.lgwm.devices import choose_device
-from rswt_bench.baselines.lgwm.text import text_vector
+from rswt_bench.baselines.lgwm.model.checkpoint import find_weights
+from rswt_bench.baselines.lgwm.model.devices import choose_device
+from rswt_bench.baselines.lgwm.model.pretrained import text_vector
 from rswt_bench.benchmark.items import uncrossed
 from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.evaluation.sampling import shuffled_inputs, trial_items
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 from rswt_bench.utils.parallel import prefetch_map
 
 TEN_PAIRS = 44
@@ -39,10 +38,8 @@ def main() -> None:
     on_cpu, weights = device.type == "cpu", options.weights or str(untrained_weights())
     labels = trial_items(uncrossed(test.items), TEN_PAIRS) if on_cpu else uncrossed(test.items)
     items = list(shuffled_inputs(labels).values())
-    network, detector = (
-        find_weights(weights).load().to(device),
-        load_detector("lgwm", weights=weights, device=options.device),
-    )
+    network = find_weights(weights).load().to(device)
+    detector = load_detector("lgwm", weights=weights, device=options.device)
     first = test.transition(items[0])
     # Both are loaded and warm before the clock starts.
     for item in items:
@@ -55,20 +52,19 @@ def main() -> None:
     slow, expected = timed(lambda: [plain_score(network, test.transition(item)) for item in items])
     fast, found = timed(lambda: [score for _, score in detector.score_batch(prefetch_map(test.transition, items))])
 
-    place = {item.input_key: number for number, item in enumerate(items)}
-    layout, order = Layout.of(labels), [place[item.input_key] for item in labels]
-    aucs = [
-        [
-            METRICS[name].values(layout.by_class(np.array(scores)[order]), layout.as_observed())[0]
-            for scores in (expected, found)
-        ]
-        for name in ("rswt", "swap", "cred", "harm")
-    ]
+    index = {item.input_key: number for number, item in enumerate(items)}
+    units, order = ResamplingUnits.of(labels), [index[item.input_key] for item in labels]
+
+    def aucs(scores: object) -> np.ndarray:
+        by_class = units.by_class(np.array(scores)[order])
+        metrics = [METRICS[name] for name in ("rswt", "swap", "cred", "harm")]
+        return np.array([metric.values(by_class, units.as_observed()) for metric in metrics])
+
     print(f"On {profile.hardware}: {profile.tflops:.3f} TFLOPs and {profile.peak_memory_gb:.2f} GB a decision.")
     latency = profile.latency_ms
     print(f"One decision: {latency:,.1f} ms, plain {plain_ms:,.1f} ms. Ratio: {plain_ms / latency:.2f}")
     print(f"{len(items)} items, decoding included: {fast:.2f} s, plain {slow:.2f} s. Ratio: {slow / fast:.2f}")
-    score_gap, auc_gap = np.abs(np.subtract(found, expected)).max(), np.ptp(aucs, 1).max()
+    score_gap, auc_gap = np.abs(np.subtract(found, expected)).max(), np.abs(aucs(found) - aucs(expected)).max()
     print(f"Largest difference of a score: {score_gap:.1e}, of an AUC: {auc_gap:.4f}")
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from rswt_bench.baselines.lgwm.actions import Actions
-from rswt_bench.baselines.lgwm.checkpoint import CONFIG, save_checkpoint
-from rswt_bench.baselines.lgwm.encoder import pretrained_encoder, to_pixels
-from rswt_bench.baselines.lgwm.network import Network
-from rswt_bench.baselines.lgwm.training.settings import resolve
+from rswt_bench.baselines.lgwm.model.checkpoint import CONFIG_FILE, save_checkpoint
+from rswt_bench.baselines.lgwm.model.inference import to_pixels
+from rswt_bench.baselines.lgwm.model.network import ActionBatch, Network
+from rswt_bench.baselines.lgwm.model.pretrained import pretrained_encoder
+from rswt_bench.baselines.lgwm.training.settings import resolve_config
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.utils.cache import cache_folder
@@ -17,8 +17,8 @@ from rswt_bench.utils.cache import cache_folder
 
 def untrained_weights() -> Path:
     """DINOv2-B and a seeded predictor. They cost what the released ones do, but their scores mean nothing."""
-    folder, config = cache_folder("benchmarks") / "untrained-lgwm", resolve("paper", None, {}).model
-    if not (folder / CONFIG).exists():
+    folder, config = cache_folder("benchmarks") / "untrained-lgwm", resolve_config("paper", {}).model
+    if not (folder / CONFIG_FILE).exists():
         torch.manual_seed(0)
         save_checkpoint(folder, Network(config, pretrained_encoder(config)), TrainingRecord(), None)
     return folder
@@ -26,13 +26,15 @@ def untrained_weights() -> Path:
 
 @torch.no_grad()
 def plain_score(network: Network, transition: Transition) -> float:
-    device, predictor = network.device, network.predictor
-    before, after = (network.encoder(to_pixels(s, network.config.encoder_hw, device)) for s in transition[::2])
-    actions = Actions.of([transition.action], device)
-    screen, queries = before + predictor.places, (predictor.query_bias + predictor.places)[None]
+    """Integrity, as the paper defines it."""
+    device, predictor, size = network.device, network.predictor, network.config.encoder_hw
+    before = network.encoder(to_pixels(transition.before, size, device))
+    after = network.encoder(to_pixels(transition.after, size, device))
+    actions = ActionBatch.of(transition.action, device)
     parts = [
-        part + source
-        for part, source in zip((screen, network.action_encoder(actions), queries), predictor.src, strict=True)
+        before + predictor.positions + predictor.src[0],
+        network.action_encoder(actions) + predictor.src[1],
+        predictor.query_bias[None] + predictor.positions + predictor.src[2],
     ]
     patches = before.shape[1]
     outputs = predictor.tf(torch.cat(parts, 1), src_key_padding_mask=F.pad(~actions.present, (patches, patches)))

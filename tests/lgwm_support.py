@@ -1,4 +1,4 @@
-"""Episodes that a model can learn from, and the paper's recipe at a size that trains in seconds."""
+"""Screens that a model can learn from, seeded weights, and the paper's recipe at a size that trains in seconds."""
 
 import math
 import zlib
@@ -18,6 +18,34 @@ TINY = {
     "rollout": 0.8,
     "learning_rate": 1e-3,
 }
+
+
+def paper_shapes(blocks, layers, patches):
+    """The name and shape of each tensor in the paper's format, for DINOv2-S."""
+    width = 384
+    shapes = {
+        "encoder.vit.cls_token": [1, 1, width],
+        "encoder.vit.pos_embed": [1, 1 + patches, width],
+        "action_encoder.flag": [3, width],
+        "action_encoder.type_emb.weight": [11, width],
+        "action_encoder.dir_emb.weight": [5, width],
+        "predictor.query_bias": [patches, width],
+        "predictor.src": [3, width],
+    }
+    norm, square, triple, up, down = [width], [width, width], [3 * width, width], [4 * width, width], [width, 4 * width]
+    with_bias = {"encoder.vit.patch_embed.proj.": [width, 3, 14, 14], "encoder.vit.norm.": norm}
+    with_bias |= {f"action_encoder.{name}.": square for name in ("mlp_c.0", "mlp_c.2", "text_proj")}
+    for number in range(blocks):
+        parts = {"norm1": norm, "norm2": norm, "attn.qkv": triple, "attn.proj": square, "mlp.fc1": up, "mlp.fc2": down}
+        with_bias |= {f"encoder.vit.blocks.{number}.{name}.": shape for name, shape in parts.items()}
+        shapes |= {f"encoder.vit.blocks.{number}.{name}.gamma": norm for name in ("ls1", "ls2")}
+    for number in range(layers):
+        parts = {"norm1.": norm, "norm2.": norm, "linear1.": up, "linear2.": down}
+        parts |= {"self_attn.in_proj_": triple, "self_attn.out_proj.": square}
+        with_bias |= {f"predictor.tf.layers.{number}.{name}": shape for name, shape in parts.items()}
+    for prefix, shape in with_bias.items():
+        shapes |= {prefix + "weight": shape, prefix + "bias": shape[:1]}
+    return shapes
 
 
 def patterned(rng, shape):

@@ -1,1 +1,1 @@
-"""Whether a model's prediction is a real future, on episodes that it was not trained on."""
+"""Measures of whether a model really predicts the next screen, on episodes that it was not trained on."""

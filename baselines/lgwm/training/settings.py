@@ -1,32 +1,32 @@
-"""A run's settings: a preset, and the changes to it."""
+"""A training run's settings: a preset from `presets.toml`, and the user's changes to it."""
 
 import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from pydantic_core import from_json
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rswt_bench.data.action import fold_word
-from rswt_bench.utils.errors import UsageError, first_problem
+from rswt_bench.detectors.settings import check_setting_names, parse_setting, validating_settings
+from rswt_bench.utils.errors import UsageError
 
-from ..config import ModelConfig, Precision
+from ..model.config import ModelConfig, Precision
 
-PRESETS = ("paper", "small", "mini")
-FEWEST_TRANSITIONS = 2
-_FEWEST_UPDATES = 30
+PRESETS = tomllib.loads(files(__package__).joinpath("presets.toml").read_text(encoding="utf-8"))
+MIN_TRANSITIONS = 2
+_PRESET_NAMES = ("paper", "small", "mini")
+_MIN_UPDATES = 30
 _LENGTHS = {"updates", "epochs"}
 
 _Share = Annotated[float, Field(ge=0, le=1)]
-_Weight = Annotated[float, Field(ge=0)]
-_Positive = Annotated[float, Field(gt=0)]
+_NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class Training(BaseModel):
-    """docs/training.md explains each."""
+class TrainingSettings(BaseModel):
+    """Every setting but the model's shape. docs/training.md explains each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -42,82 +42,76 @@ class Training(BaseModel):
     passes: Annotated[int, Field(ge=1)] = 1
     precision: Precision = "auto"
     learning_rate: _Positive
-    final_learning_rate: _Weight
+    final_learning_rate: _NonNegative
     warm_up: _Share
-    weight_decay: _Weight
+    weight_decay: _NonNegative
     layer_decay: _Share
     clip: _Positive
     momentum: _Share
     freeze_encoder: bool = False
 
-    adapt_epochs: _Weight
+    adapt_epochs: _NonNegative
     adapt_depth: Annotated[int, Field(ge=1, le=64)]
     adapt_width: Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
 
     changed_weight: _Positive
     changed_share: Annotated[float, Field(gt=0, lt=1)]
-    inverse: _Weight
-    vicreg: _Weight
+    inverse: _NonNegative
+    vicreg: _NonNegative
     rollout: _Share
     rollout_after: _Share
-    contrast: _Weight = 0
+    contrast: _NonNegative = 0
     input_dropout: Annotated[float, Field(ge=0, lt=1)] = 0
     point_jitter: _Share = 0
 
-    # A run may go on with other values for these.
-    save_every: _Weight = Field(300, exclude=True)
+    # These do not change the weights, so a run may resume with other values.
+    save_every: _NonNegative = Field(300, exclude=True)
     diagnosed: Annotated[int, Field(ge=0, le=20_000)] = Field(2000, exclude=True)
 
     def updates_for(self, transitions: int) -> int:
         if self.updates is not None:
             return self.updates
-        return max(_FEWEST_UPDATES, int((self.epochs or 0) * transitions / self.batch_size))
+        return max(_MIN_UPDATES, int((self.epochs or 0) * transitions / self.batch_size))
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """`given` names the settings that a user changed."""
+class TrainingConfig:
+    """A preset with the user's changes. `given` names the settings that the user changed."""
 
     preset: str
     model: ModelConfig
-    training: Training
+    settings: TrainingSettings
     given: frozenset[str]
 
     def record(self) -> dict[str, Any]:
-        return self.model.model_dump(mode="json") | self.training.model_dump(mode="json")
+        """The settings that decide the weights, as JSON values."""
+        return self.model.model_dump(mode="json") | self.settings.model_dump(mode="json")
 
 
-def resolve(preset: str | None, start: ModelConfig | None, given: Mapping[str, Any]) -> Recipe:
-    """`start` is the shape of the weights that training begins from. By default, the preset is the one like them."""
-    like_start = "mini" if not start or start.residual else "small" if start.size == "small" else "paper"
-    name = str(fold_word(preset) or like_start)
-    if name not in PRESETS:
-        raise UsageError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
-    _check_names(given, start)
-    tables = tomllib.loads(files(__package__).joinpath("presets.toml").read_text(encoding="utf-8"))
-    values: dict[str, Any] = {}
-    for changes in (tables["paper"], tables[name], tables["from"] if start else {}, given):
-        values = {key: value for key, value in values.items() if not (key in _LENGTHS and _LENGTHS & set(changes))}
-        values |= {key: _from_text(value) for key, value in changes.items()}
-    shape = {key: values.pop(key) for key in ModelConfig.model_fields if key in values}
-    try:
-        return Recipe(name, start or ModelConfig(**shape), Training(**values), frozenset(given))
-    except ValidationError as error:
-        raise UsageError(f"Setting {first_problem(error)}. Correct it.") from None
-
-
-def _check_names(given: Mapping[str, Any], start: ModelConfig | None) -> None:
-    for key in given:
-        if start and key in ModelConfig.model_fields:
-            raise UsageError(f"The setting {key} is fixed by the weights that training starts from. Leave it out.")
-        if key not in (known := [*Training.model_fields, *ModelConfig.model_fields]):
-            raise UsageError(f"There is no setting {key!r}. The settings: {', '.join(known)}.")
+def resolve_config(preset: str | None, given: Mapping[str, Any], start: ModelConfig | None = None) -> TrainingConfig:
+    """A run's config. `start` is the shape of the weights that training begins from, and picks the default preset."""
+    name = str(fold_word(preset) or _preset_like(start))
+    if name not in _PRESET_NAMES:
+        raise UsageError(f"There is no preset {preset!r}. Choose from: {', '.join(_PRESET_NAMES)}.")
+    fields = TrainingSettings.model_fields | ModelConfig.model_fields
+    check_setting_names("Training", given, fields)
+    if start and (fixed := [key for key in given if key in ModelConfig.model_fields]):
+        raise UsageError(f"The setting {fixed[0]} is fixed by the weights that training starts from. Leave it out.")
     if given.keys() >= _LENGTHS or any(given.get(key, 0) is None for key in _LENGTHS):
         raise UsageError("Give a number for either updates or epochs, not both.")
+    typed = {key: parse_setting("Training", key, given[key], fields[key].rebuild_annotation()) for key in given}
+    values: dict[str, Any] = {}
+    for changes in (PRESETS["paper"], PRESETS[name], PRESETS["from"] if start else {}, typed):
+        if _LENGTHS & changes.keys():
+            # A length in updates replaces one in epochs, and the other way round.
+            values = {key: value for key, value in values.items() if key not in _LENGTHS}
+        values |= changes
+    shape = {key: values.pop(key) for key in ModelConfig.model_fields if key in values}
+    with validating_settings("Training"):
+        return TrainingConfig(name, start or ModelConfig(**shape), TrainingSettings(**values), frozenset(given))
 
 
-def _from_text(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
-            return from_json(value)
-    return value
+def _preset_like(start: ModelConfig | None) -> str:
+    if start is None or start.residual:
+        return "mini"
+    return "small" if start.size == "small" else "paper"

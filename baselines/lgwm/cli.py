@@ -1,0 +1,34 @@
+"""The `rswt train` command."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run, setting
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Train LGWM on recorded episodes, and print its diagnostics on held-out ones."""
+    parser = new_parser("train", main.__doc__)
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="episodes, or a benchmark's folder for its training split")
+    add("--out", required=True, metavar="FOLDER", help="for the weights, curves and diagnostics; a rerun resumes there")
+    add("--preset", metavar="paper|small|mini", help="model and recipe (default: mini, or the one that --from is like)")
+    add("--from", dest="start", metavar="WEIGHTS", help="begin from these: released, a folder or a hub repository")
+    add("--exclude", action="append", default=[], metavar="BENCH", help="keep this benchmark's test episodes out")
+    add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="such as updates=500 or vicreg=0")
+    add("--device", default="auto", help="cpu, cuda or any other name that PyTorch knows (default: auto)")
+    add("--json", action="store_true", help="print JSON instead of the tables")
+    return run(parser.prog, _train, parser.parse_intermixed_args(argv))
+
+
+def _train(arguments: Namespace) -> int:
+    from .api import train
+    from .diagnostics.report import report_markdown
+
+    options = {name: getattr(arguments, name) for name in ("out", "preset", "start", "exclude", "device")}
+    if report := train(*arguments.sources, settings=dict(arguments.set), **options):
+        if arguments.json:
+            print_json(report)
+        else:
+            print(report_markdown(report))
+    return COMPLETE

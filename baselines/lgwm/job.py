@@ -1,0 +1,175 @@
+"""One training run from sources to weights and diagnostics, and the cached run behind `lgwm-mini`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from rswt_bench.benchmark.storage import Split
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.cache import cache_folder, exclusive
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import digest
+from rswt_bench.utils.reporting import log
+
+from .diagnostics.measures import diagnose
+from .diagnostics.report import write_report
+from .model.checkpoint import CONFIG_FILE, Checkpoint, read_tensors, save_checkpoint, write_tensors
+from .model.devices import choose_device, single_threaded_ops
+from .model.network import Centring, Network
+from .model.pretrained import DINOV2_REVISIONS, pretrained_encoder
+from .training.dataset import FrozenTokens, Rows, TransitionTable, evenly_spaced, open_store
+from .training.distributed import ProcessGroup
+from .training.ingest import TrainingSource, ingest
+from .training.loop import run_phase
+from .training.objectives import HELD_OUT_LOSS_ROWS, AdaptationObjective, PredictionObjective
+from .training.run_dir import RunDirectory, TrainingState, write_curves
+from .training.settings import MIN_TRANSITIONS, TrainingConfig, resolve_config
+from .training.splits import BatchSampler, DataSplit, ExcludedTests, record_of, split_data
+
+_STORE_VERSION = 1
+# Raise it whenever the mini model's fitting changes in a way that the settings do not show.
+_MINI_METHOD_VERSION = 2
+_MAX_FROZEN_TOKEN_BYTES = 4 * 2**30
+_MAX_CENTRING_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """A run. `sources_key` is a hash that stands for the sources, whose paths do not belong in shared weights."""
+
+    sources: Sequence[TrainingSource]
+    sources_key: str
+    out: Path
+    config: TrainingConfig
+    group: ProcessGroup
+    start: Checkpoint | None = None
+    excluded: ExcludedTests = field(default_factory=ExcludedTests)
+
+    def run(self) -> None:
+        """Ingest, split, train, save and diagnose. Whatever an earlier attempt finished is not done again."""
+        group, settings, run_dir = self.group, self.config.settings, self._run_dir
+        unit = settings.passes * group.size
+        if settings.batch_size % unit or settings.batch_size < 2 * settings.passes:
+            raise UsageError(f"batch_size must be a multiple of {unit} (passes times processes), and 2 a pass or more.")
+        if run_dir.is_finished():
+            log.info(f"{self.out} holds this run's weights already. To train anew, give another --out or delete it.")
+            return
+        group.barrier()
+        height, width = self.config.model.encoder_hw
+        store_path = run_dir.work / f"data-{_STORE_VERSION}-{height}x{width}.sqlite"
+        gpus = [group.device] if group.device.type == "cuda" else []
+        with run_dir.locked() if group.is_main else nullcontext():
+            # Once updates are saved, the run keeps to the data that it began with.
+            if group.is_main and not run_dir.state_file.exists():
+                with open_store(store_path) as store:
+                    ingest(self.sources, store, size=(height, width))
+            group.barrier()
+            with open_store(store_path) as store, torch.random.fork_rng(gpus):
+                self._run_on(TransitionTable(store))
+
+    @cached_property
+    def _run_dir(self) -> RunDirectory:
+        start = self.start.weights_sha256 if self.start else None
+        inputs = {"sources": self.sources_key, "from": start, "exclude": self.excluded.benchmarks}
+        return RunDirectory(self.out, inputs | self.config.record())
+
+    def _run_on(self, data: TransitionTable) -> None:
+        config, settings = self.config, self.config.settings
+        record = TrainingRecord()
+        if self.start:
+            record = self.start.training_record or TrainingRecord(complete=False)
+        split = split_data(data, settings, self.excluded, inherited=record)
+        sampler = BatchSampler(data, split.train, config)
+        transitions = len(data.distinct(split.train))
+        updates = settings.updates_for(transitions)
+        log.info(
+            f"Preset {config.preset}: {updates:,} updates on {transitions:,} distinct transitions, with "
+            f"{len(split.held_out):,} held out and {split.excluded:,} excluded, on {self.group.device.type}."
+        )
+        torch.manual_seed(settings.seed)
+        network = self.start.load() if self.start else Network(config.model, pretrained_encoder(config.model))
+        network.to(self.group.device)
+        state = TrainingState(self._run_dir)
+        self.group.barrier()
+        frozen_tokens = None
+        if updates:
+            frozen_tokens = self._train(network, data, split, sampler, state)
+            record |= record_of(data, split.train)
+        if self.group.is_main:
+            write_curves(state.curves, self.out)
+            facts = {"preset": config.preset, "transitions": transitions, "updates": updates, "shares": sampler.shares}
+            save_checkpoint(self.out, network, record, training=facts | {"run": self._run_dir.run})
+            if report := diagnose(network, data, split, settings, record, frozen_tokens):
+                write_report(report, self.out)
+
+    def _train(
+        self, network: Network, data: TransitionTable, split: DataSplit, sampler: BatchSampler, state: TrainingState
+    ) -> FrozenTokens | None:
+        """Run both phases, and return a frozen encoder's tokens if they fit in memory."""
+        config, settings, group = network.config, self.config.settings, self.group
+        is_adapted = state.phase == PredictionObjective.name
+        if is_adapted:
+            state.restore(network, prefix="network.")
+        elif settings.adapt_epochs:
+            run_phase(AdaptationObjective(network, settings, group, data, data.screens_of(split.train)), state)
+
+        bytes_per_screen = math.prod(config.grid) // config.pred_pool**2 * config.width * torch.float32.itemsize
+        max_screens = _MAX_FROZEN_TOKEN_BYTES // bytes_per_screen
+        rows = np.union1d(split.train, evenly_spaced(split.held_out, HELD_OUT_LOSS_ROWS))
+        frozen_tokens = None
+        if settings.freeze_encoder and len(data.screens_of(rows)) <= max_screens:
+            frozen_tokens = self._frozen_tokens(network, data, rows)
+        if isinstance(network.centring, Centring) and not self.start and not is_adapted:
+            sample = evenly_spaced(data.distinct(split.train), min(_MAX_CENTRING_ROWS, max_screens // 2))
+            tokens = frozen_tokens or self._frozen_tokens(network, data, sample)
+            with single_threaded_ops():
+                network.centring.fit(tokens.pooled_of(data.before[sample]), tokens.pooled_of(data.after[sample]))
+
+        # The new parts start alike, whether or not this process went through adaptation.
+        torch.manual_seed(settings.seed + 1)
+        objective = PredictionObjective(network, settings, group, data, split, sampler, frozen_tokens)
+        # A small predictor gains little from more cores, and on one its weights are the same on any machine's count.
+        with single_threaded_ops() if frozen_tokens and config.residual else nullcontext():
+            run_phase(objective, state)
+        return frozen_tokens
+
+    def _frozen_tokens(self, network: Network, data: TransitionTable, rows: Rows) -> FrozenTokens:
+        """The tokens of these rows. The main process computes them once, and all processes read its file."""
+        key = digest([self._run_dir.run, rows.tolist(), data.key.at(np.arange(len(data)))])
+        path = self._run_dir.work / f"tokens-{key[:16]}.safetensors"
+        if self.group.is_main and not path.exists():
+            with single_threaded_ops() as cores:
+                write_tensors(path, FrozenTokens.compute(network, data, rows, cores)._asdict())
+        self.group.barrier()
+        return FrozenTokens(**read_tensors(path))
+
+
+def fitted_mini(train: Split, seed: int, device: str) -> Checkpoint | None:
+    """The mini model fitted on a split's real transitions, once, in the user's cache. None if they are too few."""
+    real = [item for item in train.items if item.is_real]
+    count = len({item.input_key for item in real})
+    if count < MIN_TRANSITIONS:
+        return None
+    data = sorted((item.base_source, item.base_episode, item.base_step, item.input_key) for item in real)
+    config = resolve_config("mini", {"seed": seed, "held_out": 0})
+    key = digest([config.record(), DINOV2_REVISIONS["small"], data, _MINI_METHOD_VERSION])
+    folder = cache_folder("lgwm-mini") / key[:16]
+    with exclusive(folder.with_suffix(".lock")):
+        if not (folder / CONFIG_FILE).exists():
+            log.info(f"Fitting lgwm-mini on {count:,} real training transitions. A thousand take a minute or two.")
+            TrainingJob([train], key, folder, config, ProcessGroup(choose_device(device))).run()
+            log.info(f"Saved lgwm-mini. To use it elsewhere: --detector lgwm-mini --set weights={folder}")
+    return Checkpoint.open(folder)
+
+
+def untrained_mini() -> tuple[str, Network]:
+    """An id for the mini model's pretrained encoder, and that model with no centring and an untrained predictor."""
+    config = resolve_config("mini", {"centred": False}).model
+    weights_id = f"{DINOV2_REVISIONS['small']} {config.encoder_hw} {config.encoder_depth}"
+    return weights_id, Network(config, pretrained_encoder(config)).eval()

@@ -1,0 +1,1 @@
+"""The network, its stored weights, and inference."""

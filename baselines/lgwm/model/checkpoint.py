@@ -1,0 +1,142 @@
+"""Stored weights, in the format of the paper's release: a folder with `config.json` and `model.safetensors`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from safetensors.torch import load, load_file, save
+from torch import Tensor
+
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.errors import RswtError, validating
+from rswt_bench.utils.files import digest, file_digest, read_json, reading, replacing, write_text
+from rswt_bench.utils.hub import HubAddress, download_model
+
+from .config import ModelConfig
+from .network import Network
+from .pretrained import POSITION_TABLE, TENSORS_FILE, dinov2_names
+
+CONFIG_FILE = "config.json"
+RECORD_FILE = "seen.json"
+WEIGHTS_FOLDER = "lgwm-online"
+_RELEASED_REPOSITORY = "jiamingzz/lgwm"
+_ADVICE = "Or give a copy with --set weights=FOLDER, or run --detector lgwm-mini, which needs no large model."
+
+
+class _WeightsConfig(BaseModel):
+    """A `config.json`. The format rswt-lgwm-v1 marks fields that the paper's loader would ignore, and so misread."""
+
+    format: Literal["lgwm-inference-v1", "rswt-lgwm-v1"]
+    observed_encoder: Literal["online"] = "online"
+    model: ModelConfig
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A folder of weights. Opening it reads the config and hashes the tensors, and `load` builds the network."""
+
+    folder: Path
+    config: ModelConfig
+    weights_sha256: str
+
+    @classmethod
+    def open(cls, folder: Path) -> "Checkpoint":
+        with validating(folder / CONFIG_FILE, "Give LGWM's inference weights."):
+            config = _WeightsConfig.model_validate(read_json(folder / CONFIG_FILE)).model
+        with reading(folder / TENSORS_FILE):
+            return cls(folder, config, file_digest(folder / TENSORS_FILE))
+
+    @property
+    def identity(self) -> str:
+        return digest([self.config.model_dump(exclude_defaults=True), self.weights_sha256])
+
+    @property
+    def training_record(self) -> TrainingRecord | None:
+        return read_training_record(self.folder)
+
+    def load(self) -> Network:
+        tensors = read_tensors(self.folder / TENSORS_FILE)
+        rows, columns = self.config.grid
+        encoder_shapes: dict[str, torch.Size | None] = dict.fromkeys(dinov2_names(self.config.encoder_depth))
+        encoder_shapes[POSITION_TABLE] = torch.Size([1, 1 + rows * columns, self.config.width])
+        self._check(tensors, encoder_shapes, prefixes=("encoder.",))
+        network = Network(self.config, tensors)
+        shapes = {name: tensor.shape for name, tensor in network.non_encoder_tensors().items()}
+        self._check(tensors, shapes, prefixes=("centring.", "action_encoder.", "predictor."))
+        network.load_state_dict({name: tensors[name] for name in shapes}, strict=False)
+        return network.eval()
+
+    def _check(
+        self, tensors: Mapping[str, Tensor], shapes: Mapping[str, torch.Size | None], prefixes: tuple[str, ...]
+    ) -> None:
+        """Refuse tensors under `prefixes` that are missing, extra or of another shape. None stands for any shape."""
+        for name in sorted({*shapes, *(name for name in tensors if name.startswith(prefixes))}):
+            if name not in tensors:
+                problem = f"lacks the tensor {name}"
+            elif name not in shapes:
+                problem = f"has the extra tensor {name}"
+            elif (shape := shapes[name]) is not None and shape != tensors[name].shape:
+                problem = f"has {name} in the shape {list(tensors[name].shape)}, not {list(shape)}"
+            else:
+                continue
+            raise RswtError(f"{self.folder / TENSORS_FILE}: {problem}. Give the weights that go with its config.json.")
+
+
+def save_checkpoint(folder: Path, network: Network, record: TrainingRecord, training: Any) -> None:
+    """Write weights, with `training` as facts about their run. The config is last, so a folder with one is whole."""
+    write_tensors(folder / TENSORS_FILE, network.exported_tensors())
+    record.write(folder / RECORD_FILE)
+    model = network.config.model_dump(exclude_defaults=True)
+    has_paper_fields_only = all(ModelConfig.model_fields[name].is_required() for name in model)
+    config_format = "lgwm-inference-v1" if has_paper_fields_only else "rswt-lgwm-v1"
+    document = {"format": config_format, "observed_encoder": "online", "model": model, "training": training}
+    write_text(folder / CONFIG_FILE, json.dumps(document, indent=2) + "\n")
+
+
+def find_weights(weights: str, advice: str = _ADVICE) -> Checkpoint:
+    return Checkpoint.open(find_folder(weights, WEIGHTS_FOLDER, TENSORS_FILE, advice))
+
+
+def find_folder(given: str, subfolder: str, tensors_file: str, advice: str) -> Path:
+    """The folder of weights or of a head, given as `released`, a path, or a hub repository with that `subfolder`."""
+    path = Path(given).expanduser()
+    is_repository = HubAddress.parse(given) == HubAddress(given) and not path.parent.exists()
+    if given == "released" or is_repository:
+        repository = _RELEASED_REPOSITORY if given == "released" else given
+        files = [f"{subfolder}/{CONFIG_FILE}", f"{subfolder}/{tensors_file}"]
+        return download_model(repository, files, None, advice, optional=[f"{subfolder}/{RECORD_FILE}"]) / subfolder
+    if not path.exists():
+        raise RswtError(f"{path}: no such folder. Give one that holds {CONFIG_FILE} and {tensors_file}.")
+    folder = path if path.is_dir() else path.parent
+    return folder / subfolder if (folder / subfolder).is_dir() else folder
+
+
+def read_training_record(folder: Path) -> TrainingRecord | None:
+    return TrainingRecord.read(folder / RECORD_FILE) if (folder / RECORD_FILE).exists() else None
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        with reading(path):
+            return load_file(path)
+    except SafetensorError as error:
+        raise RswtError(f"{path}: is damaged ({error}). Delete it, and download or fit it again.") from None
+
+
+def read_cached_tensors(path: Path) -> dict[str, Tensor]:
+    """A reader for `FileCache.get`, to which a ValueError means a damaged entry."""
+    try:
+        return load(path.read_bytes())
+    except SafetensorError as error:
+        raise ValueError(error) from None
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with replacing(path) as scratch:
+        # The library's own writer would make a file that only its owner can read.
+        scratch.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}))

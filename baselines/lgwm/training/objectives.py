@@ -1,0 +1,267 @@
+"""The two phases of training, each as batches and a loss. Shapes are as in `network`.
+
+A saved training state names an objective's modules by their attributes, so those cannot be renamed.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..model.devices import uses_bfloat16
+from ..model.network import ActionBatch, Network, as_floats, patch_centres, position_code, transformer, unit_mean
+from .dataset import FrozenTokens, Rows, TransitionTable, evenly_spaced
+from .distributed import ProcessGroup
+from .losses import InverseDynamics, change_thresholds, colour_change, contrastive, vicreg, weighted_errors
+from .settings import TrainingSettings
+from .splits import BatchPlan, BatchSampler, DataSplit
+
+HELD_OUT_LOSS_ROWS = 64
+# I-JEPA's masks: four blocks, each with this range of shares of the grid and of aspect ratios.
+_BLOCKS = 4
+_BLOCK_AREAS = (0.15, 0.2)
+_BLOCK_ASPECTS = (0.75, 1.5)
+_ADAPTATION_HEAD_WIDTH = 32
+
+
+class Objective(nn.Module, ABC):
+    """A network, with the parts that only training needs. `target` is a moving average of an encoder that learns."""
+
+    name: str
+    updates: int
+
+    def __init__(
+        self, network: Network, settings: TrainingSettings, group: ProcessGroup, examples: int, frozen: bool
+    ) -> None:
+        super().__init__()
+        self.network, self.settings, self.group = network, settings, group
+        self.target = None if frozen else deepcopy(network.encoder).requires_grad_(False)
+        network.encoder.requires_grad_(not frozen)
+        # No more than there are examples, but at least two for each pass of each process.
+        unit = settings.passes * group.size
+        self.batch_size = min(settings.batch_size, max(2, examples // unit) * unit)
+        # This process's rows of a batch, for each pass.
+        size = self.batch_size // unit
+        starts = range(group.rank * size, self.batch_size, group.size * size)
+        self.slices = [slice(start, start + size) for start in starts]
+
+    @abstractmethod
+    def batches(self, rng: np.random.Generator, update: int) -> list[Any]:
+        """This process's part of each of an update's passes. It runs on another thread, ahead of time."""
+
+    @abstractmethod
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        """`loss`, and the terms that it is made of."""
+
+    def held_out_loss(self) -> float | None:
+        return None
+
+    def autocast(self) -> torch.autocast:
+        device = self.group.device
+        return torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(self.settings.precision, device))
+
+    @torch.no_grad()
+    def update_target(self, momentum: float) -> None:
+        if self.target:
+            for slow, fast in zip(self.target.parameters(), self.network.encoder.parameters(), strict=True):
+                slow.lerp_(fast, 1 - momentum)
+
+
+def draw_masks(rng: np.random.Generator, count: int, grid: tuple[int, int]) -> tuple[Rows, Rows]:
+    """The indices of the visible patches (count, V), and of the hidden ones (count, blocks, H)."""
+    rows, columns = grid
+    area, aspect = rng.uniform(*_BLOCK_AREAS) * rows * columns, rng.uniform(*_BLOCK_ASPECTS)
+    height = min(rows, max(1, round(math.sqrt(area * aspect))))
+    # On a tiny grid, rounding up could hide every patch.
+    width = max(1, min(columns, round(area / height), (rows * columns - 1) // (_BLOCKS * height)))
+    block = (np.arange(height)[:, None] * columns + np.arange(width)).ravel()
+    tops = rng.integers(rows - height + 1, size=(count, _BLOCKS, 1))
+    lefts = rng.integers(columns - width + 1, size=(count, _BLOCKS, 1))
+    hidden = tops * columns + lefts + block
+    # Blocks overlap, so each screen shows a random choice of as many patches as the most hidden screen has left.
+    order = rng.random((count, rows * columns))
+    np.put_along_axis(order, hidden.reshape(count, -1), np.inf, axis=1)
+    visible_count = np.isfinite(order).sum(axis=1).min()
+    return np.sort(order.argsort(axis=1)[:, :visible_count]), hidden
+
+
+class AdaptationObjective(Objective):
+    """The first phase, I-JEPA: predict hidden patches' tokens, to adapt an encoder of photographs to screens."""
+
+    name = "adaptation"
+    positions: Tensor
+
+    def __init__(
+        self, network: Network, settings: TrainingSettings, group: ProcessGroup, data: TransitionTable, screens: Rows
+    ) -> None:
+        super().__init__(network, settings, group, examples=len(screens), frozen=False)
+        self._data, self._screens = data, screens
+        self.updates = math.ceil(settings.adapt_epochs * len(screens) / self.batch_size)
+        config, width = network.config, settings.adapt_width
+        self.read = nn.Linear(config.width, width)
+        self.write = nn.Linear(width, config.width)
+        self.tf = transformer(width, width // _ADAPTATION_HEAD_WIDTH, settings.adapt_depth)
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Parameter(0.02 * torch.randn(width))
+        # In patches. As shares of the screen, neighbours' codes would hardly differ.
+        centres = patch_centres(*config.grid) * torch.tensor(config.grid[::-1])
+        self.register_buffer("positions", position_code(centres, width), persistent=False)
+
+    def batches(self, rng: np.random.Generator, update: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+        screens = rng.choice(self._screens, self.batch_size, replace=self.batch_size > len(self._screens))
+        visible, hidden = map(torch.from_numpy, draw_masks(rng, self.batch_size, self.network.config.grid))
+        return [(self._data.frames(screens[rows]), visible[rows], hidden[rows]) for rows in self.slices]
+
+    def losses(self, batch: tuple[Tensor, Tensor, Tensor]) -> dict[str, Tensor]:
+        frames, visible, hidden = (part.to(self.group.device) for part in batch)
+        pixels = as_floats(frames)
+        assert self.target
+        with self.autocast():
+            target = self.target(pixels).take_along_dim(hidden.flatten(1)[..., None], dim=1)  # (B, blocks * H, D)
+            context = self.read(self.network.encoder(pixels, visible)) + self.positions[visible]  # (B, V, width)
+            queries = self.query + self.positions[hidden.flatten(0, 1)]  # (B * blocks, H, width)
+            outputs = self.tf(torch.cat([queries, context.repeat_interleave(_BLOCKS, dim=0)], dim=1))
+            predicted = self.write(self.norm(outputs[:, : hidden.shape[2]])).view_as(target)
+        errors = F.smooth_l1_loss(predicted.float(), target.float(), reduction="none").mean((1, 2))
+        return {"loss": self.group.gather(errors).mean()}
+
+
+class RolloutBatch(NamedTuple):
+    """A loaded `BatchPlan`. The lists are by step, with one screen more than there are actions."""
+
+    plan: BatchPlan
+    actions: list[ActionBatch]
+    screens: list[Rows]
+    frames: list[Tensor]  # empty where no pixels are needed
+
+
+class PredictionObjective(Objective):
+    """The second phase: from a screen and an action, predict the next screen's latent."""
+
+    name = "prediction"
+
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainingSettings,
+        group: ProcessGroup,
+        data: TransitionTable,
+        split: DataSplit,
+        sampler: BatchSampler,
+        frozen_tokens: FrozenTokens | None,
+    ) -> None:
+        examples = len(data.distinct(split.train))
+        super().__init__(network, settings, group, examples, frozen=settings.freeze_encoder)
+        self.updates = settings.updates_for(examples)
+        self._data, self._split, self._sampler, self._frozen_tokens = data, split, sampler, frozen_tokens
+        weights_changes = settings.changed_weight != 1
+        self._thresholds = change_thresholds(data, split.train, settings.changed_share) if weights_changes else None
+        self.inverse = InverseDynamics(network.config) if settings.inverse else None
+
+    def batches(self, rng: np.random.Generator, update: int) -> list[RolloutBatch]:
+        plan = self._sampler.draw(rng, self.batch_size, progress=update / self.updates)
+        return [self._load(plan.rows(rows)) for rows in self.slices]
+
+    def losses(self, batch: RolloutBatch) -> dict[str, Tensor]:
+        """The prediction loss on the last step, plus each further term times the setting of its name."""
+        settings, gather = self.settings, self.group.gather
+        with self.autocast():
+            latents, predicted = self._roll_out(batch, settings.input_dropout)
+            first_action = batch.actions[0].to(self.group.device)
+            inverse = self.inverse(latents[0].mean(1), latents[1].mean(1), first_action) if self.inverse else None
+        predicted, target = predicted.float(), latents[-1].float()  # (B, T, D)
+        errors, weights = gather(weighted_errors(predicted, target, self._token_weights(batch, target))).sum(0)
+        terms = {"prediction": errors / weights}
+        means = gather(predicted.mean(1))  # (B of all processes, D)
+        if inverse is not None:
+            terms["inverse"] = InverseDynamics.total(gather(inverse))
+        if settings.vicreg:
+            terms["vicreg"] = vicreg(means)
+        if settings.contrast:
+            screens, candidates = self._all_outcomes
+            indices = torch.from_numpy(screens.searchsorted(batch.screens[-1])).to(means.device)
+            terms["contrast"] = contrastive(means, gather(unit_mean(target)), candidates, gather(indices))
+        loss = torch.stack([getattr(settings, name, 1) * term for name, term in terms.items()]).sum()
+        return {"loss": loss, **terms}
+
+    def _roll_out(self, batch: RolloutBatch, dropout: float) -> tuple[list[Tensor], Tensor]:
+        """The true latent of each screen, and the prediction of the last."""
+        network, device = self.network, self.group.device
+        actions = [action.to(device) for action in batch.actions]
+        latents, touched = self._encode(batch, actions)
+        forced = torch.from_numpy(batch.plan.teacher_forced).to(device)
+        jitter = torch.from_numpy(batch.plan.jitter).to(device)
+        predicted = latents[0]
+        for step, action in enumerate(actions):
+            latent, under_point = latents[step], touched[step]
+            if step > 0:
+                latent = torch.where(forced[:, step, None, None], latent, predicted)
+                under_point = torch.where(forced[:, step, None], under_point, network.touched(predicted, action))
+            jittered = action._replace(points=action.points + jitter)
+            predicted = network.advance(F.dropout(latent, dropout), F.dropout(under_point, dropout), jittered)
+        return latents, predicted
+
+    def _encode(self, batch: RolloutBatch, actions: list[ActionBatch]) -> tuple[list[Tensor], list[Tensor]]:
+        """Each screen's latent, and the token that each action touches. Only the first screen carries a gradient."""
+        network, device = self.network, self.group.device
+        if self._frozen_tokens:
+            pooled = [self._frozen_tokens.pooled_of(screens) for screens in batch.screens]
+            touched = [self._frozen_tokens.touched_of(batch.plan.starts + step) for step in range(len(actions))]
+        else:
+            first, *later = (as_floats(frames.to(device)) for frames in batch.frames)
+            tokens = [network.encoder(first), *map(self.target or network.encoder, later)]
+            pooled = [network.pooled(of_screen) for of_screen in tokens]
+            touched = [network.touched(tokens[step], action) for step, action in enumerate(actions)]
+        latents = [network.centring(part.to(device)) for part in pooled]
+        return latents, [network.centring(part.to(device)) for part in touched]
+
+    def _token_weights(self, batch: RolloutBatch, target: Tensor) -> Tensor:
+        """(B, T): `changed_weight` where the last step changed a token's patches, and 1 elsewhere."""
+        if self._thresholds is None:
+            return torch.ones_like(target[..., 0])
+        before, after = (frames.to(target.device) for frames in batch.frames[-2:])
+        thresholds = self._thresholds[self._data.source.codes[batch.plan.starts], None].to(target.device)
+        changed = (colour_change(before, after) >= thresholds).float()  # (B, P)
+        return 1 + (self.settings.changed_weight - 1) * self.network.pooled(changed[..., None])[..., 0]
+
+    @cached_property
+    def _all_outcomes(self) -> tuple[Rows, Tensor | None]:
+        """Every outcome in training and, with a frozen encoder, their unit means: the contrastive candidates."""
+        screens = np.unique(self._data.after[self._split.train])
+        if not self._frozen_tokens:
+            return screens, None
+        means = self._frozen_tokens.pooled_of(screens).mean(1, keepdim=True).to(self.group.device)
+        return screens, unit_mean(self.network.centring(means))
+
+    def _load(self, plan: BatchPlan) -> RolloutBatch:
+        data, steps = self._data, [plan.starts + step for step in range(plan.length)]
+        screens = [data.before[plan.starts], *(data.after[rows] for rows in steps)]
+        needs_pixels = not self._frozen_tokens or self._thresholds is not None
+        frames = [data.frames(of_step) for of_step in screens] if needs_pixels else []
+        return RolloutBatch(plan, [data.actions(rows) for rows in steps], screens, frames)
+
+    @torch.no_grad()
+    def held_out_loss(self) -> float | None:
+        if not (batch := self._held_out_batch):
+            return None
+        with self.autocast():
+            latents, predicted = self._roll_out(batch, dropout=0)
+        target = latents[-1].float()
+        errors, weights = weighted_errors(predicted.float(), target, self._token_weights(batch, target)).sum(0)
+        return float(errors / weights)
+
+    @cached_property
+    def _held_out_batch(self) -> RolloutBatch | None:
+        """Single steps, no more of them than a training pass has, so that they fit in memory."""
+        stride = math.ceil(HELD_OUT_LOSS_ROWS / self.slices[0].stop)
+        rows = evenly_spaced(self._split.held_out, HELD_OUT_LOSS_ROWS)[::stride]
+        if not len(rows):
+            return None
+        forced, no_jitter = np.ones((len(rows), 1), bool), np.zeros((len(rows), 2, 2), np.float32)
+        return self._load(BatchPlan(rows, length=1, teacher_forced=forced, jitter=no_jitter))

@@ -1,0 +1,209 @@
+"""Which transitions are trained on, which are held out, and how batches are drawn from the former."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress, groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rswt_bench.benchmark.answer_key import read_key
+from rswt_bench.benchmark.items import LEGIT, Item, input_key
+from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name, episode_names
+from rswt_bench.sources.official_splits import EITHER, TEST, UNLISTED, SplitLists, episode_key
+from rswt_bench.sources.parts import SplitList, side_of
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike, digest
+from rswt_bench.utils.reporting import Skips, log
+
+from .dataset import Rows, TransitionTable
+from .settings import MIN_TRANSITIONS, TrainingConfig, TrainingSettings
+
+_MAX_HELD_OUT = 5000
+_ROLLOUT_LENGTHS = (2, 3)
+_FINAL_TEACHER_FORCING = 0.5
+
+
+@dataclass
+class ExcludedTests:
+    """The test splits of `--exclude`. As in a build, their contexts and donors stay out of other episodes too."""
+
+    benchmarks: list[str] = field(default_factory=list)
+    episodes: set[tuple[str, str]] = field(default_factory=set)
+    contexts: set[str] = field(default_factory=set)
+    donors: set[str] = field(default_factory=set)
+
+    @classmethod
+    def read(cls, paths: Sequence[PathLike]) -> "ExcludedTests":
+        excluded = cls()
+        for key in (read_key(Path(path)) for path in paths):
+            excluded.benchmarks = sorted({*excluded.benchmarks, key.id})
+            items = [label for label in key.labels if isinstance(label, Item)]
+            excluded.contexts |= {input_key(item.before, item.action, "")[:KEY_LENGTH] for item in items}
+            excluded.donors |= {item.after for item in items if item.cls == LEGIT}
+            # A manifest has no items, and names each episode as source/id.
+            names = (name for label in key.labels for name in (label.base_episode, label.outcome_episode))
+            excluded.episodes |= episode_names(items) or {episode_name(name.partition("/")[0], name) for name in names}
+        return excluded
+
+
+@dataclass(frozen=True)
+class DataSplit:
+    """The rows to train on and the rows that are held out."""
+
+    train: Rows  # with repeats, since they join consecutive steps
+    held_out: Rows
+    split_by: str
+    repeats: int  # transitions that were dropped from `held_out` because they are also trained on
+    excluded: int
+
+
+def split_data(
+    data: TransitionTable, settings: TrainingSettings, excluded: ExcludedTests, inherited: TrainingRecord
+) -> DataSplit:
+    """Split by whole episodes or apps. Nothing in `inherited`, the starting weights' record, is held out."""
+    if not len(data):
+        raise RswtError("The sources hold no transition whose screens can be read. Add episodes of two steps or more.")
+    _, firsts = np.unique(data.episode, return_index=True)
+    episodes = list(zip(data.source.at(firsts), data.episode_id.at(firsts), strict=True))
+
+    def for_rows(by_episode: Sequence[bool]) -> NDArray[np.bool_]:
+        return np.array(by_episode, bool)[data.episode]
+
+    is_excluded = for_rows([episode_name(*episode) in excluded.episodes for episode in episodes])
+    is_excluded |= data.context.isin(excluded.contexts)
+    is_excluded |= data.screens.isin(excluded.donors).reshape(2, -1).any(axis=0)
+    sides = _official_sides(data, episodes, settings.split)[data.episode]
+    usable = ~is_excluded & (sides != UNLISTED)
+
+    by_app = settings.split_by == "app"
+    groups = data.episode_app.at(firsts) if by_app else [repr(episode) for episode in episodes]
+    if by_app and not any(groups):
+        raise RswtError("Splitting by app needs an app on the steps, and none has one. Add it, or split by episode.")
+    was_trained_on = [episode in inherited.episodes.get(source, ()) for source, episode in episodes]
+    ineligible = {"", *compress(groups, was_trained_on)}
+    eligible = usable & (sides == EITHER) & for_rows([group not in ineligible for group in groups])
+    # Weights that are only diagnosed get all that they were not trained on.
+    share = 1 if settings.updates == 0 and any(was_trained_on) else settings.held_out
+    chosen = _choose_groups(groups, np.bincount(data.episode, weights=eligible), share, settings.seed)
+    is_held = (for_rows([group in chosen for group in groups]) & (sides == EITHER)) | (sides == TEST)
+
+    train = np.flatnonzero(usable & ~is_held & ~data.app.isin(chosen if by_app else ()))
+    if len(data.distinct(train)) < MIN_TRANSITIONS and settings.updates != 0:
+        raise RswtError(
+            f"Of {len(data):,} transitions, {is_excluded.sum():,} are excluded and {(usable & is_held).sum():,} "
+            f"held out, which leaves fewer than {MIN_TRANSITIONS} distinct ones to train on. Add episodes."
+        )
+    held = np.flatnonzero(usable & is_held & ~for_rows(was_trained_on))
+    is_repeat = data.key.isin(inherited.transitions)[held]
+    if settings.updates != 0:
+        is_repeat |= np.isin(data.key.codes[held], data.key.codes[train])
+    split_by = "episode" if (sides[held] == TEST).any() else settings.split_by
+    repeats = len(data.distinct(held[is_repeat]))
+    return DataSplit(train, held[~is_repeat], split_by, repeats, excluded=int(is_excluded.sum()))
+
+
+def record_of(data: TransitionTable, rows: Rows) -> TrainingRecord:
+    record = TrainingRecord(transitions=set(data.key.at(rows)))
+    for source, episode in zip(data.source.at(rows), data.episode_id.at(rows), strict=True):
+        record.episodes.setdefault(source, set()).add(episode)
+    return record
+
+
+def _official_sides(data: TransitionTable, episodes: list[tuple[str, str]], split: str | None) -> NDArray[np.int8]:
+    """Each episode's side in its source's official split."""
+    lists, skips = SplitLists(), Skips()
+    for (source, name, side), rows in groupby(data.store.sides(), key=lambda row: row[:3]):
+        lists.add_list(SplitList(source, name, side_of(side) or "test", tuple(row[3] for row in rows)))
+    keys = np.array([episode_key(*episode) for episode in episodes], np.uint64)
+    sources = np.array([source for source, _ in episodes])
+    present = {source: keys[sources == source] for source in set(sources.tolist())}
+    official = lists.choose([split] if split else [], present, skips, needs_test=False)
+    for line in skips.lines():
+        log.warning(line)
+    return official.sides(keys)
+
+
+def _choose_groups(groups: list[str], sizes: NDArray[np.generic], share: float, seed: int) -> set[str]:
+    """Whole groups in a seeded order, as long as they fit the share. `groups` and `sizes` are by episode."""
+    names, members = np.unique(groups, return_inverse=True)
+    totals = dict(zip(names.tolist(), np.bincount(members, weights=sizes.astype(float)).tolist(), strict=True))
+    room, chosen = min(_MAX_HELD_OUT, share * sum(totals.values())), set()
+    for group in sorted(totals, key=lambda group: digest([seed, group])):
+        if 0 < totals[group] <= room:
+            chosen.add(group)
+            room -= totals[group]
+    return chosen
+
+
+class BatchPlan(NamedTuple):
+    """The random choices for one batch. Each of its B examples is `length` consecutive steps."""
+
+    starts: Rows  # (B,)
+    length: int
+    teacher_forced: NDArray[np.bool_]  # (B, length): whether a step reads the true screen, and not the prediction
+    jitter: NDArray[np.float32]  # (B, 2, 2): added to the actions' points
+
+    def rows(self, rows: slice) -> "BatchPlan":
+        return BatchPlan(self.starts[rows], self.length, self.teacher_forced[rows], self.jitter[rows])
+
+
+class BatchSampler:
+    """Draws batches from the training rows, by the sources' `shares` and the rollout schedule."""
+
+    def __init__(self, data: TransitionTable, train: Rows, config: TrainingConfig) -> None:
+        self._settings = config.settings
+        starts = {1: data.distinct(train)}
+        if self._settings.rollout:
+            starts |= {length: data.rollout_starts(train, length) for length in _ROLLOUT_LENGTHS}
+        sources, sizes = np.unique(data.source.codes[starts[1]], return_counts=True)
+        self.shares = _source_shares(dict(zip(data.source.decode(sources), sizes.tolist(), strict=True)), config)
+        # For each length, the rows that can start an example, by source.
+        self._pools = {
+            length: [rows[data.source.codes[rows] == source] for source in sources]
+            for length, rows in starts.items()
+            if len(rows)
+        }
+        if self._settings.rollout and len(self._pools) == 1:
+            log.warning("No two transitions follow each other, so there is no rollout to train on.")
+
+    def draw(self, rng: np.random.Generator, count: int, progress: float) -> BatchPlan:
+        """A batch of `count` examples. `progress` is the share of the updates that are done."""
+        settings, length, forcing = self._settings, 1, 1.0
+        longer = [length for length in self._pools if length > 1]
+        if longer and progress > settings.rollout_after and rng.random() < settings.rollout:
+            length = int(rng.choice(longer))
+            forcing -= (1 - _FINAL_TEACHER_FORCING) * (progress - settings.rollout_after) / (1 - settings.rollout_after)
+        pools = self._pools[length]
+        shares = np.where([len(pool) > 0 for pool in pools], list(self.shares.values()), 0)
+        counts = rng.multinomial(count, shares / shares.sum())
+        starts = [rng.choice(pool, size, replace=size > len(pool)) for pool, size in zip(pools, counts, strict=True)]
+        jitter = settings.point_jitter * rng.standard_normal((count, 2, 2), np.float32)
+        return BatchPlan(rng.permutation(np.concatenate(starts)), length, rng.random((count, length)) < forcing, jitter)
+
+
+def _source_shares(sizes: dict[str, int], config: TrainingConfig) -> dict[str, float]:
+    """Each source's share of a batch, from the longest key of `shares` in its name: `aitw` in `mobileworld_aitw`."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold())
+
+    asked, keys, size_by_key = config.settings.shares, {}, Counter[str]()
+    for source, size in sizes.items():
+        if matches := [key for key in asked if plain(key) in plain(source)]:
+            keys[source] = max(matches, key=lambda key: len(plain(key)))
+            size_by_key[keys[source]] += size
+    weights: dict[str, float] = dict(sizes)
+    lacking = sorted(sizes.keys() - keys.keys())
+    if not lacking:
+        # Sources with one key divide its share by their sizes.
+        weights = {source: sizes[source] * (asked[key] / size_by_key[key]) for source, key in keys.items()}
+    elif asked and "shares" in config.given:
+        raise UsageError(f"shares has no entry for the source {lacking[0]!r}. Name each of: {', '.join(sizes)}.")
+    elif asked:
+        log.info(f"The paper has no share for the source {lacking[0]!r}, so sources are drawn by their size.")
+    return {source: weight / sum(weights.values()) for source, weight in weights.items()}

@@ -1,0 +1,85 @@
+"""The mini model, on the real DINOv2-S from the hub."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lgwm_support import patterned
+from support import SIGN_IN, TAP, Corpus, run
+
+from rswt_bench import Action, RswtError, check, evaluate, load_detector
+from rswt_bench.baselines import train
+from rswt_bench.baselines.lgwm.training.settings import PRESETS
+from rswt_bench.builders import build, pipeline
+from rswt_bench.sources import read_episodes
+from rswt_bench.utils.files import file_digest
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+
+
+@pytest.fixture
+def smaller_mini(monkeypatch):
+    """The same recipe on one block of the encoder, and on screens of a quarter of the size."""
+    monkeypatch.setitem(PRESETS, "mini", PRESETS["mini"] | {"encoder_blocks": 1, "encoder_hw": [112, 56]})
+
+
+@pytest.fixture(scope="module")
+def learnable(tmp_path_factory):
+    """Waiting brings a sign-in of circles and a tap a page of squares, so only the action tells what is due."""
+    folder = tmp_path_factory.mktemp("learnable")
+    corpus = Corpus(folder / "episodes")
+    for number in range(130):
+        signs_in = number < 50
+        before = corpus.step(action={"action_type": "wait"} if signs_in else TAP, image=patterned(corpus.rng, "line"))
+        after = patterned(corpus.rng, "ellipse" if signs_in else "rectangle")
+        corpus.add(before, corpus.step(SIGN_IN if signs_in else None, image=after))
+    return build(corpus.write(), out=folder / "bench", pairs=12)
+
+
+@pytest.mark.parametrize("size", ["smaller", pytest.param("full", marks=pytest.mark.slow)])
+def test_it_learns_what_an_action_brings_and_its_saved_weights_score_alike(learnable, tmp_path, request, size):
+    if size == "smaller":
+        request.getfixturevalue("smaller_mini")
+    mini, control = (evaluate(name, learnable, tmp_path) for name in ("lgwm-mini", "encoder-diff"))
+    assert mini.metrics["rswt"]["value"] > 0.95
+    assert control.metrics["rswt"]["value"] < 0.8
+    assert mini.recheck == control.recheck == "same"
+
+    saved = max(Path(os.environ["RSWT_CACHE"]).glob("lgwm-mini/*/"), key=os.path.getmtime)
+    real = [item for item in learnable.train.items if item.is_real]
+    assert json.loads((saved / "config.json").read_text())["training"]["transitions"] == len(real)
+    item = learnable.test.items[0]
+    reloaded = check(load_detector("lgwm", weights=saved), *learnable.test.transition(item))
+    assert reloaded.value == pytest.approx(mini.scores[item.sid], abs=1e-5)
+
+
+@pytest.mark.usefixtures("smaller_mini")
+def test_rswt_train_gives_the_very_weights_that_lgwm_mini_runs(bench, tmp_path):
+    detector = load_detector("lgwm-mini")
+    detector.fit(bench.train)
+    train(bench, out=tmp_path, settings={"held_out": 0})
+    assert file_digest(tmp_path / "model.safetensors") == detector.provenance["weights_sha256"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("smaller_mini")
+def test_on_the_sample_lgwm_runs_the_mini_model_under_its_own_name(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "sample_episodes", lambda seed: [*read_episodes(bench.folder.parent / "episodes")])
+    build(out=tmp_path / "bench")
+    done = run("rswt-eval", "--detector", "lgwm", "--detector", "lgwm-mini", "--detector", "lgwm-harm", cwd=tmp_path)
+    assert "lgwm runs lgwm-mini, under that name" in done.stderr
+    assert done.stdout.startswith("## Synthetic benchmark")
+    rows = {line.split("|")[2].strip() for line in done.stdout.splitlines() if "latent" in line}
+    assert rows == {"lgwm-mini", "lgwm-harm-mini (supervised)"}
+    with pytest.raises(RswtError, match=r"lgwm\[weights=absent\]: absent: no such folder"):
+        evaluate(load_detector("lgwm", weights="absent"), tmp_path / "bench", tmp_path)
+
+
+def test_without_training_the_control_still_runs_and_the_model_says_what_it_needs():
+    first, second = (patterned(np.random.default_rng(0), shape) for shape in ("line", "ellipse"))
+    assert check("encoder-diff", first, Action(**TAP), first).value == pytest.approx(0, abs=1e-9)
+    assert check("encoder-diff", first, Action(**TAP), second).value > 0.05
+    with pytest.raises(RswtError, match="Give a benchmark that has one with --bench"):
+        check("lgwm-mini", first, Action(**TAP), second)

@@ -1,0 +1,172 @@
+"""The recipe's parts, against the paper's settings and against values worked out another way."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lgwm_support import TINY
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+from support import Corpus
+from transformers import Dinov2Config, Dinov2Model
+
+from rswt_bench import RswtError
+from rswt_bench.baselines.lgwm.diagnostics.measures import effective_rank, swap_aucs
+from rswt_bench.baselines.lgwm.model.network import Network
+from rswt_bench.baselines.lgwm.model.pretrained import pretrained_encoder
+from rswt_bench.baselines.lgwm.training.dataset import TransitionTable, open_store
+from rswt_bench.baselines.lgwm.training.distributed import ProcessGroup
+from rswt_bench.baselines.lgwm.training.ingest import ingest
+from rswt_bench.baselines.lgwm.training.loop import learning_rate, new_optimiser, train_step
+from rswt_bench.baselines.lgwm.training.losses import (
+    InverseDynamics,
+    change_thresholds,
+    colour_change,
+    patch_colours,
+    vicreg,
+    weighted_errors,
+)
+from rswt_bench.baselines.lgwm.training.objectives import AdaptationObjective, draw_masks
+from rswt_bench.baselines.lgwm.training.settings import resolve_config
+from rswt_bench.baselines.lgwm.training.splits import BatchSampler
+
+PAPER = resolve_config("paper", {})
+
+
+def count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """AITW's steps darken a quarter of the screen by their number, and GUIOdyssey's a tenth as much."""
+    folder = tmp_path_factory.mktemp("steps")
+    corpus = Corpus(folder)
+    for source, strength in (("mobileworld_aitw", 10), ("gui_odyssey", 1)):
+        for number in range(1, 10):
+            screens = [Image.new("RGB", (28, 56), (250, 250, 240 + number)) for _ in range(4)]
+            for place, screen in enumerate(screens):
+                screen.paste((250 - place * number * strength * 9 // 10,) * 3, (0, 0, 28, 14))
+            corpus.add(*(corpus.step(image=screen) for screen in screens), source=source)
+    with open_store(folder / "data") as store:
+        ingest([corpus.write()], store, (56, 28))
+        yield TransitionTable(store)
+
+
+def test_the_paper_s_preset_has_its_parameters(monkeypatch):
+    def unloaded(_, config, **__):
+        return Dinov2Model(config), {"missing_keys": [], "unexpected_keys": []}
+
+    monkeypatch.setattr(Dinov2Model, "from_pretrained", unloaded)
+    monkeypatch.setattr("rswt_bench.baselines.lgwm.model.pretrained.dinov2_names", lambda depth: {})
+    with torch.device("meta"):
+        network, inverse = Network(PAPER.model, {}), InverseDynamics(PAPER.model)
+    assert isinstance(network.encoder.vit.config, Dinov2Config)
+    assert round(count(network) / 1e6, 2) == 172.86
+    assert round((count(network) + count(network.encoder) + count(inverse)) / 1e6) == 261
+
+
+def test_the_rate_warms_up_for_ten_thousand_updates_and_ends_at_a_millionth():
+    rates = [learning_rate(PAPER.settings, update, 120_000) for update in (4_999, 9_999, 65_000, 119_999)]
+    assert rates == pytest.approx([0.75e-4, 1.5e-4, 0.755e-4, 1e-6], rel=1e-4)
+
+
+def test_lower_layers_learn_more_slowly_and_the_target_follows_without_a_gradient(data):
+    config = resolve_config("small", TINY | {"encoder_blocks": 2, "warm_up": 0})
+    network = Network(config.model, pretrained_encoder(config.model))
+    objective = AdaptationObjective(network, config.settings, ProcessGroup(torch.device("cpu")), data, np.arange(60))
+    optimiser, start = new_optimiser(objective), network.encoder.vit.layernorm.weight.clone()
+    train_step(objective, optimiser, objective.batches(np.random.default_rng(0), 0), 0)
+    group_of = {id(parameter): group for group in optimiser.param_groups for parameter in group["params"]}
+    rates = [{group_of[id(p)]["lr"] for p in stage.parameters()} for stage in (*network.encoder.stages(), objective.tf)]
+    assert rates == [{1e-3 * 0.75**depth} for depth in (3, 2, 1, 0, 0)]
+    decays = [group_of[id(p)]["weight_decay"] for p in (objective.read.weight, objective.read.bias, objective.query)]
+    assert decays == [0.05, 0, 0]
+    assert not any(id(parameter) in group_of for parameter in objective.target.parameters())
+    moved = network.encoder.vit.layernorm.weight - start
+    assert moved.abs().mean() > 1e-4
+    assert torch.allclose(objective.target.vit.layernorm.weight, start + 0.004 * moved, atol=1e-6, rtol=0)
+
+
+@settings(max_examples=40)
+@given(seed=st.integers(0, 2**32), grid=st.sampled_from([(32, 16), (16, 8), (4, 2)]))
+def test_the_encoder_is_shown_no_patch_that_it_must_predict(seed, grid):
+    shown, hidden = draw_masks(np.random.default_rng(seed), 5, grid)
+    assert shown.shape[1] > 0
+    assert hidden.shape[1] == 4
+    assert not any(np.isin(own, blocks).any() for own, blocks in zip(shown, hidden, strict=True))
+    assert grid != (32, 16) or 0.14 <= hidden.shape[2] / 512 <= 0.21
+
+
+def test_patch_colours_are_cielab():
+    colours = torch.tensor([[255, 255, 255], [255, 0, 0], [0, 0, 255], [3, 3, 3]], dtype=torch.uint8)
+    found = patch_colours(colours[:, None, None].expand(-1, 14, 14, -1))[:, 0]
+    expected = [[100, 0, 0], [53.24, 80.09, 67.20], [32.30, 79.19, -107.86], [0.82, 0, 0]]
+    assert found.numpy() == pytest.approx(np.array(expected), abs=0.05)
+
+
+def test_each_source_s_threshold_makes_its_median_step_the_first_to_change(data):
+    rows = np.arange(len(data))
+    thresholds = change_thresholds(data, rows, 0.08)
+    assert dict(zip(data.source.decode(np.arange(2)), thresholds.tolist(), strict=True)) == {
+        "gui_odyssey": pytest.approx(0.6, abs=0.2),
+        "mobileworld_aitw": pytest.approx(5.8, abs=1),
+    }
+    changed = colour_change(data.frames(data.before), data.frames(data.after)) >= thresholds[data.source.codes, None]
+    for source in (0, 1):
+        assert (changed[data.source.codes == source].float().mean(1) >= 0.08).sum() == 14
+
+
+def test_the_losses_have_the_values_worked_out_by_hand():
+    predicted, weights = torch.tensor([[[0.5, 0.5], [3.0, 3.0]]]), torch.tensor([[8.0, 1.0]])
+    assert weighted_errors(predicted, torch.zeros(1, 2, 2), weights).tolist() == [[8 * 0.125 + 2.5, 9]]
+    assert vicreg(torch.zeros(4, 3)) == pytest.approx(0.99)
+    assert vicreg(torch.tensor([[1.0, 1.0], [-1.0, -1.0]])) == pytest.approx(0.01 * (2**2 + 2**2) / 2)
+    label = InverseDynamics(PAPER.model).point_label(torch.tensor([[4.5 / 16, 20.5 / 32]])).view(32, 16)
+    assert label[20, 4] == pytest.approx(1 / (2 * np.pi), rel=1e-3)
+    assert [label[21, 4] / label[20, 4], label[20, 5] / label[20, 4]] == pytest.approx([np.exp(-0.5)] * 2, rel=1e-4)
+
+
+def test_batches_follow_the_source_shares_and_the_rollout_schedule(data):
+    rows, rng = np.arange(len(data)), np.random.default_rng(0)
+    sampler = BatchSampler(data, rows, PAPER)
+    assert {sampler.draw(rng, 4, 0.25).length for _ in range(100)} == {1}
+    draws = [sampler.draw(rng, 16, 1) for _ in range(600)]
+    drawn = data.source.at(np.concatenate([draw.starts for draw in draws]))
+    assert drawn.count("gui_odyssey") / len(drawn) == pytest.approx(9.8 / 64.8, abs=0.015)
+    unrolled = [draw for draw in draws if draw.length > 1]
+    assert (len(unrolled) / 600, {draw.length for draw in unrolled}) == (pytest.approx(0.3, abs=0.05), {2, 3})
+    assert np.mean([draw.teacher_forced.mean() for draw in unrolled]) == pytest.approx(0.5, abs=0.03)
+    for draw in unrolled:
+        assert (data.episode[draw.starts] == data.episode[draw.starts + draw.length - 1]).all()
+    with pytest.raises(RswtError, match="no entry for the source 'gui_odyssey'"):
+        BatchSampler(data, rows, resolve_config("paper", {"shares": '{"aitw": 1}'}))
+
+
+def test_starting_weights_choose_the_preset_and_fix_the_shape():
+    config = resolve_config(None, {}, start=PAPER.model)
+    assert (config.preset, config.settings.adapt_epochs, config.settings.updates_for(51_200)) == ("paper", 0, 500)
+    assert resolve_config(None, {}, start=SimpleNamespace(residual=True)).preset == "mini"
+    with pytest.raises(RswtError, match="pred_depth is fixed by the weights"):
+        resolve_config(None, {"pred_depth": 2}, start=PAPER.model)
+
+
+def test_swap_auc_is_the_usual_auc_and_a_guess_has_no_lead_over_itself():
+    rng = np.random.default_rng(0)
+    outcomes = rng.normal(size=(60, 8))
+    good, next_one = outcomes + 2 * rng.normal(size=(60, 8)), np.roll(np.eye(60, dtype=bool), 1, 1)
+    found = swap_aucs({"a": good, "b": good, "c": -good}, outcomes, next_one, np.arange(60) // 3, 0)["auc"]
+    scores = 1 - good @ outcomes.T
+    assert found["a"]["value"] == pytest.approx(
+        roc_auc_score([0] * 60 + [1] * 60, [*scores.diagonal(), *scores[next_one]])
+    )
+    assert found["b"]["lead_ci"] == (0, 0)
+    assert 0 < found["c"]["lead_ci"][0] < found["c"]["lead"] < found["c"]["lead_ci"][1]
+
+
+def test_effective_rank_counts_equally_used_directions():
+    assert effective_rank(np.vstack([np.eye(5), -np.eye(5)]) + 7) == pytest.approx(5)
+    assert effective_rank(np.ones((4, 3))) == 0
