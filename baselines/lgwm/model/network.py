@@ -119,9 +119,8 @@ class ScreenEncoder(nn.Module):
         patches = embeddings.patch_embeddings((pixels - self.pixel_mean) / self.pixel_std) + positions[:, 1:]
         if visible is not None:
             patches = patches.take_along_dim(visible[..., None], dim=1)
-        class_token = (embeddings.cls_token + positions[:, :1]).expand(len(pixels), -1, -1)
-        tokens = self.vit.encoder(torch.cat([class_token, patches], dim=1)).last_hidden_state  # (B, 1 + P, D)
-        patches = self.vit.layernorm(tokens)[:, 1:]
+        tokens = torch.cat([(embeddings.cls_token + positions[:, :1]).expand(len(pixels), -1, -1), patches], dim=1)
+        patches = self.vit.layernorm(self.vit.encoder(tokens).last_hidden_state)[:, 1:]  # without the class token
         return F.layer_norm(patches, patches.shape[-1:])
 
     def stages(self) -> list[nn.Module]:
@@ -168,8 +167,8 @@ class QueryPredictor(nn.Module):
     def forward(self, latent: Tensor, touched: Tensor, action: Tensor, present: Tensor) -> Tensor:
         """The next latent (B, T, D). `touched` is for `ResidualPredictor` only."""
         queries = (self.query_bias + self.positions + self.src[_QUERY]).expand_as(latent)
-        screen = latent + self.positions + self.src[_SCREEN]
-        return self._attend(action, present, torch.cat([screen, queries], dim=1))
+        tokens = torch.cat([latent + self.positions + self.src[_SCREEN], queries], dim=1)  # (B, 2 * T, D)
+        return self._attend(action, present, tokens)
 
     def _attend(self, action: Tensor, present: Tensor, others: Tensor) -> Tensor:
         """The normalised outputs for the last T of `others`. An action's empty slots are masked."""

@@ -16,7 +16,7 @@ from rswt_bench.data.images import UnusableScreen, pixel_hash, png_bytes
 from rswt_bench.data.redaction import redacted_actions
 from rswt_bench.detectors.contamination import KEY_LENGTH
 from rswt_bench.sources import read_sources
-from rswt_bench.sources.parts import LooseStep, Shard, SplitList, join_steps
+from rswt_bench.sources.base import Shard, SplitList, StepRecord, join_steps
 from rswt_bench.utils.files import PathLike, digest, file_stamp
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, log, progress
@@ -66,7 +66,7 @@ def _stamp(screenshot: Screenshot) -> object:
 def _episodes(sources: Sequence[TrainingSource], store: TrainingStore, skips: Skips) -> Iterator[Episode]:
     """Yield the sources' episodes, and store their official splits on the way."""
 
-    def shard_steps(shard: Shard) -> Iterator[LooseStep]:
+    def shard_steps(shard: Shard) -> Iterator[StepRecord]:
         for step in shard.steps(skips):
             if shard.split:
                 store.add("sides", [(step.source, *shard.split, step.episode_id)])

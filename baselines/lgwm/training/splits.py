@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import LEGIT, Item, input_key
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name, episode_names
-from rswt_bench.sources.official_splits import EITHER, TEST, UNLISTED, SplitLists, episode_key
-from rswt_bench.sources.parts import SplitList, side_of
+from rswt_bench.sources.base import SplitList, side_of
+from rswt_bench.sources.splits import EITHER, TEST, UNLISTED, SplitLists, episode_key
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, digest
 from rswt_bench.utils.reporting import Skips, log

@@ -1,5 +1,6 @@
 """The mini model, on the real DINOv2-S from the hub."""
 
+import inspect
 import json
 import os
 from pathlib import Path
@@ -12,7 +13,7 @@ from support import SIGN_IN, TAP, Corpus, run
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
 from rswt_bench.baselines import train
 from rswt_bench.baselines.lgwm.training.settings import PRESETS
-from rswt_bench.builders import build, pipeline
+from rswt_bench.builders import build
 from rswt_bench.sources import read_episodes
 from rswt_bench.utils.files import file_digest
 
@@ -66,7 +67,8 @@ def test_rswt_train_gives_the_very_weights_that_lgwm_mini_runs(bench, tmp_path):
 @pytest.mark.slow
 @pytest.mark.usefixtures("smaller_mini")
 def test_on_the_sample_lgwm_runs_the_mini_model_under_its_own_name(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "sample_episodes", lambda seed: [*read_episodes(bench.folder.parent / "episodes")])
+    episodes = list(read_episodes(bench.folder.parent / "episodes"))
+    monkeypatch.setattr(inspect.getmodule(build), "sample_episodes", lambda seed: episodes)
     build(out=tmp_path / "bench")
     done = run("rswt-eval", "--detector", "lgwm", "--detector", "lgwm-mini", "--detector", "lgwm-harm", cwd=tmp_path)
     assert "lgwm runs lgwm-mini, under that name" in done.stderr
