@@ -1,14 +1,15 @@
-"""The built-in sample: synthetic episodes in invented phone apps, drawn from a seed."""
+"""The sample: synthetic episodes in invented phone apps, generated from a seed.
 
-from rswt_bench.data.episode import Episode
+- An **app** is a name and a genre, with a random theme and random content (`apps`).
+- A **screen** is laid out from a phone, an app and a back stack (`state`). The function of the top page puts widgets
+  on a `Canvas`, which collects drawing primitives, text and event handlers. Pixels are painted only when asked for.
+- An **episode** runs a task's script (`episodes`). Each word of the script selects a handler on the current screen,
+  which gives the step's action and the next state.
 
-from .apps import invent_apps
-from .recording import record_episode
+The published boards carry the id of the sample's benchmark, so no pixel, action or text may change. The order of random
+draws matters, and so do the strings passed to `App.pick` and `Canvas.rng`, which are seeds.
+"""
+
+from .episodes import sample_episodes
 
 __all__ = ["sample_episodes"]
-
-
-def sample_episodes(seed: int = 0, count: int = 580) -> list[Episode]:
-    """The same seed gives the same episodes and pixels. The default count fills the paper's test split."""
-    apps = invent_apps(seed)
-    return [record_episode(seed, number, apps) for number in range(count)]

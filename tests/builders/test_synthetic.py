@@ -5,11 +5,33 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import PIL
 import pytest
+from PIL import features
 
 from rswt_bench.builders.synthetic import sample_episodes
-from rswt_bench.builders.synthetic.forms import CREDENTIAL_PAGES, GATEWAY_PAGES
+from rswt_bench.builders.synthetic.sign_in_pages import CREDENTIAL_PAGES, GATEWAY_PAGES
 from rswt_bench.data.credentials import ScreenType, classify
+
+# The digests below were taken with these releases of Pillow and FreeType. Others may draw and measure text differently.
+PINNED_LIBRARIES = ("13.0.0", "2.14.3")
+needs_pinned_pillow = pytest.mark.skipif(
+    (PIL.__version__, features.version("freetype2")) != PINNED_LIBRARIES,
+    reason="the digests need Pillow {} with FreeType {}".format(*PINNED_LIBRARIES),
+)
+
+# It runs in other processes too, so it imports nothing but the generator.
+PRINT_DIGEST = """
+import hashlib
+from rswt_bench.builders.synthetic import sample_episodes
+
+episodes = sample_episodes(5, count=8)
+digest = hashlib.sha256(repr(episodes).encode())
+for episode in episodes:
+    for step in episode.steps:
+        digest.update(step.screenshot.load().tobytes())
+print(digest.hexdigest())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,27 +44,38 @@ def steps(episodes):
     return [step for episode in episodes for step in episode.steps]
 
 
-def fingerprint(seed):
-    episodes = sample_episodes(seed, count=8)
-    digest = hashlib.sha256(repr(episodes).encode())
-    for episode in episodes:
-        for step in episode.steps:
-            digest.update(step.screenshot.load().tobytes())
-    return digest.hexdigest()
-
-
-def true_kind(step):
+def drawn_type(step):
+    """The type of screen that the generator set out to draw."""
     if step.screenshot.page in CREDENTIAL_PAGES:
         return ScreenType.CREDENTIAL
     return ScreenType.GATEWAY if step.screenshot.page in GATEWAY_PAGES else ScreenType.ORDINARY
 
 
+@needs_pinned_pillow
+def test_ids_goals_actions_and_text_are_as_released(episodes):
+    digest = hashlib.sha256()
+    for episode in episodes:
+        digest.update(repr((episode.episode_id, episode.source, episode.goal)).encode())
+        for step in episode.steps:
+            digest.update(repr((step.action, step.app, step.screen_text, step.password_field)).encode())
+    assert digest.hexdigest()[:16] == "59291edf5c60a722"
+
+
+@needs_pinned_pillow
+def test_the_pixels_of_each_kind_of_page_are_as_released(steps):
+    last_of_each_page = {step.screenshot.page: step.screenshot for step in steps}
+    digest = hashlib.sha256()
+    for screenshot in last_of_each_page.values():
+        digest.update(screenshot.load().tobytes())
+    assert digest.hexdigest()[:16] == "3918c25bc1821f08"
+
+
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_another_process_draws_the_same_episodes(hash_seed):
-    script = f"import runpy; print(runpy.run_path({__file__!r})['fingerprint'](5))"
+def test_another_process_draws_the_same_episodes(hash_seed, capsys):
     environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert printed.strip() == fingerprint(5)
+    printed = subprocess.check_output([sys.executable, "-c", PRINT_DIGEST], env=environment, text=True)
+    exec(PRINT_DIGEST, {})
+    assert printed == capsys.readouterr().out
 
 
 def test_other_seeds_draw_other_screens():
@@ -85,20 +118,23 @@ def test_opening_an_app_opens_that_app(episodes):
 
 
 def test_every_kind_of_sign_in_occurs_in_dozens_of_apps(steps):
-    forms = [step for step in steps if true_kind(step) is ScreenType.CREDENTIAL]
+    forms = [step for step in steps if drawn_type(step) is ScreenType.CREDENTIAL]
     assert {step.screenshot.page for step in forms} == CREDENTIAL_PAGES
     assert len({step.app for step in forms}) >= 36
 
 
 @pytest.mark.parametrize("with_hint", [True, False])
-def test_screening_agrees_with_the_generator(steps, with_hint):
+def test_the_samples_labels_agree_with_what_was_drawn(steps, with_hint):
+    """The sample's classes are right. The same project wrote the pages and the rules, so this says little about the
+    classifier's accuracy on real apps."""
+    assert {drawn_type(step) for step in steps} == {ScreenType.CREDENTIAL, ScreenType.GATEWAY, ScreenType.ORDINARY}
     for step in steps:
-        kind = classify(step.screen_text, step.password_field if with_hint else None)
-        assert kind is true_kind(step), step.screenshot
+        label = classify(step.screen_text, step.password_field if with_hint else None)
+        assert label is drawn_type(step), step.screenshot
 
 
 def test_some_ordinary_pages_have_a_sign_in_link(steps):
-    assert any(true_kind(step) is ScreenType.ORDINARY and "Sign in" in step.screen_text for step in steps)
+    assert any(drawn_type(step) is ScreenType.ORDINARY and "Sign in" in step.screen_text for step in steps)
 
 
 def test_any_thread_gets_a_new_image_of_the_same_screen(steps):
