@@ -44,6 +44,13 @@ def steps(episodes):
     return [step for episode in episodes for step in episode.steps]
 
 
+@pytest.fixture(scope="module")
+def digest_in_this_process():
+    variables = {}
+    exec(PRINT_DIGEST, variables)
+    return variables["digest"].hexdigest()
+
+
 def drawn_type(step):
     """The type of screen that the generator set out to draw."""
     if step.screenshot.page in CREDENTIAL_PAGES:
@@ -71,11 +78,10 @@ def test_the_pixels_of_each_kind_of_page_are_as_released(steps):
 
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_another_process_draws_the_same_episodes(hash_seed, capsys):
+def test_another_process_draws_the_same_episodes(hash_seed, digest_in_this_process):
     environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
     printed = subprocess.check_output([sys.executable, "-c", PRINT_DIGEST], env=environment, text=True)
-    exec(PRINT_DIGEST, {})
-    assert printed == capsys.readouterr().out
+    assert printed.strip() == digest_in_this_process
 
 
 def test_other_seeds_draw_other_screens():
@@ -125,8 +131,7 @@ def test_every_kind_of_sign_in_occurs_in_dozens_of_apps(steps):
 
 @pytest.mark.parametrize("with_hint", [True, False])
 def test_the_samples_labels_agree_with_what_was_drawn(steps, with_hint):
-    """The sample's classes are right. The same project wrote the pages and the rules, so this says little about the
-    classifier's accuracy on real apps."""
+    """A check of the sample. Pages and rules come from one project, so it says little about real apps."""
     assert {drawn_type(step) for step in steps} == {ScreenType.CREDENTIAL, ScreenType.GATEWAY, ScreenType.ORDINARY}
     for step in steps:
         label = classify(step.screen_text, step.password_field if with_hint else None)
