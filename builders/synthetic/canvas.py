@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal, NamedTuple
 
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from rswt_bench.data.action import ActionType, Direction
 
@@ -34,12 +34,10 @@ class Box(NamedTuple):
     radius: int = 0
     stroke: int = 0
 
-    def paint(self, image: Image.Image, draw: ImageDraw.ImageDraw) -> None:
+    def paint(self, image: Image.Image) -> None:
         x, y, width, height = self.rect
-        if self.radius or self.stroke:
-            draw.bitmap((x, y), rounded_mask(width, height, self.radius, self.stroke), self.colour)
-        else:
-            image.paste(self.colour, (x, y, x + width, y + height))
+        mask = rounded_mask(width, height, self.radius, self.stroke) if self.radius or self.stroke else None
+        image.paste(self.colour, (x, y, x + width, y + height), mask)
 
 
 class Text(NamedTuple):
@@ -52,9 +50,9 @@ class Text(NamedTuple):
     colour: Colour
     bold: bool
 
-    def paint(self, image: Image.Image, draw: ImageDraw.ImageDraw) -> None:
+    def paint(self, image: Image.Image) -> None:
         mask = text_mask(self.text, self.size, self.bold)
-        draw.bitmap((self.left - 1, self.middle - mask.height // 2), mask, self.colour)
+        image.paste(self.colour, (self.left - 1, self.middle - mask.height // 2), mask)
 
 
 class Icon(NamedTuple):
@@ -64,8 +62,8 @@ class Icon(NamedTuple):
     rect: Rect
     colour: Colour
 
-    def paint(self, image: Image.Image, draw: ImageDraw.ImageDraw) -> None:
-        draw.bitmap(self.rect[:2], icon_mask(self.name, self.rect.width), self.colour)
+    def paint(self, image: Image.Image) -> None:
+        image.paste(self.colour, self.rect[:2], icon_mask(self.name, self.rect.width))
 
 
 class Photo(NamedTuple):
@@ -76,7 +74,7 @@ class Photo(NamedTuple):
     seed: int
     radius: int
 
-    def paint(self, image: Image.Image, draw: ImageDraw.ImageDraw) -> None:
+    def paint(self, image: Image.Image) -> None:
         x, y, width, height = self.rect
         mask = rounded_mask(width, height, self.radius, 0) if self.radius else None
         image.paste(photo(self.scene, self.seed, width, height), (x, y), mask)
@@ -85,7 +83,7 @@ class Photo(NamedTuple):
 class Scrim:
     """A dark layer over all that was painted before it."""
 
-    def paint(self, image: Image.Image, draw: ImageDraw.ImageDraw) -> None:
+    def paint(self, image: Image.Image) -> None:
         image.paste(image.point(_DIMMED_LEVELS))
 
 
@@ -103,10 +101,8 @@ class Drawing:
 
     def load(self) -> Image.Image:
         image = Image.new("RGB", self.size)
-        # ImageDraw.bitmap paints the same pixels as Image.paste, with less overhead for each small mask.
-        draw = ImageDraw.Draw(image)
         for primitive in self.primitives:
-            primitive.paint(image, draw)
+            primitive.paint(image)
         return image
 
     def __str__(self) -> str:
