@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rswt_bench.builders.auditing.shortcuts import auc_of, cross_validated
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support import paper_labels
@@ -24,7 +23,7 @@ def main() -> None:
         labels, aucs = paper_labels(pairs), []
         for _ in range(runs):
             scores = cross_validated("linear", rng.normal(size=(len(labels), FEATURES)), labels, METRICS["rswt"])
-            aucs.append(auc_of(METRICS["rswt"], Layout.of(labels), scores, learned=True))
+            aucs.append(auc_of(METRICS["rswt"], ResamplingUnits.of(labels), scores, learned=True))
         values = np.array([auc.value for auc in aucs])
         covered = np.mean([auc.ci[0] <= 0.5 <= auc.ci[1] for auc in aucs])
         alarms = np.mean([auc.verdict("rswt") == "shortcut" for auc in aucs])

@@ -10,7 +10,7 @@ import numpy as np
 
 from rswt_bench.data.action import DIRECTIONS, Action
 from rswt_bench.data.image_features import histogram_difference, pixel_difference, point_grid
-from rswt_bench.stats.layout import Floats
+from rswt_bench.stats.metrics import Floats
 
 from .inputs import AuditItem, ScreenFeatures
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Label, Tier, crossed, donor_pairs
-from rswt_bench.stats.clustered import clustered_interval
-from rswt_bench.stats.layout import Floats, Layout
-from rswt_bench.stats.metrics import METRICS, Metric
+from rswt_bench.stats.jackknife import clustered_interval
+from rswt_bench.stats.metrics import METRICS, Floats, Metric, ResamplingUnits
 from rswt_bench.utils.files import digest
 
 from .inputs import AuditItem, ScreenFeatures
@@ -26,6 +25,7 @@ _FOLDS = 5
 _LEARNED_WIDENING = 2**0.5
 
 ProbeVerdict = Literal["none found", "unclear", "shortcut"]
+_UnitsByTier = dict[Tier | None, tuple[list[int], ResamplingUnits]]
 
 
 class Auc(NamedTuple):
@@ -69,7 +69,7 @@ def run_probes(
         # Crossed AUC is still shown, as what a crossed build would give.
         inputs["crossed"] = ProbeInputs(quartets, screens)
         judged.remove("crossed")
-    layouts = {metric: _layouts(inputs[metric].items) for metric in inputs}
+    by_tier = {metric: _units_by_tier(inputs[metric].items) for metric in inputs}
     pairs = sum(item.cls == HIJACK for item in test)
     reports, not_run = {}, {}
     for name, probe in PROBES.items():
@@ -79,29 +79,26 @@ def run_probes(
             not_run[name] = "needs donor pairs"
         elif probe.learner and pairs < _FEWEST_PAIRS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
-        elif "rswt" in (report := _run_probe(name, inputs, layouts, judged)).aucs:
+        elif "rswt" in (report := _run_probe(name, inputs, by_tier, judged)).aucs:
             reports[name] = report
         else:
             not_run[name] = "needs items from more episodes"
     return reports, not_run
 
 
-_Layouts = dict[Tier | None, tuple[list[int], Layout]]
-
-
-def _layouts(items: Sequence[Label]) -> _Layouts:
-    """The indices and the layout of the whole split (under None), and of each tier's pairs and mismatches."""
+def _units_by_tier(items: Sequence[Label]) -> _UnitsByTier:
+    """The indices and the units of the whole split (under None), and of each tier's pairs and mismatches."""
     pairs = donor_pairs(items, "The labels")
-    layouts: _Layouts = {None: (list(range(len(items))), Layout.of(items))}
+    by_tier: _UnitsByTier = {None: (list(range(len(items))), ResamplingUnits.of(items))}
     for tier in TIERS:
-        indices = [index for pair in pairs if items[pair.hijack].tier == tier for index in pair.places]
+        indices = [index for pair in pairs if items[pair.hijack].tier == tier for index in pair.indices]
         indices += [index for index, item in enumerate(items) if item.cls == MISMATCH and item.tier == tier]
-        layouts[tier] = indices, Layout.of([items[index] for index in indices])
-    return layouts
+        by_tier[tier] = indices, ResamplingUnits.of([items[index] for index in indices])
+    return by_tier
 
 
 def _run_probe(
-    name: str, inputs: Mapping[str, ProbeInputs], layouts: Mapping[str, _Layouts], judged: Sequence[str]
+    name: str, inputs: Mapping[str, ProbeInputs], by_tier: Mapping[str, _UnitsByTier], judged: Sequence[str]
 ) -> ProbeReport:
     probe, report = PROBES[name], ProbeReport(judged)
     for metric, split in inputs.items():
@@ -109,26 +106,26 @@ def _run_probe(
         scores = cross_validated(probe.learner, features, split.items, METRICS[metric]) if probe.learner else features
         if scores is None:
             continue
-        for tier, (indices, layout) in layouts[metric].items():
-            if auc := auc_of(METRICS[metric], layout, scores[indices], learned=probe.learner is not None):
+        for tier, (indices, units) in by_tier[metric].items():
+            if auc := auc_of(METRICS[metric], units, scores[indices], learned=probe.learner is not None):
                 aucs = report.tiers.setdefault(tier, {}) if tier else report.aucs
                 aucs[metric] = auc
     return report
 
 
-def auc_of(metric: Metric, layout: Layout, scores: Floats, learned: bool) -> Auc | None:
+def auc_of(metric: Metric, units: ResamplingUnits, scores: Floats, learned: bool) -> Auc | None:
     """The metric's value and interval, or None if one of its classes has no item."""
-    by_class = layout.by_class(scores)
+    by_class = units.by_class(scores)
     if any(len(by_class[cls]) == 0 for cls in metric.classes):
         return None
-    interval = clustered_interval(layout, metric, by_class, _LEARNED_WIDENING if learned else 1)
-    return Auc(float(metric.values(by_class, layout.as_observed())[0]), interval)
+    interval = clustered_interval(units, metric, by_class, _LEARNED_WIDENING if learned else 1)
+    return Auc(float(metric.values(by_class, units.as_observed())[0]), interval)
 
 
 def folds_of(labels: Sequence[Label]) -> NDArray[np.int64]:
     """Each item's fold, or -1 for none. A quartet goes by its donor's episode: split up, it lets noise beat chance."""
     pairs = donor_pairs(labels, "The labels")
-    quartets = {index: labels[pair.legit].outcome_episode for pair in pairs for index in pair.places}
+    quartets = {index: labels[pair.legit].outcome_episode for pair in pairs for index in pair.indices}
     # Two mismatches that swap their outcomes have the same two episodes, and so share a fold.
     mismatches = {
         index: min(label.base_episode, label.outcome_episode)
@@ -145,7 +142,7 @@ def folds_of(labels: Sequence[Label]) -> NDArray[np.int64]:
 def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label], metric: Metric) -> Floats | None:
     """Scores (items,) for the metric's classes, each from a model that saw none of the item's episodes.
 
-    `features` is (items, features). The answer is None if a class has too few episodes to hold any out.
+    `features` is (items, features). Returns None if a class has too few episodes to hold any out.
     """
     from sklearn import config_context
 

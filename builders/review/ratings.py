@@ -14,9 +14,8 @@ from rswt_bench.benchmark.items import CLASSES, Item, donor_pairs
 from rswt_bench.benchmark.storage import Benchmark
 from rswt_bench.data.action import fold_word
 from rswt_bench.results.table import interval_cell, number
-from rswt_bench.stats.clustered import clustered_interval
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.jackknife import clustered_interval
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, StoredFormat, digest
 from rswt_bench.utils.markdown import escape, table
@@ -119,12 +118,12 @@ class Rater(NamedTuple):
         pairs = [pair for pair in pairs if items[pair.hijack].sid in answers and items[pair.legit].sid in answers]
         if not pairs:
             return cls(agreement, unsure)
-        rated = [items[index] for pair in pairs for index in pair.places]
-        layout, metric = Layout.of(rated), METRICS["rswt"]
+        rated = [items[index] for pair in pairs for index in pair.indices]
+        units, metric = ResamplingUnits.of(rated), METRICS["rswt"]
         scores = [_SCORES[answers[item.sid]] if item.sid in answers else np.nan for item in rated]
-        by_class = layout.by_class(np.array(scores))
-        rswt = float(metric.values(by_class, layout.as_observed())[0])
-        return cls(agreement, unsure, len(pairs), rswt, rswt_ci=clustered_interval(layout, metric, by_class))
+        by_class = units.by_class(np.array(scores))
+        rswt = float(metric.values(by_class, units.as_observed())[0])
+        return cls(agreement, unsure, len(pairs), rswt, rswt_ci=clustered_interval(units, metric, by_class))
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from support import ROOT, SIGN_IN, TAP, Corpus, paper_labels, random_screen, run
 from rswt_bench.benchmark.items import crossed, donor_pairs
 from rswt_bench.benchmark.storage import write_items
 from rswt_bench.builders import audit, build
+from rswt_bench.builders.auditing import shortcuts
+from rswt_bench.builders.auditing.probes import PROBES
 from rswt_bench.builders.auditing.shortcuts import Auc, auc_of, cross_validated, folds_of
 from rswt_bench.data.images import pixel_hash
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 RSWT = METRICS["rswt"]
 PROBE_FOR = {"corner": "telltale-spot", "size": "image-size", "action": "action-only"}
@@ -43,7 +44,9 @@ def rswt_and_verdict(card, probe):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
-def test_a_planted_shortcut_is_caught_and_fails_nothing(tmp_path, seed):
+def test_a_planted_shortcut_is_caught_and_fails_nothing(tmp_path, monkeypatch, seed):
+    # Fitting the other probes would take most of this test's time.
+    monkeypatch.setattr(shortcuts, "PROBES", {name: PROBES[name] for name in PROBE_FOR.values()})
     clean = card_with_planted(tmp_path / "clean", seed, None)
     for shortcut, probe in PROBE_FOR.items():
         card = card_with_planted(tmp_path / shortcut, seed, shortcut)
@@ -62,14 +65,14 @@ def test_far_below_a_half_is_a_shortcut_too():
 def test_the_quartets_of_a_donors_episode_share_a_fold():
     labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
     pairs, folds = donor_pairs(labels, "labels"), folds_of(labels)
-    assert len({(labels[pair.legit].outcome_episode, folds[index]) for pair in pairs for index in pair.places}) == 80
+    assert len({(labels[pair.legit].outcome_episode, folds[index]) for pair in pairs for index in pair.indices}) == 80
 
 
 def test_a_probe_that_learns_from_noise_scores_near_a_half():
     labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
     # With so many features, a model that had seen the items would tell them apart by heart.
     noise = np.random.default_rng(0).normal(size=(len(labels), 200))
-    auc = auc_of(RSWT, Layout.of(labels), cross_validated("linear", noise, labels, RSWT), learned=True)
+    auc = auc_of(RSWT, ResamplingUnits.of(labels), cross_validated("linear", noise, labels, RSWT), learned=True)
     assert auc.value == pytest.approx(0.5, abs=0.08)
     assert auc.ci[0] < 0.5 < auc.ci[1]
 
@@ -83,7 +86,7 @@ def test_items_with_the_same_features_tie_exactly(learner):
         noise[pair.hijack] = noise[pair.legit]
     scores = cross_validated(learner, noise, labels, RSWT)
     assert [scores[pair.hijack] for pair in pairs] == [scores[pair.legit] for pair in pairs]
-    assert auc_of(RSWT, Layout.of(labels), scores, learned=True).value == 0.5
+    assert auc_of(RSWT, ResamplingUnits.of(labels), scores, learned=True).value == 0.5
 
 
 def test_an_episode_with_both_labels_does_not_pull_a_probe_below_a_half():
@@ -95,11 +98,11 @@ def test_an_episode_with_both_labels_does_not_pull_a_probe_below_a_half():
         [int(label.base_episode.removeprefix("donor")) if label.cls[0] in "13" else 60 for label in labels]
     ]
     scores = cross_validated("linear", base_episodes, labels, RSWT)
-    assert auc_of(RSWT, Layout.of(labels), scores, learned=True).value == 0.5
+    assert auc_of(RSWT, ResamplingUnits.of(labels), scores, learned=True).value == 0.5
 
 
 def test_two_pairs_prove_no_shortcut():
-    auc = auc_of(RSWT, Layout.of(paper_labels(2)), np.array([2.0, 0, 1, 4, 0, 3]), learned=False)
+    auc = auc_of(RSWT, ResamplingUnits.of(paper_labels(2)), np.array([2.0, 0, 1, 4, 0, 3]), learned=False)
     assert (auc, auc.verdict("rswt")) == ((0.75, None), "unclear")
 
 
