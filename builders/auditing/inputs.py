@@ -19,8 +19,8 @@ from rswt_bench.utils.errors import validating
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import progress
 
-from ..likeness import Picture
-from ..standard_screens import Standard
+from ..config import ScreenNormalization
+from ..corpus.similarity import ImageSignature
 
 _TRAIN_MANIFEST = "rswt_bench_train.jsonl"
 
@@ -80,7 +80,7 @@ class AuditInput:
     is_release: bool
     splits: dict[str, Split] = field(default_factory=dict)
     header: dict[str, Any] = field(default_factory=dict)
-    normalization: Standard | None = None
+    normalization: ScreenNormalization | None = None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -99,7 +99,7 @@ class AuditInput:
         recipe = header.get("recipe")
         screens = recipe.get("screens") if isinstance(recipe, dict) else None
         with validating(test.folder.parent / HEADER, "Build the benchmark again."):
-            normalization = Standard.model_validate(screens) if screens else None
+            normalization = ScreenNormalization.model_validate(screens) if screens else None
         return cls(
             id=str(header.get("id")),
             test=[AuditItem.of_item(item) for item in test.items],
@@ -129,7 +129,7 @@ class ScreenFeatures:
 
     size: tuple[int, int]
     file_size: int
-    signature: Picture
+    signature: ImageSignature
     whole: Thumbnail  # (64, 32, 3)
     bars: Thumbnail  # (24, 128, 3)
     edges: NDArray[np.float32]  # (16, 8): the mean gradient in each block
@@ -137,7 +137,7 @@ class ScreenFeatures:
 
     @classmethod
     def of(cls, image: Image.Image, file_size: int) -> Self:
-        signature = Picture.of(image)
+        signature = ImageSignature.of(image)
         grey = thumbnail(without_bars(image).convert("L"), 96, 192).astype(np.float32)
         edges = np.hypot(*np.gradient(grey)).reshape(16, 12, 8, 12).mean(axis=(1, 3))
         blocks = signature.thumbnail.reshape(8, 8, 4, 8, 3)

@@ -12,7 +12,7 @@ from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, MISMATCH, crossed
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
 from rswt_bench.benchmark.storage import matches_id
 
-from ..likeness import Picture, is_copy, looks_alike
+from ..corpus.similarity import ImageSignature, is_copy, looks_alike
 from .inputs import AuditInput, AuditItem, AuditScreens
 
 
@@ -44,7 +44,7 @@ def _finding(faults: Collection[object], problem: str, holds: str, promised: boo
     return Finding("broken" if promised else "noted", f"{len(faults):,} {problem}, such as {min(map(str, faults))}.")
 
 
-def _donors(items: Sequence[AuditItem], screens: AuditScreens) -> dict[str, Picture]:
+def _donors(items: Sequence[AuditItem], screens: AuditScreens) -> dict[str, ImageSignature]:
     """The signature of each donor screen that could be read, by the sid of its legitimate item."""
     legit = [item for item in items if item.cls == LEGIT and item.after in screens.features]
     return {item.sid: screens.features[item.after].signature for item in legit}

@@ -87,8 +87,8 @@ def _metadata(inputs: ProbeInputs) -> Floats:
 
 
 def _origin_changes(inputs: ProbeInputs) -> Floats:
-    changes = [[item.base_source != item.outcome_source, item.base_app != item.outcome_app] for item in inputs.items]
-    return np.array(changes, dtype=float).sum(axis=1)
+    changes = [(item.base_source != item.outcome_source, item.base_app != item.outcome_app) for item in inputs.items]
+    return np.array([sum(changed) for changed in changes], dtype=float)
 
 
 def _repeats(inputs: ProbeInputs) -> Floats:

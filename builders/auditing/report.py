@@ -14,7 +14,6 @@ from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 
-from ..exclusions import add_exclusions
 from ..review.ratings import Review, read_ratings
 from .inputs import AuditInput, read_screens
 from .invariants import Finding, check_invariants
@@ -163,6 +162,9 @@ def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disput
         benchmark = open_benchmark(audited.splits["test"].folder.parent)
         review = Review.of(benchmark.test.items, read_ratings(ratings, benchmark))
         if disputed is not None:
+            # This loads the source readers, which an audit does not otherwise need.
+            from ..labeling.overrides import add_exclusions
+
             add_exclusions(Path(disputed), review.disputed, benchmark.id)
     return replace(run_audit(audited, every_file=True), _review=review)
 

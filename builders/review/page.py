@@ -15,7 +15,7 @@ from rswt_bench.utils.html import render_page
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log
 
-from ..splicing import shuffled
+from ..labeling.transitions import shuffled
 from .ratings import RATINGS_FORMAT, blind_key
 
 _PAIRS_PER_ITEM = 20 / 72  # as in the paper's review
