@@ -1,7 +1,7 @@
 "use strict";
 // The SVG charts: the ranking metric against latency and cost, ROC curves, and scores by class.
 
-const [WIDTH, RIGHT, TOP, BOTTOM] = [380, 16, 14, 38];
+const [WIDTH, RIGHT, TOP, BOTTOM] = [380, 22, 14, 38];
 
 /** A chart with a grid. Each axis has a label, its ends, and its ticks as pairs of a value and a text. */
 function chart(label, across, up, drawMarks, left = 46, height = 290) {
