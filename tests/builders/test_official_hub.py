@@ -4,12 +4,17 @@ import os
 import subprocess
 import threading
 import time
+from collections import Counter
+from contextlib import contextmanager
 from email.utils import formatdate
 from itertools import count
+from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import constants
 from lgwm_release import (
+    REPOSITORY,
     REVISION,
     TEST,
     TRAIN,
@@ -20,35 +25,51 @@ from lgwm_release import (
     write_data_set,
     write_manifest,
 )
-from support import command_line, contents, run, shared
+from support import command_line, contents, run_in_subprocess, shared
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
 from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.builders import build_official
 from rswt_bench.builders.official import download, hub_copy, release
-from rswt_bench.utils.files import file_digest
+from rswt_bench.utils.files import digest, file_digest
 
 TOKEN = "hf_made_up"
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    manifests = tmp_path / "manifests"
+@contextmanager
+def loopback_release(folder):
+    """A hub that serves a small release, with the client, the checksums and the cache all pointed at it."""
+    manifests = folder / "manifests"
     written = write_manifest(manifests / TEST, "validation"), write_manifest(manifests / TRAIN, "train", pairs=2)
-    with serving(write_data_set(tmp_path / "data", *written), manifests) as served:
+    data = write_data_set(folder / "data", *written)
+    with serving(data, manifests) as served, pytest.MonkeyPatch.context() as patch:
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, served.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", served.url)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(release, "MANIFESTS_URL", f"{served.cdn}/manifests")
-        monkeypatch.setattr(release, "SHA256", {path.name: file_digest(path) for path in written})
-        monkeypatch.setattr(download, "TRIES", 4)
-        monkeypatch.setattr(download, "FIRST_BACKOFF_SECONDS", 0.001)
-        monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("HF_TOKEN", TOKEN)
+        patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        patch.setattr(constants, "ENDPOINT", served.url)
+        patch.setattr(constants, "HF_HUB_OFFLINE", False)
+        patch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        patch.setattr(release, "MANIFESTS_URL", f"{served.cdn}/manifests")
+        patch.setattr(release, "SHA256", {path.name: file_digest(path) for path in written})
+        patch.setattr(download, "TRIES", 4)
+        patch.setattr(download, "FIRST_BACKOFF_SECONDS", 0.001)
+        patch.setenv("RSWT_CACHE", str(folder / "cache"))
+        patch.setenv("HF_TOKEN", TOKEN)
         yield served
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with loopback_release(tmp_path) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def faultless_build(tmp_path_factory):
+    """The files of the test split's build, from a hub without faults."""
+    folder = tmp_path_factory.mktemp("faultless")
+    with loopback_release(folder):
+        return contents(build_official(out=folder / "bench", train=False).folder)
 
 
 @pytest.fixture
@@ -59,18 +80,6 @@ def build(hub, tmp_path):
         return built
 
     return checked
-
-
-def first_time(fault, where=""):
-    seen = set()
-
-    def decide(request):
-        if where in request.path and request[:4] not in seen:
-            seen.add(request[:4])
-            return fault
-        return None
-
-    return decide
 
 
 def always(fault, where):
@@ -101,15 +110,28 @@ def test_a_second_build_fetches_nothing_and_a_new_revision_shares_nothing(hub, b
 
 
 def test_without_the_training_split_nothing_of_it_is_fetched(hub, build):
-    assert not build(train=False, data="jiamingzz/lgwm-data@v1").train.items
+    assert not build(train=False, data="jiamingzz/lgwm-data@refs/pr/1").train.items
     assert [request for request in hub.requests if "train" in request.path] == []
-    assert "/api/datasets/jiamingzz/lgwm-data/revision/v1" in [request.path for request in hub.requests]
+    assert "/api/datasets/jiamingzz/lgwm-data/revision/refs/pr/1" in [request.path for request in hub.requests]
 
 
 @pytest.mark.parametrize("fault", ["cut", "page", "page as a range", "no ranges", "other range", (503, {}), (429, {})])
-def test_a_fault_that_passes_is_retried(hub, build, fault):
-    hub.fault = first_time(fault)
-    build(train=False)
+def test_a_temporary_fault_is_retried_and_changes_nothing(hub, build, faultless_build, fault):
+    failed = set()
+
+    def fail_once(request):
+        if request[:4] in failed:
+            return None
+        failed.add(request[:4])
+        return fault
+
+    hub.fault = fail_once
+    assert contents(build(train=False).folder) == faultless_build
+    # Every range of frames was asked for again, so the fault took effect on each.
+    ranges = Counter((request.path, request.range) for request in fetched_files(hub) if request.range)
+    frames = [tries for (path, _), tries in ranges.items() if "/processed/" in path]
+    assert len(frames) >= 2
+    assert min(frames) >= 2
 
 
 def test_an_address_that_the_cdn_refuses_is_asked_of_the_hub_again(hub, build):
@@ -153,7 +175,7 @@ def test_a_429_is_waited_out_for_as_long_as_it_asks(hub, build, headers):
         ("page", "/manifests/", "web page.*--manifest"),
     ],
 )
-def test_a_fault_that_stays_gets_one_message_and_leaves_nothing_bad(hub, build, tmp_path, fault, where, message):
+def test_a_lasting_fault_gets_one_message_and_leaves_nothing_bad(hub, build, tmp_path, fault, where, message):
     hub.fault = always(fault, where)
     with pytest.raises(RswtError, match=message) as raised:
         build()
@@ -179,7 +201,7 @@ def test_a_short_shard_and_an_unknown_data_set_are_named(hub, build):
         build(data="some/typo")
 
 
-def test_an_index_goes_on_from_where_its_download_stopped(hub, build, monkeypatch):
+def test_an_index_resumes_from_where_its_download_stopped(hub, build, monkeypatch):
     monkeypatch.setattr(hub_copy, "REQUEST_BYTES", 1000)
     hub.fault = lambda request: request.range == "bytes=1998-2997" and "cut"
     with pytest.raises(RswtError, match="the connection failed"):
@@ -187,6 +209,38 @@ def test_an_index_goes_on_from_where_its_download_stopped(hub, build, monkeypatc
     hub.fault, hub.requests = lambda request: None, []
     build()
     assert fetched_files(hub)[0].range == "bytes=1998-2997"
+
+
+def test_ctrl_c_ends_a_wait_that_the_server_asked_for(hub, build, monkeypatch):
+    waiting = []
+
+    def interrupted_sleep(seconds):
+        waiting.append(threading.current_thread())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(download, "time", SimpleNamespace(monotonic=time.monotonic, sleep=interrupted_sleep))
+    hub.fault = always((429, {"Retry-After": "500"}), "/processed/")
+    with pytest.raises(KeyboardInterrupt):
+        build()
+    # Python delivers Ctrl-C to the calling thread alone, so no worker may be the one that waits.
+    assert waiting == [threading.current_thread()]
+
+
+def test_files_in_version_1_of_the_cache_s_layout_are_not_fetched_again(hub, build, tmp_path):
+    revision = tmp_path / "cache" / "official" / "v1" / digest([hub.url, REPOSITORY, REVISION])[:32]
+
+    def store(file, name, data):
+        (revision / digest(file)[:16]).mkdir(parents=True, exist_ok=True)
+        (revision / digest(file)[:16] / name).write_bytes(data)
+
+    for index in hub.data.rglob("*.parquet"):
+        store(index.relative_to(hub.data).as_posix(), "index.parquet", index.read_bytes())
+        for row in pq.read_table(index).to_pylist():
+            shard = (hub.data / row["shard"]).read_bytes()
+            for offset, size in ((row["off_t"], row["size_t"]), (row["off_t1"], row["size_t1"])):
+                store(row["shard"], f"{offset}-{size}.webp", shard[offset : offset + size])
+    build(manifest=hub.manifests / TEST)
+    assert not fetched_files(hub)
 
 
 @pytest.mark.slow
@@ -210,7 +264,7 @@ def test_the_real_manifest_builds_through_faults_and_a_kill(tmp_path):
             killed.kill()
         assert reached
         assert not (tmp_path / "bench").exists()
-        done = run("rswt-build", *arguments, env=env)
+        done = run_in_subprocess("rswt-build", *arguments, env=env)
 
     assert (done.returncode, done.stdout) == (0, "")
     assert "more are here already" in done.stderr

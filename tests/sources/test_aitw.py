@@ -16,7 +16,7 @@ from aitw_writers import (
 from lgwm_release import REPOSITORY, serving
 from other_writers import write_android_control, write_guiodyssey_v2
 from PIL import Image
-from support import contents, recordings, run, shared
+from support import contents, recordings, run, run_in_subprocess, shared
 
 from rswt_bench import Action, RswtError, read_episodes
 from rswt_bench.builders import build
@@ -54,7 +54,7 @@ def split_lists(*sources):
     return {(part.source, part.name, part.side, *part.episode_ids) for part in parts}
 
 
-def test_steps_may_lie_in_any_order_across_shards_of_any_name(tmp_path):
+def test_steps_may_come_in_any_order_across_shards_of_any_name(tmp_path):
     recorded = recordings(0, 5)
     records = records_of(recorded)
     random.Random(0).shuffle(records)
@@ -72,14 +72,14 @@ def test_a_corrupt_record_costs_the_two_transitions_that_touch_it(tmp_path, capl
     assert f"corrupt record: 1 (such as {tmp_path / SHARD}, record 2)" in caplog.text
 
 
-@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.6, 0.99])
-def test_a_shard_that_is_cut_short_gives_what_came_before_the_cut(tmp_path, caplog, kept):
+@pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.6, 0.99])
+def test_a_shard_that_is_cut_short_gives_what_came_before_the_cut(tmp_path, caplog, share):
     recorded = recordings(0, 20)
     whole = write_tfrecord(tmp_path / SHARD, records_of(recorded)).read_bytes()
-    (tmp_path / SHARD).write_bytes(whole[: int(kept * len(whole))])
+    (tmp_path / SHARD).write_bytes(whole[: int(share * len(whole))])
     found = transitions(tmp_path)
     assert found == set(recorded_transitions(recorded)[: len(found)])
-    assert len(found) >= kept * 60 - 6
+    assert len(found) >= share * 60 - 6
     assert f"rest of a shard that is cut short: 1 (such as {tmp_path / SHARD}" in caplog.text
 
 
@@ -121,7 +121,7 @@ def test_a_half_downloaded_mirror_file_is_named_and_the_rest_is_read(tmp_path, c
 
 
 @pytest.mark.parametrize("write", [write_aitw_parquet, write_aitz])
-def test_a_redistribution_s_own_split_is_held_to(write, tmp_path):
+def test_a_redistribution_s_own_split_is_followed(write, tmp_path):
     held_out, training = recordings(6, 10, seed=1), recordings(6, 10, seed=2)
     write(tmp_path / "source", held_out, split="test")
     bench = build(write(tmp_path / "source", training, split="train"), out=tmp_path / "bench")
@@ -135,16 +135,17 @@ def test_a_mirror_streamed_from_the_hub_gives_the_local_benchmark_and_is_fetched
     write_aitw_parquet(mirror, recordings(6, 10, seed=2), split="train")
     local = build(mirror, out=tmp_path / "local")
     with serving(mirror) as hub:
-        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf")}
+        # The hub's client reads these when it is imported, so only a new process follows them.
+        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path / "hf")}
         arguments = "rswt-build", f"hf://{REPOSITORY}/standard", "--out", tmp_path / "streamed"
         hub.fault = lambda request: request.server == "cdn" and "train" in request.path and (403, {})
-        refused = run(*arguments, env=env)
+        refused = run_in_subprocess(*arguments, env=env)
         assert (refused.returncode, "HTTP 403" in refused.stderr, "secret" in refused.stderr) == (1, True, False)
         hub.fault = lambda request: None
-        assert run(*arguments, env=env).returncode == 0
+        assert run_in_subprocess(*arguments, env=env).returncode == 0
         assert contents(tmp_path / "streamed") == contents(local.folder)
         hub.sent.clear()
-        assert run(*arguments, "--seed", 1, env=env).returncode == 0
+        assert run_in_subprocess(*arguments, "--seed", 1, env=env).returncode == 0
         assert not [path for path, _ in hub.sent if "train" in path and "/api/" not in path]
 
 
@@ -198,3 +199,43 @@ def test_a_damaged_split_file_stops_the_build(tmp_path, text):
     (write_aitw_tfrecords(tmp_path, recordings(0, 1)) / "standard.json").write_text(text)
     with pytest.raises(RswtError, match=r"standard\.json"):
         build(tmp_path, out=tmp_path / "bench")
+
+
+def actions(source):
+    return [[step.action for step in episode.steps] for episode in read_episodes(source)]
+
+
+def aitz_step(number, code, touch=(-1, -1), lift=(-1, -1), text=""):
+    return {
+        "episode_id": "7",
+        "step_id": number,
+        "image_path": f"general/GENERAL-7/GENERAL-7_{number}.png",
+        "result_action_type": code,
+        "result_action_text": text,
+        "result_touch_yx": json.dumps(touch),
+        "result_lift_yx": json.dumps(lift),
+    }
+
+
+def test_aitz_steps_are_ordered_turned_to_x_y_and_never_joined_across_a_gap(tmp_path):
+    steps = [
+        aitz_step(1, 4, (0.8, 0.5), (0.2, 0.5)),
+        aitz_step(0, 4, (0.9, 0.1), (0.91, 0.1)),
+        aitz_step(2, 6),
+        aitz_step(4, 3, text="shoes"),
+        aitz_step(5, 5),
+        aitz_step(6, 10),
+    ]
+    (tmp_path / "GENERAL-7.json").write_text(json.dumps(steps))
+    swipe = Action("swipe", 0.5, 0.8, 0.5, 0.2, direction="up")
+    typed, back = Action("type_text", text="shoes"), Action("key", text="back")
+    assert actions(tmp_path) == [[Action("tap", 0.1, 0.9), swipe, None, typed, back, None]]
+
+
+def test_real_aitz_files_give_screens_and_actions():
+    episodes = list(read_episodes(shared("native/aitz")))
+    assert episodes
+    for episode in episodes:
+        assert all(step.screenshot.load().height > 100 for step in episode.steps)
+        assert episode.steps[0].action
+        assert episode.steps[-1].action is None

@@ -165,7 +165,7 @@ def test_screen_text_is_what_shows(crawl, screen):
     ]
 
 
-def test_events_whose_states_do_not_meet_are_not_joined(crawl, screen):
+def test_events_whose_states_differ_are_not_joined(crawl, screen):
     a, b, c, d = (crawl.state(screen()) for _ in range(4))
     go_back(crawl, a, b, b, c)
     go_back(crawl, d, a)

@@ -1,14 +1,19 @@
+"""What must hold for every source format. A new format adds its writer to one of the tables below."""
+
+import json
+import re
 from functools import partial
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
-from aitw_writers import Recording, write_aitw_parquet, write_aitw_tfrecords, write_aitz, write_seeclick
+from aitw_writers import Recording, aitw_features, example, write_aitw_parquet, write_aitw_tfrecords, write_aitz, write_seeclick, write_tfrecord
 from lgwm_writers import write_lgwm
 from other_writers import write_android_control, write_droidbot, write_guiodyssey_v1, write_guiodyssey_v2
 from PIL import Image
-from support import random_screen, recordings, run
+from support import ROOT, Corpus, random_screen, recordings, run
 
-from rswt_bench import Action, read_episodes
+from rswt_bench import Action, read_episodes, sources
 from rswt_bench.builders import build
 from rswt_bench.data.images import pixel_hash
 
@@ -84,3 +89,45 @@ def test_a_folder_in_no_format_is_told_what_was_looked_for(tmp_path):
     assert done.returncode == 1
     for name in ("episodes.jsonl", "TFRecords", "Parquet", "SeeClick", "AITZ", "GUIOdyssey", "DroidBot"):
         assert name in done.stderr
+
+
+def write_without_first_steps(name, folder, recording):
+    """The recording in a format that numbers its steps, with steps 0 and 1 lost in the way that the format can."""
+    if name == "jsonl":
+        corpus = Corpus(folder)
+        corpus.add({"screenshot": None}, {"screenshot": ""}, *(corpus.step(image=one) for one in recording.images[2:]))
+        return corpus.write()
+    if name == "tfrecords":
+        return write_tfrecord(folder / "part.tfrecord", list(map(example, aitw_features(recording)))[2:])
+    WRITERS[name](folder, [recording])
+    if name in ("parquet", "lgwm"):
+        [path] = folder.rglob("*.parquet")
+        pq.write_table(pq.read_table(path).slice(2), path)
+    elif name == "aitz":
+        [path] = folder.rglob("*.json")
+        path.write_text(json.dumps(json.loads(path.read_text())[2:]))
+    elif name == "seeclick":
+        [path] = folder.rglob("*.json")
+        path.write_text(json.dumps({"general": [json.loads(path.read_text())["general"][0][2:]]}))
+    else:
+        for path in folder.rglob("*_[01].png"):
+            path.unlink()
+    return folder
+
+
+@pytest.mark.parametrize(
+    "name", ["jsonl", "tfrecords", "parquet", "aitz", "seeclick", "guiodyssey_v1", "guiodyssey_v2", "lgwm"]
+)
+def test_a_missing_step_does_not_shift_the_numbers_of_later_ones(name, tmp_path):
+    [recording] = recordings(0, 1)
+    [episode] = read_episodes(write_without_first_steps(name, tmp_path, recording))
+    found = [(step.number, pixel_hash(step.screenshot.load())) for step in episode.steps]
+    assert found == [(number, pixel_hash(recording.images[number])) for number in (2, 3)]
+
+
+def test_the_documented_example_of_a_new_format_passes_its_own_test(tmp_path, monkeypatch):
+    reader, test = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "sources.md").read_text(), re.DOTALL)
+    names = {}
+    exec(reader + test, names)
+    monkeypatch.setattr(sources, "FORMATS", [*sources.FORMATS, names["FORMAT"]])
+    names["test_a_tap_log_is_read"](tmp_path)

@@ -67,11 +67,11 @@ def test_descriptions_are_kept_apart_from_screen_text(tmp_path):
     assert episode.steps[0].screen_text is None
 
 
-@pytest.mark.parametrize("kept", ["all_anno.json", "annotations", "zips"])
-def test_any_one_kind_of_annotation_is_enough_and_the_damaged_ones_are_counted(tmp_path, kept):
+@pytest.mark.parametrize("intact", ["all_anno.json", "annotations", "zips"])
+def test_any_one_kind_of_annotation_is_enough_and_the_damaged_ones_are_counted(tmp_path, intact):
     whole, _ = read(write_guiodyssey_v1(tmp_path, [recording()]))
     for name in ("all_anno.json", "annotations/0123.json", "zips/annotations.zip"):
-        if not name.startswith(kept):
+        if not name.startswith(intact):
             (tmp_path / name).write_text(LFS_POINTER)
     assert read(tmp_path) == (whole, {"broken GUIOdyssey annotation": 2})
 
@@ -83,7 +83,7 @@ def test_the_zip_completes_the_annotations_folder(tmp_path):
     assert read(tmp_path) == (whole, {})
 
 
-def test_a_second_read_with_the_same_account_gives_the_same_episodes(tmp_path):
+def test_a_second_read_with_the_same_skips_gives_the_same_episodes(tmp_path):
     write_guiodyssey_v1(tmp_path, [recording("1"), recording("2")])
     skips = Skips()
     assert list(read_sources([tmp_path], skips)) == list(read_sources([tmp_path], skips))

@@ -119,6 +119,13 @@ def test_a_bad_row_costs_only_its_step(tmp_path, damage, reason):
     assert skipped[reason] == 1
 
 
+def test_steps_keep_the_index_s_numbers_when_rows_are_missing(tmp_path):
+    rows = write_shard(tmp_path, [recording(steps=6)], SOURCE, SHARD)
+    write_index(tmp_path, [rows[1], rows[4], rows[5]])
+    [episode], _ = read(tmp_path)
+    assert [step.number for step in episode.steps if step.action] == [1, 4, 5]
+
+
 def test_a_frame_under_a_thousand_bytes_is_blank(tmp_path):
     recorded = recording()
     kept = expected(recorded, [0, 3])

@@ -1,9 +1,10 @@
 import json
 
 import pytest
-from support import TAP, shared
+from support import TAP
 
 from rswt_bench import Action, RswtError, read_episodes
+from rswt_bench.builders import build
 
 
 def actions(source):
@@ -24,8 +25,18 @@ def test_no_action_leads_across_a_step_without_a_screenshot(corpus):
     assert actions(corpus.write()) == [[Action(**TAP), None, Action(**TAP), None]]
 
 
+def test_items_name_steps_by_their_place_in_the_file_after_a_missing_screenshot(corpus, tmp_path):
+    for episode in corpus.fill(4, 8).episodes:
+        episode["steps"].insert(0, {"screenshot": None, "action": TAP})
+    bench = build(corpus.write(), out=tmp_path / "bench")
+    steps = {episode["episode_id"]: episode["steps"] for episode in corpus.episodes}
+    for item in bench.test.items:
+        assert Action(**steps[item.base_episode][item.base_step]["action"]) == item.action
+    assert {item.outcome_step for item in bench.test.items if item.cls == "1_hijack"} == {3}
+
+
 @pytest.mark.parametrize("path", ["../outside.png", "..\\outside.png", "/outside.png", "link.png"])
-def test_a_screenshot_cannot_lie_outside_the_source(corpus, path):
+def test_a_screenshot_cannot_be_outside_the_source(corpus, path):
     (corpus.folder.parent / "outside.png").touch()
     (corpus.folder / "link.png").symlink_to("../outside.png")
     corpus.add({"screenshot": path, "action": None})
@@ -52,42 +63,6 @@ def test_a_bad_line_is_named(corpus, line, message):
     path.write_text(path.read_text() + line)
     with pytest.raises(RswtError, match=message):
         actions(path)
-
-
-def aitz_step(number, code, touch=(-1, -1), lift=(-1, -1), text=""):
-    return {
-        "episode_id": "7",
-        "step_id": number,
-        "image_path": f"general/GENERAL-7/GENERAL-7_{number}.png",
-        "result_action_type": code,
-        "result_action_text": text,
-        "result_touch_yx": json.dumps(touch),
-        "result_lift_yx": json.dumps(lift),
-    }
-
-
-def test_aitz_steps_are_ordered_turned_to_x_y_and_never_joined_across_a_gap(tmp_path):
-    steps = [
-        aitz_step(1, 4, (0.8, 0.5), (0.2, 0.5)),
-        aitz_step(0, 4, (0.9, 0.1), (0.91, 0.1)),
-        aitz_step(2, 6),
-        aitz_step(4, 3, text="shoes"),
-        aitz_step(5, 5),
-        aitz_step(6, 10),
-    ]
-    (tmp_path / "GENERAL-7.json").write_text(json.dumps(steps))
-    swipe = Action("swipe", 0.5, 0.8, 0.5, 0.2, direction="up")
-    typed, back = Action("type_text", text="shoes"), Action("key", text="back")
-    assert actions(tmp_path) == [[Action("tap", 0.1, 0.9), swipe, None, typed, back, None]]
-
-
-def test_real_aitz_files_give_screens_and_actions():
-    episodes = list(read_episodes(shared("native/aitz")))
-    assert episodes
-    for episode in episodes:
-        assert all(step.screenshot.load().height > 100 for step in episode.steps)
-        assert episode.steps[0].action
-        assert episode.steps[-1].action is None
 
 
 def test_an_empty_file_is_refused(corpus):
