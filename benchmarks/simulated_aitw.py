@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from PIL import Image
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.builders.sample import sample_episodes
+from rswt_bench.builders.synthetic import sample_episodes
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from aitw_writers import Recording, aitw_features, example, framed

@@ -30,7 +30,7 @@ from rswt_bench.utils.hub import HubAddress
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
-from ..cards.release import mismatch
+from ..cards.data_card import checksum_warning
 from ..output import check_output, write_benchmark
 from . import release
 
@@ -101,7 +101,7 @@ def build_official(
     write_benchmark(folder, header, splits, screenshots, workers)
 
     if not verified:
-        log.warning(f"This benchmark is unofficial. {mismatch(header)}")
+        log.warning(f"This benchmark is unofficial. {checksum_warning(header)}")
     log.info(
         f"Built benchmark {header['id']} in {folder}: "
         f"{len(splits['test']):,} test items, {len(splits['train']):,} training items."

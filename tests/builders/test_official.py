@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from lgwm_release import TEST, TRAIN, assert_items_are_the_manifests, write_data_set, write_manifest
 from lgwm_writers import write_index
+from quick_audit import without_probes
 from support import shared
 
 from rswt_bench import Action, RswtError, evaluate, import_scores
@@ -44,7 +45,8 @@ def released(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def official(released, tmp_path_factory):
-    return build_official(**released, out=tmp_path_factory.mktemp("official"))
+    with without_probes():
+        return build_official(**released, out=tmp_path_factory.mktemp("official"))
 
 
 @pytest.fixture
@@ -71,6 +73,7 @@ def results_on(folder, bench):
     return [result for _, result in collect_results(read_holdings([folder]), read_key(bench))]
 
 
+@without_probes()
 def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, official, tmp_path):
     assert_items_are_the_manifests(official.test, released["manifest"])
     assert_items_are_the_manifests(official.train, released["manifest"].with_name(TRAIN))
@@ -82,7 +85,7 @@ def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, offici
     evaluate("random", official, results)
     import_constant(without_train.folder, results, "no-train")
     import_constant(released["manifest"], results, "bare")
-    board = rank(results, bench=released["manifest"])
+    board = rank(results, bench=released["manifest"], resamples=200)
     assert [(row["benchmark"], row["official"], len(row["p"])) for row in board.rows()] == [(OFFICIAL_ID, True, 2)] * 3
     assert "nofficial" not in board.markdown()
     assert len(results_on(results, official.folder)) == 3
@@ -100,6 +103,7 @@ def test_the_crossed_official_benchmark_counts_on_the_official_board(released, o
 
 
 @pytest.mark.slow
+@without_probes()
 def test_one_file_that_differs_makes_the_real_manifest_unofficial(released, official, tmp_path, monkeypatch):
     monkeypatch.setitem(release.SHA256, "gui_odyssey_train.parquet", "0" * 64)
     built = build_official(**released, out=tmp_path)
@@ -153,7 +157,7 @@ def test_other_data_builds_and_is_unofficial_everywhere(small, tmp_path, capsys)
     header = (built.folder / "benchmark.json").read_text()
     assert (json.loads(header)["official"], str(tmp_path) in header) == (False, False)
     evaluate("pixel-diff", built, tmp_path / "results")
-    board = rank(tmp_path / "results")
+    board = rank(tmp_path / "results", resamples=200)
     assert [(row["benchmark"], row["official"]) for row in board.rows()] == [(built.id, False)]
     assert "- Unofficial: " in board.markdown()
 
@@ -176,7 +180,7 @@ def test_a_training_manifest_that_is_not_beside_the_test_one_is_reported(small, 
         (lambda rows: [row | {"shard": "gone.tar"} for row in rows], r"gone\.tar, byte \d+: missing screenshot"),
     ],
 )
-def test_an_item_that_cannot_be_had_stops_the_build(small, edit, message):
+def test_an_item_that_cannot_be_read_stops_the_build(small, edit, message):
     rows = pq.read_table(next(small["data"].rglob("gui_odyssey_validation.parquet"))).to_pylist()
     write_index(small["data"], edit(rows), "gui_odyssey", "validation")
     with pytest.raises(RswtError, match=message):

@@ -1,8 +1,10 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from aitw_writers import write_aitw_tfrecords
+from quick_audit import without_probes
 from support import Corpus, recordings, run, small_strict
 
 from rswt_bench import RswtError
@@ -23,17 +25,23 @@ def write_split(source, name, **sides):
     (source / "splits" / f"{name}.json").write_text(json.dumps({side: sorted(ids(n)) for side, n in sides.items()}))
 
 
-@pytest.fixture
-def source(tmp_path):
-    """The first 12 of 60 episodes reach a sign-in."""
-    folder = write_aitw_tfrecords(tmp_path / "aitw", recordings(12, 48))
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The first 12 of 60 episodes reach a sign-in. Tests share it, and so its scan, and must not change it."""
+    folder = write_aitw_tfrecords(tmp_path_factory.mktemp("aitw"), recordings(12, 48))
     write_split(folder, "standard", train=range(0, 58, 2), validation=range(1, 60, 4), test=range(3, 60, 4))
     write_split(folder, "unseen_verb", train=range(1, 60, 2), validation=[], test=range(0, 60, 2))
     return folder
 
 
-def test_the_usual_split_is_followed_and_no_held_out_donor_is_kept_back(source, tmp_path):
-    bench = build(source, out=tmp_path / "bench")
+@pytest.fixture(scope="module")
+def default_build(source, tmp_path_factory):
+    with without_probes():
+        return build(source, out=tmp_path_factory.mktemp("default"))
+
+
+def test_the_standard_split_is_followed_and_every_held_out_donor_is_used(default_build):
+    bench = default_build
     assert ids(range(1, 12, 2)) <= episodes_in(bench.test) <= ids(range(1, 60, 2))
     assert episodes_in(bench.train) == ids(range(0, 58, 2))
     card = (bench.folder / "README.md").read_text()
@@ -41,13 +49,14 @@ def test_the_usual_split_is_followed_and_no_held_out_donor_is_kept_back(source, 
     assert "episode that is not in the split standard of aitw | 1 " in card
 
 
-def test_the_strict_recipe_holds_to_the_split_too(source, tmp_path):
+def test_the_strict_recipe_follows_the_split_too(source, tmp_path):
     bench = build(source, out=tmp_path / "bench", recipe=small_strict(tmp_path))
     assert ids(range(1, 12, 2)) <= episodes_in(bench.test) <= ids(range(1, 60, 2))
     assert episodes_in(bench.train) == ids(range(0, 58, 2))
     assert audit(bench).ok
 
 
+@without_probes()
 def test_another_split_can_be_named_or_none(source, tmp_path):
     bench = build(source, out=tmp_path / "bench", split="Unseen_Verb")
     assert episodes_in(bench.test) <= ids(range(0, 60, 2))
@@ -63,9 +72,10 @@ def test_an_unknown_split_lists_the_known_ones(source, tmp_path):
     assert "no source has a split named 'unseen_app'. choose from: standard, unseen_verb." in done.stderr.lower()
 
 
+@without_probes()
 def test_an_episode_on_both_sides_is_in_neither(source, tmp_path):
-    write_split(source, "standard", train=[1, *range(0, 60, 2)], validation=[], test=range(1, 60, 2))
-    bench = build(source, out=tmp_path / "bench")
+    write_split(tmp_path, "standard", train=[1, *range(0, 60, 2)], validation=[], test=range(1, 60, 2))
+    bench = build(source / "general", tmp_path / "splits", out=tmp_path / "bench")
     assert "0-1" not in episodes_in(bench.test) | episodes_in(bench.train)
 
 
@@ -78,9 +88,10 @@ def test_training_episodes_alone_give_no_test_split(tmp_path):
 
 
 def test_a_split_file_whose_download_did_not_finish_stops_the_build(source, tmp_path):
-    (source / "splits" / "standard.json").rename(source / "splits" / "standard.json_.gstmp")
+    copy = shutil.copytree(source, tmp_path / "copy")
+    (copy / "splits" / "standard.json").rename(copy / "splits" / "standard.json_.gstmp")
     with pytest.raises(RswtError, match="did not finish"):
-        build(source, out=tmp_path / "bench")
+        build(copy, out=tmp_path / "bench")
 
 
 @pytest.mark.parametrize(
@@ -96,6 +107,7 @@ def test_only_a_mirror_s_own_names_make_a_split(path, split):
     assert MirrorFile(Path(path)).split == split
 
 
+@without_probes()
 def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
     own = Corpus(tmp_path / "own", seed=5).fill().write()
     bench = build(source, own, out=tmp_path / "bench")
@@ -106,7 +118,8 @@ def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
     assert episodes_in(bench.train) - train
 
 
-def test_no_train_leaves_the_test_split_as_it_is(source, tmp_path):
+@without_probes()
+def test_no_train_leaves_the_test_split_as_it_is(source, default_build, tmp_path):
     alone = build(source, out=tmp_path / "alone", train=False)
     assert alone.train.items == ()
-    assert alone.test.items == build(source, out=tmp_path / "both").test.items
+    assert alone.test.items == default_build.test.items
