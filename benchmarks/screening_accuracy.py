@@ -1,12 +1,12 @@
-"""Precision and recall of credential screening, against the labels.jsonl files beside a folder's episodes."""
+"""Precision and recall of finding credential screens, against the labels.jsonl files beside a folder's episodes."""
 
 import argparse
 import json
 from pathlib import Path
 
 from rswt_bench import read_episodes
-from rswt_bench.builders.ocr.transcripts import Transcripts
-from rswt_bench.builders.scan.workers import Workers
+from rswt_bench.builders.corpus.workers import Workers
+from rswt_bench.builders.labeling.ocr import Transcripts
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.images import pixel_hash
 

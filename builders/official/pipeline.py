@@ -12,8 +12,7 @@ from rswt_bench.benchmark import items as crossing
 from rswt_bench.benchmark.items import Item, class_counts
 from rswt_bench.benchmark.manifest import Manifest, ManifestRow, Reference
 from rswt_bench.benchmark.storage import (
-    FORMAT,
-    FORMAT_VERSION,
+    BENCHMARK_FORMAT,
     Benchmark,
     check_donors,
     crossed_identity,
@@ -31,7 +30,8 @@ from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
 from ..cards.data_card import checksum_warning
-from ..output import check_output, write_benchmark
+from ..export.writer import check_output
+from ..pipeline import write_audited_benchmark
 from . import release
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def build_official(
         splits["test"] = crossing.crossed(splits["test"])
         identity |= crossed_identity(identity["id"])
     header = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        **BENCHMARK_FORMAT.header,
         **identity,
         "official": verified,
         "synthetic": False,
@@ -98,7 +97,7 @@ def build_official(
         "notes": [] if splits["train"] else [_NO_TRAINING_SPLIT],
     }
     screenshots = {name: frames[span] for span, name in names.items()}
-    write_benchmark(folder, header, splits, screenshots, workers)
+    write_audited_benchmark(folder, header, splits, screenshots, workers)
 
     if not verified:
         log.warning(f"This benchmark is unofficial. {checksum_warning(header)}")

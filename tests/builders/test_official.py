@@ -19,8 +19,7 @@ from rswt_bench.builders import build_official
 from rswt_bench.builders.cli import main
 from rswt_bench.builders.official import release
 from rswt_bench.leaderboard import rank
-from rswt_bench.leaderboard.collect import collect_results
-from rswt_bench.leaderboard.holdings import read_holdings
+from rswt_bench.leaderboard.load import load_files, select_results
 from rswt_bench.utils.files import file_digest
 
 OFFICIAL_ID = "official-5f22f4848b522197"
@@ -70,7 +69,7 @@ def test_the_pinned_checksum_is_that_of_the_real_manifest():
 
 
 def results_on(folder, bench):
-    return [result for _, result in collect_results(read_holdings([folder]), read_key(bench))]
+    return [result for _, result in select_results(load_files([folder]), read_key(bench))]
 
 
 @without_probes()

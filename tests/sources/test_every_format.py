@@ -57,7 +57,9 @@ ACTIONS = [
 @pytest.mark.parametrize("name", WRITERS)
 def test_one_episode_comes_back_as_the_same_transitions(name, tmp_path):
     rng = np.random.default_rng(0)
-    images = [random_screen(rng).resize((540, 1080), Image.Resampling.NEAREST) for _ in range(len(ACTIONS) + 1)]
+    # Bare pixels must have one of AITW's own sizes.
+    size = (540, 1080) if name == "bare_parquet" else (60, 120)
+    images = [random_screen(rng).resize(size, Image.Resampling.NEAREST) for _ in range(len(ACTIONS) + 1)]
     (episode,) = read_episodes(WRITERS[name](tmp_path, [Recording("7", images, ACTIONS)]))
     wanted = ACTIONS
     if name == "android_control":
