@@ -77,9 +77,9 @@ def test_a_probe_that_learns_from_noise_scores_near_a_half():
     assert auc.ci[0] < 0.5 < auc.ci[1]
 
 
-@pytest.mark.parametrize("learner", ["linear", "sparse"])
-def test_items_with_the_same_features_tie_exactly(learner):
-    labels = crossed(paper_labels(240, 9, episode_of=lambda number: number // 3))
+@pytest.mark.parametrize(("learner", "size"), [("linear", 240), ("sparse", 240), ("trees", 30)])
+def test_items_with_the_same_features_tie_exactly(learner, size):
+    labels = crossed(paper_labels(size, 9, episode_of=lambda number: number // 3))
     pairs = donor_pairs(labels, "labels")
     noise = np.random.default_rng(0).normal(size=(len(labels), 40))
     for pair in pairs:
@@ -106,7 +106,9 @@ def test_two_pairs_prove_no_shortcut():
     assert (auc, auc.verdict("rswt")) == ((0.75, None), "unclear")
 
 
-def test_the_official_manifest_can_be_gamed_as_its_card_says():
+def test_the_official_manifest_can_be_gamed_as_its_card_says(monkeypatch):
+    # The card's table has no figure from the forest, which is the slowest probe.
+    monkeypatch.delitem(PROBES, "all-features-trees")
     done = run("rswt-audit", shared("official/rswt_bench_test.jsonl"), "--json")
     report = json.loads(done.stdout)
     probes = report["probes"]
