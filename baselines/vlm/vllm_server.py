@@ -43,11 +43,13 @@ def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iter
             f"No server on port {port} has {settings.model}, and there is no vllm to start one.{others} "
             'Name a server with --set base_url=http://HOST:PORT/v1, or install it: pip install ".[vllm]"'
         )
-    yield from _serve(program, settings, key, secrets)
+    with _new_server(program, settings, key, secrets) as url:
+        yield url
 
 
-def _serve(program: str, settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
-    """Start a server on a free port, yield its address once it is ready, and stop it."""
+@contextmanager
+def _new_server(program: str, settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
+    """The address of a server that runs on a free port for the length of the block."""
     with socket.create_server((_HOST, 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "serve", settings.model, *_FLAGS, *shlex.split(settings.serve_flags or "")]

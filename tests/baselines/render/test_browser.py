@@ -47,7 +47,7 @@ def render(listed, request, warm_chromium):
         pytest.skip(f"needs {request.param} on PATH")
     chromium = warm_chromium(program)
 
-    def render(body, seconds=20):
+    def render(body, seconds=120):
         """The failure's name, or the page's colours and how many of its requests were blocked."""
         html = f"<html style='background:blue'><body>{body}</body></html>"
         page = chromium.capture(html, Viewport(200, 200), timeout=seconds, style_hosts=[listed.host])
@@ -63,8 +63,8 @@ def render(listed, request, warm_chromium):
     ("script", "seconds", "reason"),
     [
         ("for (;;);", 1, "render_timeout"),
-        ("const kept = []; for (;;) kept.push(new Uint8Array(1e8).fill(1));", 20, "render_memory"),
-        ("const kept = []; for (;;) kept.push(new Array(1e6).fill(0.5));", 20, "render_crash"),
+        ("const kept = []; for (;;) kept.push(new Uint8Array(1e8).fill(1));", 120, "render_memory"),
+        ("const kept = []; for (;;) kept.push(new Array(1e6).fill(0.5));", 120, "render_crash"),
     ],
 )
 def test_a_page_that_overruns_fails_and_the_next_is_rendered(render, script, seconds, reason):

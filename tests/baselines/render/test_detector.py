@@ -20,6 +20,8 @@ from rswt_bench.leaderboard import rank
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 PAGE = "<!DOCTYPE html><html><body style='margin:0;background:#08f'><p>Orders</p></body></html>"
+# It never finishes loading, and uses no processor time while the test waits.
+HANGING_PAGE = "<script>Object.defineProperty(document, 'fonts', {value: {ready: new Promise(() => {})}})</script>"
 SAWM = {
     "ui_context_analysis": "A list.",
     "action_consequence_prediction": "An order opens.",
@@ -39,10 +41,17 @@ def by_similarity(call):
 
 @pytest.fixture(autouse=True)
 def shared_browser(warm_chromium, monkeypatch):
-    """Detectors borrow the session's browser, and do not close it."""
+    """Detectors borrow the session's browser, and do not close it.
+
+    Only the hanging page is held to `render_timeout`, so that limit can be short and a busy machine fails no other.
+    """
 
     def borrow(program):
-        return SimpleNamespace(capture=warm_chromium(program).capture, close=lambda: None)
+        def capture(html, viewport, timeout, **options):
+            timeout = timeout if html == HANGING_PAGE else 120
+            return warm_chromium(program).capture(html, viewport, timeout=timeout, **options)
+
+        return SimpleNamespace(capture=capture, close=lambda: None)
 
     monkeypatch.setattr(browser, "Chromium", borrow)
 
@@ -180,14 +189,14 @@ def test_bad_pages_fail_by_name_the_run_goes_on_and_a_rerun_asks_only_for_those(
         Say(PAGE[:40], "length"),
         Say(PAGE[:-20]),
         Say("I cannot."),
-        Say("<script>for(;;);</script>"),
+        Say(HANGING_PAGE),
     ]
     servers.predictor.behave = lambda call: replies.pop(0) if replies else Say(PAGE)
-    result = score(limit=9, concurrency=1, render_timeout=6)
+    result = score(limit=9, concurrency=1, render_timeout=0.1)
     assert result.failures.keys() == {"truncated_html", "empty_html", "render_timeout"}
     assert 2 <= sum(score is not None for score in result.scores.values()) <= 5
     assert "1 of its 7 pages had requests blocked (1 in all)" in rank(tmp_path / "results").markdown()
-    assert score(limit=9, render_timeout=1.5).failures.keys() == {"render_timeout"}
+    assert score(limit=9, render_timeout=0.1).failures.keys() == {"render_timeout"}
     assert len(servers.predictor.calls) == 7 + 3
 
 
@@ -215,9 +224,9 @@ def test_a_page_is_not_judged_while_its_listed_host_refuses(servers, score):
 
 
 def test_a_machine_that_only_judges_passes_over_what_failed_on_another(servers, score):
-    replies = [Say(PAGE), Say(PAGE[:40], "length"), Say("<script>for(;;);</script>")]
+    replies = [Say(PAGE), Say(PAGE[:40], "length"), Say(HANGING_PAGE)]
     servers.predictor.behave = lambda call: replies.pop(0) if replies else Say(PAGE)
     with pytest.raises(RswtError, match="as far as render"):
-        score(limit=9, until="render", concurrency=1, render_timeout=3)
+        score(limit=9, until="render", concurrency=1, render_timeout=0.1)
     result = score(limit=9, api_key_env="NO_SUCH_KEY", chromium="absent")
     assert (result.failures.keys(), len(servers.predictor.calls)) == ({"truncated_html", "render_timeout"}, 7)

@@ -80,7 +80,7 @@ def test_dashscope_s_throttle_is_not_taken_for_an_empty_account(judge, server, t
     assert check(judge("dashscope"), *transition).value >= 0
 
 
-def test_exhausted_quota_stops_the_run_and_keeps_the_replies_on_their_way(judge, provider, server, score_all):
+def test_exhausted_quota_stops_the_run_and_caches_the_replies_in_flight(judge, provider, server, score_all):
     def until_spent(call):
         if server.calls.index(call) >= 10:
             return out_of_quota(call)
@@ -98,7 +98,7 @@ def test_exhausted_quota_stops_the_run_and_keeps_the_replies_on_their_way(judge,
 
 
 @pytest.mark.parametrize(("answer", "requests"), [(Say("Hmm"), 20), (Raw(500, "Down"), 2)])
-def test_a_run_in_which_everything_fails_is_stopped_and_its_replies_kept(
+def test_a_run_in_which_everything_fails_is_stopped_and_its_replies_cached(
     judge, server, score_all, tmp_path, answer, requests
 ):
     server.behave = lambda call: answer

@@ -117,7 +117,7 @@ def test_a_run_survives_faults_and_a_kill_and_ends_as_a_clean_run_does(
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupt_waits_for_the_replies_on_their_way(server, bench, tmp_path, number, request):
+def test_an_interrupt_waits_for_the_replies_in_flight(server, bench, tmp_path, number, request):
     release = threading.Event()
     server.behave = lambda call: (call is server.calls[0] or release.wait()) and rated(call)
     # A signal that the tests were started to ignore would be ignored by the command too.

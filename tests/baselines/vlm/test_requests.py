@@ -1,4 +1,4 @@
-"""What each SDK sends, and what is kept of the reply."""
+"""What each SDK sends, and what is recorded of the reply."""
 
 import math
 

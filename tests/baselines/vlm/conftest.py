@@ -1,0 +1,16 @@
+import certifi
+import pytest
+
+
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----\n")
+    path = tmp_path_factory.mktemp("certificates") / "one.pem"
+    path.write_text(first + end, encoding="utf-8")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def small_trust_store(one_certificate, monkeypatch):
+    """Google's SDK parses every trusted certificate three times for each client, and these tests use no TLS."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
