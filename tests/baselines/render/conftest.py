@@ -3,7 +3,7 @@ import pytest
 from rswt_bench.baselines.render.browser import Chromium
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def warm_chromium():
     """Gives the one browser for a program, since starting it takes longer than most tests."""
     started = {}

@@ -41,7 +41,7 @@ def by_similarity(call):
 
 @pytest.fixture(autouse=True)
 def shared_browser(warm_chromium, monkeypatch):
-    """Detectors borrow the session's browser, and do not close it.
+    """Detectors borrow the module's browser, and do not close it.
 
     Only the hanging page is held to `render_timeout`, so that limit can be short and a busy machine fails no other.
     """

@@ -1,6 +1,7 @@
 """Whole runs of the command, through faults and signals."""
 
 import json
+import os
 import signal
 import subprocess
 import threading
@@ -122,10 +123,19 @@ def test_an_interrupt_waits_for_the_replies_in_flight(server, bench, tmp_path, n
     server.behave = lambda call: (call is server.calls[0] or release.wait()) and rated(call)
     # A signal that the tests were started to ignore would be ignored by the command too.
     request.addfinalizer(partial(signal.signal, number, signal.signal(number, signal.default_int_handler)))
-    with started(options(server, "openai", bench), tmp_path) as process:
-        wait_until(lambda: len(server.calls) == 9)
-        process.send_signal(number)
-        assert any("Waiting for the replies" in line for line in process.stderr)
-        release.set()
-        assert process.wait() == 130
+
+    def interrupt():
+        try:
+            wait_until(lambda: len(server.calls) == 9)
+            handler = signal.getsignal(number)
+            os.kill(os.getpid(), number)
+            # Once the run has seen the signal, it puts the handler for a second one in place.
+            wait_until(lambda: signal.getsignal(number) is not handler)
+        finally:
+            release.set()
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    done = run("rswt-eval", *options(server, "openai", bench), cwd=tmp_path)
+    assert done.returncode == 130
+    assert "Waiting for the replies" in done.stderr
     assert cached_scores(tmp_path) == len(server.calls) == 9
