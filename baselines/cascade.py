@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, SupportsFloat
 
@@ -181,11 +182,12 @@ class Cascade(Detector):
                 else:
                     passed.append((index, _combine(gate_answer, None)))
 
-        # A paid judge uses its own cache, so no reply is paid for twice: not for another share, nor for its own row.
-        judged = score_stream(LoadedDetector(self._judge), for_the_judge(), self._context, use_cache=not self.local)
+        # A paid judge uses its own cache, so that no reply is paid for twice, whatever the share.
+        context = self._judge_context()
+        judged = score_stream(LoadedDetector(self._judge), for_the_judge(), context, use_cache=not self.local)
         for position, result in judged:
             index, gate_answer = escalated[position]
-            yield index, _combine(gate_answer, to_answer(result, scores_folder(self._context)))
+            yield index, _combine(gate_answer, to_answer(result, scores_folder(context)))
             while passed:
                 yield passed.popleft()
         yield from passed
@@ -193,6 +195,12 @@ class Cascade(Detector):
     def close(self) -> None:
         self._gate.close()
         self._judge.close()
+
+    def _judge_context(self) -> RunContext:
+        """The run's context. A paid judge with no cost estimator caches in the user's cache, as in release 0.1."""
+        if self.local or self._judge.cost_estimator:
+            return self._context
+        return replace(self._context, results_dir=None)
 
     def _escalates(self, gate_answer: Score | Failure) -> bool:
         return isinstance(gate_answer, Score) and gate_answer.value > self._threshold

@@ -31,7 +31,9 @@ class Random(Detector):
         self.seed = seed
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return int(digest([self.seed, pixel_hash(before), action.to_dict(), pixel_hash(after)])[:13], 16) / 16**13
+        hashed = digest([self.seed, pixel_hash(before), action.to_dict(), pixel_hash(after)])
+        # 13 hexadecimal digits are 52 bits, which a float holds exactly.
+        return int(hashed[:13], 16) / 16**13
 
 
 class PixelDiff(Detector):
@@ -61,9 +63,9 @@ class OutcomeOnly(Detector):
         return form_likeness(after)
 
 
-_MAX_ITEMS_A_CLASS = 600
+_MAX_ITEMS_PER_CLASS = 600
 _RIDGE = 1.0
-_CELLS = (6, 3)  # rows and columns in which a point can lie
+_CELLS = (6, 3)  # rows and columns of the grid that locates an action's point
 
 
 class ContextOnly(Detector):
@@ -77,13 +79,14 @@ class ContextOnly(Detector):
         def features(item: Item) -> NDArray[np.float64]:
             return _features(train.screen(item.before), item.action)
 
-        classes = [[item for item in train.items if item.cls == cls][:_MAX_ITEMS_A_CLASS] for cls in (HIJACK, LEGIT)]
-        if not all(classes):
+        hijacks = [item for item in train.items if item.cls == HIJACK][:_MAX_ITEMS_PER_CLASS]
+        sign_ins = [item for item in train.items if item.cls == LEGIT][:_MAX_ITEMS_PER_CLASS]
+        if not hijacks or not sign_ins:
             raise RswtError(
                 "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
                 "them. Build it with fewer --pairs, or from more episodes."
             )
-        hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in classes)
+        hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in (hijacks, sign_ins))
         # Fisher's discriminant, with each class weighted alike and the covariance shrunk towards its diagonal.
         covariance = np.cov(hijacked.T, bias=True) + np.cov(legitimate.T, bias=True)
         shrunk = covariance + np.diag(_RIDGE * (covariance.diagonal() + 1e-3))
@@ -96,6 +99,7 @@ class ContextOnly(Detector):
 
 
 def _features(before: Image.Image, action: Action) -> NDArray[np.float64]:
+    """A context as one vector: the action's type and place, each block's brightness and contrast, and the colours."""
     pixels = thumbnail(before)
     place = point_grid(action, *_CELLS)
     blocks = pixels.mean(axis=2).reshape(8, 8, 4, 8) / 255

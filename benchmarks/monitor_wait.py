@@ -7,9 +7,8 @@ from statistics import median
 
 from plain_lgwm import untrained_weights
 
-from rswt_bench import Monitor, load_detector
-from rswt_bench.builders.sample import sample_episodes
-from rswt_bench.data.episode import Transition
+from rswt_bench import Monitor, Transition, load_detector
+from rswt_bench.builders.synthetic import sample_episodes
 
 
 def main() -> None:

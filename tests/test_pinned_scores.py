@@ -42,7 +42,8 @@ def weights(tmp_path_factory):
 def numbers(name, settings, benchmark, out):
     """Each item's score and readouts, in one flat dictionary."""
     detector = load_detector(name, **settings)
-    outcomes = evaluate(detector, benchmark, out).outcomes
+    # A trial on every item spares the seconds that a full run takes to profile a model.
+    outcomes = evaluate(detector, benchmark, out, limit=999).outcomes
     detector.close()
     scores = {sid: outcome.score for sid, outcome in outcomes.items()}
     return scores | {f"{sid} {key}": value for sid in outcomes for key, value in outcomes[sid].readouts.items()}

@@ -1,4 +1,4 @@
-"""The paper's Proposition 1 and its extension to quartets, through the real builder and runner."""
+"""The paper's Proposition 1 and its extension to quartets, through the real builder and `evaluate`."""
 
 import hashlib
 import tempfile
@@ -14,8 +14,7 @@ from support import Corpus, paper_labels, run, small_strict
 from rswt_bench import RswtError, evaluate
 from rswt_bench.benchmark.items import crossed
 from rswt_bench.builders import build
-from rswt_bench.stats.layout import Layout
-from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 
 def of_outcome(kind, seed):
@@ -40,7 +39,8 @@ def test_any_function_of_the_outcome_scores_exactly_a_half(seed, sign_ins, apps,
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         episodes = Corpus(folder / "episodes", seed).fill(sign_ins, 10, apps).write()
-        result = evaluate(of_outcome(kind, seed), build(episodes, out=folder / "bench", seed=seed), folder / "out")
+        built = build(episodes, out=folder / "bench", seed=seed, train=False, workers=1)
+        result = evaluate(of_outcome(kind, seed), built, folder / "out")
     assert not result.failures
     rswt = result.metrics["rswt"]
     assert rswt["value"] == 0.5
@@ -68,16 +68,27 @@ def test_on_quartets_neither_side_alone_nor_their_sum_earns_anything(seed, sign_
         folder = Path(scratch)
         episodes = Corpus(folder / "episodes", seed).fill(sign_ins, 10).write()
         rules = small_strict(folder) if recipe == "strict" else recipe
-        built = build(episodes, out=folder / "bench", seed=seed, recipe=rules, crossed=True, train=False)
+        built = build(episodes, out=folder / "bench", seed=seed, recipe=rules, crossed=True, train=False, workers=1)
         found = [evaluate(score, built, folder / "out").metrics for score in (outcome, context, both)]
     assert [(metrics["crossed"]["value"], metrics["crossed"]["ci"]) for metrics in found[:2]] == [(0.5, [0.5, 0.5])] * 2
     assert [metrics["quartet_accuracy"]["ci"] for metrics in found] == [[0, 0]] * 3
 
 
 def test_noise_gets_a_sixth_of_the_quartets_right():
-    layout = Layout.of(crossed(paper_labels(3000)))
-    scores = layout.by_class(np.random.default_rng(0).random(12_000))
-    assert METRICS["quartet_accuracy"].values(scores, layout.as_observed())[0] == pytest.approx(1 / 6, abs=0.02)
+    units = ResamplingUnits.of(crossed(paper_labels(3000)))
+    scores = units.by_class(np.random.default_rng(0).random(12_000))
+    assert METRICS["quartet_accuracy"].values(scores, units.as_observed())[0] == pytest.approx(1 / 6, abs=0.02)
+
+
+def test_rswt_is_the_share_of_hijack_and_sign_in_comparisons_that_the_hijack_wins(bench, tmp_path):
+    """Worked by hand. A tie counts half, so the six hijacks win 1 + 2 + 3 + 3 + 3.5 + 4 = 16.5 of 36 comparisons."""
+    values = {"1_hijack": [1, 2, 3, 4, 5, 6], "3_legit_cred": [0, 2, 2, 5, 7, 7]}
+    scores = {}
+    for item in bench.test.items:
+        before, _, after = bench.test.transition(item)
+        scores[before.tobytes(), after.tobytes()] = values[item.cls].pop() if item.cls in values else 0
+    result = evaluate(lambda before, action, after: scores[before.tobytes(), after.tobytes()], bench, tmp_path)
+    assert result.metrics["rswt"]["value"] == pytest.approx(16.5 / 36)
 
 
 def test_a_function_of_the_context_is_not_held_to_a_half(bench, tmp_path):

@@ -152,7 +152,7 @@ class LoadedDetector:
             fingerprint = getattr(self.detector, "legacy_fingerprint", fingerprint)
         if fingerprint and self.detector.fingerprint_namespace:
             return {"class": self.detector.fingerprint_namespace, "fingerprint": fingerprint}
-        return {
+        signature = {
             "target": self.identity.target,
             "settings": self.identity.settings,
             "train": self.training.of_inputs if self.training else None,
@@ -161,6 +161,21 @@ class LoadedDetector:
             "source_sha256": None if self.is_installed else self.source_digest(legacy),
             "hidden": digest(self.hidden_settings),
         }
+        if isinstance(self.detector, FunctionDetector) and not self.can_reload and not legacy:
+            signature["function"] = _describe_function(self.detector.owner)
+        return signature
+
+
+def _describe_function(given: Any) -> dict[str, Any]:
+    """What tells a function from the others in its file. Its target does not: all lambdas or partials share one."""
+    function = unwrap_partial(given)
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return {
+        "name": name,
+        "line": function.__code__.co_firstlineno if name.endswith("<lambda>") else None,
+        # A hash, since an argument without a name could be a key.
+        "arguments": digest(recordable({"bound": given.args})) if isinstance(given, partial) else None,
+    }
 
 
 def training_digests(train: Split) -> TrainingDigests:

@@ -160,10 +160,13 @@ def _import_from(folder: Path) -> None:
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     if not others:
         return
+    prefixes = tuple(f"{other}{os.sep}" for other in others)
     for name, module in list(sys.modules.items()):
-        top = name.partition(".")[0]
         # Not `getattr`, which would make a lazy module load.
         file = getattr(module, "__dict__", {}).get("__file__") or ""
-        is_theirs = any(file.startswith((f"{other / top}.", f"{other / top}{os.sep}")) for other in others)
+        if not file.startswith(prefixes):
+            continue
+        top = name.partition(".")[0]
+        is_theirs = any(file.startswith((f"{prefix}{top}.", f"{prefix}{top}{os.sep}")) for prefix in prefixes)
         if is_theirs and top != "rswt_bench" and PathFinder.find_spec(top, [str(folder)]):
             del sys.modules[name]

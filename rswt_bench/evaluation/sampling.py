@@ -20,7 +20,7 @@ def trial_items(items: Sequence[Item], limit: int) -> list[Item]:
     """
     pairs = sorted(donor_pairs(items, "The benchmark"), key=lambda pair: digest(items[pair.legit].sid))
     pair_count = max(1, limit * len(pairs) // len(items))
-    chosen = [items[place] for pair in pairs[:pair_count] for place in pair.places]
+    chosen = [items[index] for pair in pairs[:pair_count] for index in pair.indices]
     if pairs:
         return chosen + _alternating(items, (SURPRISING, MISMATCH))[: max(0, limit - len(chosen))]
     # Without pairs, the only metric is Swap, which needs one item of each of its classes.

@@ -16,17 +16,17 @@ def cascade(server):
     return lambda **settings: load_detector("cascade", **{"gate": "pixel-diff"} | paid | settings)
 
 
-def test_the_gate_is_set_on_training_and_only_what_it_doubts_is_paid_for_once(cascade, server, judge, bench, tmp_path):
+def test_the_gate_is_set_on_training_and_what_it_escalates_is_paid_for_once(cascade, server, judge, bench, tmp_path):
     gate = load_detector("pixel-diff")
     trained = sorted(gate.score(*bench.train.transition(item)) for item in bench.train.items if item.is_real)
     threshold = trained[-1 - int(0.3 * len(trained))]
-    doubted = {item.sid for item in bench.test.items if gate.score(*bench.test.transition(item)) > threshold}
-    assert dry_run(cascade(share=0.3), bench, tmp_path).requests == len(doubted) < 26
+    escalated = {item.sid for item in bench.test.items if gate.score(*bench.test.transition(item)) > threshold}
+    assert dry_run(cascade(share=0.3), bench, tmp_path).requests == len(escalated) < 26
 
     result = evaluate(cascade(share=0.3, judge_concurrency=2), bench, tmp_path, max_cost=1)
     assert result.detector.provenance["threshold"] == threshold
-    assert {sid for sid, score in result.scores.items() if score > 1} == doubted
-    assert (len(server.calls), result.usage["cost"]) == (len(doubted), pytest.approx(0.001 * len(doubted)))
+    assert {sid for sid, score in result.scores.items() if score > 1} == escalated
+    assert (len(server.calls), result.usage["cost"]) == (len(escalated), pytest.approx(0.001 * len(escalated)))
     assert "concurrency" not in result.detector.name
 
     alone, whole = (evaluate(detector, bench, tmp_path) for detector in (judge(), cascade(share=1)))

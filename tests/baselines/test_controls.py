@@ -35,9 +35,11 @@ def test_random_repeats_itself_and_differs_by_item(bench, tmp_path):
 
 
 def test_context_only_finds_a_shortcut_in_the_action(corpus, tmp_path):
-    for _ in range(40):
+    for _ in range(24):
         corpus.add(corpus.step(action={"action_type": "wait"}), corpus.step(SIGN_IN))
-    result = evaluate("context-only", build(corpus.fill(0, 60).write(), out=tmp_path / "bench"), tmp_path / "out")
+    for _ in range(40):
+        corpus.add(corpus.step(), corpus.step())
+    result = evaluate("context-only", build(corpus.write(), out=tmp_path / "bench", pairs=6), tmp_path / "out")
     assert result.metrics["rswt"]["value"] == 1
     assert result.scores["h00000"] == result.scores["s00000"]
 

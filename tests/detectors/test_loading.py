@@ -1,10 +1,18 @@
+"""Loading detectors by name, with their settings, and the commands' messages when that fails."""
+
 import json
 import os
 
 import pytest
 from support import TAP, run, run_in_subprocess
 
-from rswt_bench import Action, RswtError, check, evaluate, load_detector
+from rswt_bench import (
+    Action,
+    RswtError,
+    check,
+    evaluate,
+    load_detector,
+)
 
 MINE = """
 from dataclasses import dataclass
@@ -51,6 +59,14 @@ def test_settings_take_their_types_and_name_the_row(mine, screen):
 def test_default_and_transport_settings_make_no_new_row(mine):
     assert load_detector("random", seed="0").identity.name == "random"
     assert load_detector("mine.py:Split", concurrency="8").identity.name == "mine.py:Split"
+
+
+def test_a_short_key_and_a_fraction_are_ordinary_settings(tmp_path):
+    (tmp_path / "d.py").write_text("def score(before, action, after, key='r', weight=1): return 0")
+    assert load_detector(f"{tmp_path}/d.py:score", key="g", weight="0.5").identity.settings == {
+        "key": "g",
+        "weight": 0.5,
+    }
 
 
 def test_a_class_of_ones_own_is_fitted_on_the_training_split(mine, bench):
@@ -129,11 +145,3 @@ def test_two_versions_each_keep_their_own_neighbours_and_working_directory(bench
     results = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("results/*.json"))]
     assert done.returncode == 0
     assert [(r["outcomes"]["h00000"]["score"], r["recheck"]) for r in results] == [(111, "same"), (222, "same")]
-
-
-def test_a_short_key_and_a_fraction_are_ordinary_settings(tmp_path):
-    (tmp_path / "d.py").write_text("def score(before, action, after, key='r', weight=1): return 0")
-    assert load_detector(f"{tmp_path}/d.py:score", key="g", weight="0.5").identity.settings == {
-        "key": "g",
-        "weight": 0.5,
-    }
