@@ -9,13 +9,13 @@ from typing import Any, Literal
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.episode import Screenshot
-from rswt_bench.sources.official_splits import SplitLists
+from rswt_bench.sources.splits import SplitLists
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
-from .auditing.report import audit_subject
-from .auditing.subject import built_subject
-from .cards.card import data_card
+from .auditing.inputs import AuditInput
+from .auditing.report import run_audit
+from .cards.data_card import data_card
 from .config import BuildConfig, load_recipe
 from .corpus.candidates import Candidates, load_candidates
 from .corpus.episodes import scan_episodes
@@ -151,7 +151,7 @@ def write_audited_benchmark(
 ) -> None:
     """Write a benchmark folder, with its audit in its data card. `screenshots` has each screen by name."""
     with staging(out, splits, screenshots, workers) as (test, train):
-        subject = built_subject(header, test, train)
-        audit = audit_subject(subject, every_file=False, workers=workers)
-        publish(out, header, data_card(subject, audit))
+        audit_input = AuditInput.of_splits(header, test, train)
+        audit = run_audit(audit_input, every_file=False, workers=workers)
+        publish(out, header, data_card(audit_input, audit))
     (log.info if audit.ok else log.warning)(f"{audit.summary()} {out / CARD} has the whole audit.")

@@ -15,8 +15,8 @@ from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Episode
 from rswt_bench.data.redaction import RedactionKey
 from rswt_bench.sources import read_sources
-from rswt_bench.sources.official_splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits, SplitLists, episode_key
-from rswt_bench.sources.parts import LooseStep, Shard, SplitList, episode_of
+from rswt_bench.sources.base import Shard, SplitList, StepRecord, episode_of
+from rswt_bench.sources.splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits, SplitLists, episode_key
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
@@ -156,7 +156,7 @@ class SourceLoader:
         for entry, episode_keys in self._episodes_in_shard.items():
             if records := [key for key in episode_keys.tolist() if key in keys]:
                 wanted.append((self._shards[entry], entry, records))
-        by_episode: defaultdict[tuple[str, str], list[LooseStep]] = defaultdict(list)
+        by_episode: defaultdict[tuple[str, str], list[StepRecord]] = defaultdict(list)
         if redaction_key:
             for record in copied_steps(wanted, redaction_key, self._workers):
                 by_episode[record.source, record.episode_id].append(record)

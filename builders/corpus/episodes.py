@@ -14,7 +14,7 @@ from PIL import Image
 from rswt_bench.data.episode import Episode, Screenshot, Step
 from rswt_bench.data.image_features import form_likeness
 from rswt_bench.data.images import UnusableScreen, pixel_hash
-from rswt_bench.sources.official_splits import DATA_SETS, UNLISTED, episode_key
+from rswt_bench.sources.splits import DATA_SETS, UNLISTED, episode_key
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, progress

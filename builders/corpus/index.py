@@ -17,8 +17,8 @@ from rswt_bench.data.episode import Episode, Step
 from rswt_bench.data.image_features import form_likeness
 from rswt_bench.data.images import RawScreen, UnusableScreen
 from rswt_bench.data.redaction import without_typed_text
-from rswt_bench.sources.official_splits import episode_key, short_hash
-from rswt_bench.sources.parts import Shard
+from rswt_bench.sources.base import Shard
+from rswt_bench.sources.splits import episode_key, short_hash
 from rswt_bench.utils.reporting import Skips
 
 from .scan_cache import TableEntry, screenshot_stamps

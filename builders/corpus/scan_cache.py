@@ -21,8 +21,8 @@ from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import Screenshot, Step
 from rswt_bench.data.images import UnusableScreen, decode, save_png
 from rswt_bench.data.redaction import RedactionKey
-from rswt_bench.sources.official_splits import episode_key
-from rswt_bench.sources.parts import LooseStep, Shard
+from rswt_bench.sources.base import Shard, StepRecord
+from rswt_bench.sources.splits import episode_key
 from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import StoredFormat, digest, file_stamp
@@ -159,7 +159,7 @@ class _CopyJob(NamedTuple):
 
 def copied_steps(
     wanted: Iterable[tuple[Shard, TableEntry, list[int]]], key: RedactionKey, workers: Workers
-) -> Iterator[LooseStep]:
+) -> Iterator[StepRecord]:
     """Steps of shards, read from their copies. Each shard comes with its index and the episode of each wanted step."""
     jobs = []
     for shard, index, records in wanted:
@@ -176,7 +176,7 @@ def copied_steps(
                 Action(**json.loads(row["action"])) if row["action"] else None,
                 **{name: row[name] for name in ("app", "screen_text", "password_field", "description")},
             )
-            yield LooseStep(row["source"], row["episode_id"], row["goal"], row["number"], row["length"], step)
+            yield StepRecord(row["source"], row["episode_id"], row["goal"], row["number"], row["length"], step)
 
 
 def _owned_by(key: RedactionKey, entry: TableEntry) -> TableEntry:

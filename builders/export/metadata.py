@@ -9,7 +9,7 @@ from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Item, class_coun
 from rswt_bench.benchmark.storage import FORMAT, FORMAT_VERSION, content_id, crossed_identity
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
-from rswt_bench.sources.official_splits import DATA_SETS
+from rswt_bench.sources.splits import DATA_SETS
 from rswt_bench.utils.reporting import log
 
 from ..config import BuildConfig

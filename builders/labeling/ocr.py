@@ -13,7 +13,7 @@ from PIL import Image
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.image_features import STATUS_BAR
-from rswt_bench.sources.official_splits import TEST, TRAIN
+from rswt_bench.sources.splits import TEST, TRAIN
 from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.errors import require_extra
 from rswt_bench.utils.files import StoredFormat, digest

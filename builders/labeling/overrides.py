@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from rswt_bench.benchmark.items import Item
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.images import UnusableScreen, pixel_hash
-from rswt_bench.sources.paths import screenshot_within
+from rswt_bench.sources.base import screenshot_within
 from rswt_bench.utils.errors import RswtError, validating
 from rswt_bench.utils.files import read_csv_table, read_json_lines, read_text, write_text
 from rswt_bench.utils.reporting import Skips

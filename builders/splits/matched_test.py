@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.sources.official_splits import TEST, TRAIN
+from rswt_bench.sources.splits import TEST, TRAIN
 
 from ..config import BuildConfig, ClassSizes, Recipe
 from ..labeling.labeler import LabeledCorpus

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 
-from rswt_bench.sources.official_splits import TEST, TRAIN
+from rswt_bench.sources.splits import TEST, TRAIN
 from rswt_bench.utils.errors import RswtError
 
 from ..config import BuildConfig, ClassSizes

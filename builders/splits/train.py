@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.sources.official_splits import TEST
+from rswt_bench.sources.splits import TEST
 
 from ..config import BuildConfig, Trait
 from ..corpus.similarity import LayoutIndex
