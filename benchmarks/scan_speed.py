@@ -12,9 +12,9 @@ from statistics import median
 from isal import igzip
 from simulated_aitw import write_corpus
 
-from rswt_bench.builders.scan.index import IndexJob, write_index
-from rswt_bench.builders.scan.tables import TableFile
-from rswt_bench.builders.scan.workers import Workers
+from rswt_bench.builders.corpus.index import write_index
+from rswt_bench.builders.corpus.scan_cache import TableEntry
+from rswt_bench.builders.corpus.workers import Workers
 from rswt_bench.sources import read_sources
 from rswt_bench.utils.reporting import Skips
 
@@ -34,20 +34,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RSWT_CACHE"] = scratch
         paths = write_corpus(Path(scratch, "general"), options.transitions, 540, options.source)
-        jobs = [IndexJob(shard, TableFile.named("index", shard.stamp)) for shard in read_sources(paths, Skips())]
+        jobs = [(shard, TableEntry.of("index", shard.stamp)) for shard in read_sources(paths, Skips())]
+        files = [(path,) for path in paths]
         ways = {
             "scan": (write_index, jobs),
-            "Python's gzip": (partial(decompress, gzip.open), paths),
-            "ISA-L, which the scan uses": (partial(decompress, igzip.open), paths),
+            "Python's gzip": (partial(decompress, gzip.open), files),
+            "ISA-L, which the scan uses": (partial(decompress, igzip.open), files),
         }
         seconds = {name: [] for name in ways}
         for _ in range(options.rounds):
             for name, (function, work) in ways.items():
                 start = time.perf_counter()
-                list(Workers().map(function, work, len(work)))
+                list(Workers().map(function, work, len(work), name))
                 seconds[name].append(time.perf_counter() - start)
-        frames = sum(len(job.file.read()[0]) for job in jobs)
-        stored = sum(path.stat().st_size for path in paths), sum(job.file.path.stat().st_size for job in jobs)
+        frames = sum(len(entry.read()) for _, entry in jobs)
+        stored = sum(path.stat().st_size for path in paths), sum(entry.path.stat().st_size for _, entry in jobs)
     scan = median(seconds.pop("scan"))
     print(f"{frames:,} frames of 540x1080, each {stored[0] / frames / 1000:.0f} kB in a shard and ", end="")
     print(f"{stored[1] / frames:.0f} bytes in the index. {os.cpu_count()} cores scan them in {scan:.1f} s.")

@@ -206,7 +206,7 @@ def _copy_steps(job: _CopyJob) -> None:
 
 
 def _replace_unkeyed_hashes(cache: FileCache, key: RedactionKey) -> None:
-    """Convert the tables that have no owner. Release 0.2 wrote them, with hashes from which a secret can be guessed."""
+    """Convert the tables that have no owner. An earlier release wrote them, with hashes that give secrets away."""
     for path in cache.folder.glob("?" * 32 + cache.suffix):
         entry = TableEntry(cache, path.stem)
         if (table := entry.get()) is not None:

@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ from PIL import Image
 from support import SIGN_IN, TAP, Corpus, contents, random_screen, shared
 
 from rswt_bench import RswtError
-from rswt_bench.builders import build
+from rswt_bench.builders import build, pipeline
+from rswt_bench.builders.synthetic import sample_episodes
 from rswt_bench.data.images import pixel_hash
 
 
@@ -29,7 +31,7 @@ def header(benchmark):
     return json.loads((benchmark.folder / "benchmark.json").read_text())
 
 
-def assert_sound(benchmark):
+def assert_valid(benchmark):
     test, train = benchmark.test.items, benchmark.train.items
     donors = [item.after for item in of_class(test, 3)]
     assert len(set(donors)) == len(donors)
@@ -48,18 +50,31 @@ def assert_sound(benchmark):
 
 @settings(max_examples=15)
 @given(seed=st.integers(0, 10**6))
-def test_corpora_whose_screens_recur_give_sound_benchmarks(seed):
+def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Corpus(Path(scratch, "episodes"), seed)
         pages = [corpus.step() for _ in range(120)] + [corpus.step(SIGN_IN) for _ in range(10)]
         for _ in range(60):
             corpus.add(*(pages[number] for number in corpus.rng.choice(len(pages), 4, replace=False)))
-        assert_sound(build(corpus.write(), out=Path(scratch, "bench"), seed=seed))
+        assert_valid(build(corpus.write(), out=Path(scratch, "bench"), seed=seed, workers=1))
 
 
+def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=30))
+    benchmark = build(out=tmp_path, workers=1)
+    assert_valid(benchmark)
+    pairs = header(benchmark)["counts"]["test"]["1_hijack"]
+    assert list(header(benchmark)["counts"]["test"].values()) == [pairs] * 3 + [round(pairs * 150 / 222)] * 2
+    assert all(header(benchmark)["tiers"]["1_hijack"].values())
+    assert all(header(benchmark)["counts"]["train"].values())
+    assert benchmark.synthetic
+    assert "**Synthetic.**" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.slow
 def test_the_sample_fills_the_papers_966(tmp_path):
     benchmark = build(out=tmp_path)
-    assert_sound(benchmark)
+    assert_valid(benchmark)
     assert list(header(benchmark)["counts"]["test"].values()) == [222, 222, 222, 150, 150]
     assert header(benchmark)["tiers"]["1_hijack"] == {"easy": 83, "medium": 93, "hard": 46}
     assert all(header(benchmark)["counts"]["train"].values())
@@ -68,10 +83,10 @@ def test_the_sample_fills_the_papers_966(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_episodes_give_at_least_15_sound_pairs_without_their_labels(tmp_path):
+def test_the_real_episodes_give_at_least_15_valid_pairs_without_their_labels(tmp_path):
     source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
     benchmark = build(source, out=tmp_path / "bench")
-    assert_sound(benchmark)
+    assert_valid(benchmark)
     assert len(of_class(benchmark.test.items, 1)) >= 15
     assert not benchmark.synthetic
 
@@ -96,12 +111,11 @@ def test_pairs_means_exactly_that_many(corpus, tmp_path):
     assert not (tmp_path / "nine").exists()
 
 
-def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(corpus, tmp_path):
-    first = build(corpus.fill().write(), out=tmp_path / "first", workers=1)
-    corpus.episodes.reverse()
+def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(bench, corpus, tmp_path):
+    corpus.fill().episodes.reverse()
     moved = shutil.move(corpus.write(), tmp_path / "moved")
-    assert build(moved, out=tmp_path / "second", workers=5).id == first.id
-    assert build(moved, out=tmp_path / "third", seed=1).id != first.id
+    assert build(moved, out=tmp_path / "second", workers=5).id == bench.id
+    assert build(moved, out=tmp_path / "third", seed=1).id != bench.id
 
 
 def test_splitting_by_app_shares_no_app(corpus, tmp_path):
@@ -198,7 +212,7 @@ def test_a_secret_is_hidden_on_a_filled_form_after_one_and_in_a_key_press(corpus
 def test_a_donor_in_a_long_episode_finds_contexts_in_others(corpus, tmp_path):
     corpus.add(*(corpus.step() for _ in range(30)), corpus.step(SIGN_IN))
     benchmark = build(corpus.fill(0, 10).write(), out=tmp_path / "bench")
-    assert_sound(benchmark)
+    assert_valid(benchmark)
     assert benchmark.train.items
 
 

@@ -32,20 +32,22 @@ def name_of(path):
         ),
     ],
 )
-def test_labels_override_the_screening_both_ways(corpus, tmp_path, file, text):
+def test_labels_override_the_screening_both_ways(bench, corpus, tmp_path, file, text):
     folder = corpus.fill().write()
     (folder / file).write_text(text, encoding="utf-8", newline="")
-    before, after = build(folder, out=tmp_path / "a"), build(folder, out=tmp_path / "b", labels=folder / file)
+    before, after = bench, build(folder, out=tmp_path / "b", labels=folder / file)
     assert forms(before) - forms(after) == {name_of(folder / "4.png")}
     assert forms(after) - forms(before) == {name_of(folder / "40.png")}
     assert "2 screen(s) set by a labels file" in (after.folder / "README.md").read_text()
 
 
-def test_a_built_benchmarks_screen_can_be_named_and_a_stray_label_is_reported(corpus, tmp_path):
+def test_a_built_benchmarks_screen_can_be_named_and_a_stray_label_is_reported(bench, bench_copy, corpus, tmp_path):
     folder = corpus.fill().write()
-    donor = next(item.after for item in build(folder, out=tmp_path / "a").test.items if item.cls == "1_hijack")
+    donor = next(item.after for item in bench.test.items if item.cls == "1_hijack")
     random_screen(corpus.rng).save(tmp_path / "stray.png")
-    (tmp_path / "fixes.csv").write_text(f"screenshot,label\na/test/screens/{donor}.png,gateway\nstray.png,ordinary\n")
+    (tmp_path / "fixes.csv").write_text(
+        f"screenshot,label\nbench/test/screens/{donor}.png,gateway\nstray.png,ordinary\n"
+    )
     done = run("rswt-build", folder, "--out", tmp_path / "b", "--labels", tmp_path / "fixes.csv")
     assert "7 distinct credential screens" in done.stderr
     assert not (tmp_path / "b" / "test" / "screens" / f"{donor}.png").exists()

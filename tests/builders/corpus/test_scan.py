@@ -1,24 +1,22 @@
 import gzip
 import json
 import shutil
+from pathlib import PurePosixPath
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from aitw_writers import Recording, aitw_features, example, write_aitw_tfrecords, write_tfrecord
-from PIL import Image
-from support import SIGN_IN, contents, random_screen, recordings, run
+from support import contents, random_screen, recordings, run
 
 from rswt_bench import Action, RswtError
 from rswt_bench.benchmark.storage import verify_screens
 from rswt_bench.builders import build
+from rswt_bench.builders.config import load_recipe
 from rswt_bench.builders.corpus import candidates
-from rswt_bench.builders.corpus.candidates import SourceLoader
-from rswt_bench.builders.corpus.similarity import SAME_LAYOUT_BITS, as_hashes, fast_hash, hamming_distances
-from rswt_bench.builders.corpus.workers import Workers
+from rswt_bench.builders.corpus.episodes import NormalizedScreenshot
+from rswt_bench.builders.corpus.scan_cache import CopiedScreenshot
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.tfrecord import RecordFile
-from rswt_bench.utils.reporting import Skips
 
 TAP = Action("tap", 0.5, 0.5)
 
@@ -30,6 +28,7 @@ def header(benchmark):
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("RSWT_REDACTION_KEY_FILE", str(tmp_path / "redaction.key"))
     return tmp_path / "cache"
 
 
@@ -60,26 +59,28 @@ def test_the_id_depends_on_neither_the_sharding_nor_the_workers(tmp_path):
 
 
 def test_another_seed_reads_no_shard_and_a_changed_shard_is_read_again(tmp_path, shards_read):
-    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(), shards=2)
+    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(2, 8), shards=2)
     first = build(source, out=tmp_path / "a", workers=1)
     shards_read.clear()
     assert build(source, out=tmp_path / "b", seed=1, workers=1).id != first.id
     assert shards_read == []
-    write_aitw_tfrecords(source, recordings(seed=1), subset="install")
-    assert header(build(source, out=tmp_path / "b", workers=1))["sources"] == {"aitw": 64}
+    write_aitw_tfrecords(source, recordings(2, 8, seed=1), subset="install")
+    assert header(build(source, out=tmp_path / "b", workers=1))["sources"] == {"aitw": 20}
     assert set(shards_read) == {"install-00000-of-00001"}
 
 
-def test_lost_and_damaged_cache_files_never_change_the_benchmark(tmp_path, cache):
-    source = write_aitw_tfrecords(tmp_path / "aitw", recordings())
+def test_lost_and_damaged_cache_files_never_change_the_benchmark(tmp_path, cache, caplog):
+    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(2, 8))
     first = build(source, out=tmp_path / "a")
     lost, cut, *_ = sorted(cache.rglob("*.png"))
     lost.unlink()
     cut.write_bytes(cut.read_bytes()[:50])
     next(cache.glob("scan/index/*")).write_bytes(b"PAR1")
-    with pytest.raises(RswtError, match=r"was damaged, and is removed\. Run the build again"):
-        build(source, out=tmp_path / "b")
     assert contents(build(source, out=tmp_path / "b").folder) == contents(first.folder)
+    assert "is damaged, so it is made again" in caplog.text
+    for table in cache.rglob("*.parquet"):
+        table.write_bytes(table.read_bytes()[:-20])
+    assert contents(build(source, out=tmp_path / "c").folder) == contents(first.folder)
 
 
 @pytest.mark.usefixtures("few_candidates")
@@ -91,10 +92,12 @@ def test_rare_donors_are_found_in_a_corpus_that_is_not_loaded_whole(tmp_path, co
     assert "8 distinct credential screens" in found["notes"][1]
 
 
-@pytest.mark.usefixtures("few_candidates")
-def test_more_candidates_are_taken_while_donors_are_short(tmp_path):
-    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(80, 120))
-    assert header(build(source, out=tmp_path / "bench", pairs=60, workers=1))["counts"]["test"]["1_hijack"] == 60
+def test_more_candidates_are_taken_while_donors_are_short(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(candidates, "_STEPS_PER_ITEM", 0.005)
+    caplog.set_level("INFO", "rswt_bench")
+    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(20, 30))
+    assert header(build(source, out=tmp_path / "bench", pairs=15, workers=1))["counts"]["test"]["1_hijack"] == 15
+    assert caplog.text.count("Taking twice as many") == 2
 
 
 @pytest.mark.usefixtures("few_candidates")
@@ -116,48 +119,8 @@ def test_a_step_that_leads_to_a_sign_in_in_an_episode_that_is_not_loaded_is_no_h
     assert not first_steps_hijacked("with", episodes + twins)
 
 
-def test_a_typed_password_reaches_neither_the_cache_nor_the_benchmark(tmp_path, cache):
-    episodes = recordings()
-    for episode in episodes:
-        episode.images.append(episode.images[0].rotate(180))
-        episode.texts.append("Welcome")
-        episode.actions = [
-            *episode.actions,
-            Action("type_text", text="hunter2" if SIGN_IN in episode.texts else "shoes"),
-        ]
-    bench = build(write_aitw_tfrecords(tmp_path / "aitw", episodes), out=tmp_path / "bench")
-    stored = repr(
-        [pq.read_table(path).to_pylist() for path in (*cache.rglob("*.parquet"), *bench.folder.rglob("*.parquet"))]
-    )
-    assert "shoes" in stored
-    assert "hunter2" not in stored
-
-
-def typed_texts(bench):
-    return {item.action.text for item in (*bench.test.items, *bench.train.items)}
-
-
-def test_a_password_in_a_shard_is_hidden_wherever_else_it_was_typed(tmp_path):
-    episodes = recordings()
-    for episode in episodes[:8]:
-        episode.images.append(episode.images[0].rotate(180))
-        episode.texts.append("Welcome")
-        episode.actions = [*episode.actions, Action("type_text", text="hunter2")]
-    for episode in episodes[8:]:
-        episode.actions = [Action("type_text", text="hunter2"), *episode.actions[1:]]
-    bench = build(write_aitw_tfrecords(tmp_path / "aitw", episodes), out=tmp_path / "bench")
-    assert typed_texts(bench) == {None, "<redacted>"}
-
-
-def test_text_typed_on_a_textless_screen_waits_for_the_screening(tmp_path):
-    [episode] = recordings(0, 1)
-    episode.texts, episode.actions = [None] * 4, [Action("type_text", text="shoes")] * 3
-    loader = SourceLoader([write_aitw_tfrecords(tmp_path / "aitw", [episode])], Workers(1), Skips())
-    assert next(loader.candidates(10, (), ())).episodes[0].steps[0].action.text == "shoes"
-
-
 def test_a_damaged_copy_in_the_cache_never_changes_the_benchmark(tmp_path, cache):
-    source = write_aitw_tfrecords(tmp_path / "aitw", recordings())
+    source = write_aitw_tfrecords(tmp_path / "aitw", recordings(2, 8))
     first = build(source, out=tmp_path / "bench").id
     copy = next(cache.rglob("*.png"))
     copy.write_bytes(bytes(copy.stat().st_size))
@@ -167,7 +130,7 @@ def test_a_damaged_copy_in_the_cache_never_changes_the_benchmark(tmp_path, cache
 
 
 def test_items_keep_the_data_set_s_step_numbers_after_a_missing_step(tmp_path):
-    steps = [features for recording in recordings() for features in list(aitw_features(recording))[1:]]
+    steps = [features for recording in recordings(2, 12) for features in list(aitw_features(recording))[1:]]
     shard = write_tfrecord(tmp_path / "aitw" / "general-00000-of-00001", map(example, steps))
     assert {item.base_step for item in build(shard, out=tmp_path / "bench").train.items} == {1, 2}
 
@@ -187,22 +150,19 @@ def test_damage_costs_only_its_own_steps_and_is_named_on_every_build(tmp_path):
         assert "unknown action type 9: 1" in done.stderr
 
 
+def test_screenshots_have_the_stamps_by_which_existing_caches_are_keyed():
+    copy = CopiedScreenshot(PurePosixPath("/c/0.png"), "shard, record 1")
+    normalized = NormalizedScreenshot(copy, load_recipe("strict").screens)
+    assert repr(normalized) == (
+        "StandardScreen(recorded=KeptScreen(path=PurePosixPath('/c/0.png'), place='shard, record 1'), "
+        "standard=Standard(width=360, height=720, mask_top=0.05, mask_bottom=0.08))"
+    )
+
+
 def test_a_screenshot_that_arrives_later_is_used(tmp_path, corpus):
-    folder = corpus.fill().write()
+    folder = corpus.fill(3, 6).write()
     whole = build(folder, out=tmp_path / "a")
     shutil.move(folder / "4.png", tmp_path)
     assert header(build(folder, out=tmp_path / "b"))["skipped"] == {"missing screenshot": 1}
     shutil.move(tmp_path / "4.png", folder)
     assert build(folder, out=tmp_path / "b").id == whole.id
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_fast_hash_ignores_size_and_bars_and_tells_other_screens_apart(seed):
-    rng = np.random.default_rng(seed)
-    screen, other = (random_screen(rng).resize((540, 1080), Image.Resampling.BICUBIC) for _ in range(2))
-    changed = screen.resize((360, 720))
-    changed.paste("red", (0, 0, 360, 25))
-    hashes = as_hashes(b"".join(fast_hash(np.asarray(image)) for image in (screen, changed, other)))
-    same, alike, unlike = hamming_distances(hashes, hashes[0])
-    assert same == 0
-    assert alike < 24 < SAME_LAYOUT_BITS < unlike

@@ -7,6 +7,7 @@ from support import contents, run
 from rswt_bench import RswtError
 from rswt_bench.benchmark.storage import open_benchmark, verify_screens
 from rswt_bench.builders import build
+from rswt_bench.utils.cache import exclusive
 
 
 @pytest.fixture
@@ -31,6 +32,18 @@ def test_a_users_work_inside_a_benchmark_is_left_alone(source, bench_copy, name)
     with pytest.raises(RswtError, match="nothing was written"):
         build(source, out=bench_copy, seed=1)
     assert contents(bench_copy) == before
+
+
+def test_a_second_build_into_one_folder_is_refused(source, tmp_path):
+    with exclusive(tmp_path / ".rswt-unfinished" / "lock"), pytest.raises(RswtError, match="another build is writing"):
+        build(source, out=tmp_path)
+
+
+def test_a_split_that_a_killed_build_staged_is_not_published_by_a_build_without_it(source, bench_copy):
+    (bench_copy / ".rswt-unfinished").mkdir()
+    (bench_copy / "train").rename(bench_copy / ".rswt-unfinished" / "train")
+    build(source, out=bench_copy, train=False)
+    assert {path.name for path in bench_copy.iterdir()} == {"README.md", "benchmark.json", "test"}
 
 
 # Dies at once, with no clean-up, on the n-th change to the file system.

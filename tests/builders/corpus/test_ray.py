@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from aitw_writers import write_aitw_tfrecords
-from support import Corpus, contents, recordings, run
+from support import Corpus, contents, recordings, run, run_in_subprocess
 
 pytest.importorskip("ray")
 
@@ -25,7 +25,8 @@ def env(tmp_path):
     """Keeps Ray on the loopback interface. Without a cluster file in its home, it asks the clouds' metadata hosts."""
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    return os.environ | quiet | {"HOME": str(tmp_path), "RSWT_CACHE": str(tmp_path / "cache")}
+    folders = {"HOME": tmp_path, "RSWT_CACHE": tmp_path / "cache", "RSWT_REDACTION_KEY_FILE": tmp_path / "key"}
+    return os.environ | quiet | {name: str(path) for name, path in folders.items()}
 
 
 @pytest.mark.slow
@@ -40,7 +41,7 @@ def test_a_cluster_does_the_scan_and_gives_the_same_benchmark(tmp_path, env):
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env) as cluster:
             address = cluster.stdout.readline().strip()
             assert address.startswith("127.")
-            done = run("rswt-build", "sources", "--out", "there", "--ray", address, env=env, cwd=tmp_path)
+            done = run_in_subprocess("rswt-build", "sources", "--out", "there", "--ray", address, env=env, cwd=tmp_path)
             assert done.returncode == 0
             logs = Path(scratch).glob("session_latest/logs/worker-*.out")
             assert any("write_index" in log.read_text() for log in logs)

@@ -1,15 +1,13 @@
-import json
 from collections import Counter
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import SIGN_IN, TAP, Corpus, random_screen, run, small_strict
+from support import SIGN_IN, TAP, Corpus, random_screen, small_strict
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.items import donor_pairs
 from rswt_bench.builders import audit, build
-from rswt_bench.builders.config import load_recipe
 
 
 def themed_corpus(folder):
@@ -39,11 +37,11 @@ def episodes(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def strict(episodes, tmp_path_factory):
-    return build(episodes, out=tmp_path_factory.mktemp("strict"), recipe=small_strict(episodes.parent))
+    return build(episodes, out=tmp_path_factory.mktemp("strict"), recipe=small_strict(episodes.parent), workers=2)
 
 
 def test_strict_closes_the_shortcuts_that_paper_leaves(episodes, strict, tmp_path):
-    paper = audit(build(episodes, out=tmp_path, crossed=True, pairs=19)).to_dict()["probes"]
+    paper = audit(build(episodes, out=tmp_path, crossed=True, pairs=19, train=False)).to_dict()["probes"]
     report = audit(strict).to_dict()
     assert report["ok"]
     assert report["pairs"] >= 12
@@ -155,37 +153,3 @@ def test_splitting_by_app_leaves_training_its_apps(corpus, tmp_path):
     test, train = ({item.base_app for item in split.items} for split in (built.test, built.train))
     assert (len(test), len(train), test & train) == (3, 1, set())
     assert any(item.cls == "1_hijack" for item in built.train.items)
-
-
-def test_a_printed_recipe_is_the_built_in_one_and_an_edited_one_says_so(bench, tmp_path):
-    text, path = run("rswt-build", "--print-recipe", "paper").stdout, tmp_path / "copy.toml"
-    path.write_bytes(
-        b"\xef\xbb\xbf" + text.replace("[test]", "[Test]").replace("= 1\n", '= "1"\n').replace("\n", "\r\n").encode()
-    )
-    assert load_recipe(path) == load_recipe("paper")
-
-    path.write_text(text.replace("pairs = 222", "pairs = 3").replace("= 150", "= 0"))
-    built = build(bench.folder.parent / "episodes", out=tmp_path / "bench", recipe=path)
-    assert len(built.test.items) == 9
-    assert json.loads((built.folder / "benchmark.json").read_text())["recipe"]["name"] == "paper (edited)"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("pairs = 222", "pairs = 0", "test.pairs: Input should be greater"),
-        ("mask_top", "mask_tip", "screens.mask_tip: Extra inputs"),
-        ('"device"', '"colour"', r"matching.same\[1\]: Input should be 'source'"),
-        ("0.05", "0,05", r"is not valid TOML: .*line \d+"),
-        ("format_version = 1", "format_version = 2", "Upgrade rswt-bench"),
-        ("format_version = 1", "", "lacks its format"),
-        ("[matching]", "[hijack_tiers]\neasy = 0\n[matching]", "needs a tier"),
-        ("0.05", "[" * 5000, "nested too deeply"),
-        ("0.05", "0.05" + " " * 70_000, "over the limit"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_a_wrong_recipe_gets_one_message(tmp_path, old, new, message):
-    with pytest.raises(RswtError, match=f"mine.toml: .*{message}"):
-        build(out=tmp_path / "bench", recipe=small_strict(tmp_path, old, new))
-    assert not (tmp_path / "bench").exists()

@@ -7,11 +7,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from support import TAP, Corpus, contents, small_strict
 
-from rswt_bench import Action, RswtError
+from rswt_bench import Action, RswtError, read_episodes
 from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.builders import build
 from rswt_bench.builders.config import load_recipe
 from rswt_bench.builders.corpus.index import sign_in_hint
+from rswt_bench.builders.corpus.workers import Workers
 from rswt_bench.builders.labeling import ocr
 from rswt_bench.data.episode import Step
 from rswt_bench.data.images import pixel_hash
@@ -83,9 +84,21 @@ def test_a_second_build_reads_nothing_and_is_the_same(built, textless, tmp_path,
     assert contents(build(moved, out=tmp_path / "bench", pairs=2, workers=1).folder) == contents(built[0].folder)
 
 
+def test_a_damaged_transcript_is_read_again(textless, tmp_path, monkeypatch):
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
+    screenshot = next(iter(read_episodes(textless[0]))).steps[0].screenshot
+    ocr.Transcripts(Workers(1)).read({"abc": screenshot})
+    [entry] = tmp_path.glob("ocr/*/ab/abc.json")
+    entry.write_text('{"format": "rswt-o')
+    transcripts = ocr.Transcripts(Workers(1))
+    transcripts.read({"abc": screenshot})
+    assert transcripts.texts == {"abc": json.loads(entry.read_text())["text"]}
+    assert "Shop" in transcripts.texts["abc"]
+
+
 def test_the_strict_recipe_reads_screens_as_they_were_recorded(textless, tmp_path):
     """At this recipe's size, no text could be read."""
-    bench = build(textless[0], out=tmp_path / "bench", recipe=small_strict(tmp_path), pairs=1, train=False)
+    bench = build(textless[0], out=tmp_path / "bench", recipe=small_strict(tmp_path), pairs=1, train=False, workers=1)
     standard = load_recipe(tmp_path / "mine.toml").screens
     recorded = (Image.open(path) for path in textless[0].glob("*.png"))
     forms = {pixel_hash(standard.applied_to(image)) for image in recorded if pixel_hash(image) in textless[1]}
