@@ -1,3 +1,4 @@
+from .auditing.report import Audit as Audit
 from .auditing.report import audit as audit
 from .official.pipeline import build_official as build_official
 from .pipeline import build as build
