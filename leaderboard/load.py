@@ -12,7 +12,14 @@ from pydantic import BaseModel
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits
 from rswt_bench.benchmark.items import Label, is_crossed, is_crossed_as_named, parent_id
-from rswt_bench.results.schema import FORMAT, BenchmarkRecord, Result, for_parent, parse_result, plain_labels
+from rswt_bench.results.schema import (
+    FORMAT,
+    Result,
+    benchmark_record,
+    for_parent,
+    parse_result,
+    plain_labels,
+)
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import StoredFormat, json_with_one_entry_a_line, read_json, write_text
 from rswt_bench.utils.reporting import log
@@ -118,7 +125,7 @@ def known_keys(files: LoadedFiles, given: AnswerKey | None, trusted_folder: Path
     for place, key in [(_GIVEN, given), *tables] if given else tables:
         for version in (key, key.for_parent()):
             first_place, first = keys.setdefault(version.id, (place, version))
-            if not BenchmarkRecord.of(first).has_labels_of(BenchmarkRecord.of(version)):
+            if not benchmark_record(first).has_labels_of(benchmark_record(version)):
                 raise RswtError(f"{place}: has the id of {first_place}, but other labels. Remove the wrong one.")
     return {benchmark_id: key for benchmark_id, (_, key) in keys.items()}
 
@@ -130,7 +137,7 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
     """
     rows: dict[tuple[str, str, bool], tuple[Path, Result]] = {}
     # By benchmark id: where it was first seen, and its record or the hash of its inputs there.
-    records = {key.id: (_GIVEN, BenchmarkRecord.of(key))} if key else {}
+    records = {key.id: (_GIVEN, benchmark_record(key))} if key else {}
     inputs = {key.id: (_GIVEN, key.inputs_sha256)} if key and key.inputs_sha256 else {}
     for path, result in _with_parent_runs(files, key):
         benchmark, name = result.benchmark, result.detector.name

@@ -6,7 +6,7 @@ from typing import Any
 
 from rswt_bench.benchmark.answer_key import AnswerKey
 from rswt_bench.benchmark.items import parent_id
-from rswt_bench.results.schema import NO_ANSWER, NOT_RUN, BenchmarkRecord, Result, for_parent
+from rswt_bench.results.schema import NO_ANSWER, NOT_RUN, Result, benchmark_record, for_parent
 from rswt_bench.utils.errors import RswtError
 
 from .load import LoadedFiles, ResultFile
@@ -45,7 +45,7 @@ def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None)
     yield from _run_problems(result)
     if key:
         record = benchmark if key.id == benchmark.id else for_parent(result).benchmark
-        if not record.has_labels_of(BenchmarkRecord.of(key)):
+        if not record.has_labels_of(benchmark_record(key)):
             yield f"its labels are not those of the benchmark {key.id}. Build that again, and run rswt eval on it."
     stated = {
         "detector.name": result.detector.name.strip(),

@@ -181,6 +181,3 @@ def run_audit(audited: AuditInput, every_file: bool, workers: int | None = None)
     is_complete = all(item.before in features and item.after in features for item in audited.test)
     reports, not_run = run_probes(audited.test, features if is_complete else {})
     return Audit(audited, check_invariants(audited, screens), reports, not_run)
-
-
-audit_subject = run_audit  # TEMPORARY: now rswt_bench.builders.auditing.report.run_audit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Item, class_counts, crossed
-from rswt_bench.benchmark.storage import FORMAT, FORMAT_VERSION, content_id, crossed_identity
+from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.sources.splits import DATA_SETS
@@ -53,8 +53,7 @@ class BuildReport:
         tiers = Counter((item.cls, item.tier) for item in splits["test"])
         sources = dict(sorted(Counter(episode.source for episode in self.corpus.episodes.episodes).items()))
         header = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            **BENCHMARK_FORMAT.header,
             **identity,
             "synthetic": config.synthetic,
             "recipe": config.recipe.model_dump(mode="json", exclude_none=True),
@@ -102,8 +101,10 @@ class BuildReport:
                 "items. To hold to one, add its split files as a source."
             )
         if corpus.read_by_ocr is not None:
-            note = f"OCR read {corpus.read_by_ocr:,} of the {len(corpus.screen_types):,} screens, among them every "
-            note += "textless one that is in an item."
+            note = (
+                f"OCR read {corpus.read_by_ocr:,} of the {len(corpus.screen_types):,} screens, among them every "
+                "textless one that is in an item."
+            )
             if self.config.pairs and self.config.train:
                 note += " The training split is in proportion to the pairs."
             yield note

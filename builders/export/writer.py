@@ -14,8 +14,7 @@ from typing import Any
 
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import (
-    FORMAT,
-    FORMAT_VERSION,
+    BENCHMARK_FORMAT,
     HEADER,
     METADATA,
     Split,
@@ -27,7 +26,7 @@ from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.images import pixel_hash, save_png
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import StoredFormat, file_digest, read_json, replacing, write_text
+from rswt_bench.utils.files import file_digest, read_json, replacing, write_text
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import progress
 
@@ -52,7 +51,7 @@ def check_output(out: Path) -> None:
         raise refuse("is a file")
     if (out / HEADER).exists():
         try:
-            header = StoredFormat(FORMAT, FORMAT_VERSION).check(read_json(out / HEADER), out / HEADER)
+            header = BENCHMARK_FORMAT.check(read_json(out / HEADER), out / HEADER)
         except RswtError:
             raise refuse(f"holds a {HEADER} that this release did not write") from None
         if (out / CARD).exists() and file_digest(out / CARD) != header.get("card_sha256"):

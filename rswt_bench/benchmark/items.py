@@ -116,10 +116,6 @@ class Pair(NamedTuple):
     def indices(self) -> list[int]:
         return [index for index in self if index is not None]
 
-    @property
-    def places(self) -> list[int]:  # TEMPORARY: now rswt_bench.benchmark.items.Pair.indices
-        return self.indices
-
 
 def is_swap_only(labels: Sequence[Label]) -> bool:
     """Whether the split was built with no donor, and so holds just the two classes that Swap compares."""

@@ -21,7 +21,6 @@ from .items import Item, crossed_id, donor_pairs, is_crossed_as_named, parent_id
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 
 BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
-FORMAT, FORMAT_VERSION = "rswt-benchmark", 1  # TEMPORARY: now rswt_bench.benchmark.storage.BENCHMARK_FORMAT.header
 HEADER = "benchmark.json"
 METADATA = "metadata.parquet"
 _REBUILD = "Build or download the benchmark again."

@@ -69,9 +69,10 @@ def _preview(arguments: Namespace) -> int:
 
 def _evaluate(arguments: Namespace) -> int:
     from ..evaluation.evaluate import evaluate_each
-    from ..results.ranking import make_boards
+    from ..results.ranking import RANKINGS, make_boards
     from ..results.score_files import import_scores
     from ..results.table import plain_table
+    from ..stats.metrics import METRICS
     from ..utils.reporting import log
 
     out = Path(arguments.out)
@@ -87,7 +88,8 @@ def _evaluate(arguments: Namespace) -> int:
                 fresh=arguments.fresh,
                 max_cost=arguments.max_cost,
             )
-    [board] = make_boards(results)
+    # Resampling takes seconds, and the table shows the intervals of the ranking metric alone.
+    [board] = make_boards(results, intervals=METRICS if arguments.json else RANKINGS)
     if arguments.json:
         rows = {row.name: row.to_dict() for row in board.rows}
         print_json([rows[result.detector.name] for result in results])

@@ -13,7 +13,15 @@ from ..detectors.base import InferenceProfile, RunContext
 from ..detectors.contamination import Overlap
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.secrets import recordable
-from ..results.schema import NOT_RUN, BenchmarkRecord, DetectorRecord, ItemResult, Result, plain_labels, save_result
+from ..results.schema import (
+    NOT_RUN,
+    DetectorRecord,
+    ItemResult,
+    Result,
+    benchmark_record,
+    plain_labels,
+    save_result,
+)
 from ..stats.bootstrap import draw_ahead
 from ..utils.cache import FileCache, archiving_once
 from ..utils.errors import RswtError, UsageError
@@ -235,7 +243,7 @@ class _Run:
         by_sid = {item.sid: self._results.get(item.input_key, NOT_RUN) for item in self._items}
         return Result(
             detector=detector,
-            benchmark=BenchmarkRecord.of(key_of(self._scope.benchmark)),
+            benchmark=benchmark_record(key_of(self._scope.benchmark)),
             trial=self._scope.limit is not None,
             recheck=self._recheck,
             stopped=stopped,

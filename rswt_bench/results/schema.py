@@ -80,16 +80,6 @@ class BenchmarkRecord(_Record):
     labels_sha256: str
     inputs_sha256: str | None = None
 
-    @classmethod
-    def of(cls, key: AnswerKey) -> "BenchmarkRecord":
-        return cls(
-            id=key.id,
-            synthetic=key.synthetic,
-            items=len(key.labels),
-            labels_sha256=labels_digest(key.labels),
-            inputs_sha256=key.inputs_sha256,
-        )
-
     def has_labels_of(self, other: "BenchmarkRecord") -> bool:
         """Whether they are equal but for `inputs_sha256`, which scores imported for a bare manifest do not have."""
         return self.model_dump(exclude={"inputs_sha256"}) == other.model_dump(exclude={"inputs_sha256"})
@@ -166,6 +156,16 @@ def plain_labels(labels: Iterable[Label]) -> tuple[Label, ...]:
     return tuple(Label(**label.label_fields()) for label in sorted(labels, key=lambda label: label.sid))
 
 
+def benchmark_record(key: AnswerKey) -> BenchmarkRecord:
+    return BenchmarkRecord(
+        id=key.id,
+        synthetic=key.synthetic,
+        items=len(key.labels),
+        labels_sha256=labels_digest(key.labels),
+        inputs_sha256=key.inputs_sha256,
+    )
+
+
 def for_parent(result: Result) -> Result:
     """A full run on a crossed benchmark, as the run on its parent that it includes."""
     labels = tuple(uncrossed(result.labels))
@@ -173,7 +173,7 @@ def for_parent(result: Result) -> Result:
         parent_id(result.benchmark.id), result.benchmark.synthetic, labels, result.benchmark.inputs_sha256
     )
     outcomes = {label.sid: result.outcomes[label.sid] for label in labels}
-    return result.model_copy(update={"benchmark": BenchmarkRecord.of(parent), "labels": labels, "outcomes": outcomes})
+    return result.model_copy(update={"benchmark": benchmark_record(parent), "labels": labels, "outcomes": outcomes})
 
 
 def _has_its_benchmarks_labels(result: Result) -> bool:

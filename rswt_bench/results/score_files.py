@@ -18,7 +18,7 @@ from ..benchmark.items import Label
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, file_digest, parse_json, read_csv_table, read_text
 from ..utils.reporting import log
-from .schema import BenchmarkRecord, DetectorRecord, ItemResult, Result, plain_labels, save_result
+from .schema import DetectorRecord, ItemResult, Result, benchmark_record, plain_labels, save_result
 
 _SIDS_SHOWN = 5
 _LABEL_COLUMNS = {field.name for field in fields(Label)}
@@ -62,7 +62,7 @@ def import_scores(
         )
         result = Result(
             detector=detector,
-            benchmark=BenchmarkRecord.of(key),
+            benchmark=benchmark_record(key),
             trial=False,
             recheck=None,
             stopped=None,

@@ -154,10 +154,6 @@ class StoredFormat:
         write_text(path, json.dumps(self.header | dict(fields), indent=indent) + "\n")
 
 
-def check_format(document: Any, name: str, version: int, path: Path) -> None:
-    StoredFormat(name, version).check(document, path)
-
-
 def read_csv_table(text: str, path: Path, example: str) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
     """A CSV table's header, and each row with its place for messages.
 

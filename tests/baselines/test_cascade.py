@@ -7,7 +7,7 @@ from model_server import Raw, rated
 from rswt_bench import Monitor, RswtError, dry_run, evaluate, load_detector
 from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
 from rswt_bench.leaderboard import cascade_curve
-from rswt_bench.leaderboard.cascade_cli import main
+from rswt_bench.leaderboard.cli import cascade_main
 
 
 @pytest.fixture
@@ -66,7 +66,9 @@ def test_the_curve_is_what_the_detector_gives_at_its_thresholds_and_makes_no_cal
     assert np.mean([flagged[label.sid] for label in run.labels if label.is_real]) == point["false_alarms"]
     assert np.mean([flagged[label.sid] for label in run.labels if label.cls == "1_hijack"]) == point["recall"]
     assert (
-        main([str(tmp_path), "--gate", "pixel-diff", "--judge", "judge", "--json", "--plot", str(tmp_path / "c.pdf")])
+        cascade_main(
+            [str(tmp_path), "--gate", "pixel-diff", "--judge", "judge", "--json", "--plot", str(tmp_path / "c.pdf")]
+        )
         == 0
     )
     assert (json.loads(capsys.readouterr().out)["points"][8], len(server.calls)) == (point, 26)

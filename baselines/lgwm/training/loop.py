@@ -38,7 +38,8 @@ def _cosine(first: float, last: float, share_done: float) -> float:
 
 def new_optimiser(objective: Objective) -> torch.optim.AdamW:
     """AdamW with decay on matrices only. A group's `scale` multiplies its rate, and falls with each encoder stage."""
-    settings, scales = objective.settings, {}
+    settings = objective.settings
+    scales: dict[torch.Tensor, float] = {}
     for depth, stage in enumerate(reversed(objective.network.encoder.stages())):
         scales |= dict.fromkeys(stage.parameters(), settings.layer_decay**depth)
     groups = defaultdict(list)

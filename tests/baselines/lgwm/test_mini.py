@@ -22,8 +22,8 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 
 @pytest.fixture
 def smaller_mini(monkeypatch):
-    """The same recipe on one block of the encoder, and on screens of a quarter of the size."""
-    monkeypatch.setitem(PRESETS, "mini", PRESETS["mini"] | {"encoder_blocks": 1, "encoder_hw": [112, 56]})
+    """The same recipe on two blocks of the encoder, and on screens of a quarter of the size."""
+    monkeypatch.setitem(PRESETS, "mini", PRESETS["mini"] | {"encoder_blocks": 2, "encoder_hw": [112, 56]})
 
 
 @pytest.fixture(scope="module")

@@ -100,13 +100,24 @@ def test_a_killed_run_resumes_to_the_same_bytes(episodes, trained, tmp_path, mon
     assert contents(tmp_path) == contents(trained)
 
 
-def test_two_processes_train_what_one_does(episodes, trained, tmp_path):
+# torchrun, in a process that has imported the trainer. Forking its workers from there saves two slow imports.
+FORKING_TORCHRUN = "import rswt_bench.baselines.lgwm.job; from torch.distributed.run import main; main()"
+
+
+@pytest.mark.parametrize(
+    "torchrun",
+    [
+        pytest.param(["-c", FORKING_TORCHRUN, "--start-method", "fork", "--run-path"], id="forked"),
+        pytest.param(["-m", "torch.distributed.run", "--no-python"], id="as documented", marks=pytest.mark.slow),
+    ],
+)
+def test_two_processes_train_what_one_does(episodes, trained, tmp_path, torchrun):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port, "--no-python"]
+    launch = [*torchrun, "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
     words = command_line("rswt-train", episodes, "--out", tmp_path, "--preset", "small", "--json", *flags(TINY))
-    torchrun = [Path(sys.executable).name, "-m", "torch.distributed.run"]
-    done = run_in_subprocess(*torchrun, *launch, *words, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+    env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    done = run_in_subprocess(Path(sys.executable).name, *launch, *words, env=env)
     assert json.loads(done.stdout) == read(tmp_path, "diagnostics.json")
     for name in ("loss", "vicreg", "gradient_norm", "held_out"):
         assert curve(tmp_path, name) == pytest.approx(curve(trained, name), rel=2e-3)

@@ -1,1 +1,0 @@
-# TEMPORARY: now rswt_bench.baselines.vlm.connection

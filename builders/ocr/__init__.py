@@ -1,1 +1,0 @@
-# TEMPORARY: now rswt_bench.builders.labeling.ocr

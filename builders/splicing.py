@@ -1,2 +1,0 @@
-# TEMPORARY: now rswt_bench.builders.labeling.transitions
-from .labeling.transitions import shuffled as shuffled

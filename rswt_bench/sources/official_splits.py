@@ -1,1 +1,0 @@
-from .splits import *  # noqa: F403  # TEMPORARY: now rswt_bench.sources.splits

@@ -1,0 +1,92 @@
+"""The wheel, installed outside the checkout: its files, its layers, and what it imports."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from support import ROOT, command_line
+
+FOLDERS = {"rswt_bench": "rswt_bench"} | {
+    name: f"rswt_bench/{name}" for name in ("builders", "baselines", "leaderboard")
+}
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The folder that the wheel is installed in. It is built from a copy, so that the checkout stays clean."""
+    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
+    for folder in FOLDERS:
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    return target
+
+
+def run_installed(installed, *words, cwd):
+    return subprocess.run(
+        words, capture_output=True, text=True, cwd=cwd, env=os.environ | {"PYTHONPATH": str(installed)}
+    )
+
+
+def test_the_wheel_holds_every_file_but_the_published_results(installed):
+    expected = {
+        f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
+        for folder, package in FOLDERS.items()
+        for path in (ROOT / folder).rglob("*.*")
+        if "__pycache__" not in path.parts and not path.is_relative_to(ROOT / "leaderboard" / "results")
+    }
+    expected.add("rswt_bench/leaderboard/results/official/table-1.json")
+    assert {name for name in expected if not (installed / name).is_file()} == set()
+
+
+def test_the_installed_command_scores_a_detector(installed, bench, tmp_path):
+    (tmp_path / "where.py").write_text(
+        "import rswt_bench.builders\n"
+        f"assert rswt_bench.builders.__file__.startswith({str(installed)!r})\n"
+        "def score(before, action, after): return 1.0\n"
+    )
+    detectors = ["--detector", "pixel-diff", "--detector", "where.py:score"]
+    done = run_installed(
+        installed, installed / "bin/rswt", "eval", *detectors, "--bench", bench, "--json", cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert [row["detector"] for row in json.loads(done.stdout)] == ["pixel-diff", "where.py:score"]
+
+
+def test_the_layers_hold_and_an_import_across_them_is_found(installed, tmp_path):
+    lint = command_line("lint-imports", "--config", ROOT / "pyproject.toml", "--no-cache")
+    done = run_installed(installed, *lint, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+
+    broken = shutil.copytree(installed, tmp_path / "broken")
+    (broken / "rswt_bench/builders/wrong.py").write_text("from rswt_bench.baselines import controls\n")
+    assert "builders is not allowed to import rswt_bench.baselines" in run_installed(broken, *lint, cwd=tmp_path).stdout
+
+
+def modules_after(code):
+    program = f"import contextlib, sys\n{code}\nprint(*sys.modules)"
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_help_imports_nothing_heavy():
+    entries = [entry.split(":") for entry in PROJECT["project"]["scripts"].values()]
+    calls = [
+        f"with contextlib.suppress(SystemExit): import {module}; {module}.{name}(['--help'])"
+        for module, name in entries
+    ]
+    words = modules_after("\n".join(calls))
+    assert words.count("usage:") == len(entries)
+    assert not {"numpy", "PIL", "pydantic", "pyarrow"} & set(words)
+
+
+def test_choosing_a_model_does_not_yet_import_torch():
+    modules = modules_after("import rswt_bench; rswt_bench.load_detector('lgwm')")
+    assert "rswt_bench.baselines.lgwm.detectors.latent" in modules
+    assert "torch" not in modules
