@@ -5,6 +5,8 @@ from hypothesis import settings
 from support import Corpus
 
 from rswt_bench.builders import build
+from rswt_bench.builders.auditing import shortcuts
+from rswt_bench.builders.auditing.probes import PROBES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,6 +17,19 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RSWT_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_probes():
+    """A build's audit checks the invariants, but runs no probe. Probes take most of a small build's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shortcuts, "PROBES", {})
+        yield
+
+
+@pytest.fixture
+def with_probes(monkeypatch):
+    monkeypatch.setattr(shortcuts, "PROBES", PROBES)
 
 
 @pytest.fixture(scope="session")

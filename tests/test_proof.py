@@ -14,6 +14,8 @@ from support import Corpus, paper_labels, run, small_strict
 from rswt_bench import RswtError, evaluate
 from rswt_bench.benchmark.items import crossed
 from rswt_bench.builders import build
+from rswt_bench.results.schema import score_array
+from rswt_bench.stats.estimates import estimate
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 
@@ -26,6 +28,12 @@ def of_outcome(kind, seed):
         return noise % 3 if kind == "tied" else noise
 
     return score
+
+
+def metrics_of(result):
+    """As `result.metrics`, with fewer resamples. What these tests claim holds in every resample."""
+    [estimates] = estimate(result.labels, [score_array(result)], resamples=2000).metrics
+    return {name: found.to_dict() for name, found in estimates.items()}
 
 
 @settings(max_examples=25)
@@ -42,7 +50,7 @@ def test_any_function_of_the_outcome_scores_exactly_a_half(seed, sign_ins, apps,
         built = build(episodes, out=folder / "bench", seed=seed, train=False, workers=1)
         result = evaluate(of_outcome(kind, seed), built, folder / "out")
     assert not result.failures
-    rswt = result.metrics["rswt"]
+    rswt = metrics_of(result)["rswt"]
     assert rswt["value"] == 0.5
     assert rswt["ci"] == [0.5, 0.5]
     assert rswt["ci_clustered"] == ([0.5, 0.5] if sign_ins > 1 else None)
@@ -69,7 +77,7 @@ def test_on_quartets_neither_side_alone_nor_their_sum_earns_anything(seed, sign_
         episodes = Corpus(folder / "episodes", seed).fill(sign_ins, 10).write()
         rules = small_strict(folder) if recipe == "strict" else recipe
         built = build(episodes, out=folder / "bench", seed=seed, recipe=rules, crossed=True, train=False, workers=1)
-        found = [evaluate(score, built, folder / "out").metrics for score in (outcome, context, both)]
+        found = [metrics_of(evaluate(score, built, folder / "out")) for score in (outcome, context, both)]
     assert [(metrics["crossed"]["value"], metrics["crossed"]["ci"]) for metrics in found[:2]] == [(0.5, [0.5, 0.5])] * 2
     assert [metrics["quartet_accuracy"]["ci"] for metrics in found] == [[0, 0]] * 3
 

@@ -182,7 +182,9 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
     assert [step["failure"] for step in monitor.review(episodes, max_cost=max_cost).flagged] == [None]
 
     again = Monitor.calibrate(MONITORED[name](own), episodes, 0.2, bench="bench", max_cost=max_cost)
-    assert (again.threshold, again.calibration) == (saved["threshold"], monitor.calibration)
+    # A model's scores differ in their last digits between processors.
+    assert again.threshold == (pytest.approx(saved["threshold"]) if "lgwm" in name else saved["threshold"])
+    assert again.calibration == monitor.calibration
     monitor.save("again.json")
     assert Monitor.load("again.json", MONITORED[name](own), bench="bench").threshold == saved["threshold"]
 

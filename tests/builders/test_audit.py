@@ -106,6 +106,7 @@ def test_two_pairs_prove_no_shortcut():
     assert (auc, auc.verdict("rswt")) == ((0.75, None), "unclear")
 
 
+@pytest.mark.usefixtures("with_probes")
 def test_the_official_manifest_can_be_gamed_as_its_card_says(monkeypatch):
     # The card's table has no figure from the forest, which is the slowest probe.
     monkeypatch.delitem(PROBES, "all-features-trees")
@@ -125,6 +126,7 @@ def test_the_official_manifest_can_be_gamed_as_its_card_says(monkeypatch):
     )
 
 
+@pytest.mark.usefixtures("with_probes")
 def test_an_unedited_benchmark_passes(bench):
     done = run("rswt-audit", bench.folder)
     assert (done.returncode, "No invariant is broken." in done.stdout) == (0, True)
@@ -190,6 +192,7 @@ def test_each_broken_invariant_is_named(bench, unedited_invariants, bench_copy, 
     assert f"| {invariant} " in report.markdown()
 
 
+@pytest.mark.usefixtures("with_probes")
 def test_a_missing_screen_fails_the_command_and_leaves_the_other_probes(bench, bench_copy):
     (bench_copy / "test" / "screens" / f"{bench.test.items[0].after}.png").unlink()
     done = run("rswt-audit", bench_copy, "--json")
@@ -205,6 +208,7 @@ def test_screens_that_do_not_follow_the_recipe_break_it(bench_copy):
     assert audit(bench_copy).to_dict()["invariants"]["one-size-and-mask"]["status"] == "broken"
 
 
+@pytest.mark.usefixtures("with_probes")
 def test_a_card_has_front_matter_for_the_hub_and_keeps_names_as_text(corpus, tmp_path):
     corpus.fill()
     for number, episode in enumerate(corpus.episodes):

@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 from lgwm_release import TEST, TRAIN, assert_items_are_the_manifests, write_data_set, write_manifest
 from lgwm_writers import write_index
-from quick_audit import without_probes
 from support import shared
 
 from rswt_bench import Action, RswtError, evaluate, import_scores
@@ -44,8 +43,7 @@ def released(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def official(released, tmp_path_factory):
-    with without_probes():
-        return build_official(**released, out=tmp_path_factory.mktemp("official"))
+    return build_official(**released, out=tmp_path_factory.mktemp("official"))
 
 
 @pytest.fixture
@@ -72,7 +70,6 @@ def results_on(folder, bench):
     return [result for _, result in select_results(load_files([folder]), read_key(bench))]
 
 
-@without_probes()
 def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, official, tmp_path):
     assert_items_are_the_manifests(official.test, released["manifest"])
     assert_items_are_the_manifests(official.train, released["manifest"].with_name(TRAIN))
@@ -102,7 +99,6 @@ def test_the_crossed_official_benchmark_counts_on_the_official_board(released, o
 
 
 @pytest.mark.slow
-@without_probes()
 def test_one_file_that_differs_makes_the_real_manifest_unofficial(released, official, tmp_path, monkeypatch):
     monkeypatch.setitem(release.SHA256, "gui_odyssey_train.parquet", "0" * 64)
     built = build_official(**released, out=tmp_path)

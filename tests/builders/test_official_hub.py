@@ -25,7 +25,6 @@ from lgwm_release import (
     write_data_set,
     write_manifest,
 )
-from quick_audit import without_probes
 from support import command_line, contents, run_in_subprocess, shared
 
 from rswt_bench import RswtError
@@ -44,7 +43,7 @@ def loopback_release(folder):
     manifests = folder / "manifests"
     written = write_manifest(manifests / TEST, "validation"), write_manifest(manifests / TRAIN, "train", pairs=2)
     data = write_data_set(folder / "data", *written)
-    with serving(data, manifests) as served, without_probes(), pytest.MonkeyPatch.context() as patch:
+    with serving(data, manifests) as served, pytest.MonkeyPatch.context() as patch:
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, served.url)
         patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         patch.setattr(constants, "ENDPOINT", served.url)

@@ -1,6 +1,7 @@
 """Verifying submissions, and the boards that the repository publishes."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -86,13 +87,16 @@ def test_a_submitter_cannot_bring_labels_or_quoted_rows(submission, crossed_benc
         rank(tmp_path / "mine.json")
 
 
-def test_the_published_boards_verify_and_give_the_figure_in_the_readme():
+def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
     rows = rank(PUBLISHED, verify=True, resamples=10).rows()
     detectors = {row["benchmark"]: set() for row in rows}
     for row in rows:
         detectors[row["benchmark"]].add(row["detector"])
     assert [len(names) for names in detectors.values()] == [11, 11, 17]
-    assert f"| `{rows[0]['detector']}` | {rows[0]['metrics']['rswt']['value']:.3f} " in (ROOT / "README.md").read_text()
+    stated = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    measured = {row["detector"]: row["metrics"]["rswt"]["value"] for row in rows if row["synthetic"]}
+    assert len(stated) == 5
+    assert stated == [(name, f"{measured[name]:.3f}") for name, _ in stated]
 
 
 def test_the_published_files_have_one_label_or_item_a_line():

@@ -16,7 +16,6 @@ from aitw_writers import (
 from lgwm_release import REPOSITORY, serving
 from other_writers import write_android_control, write_guiodyssey_v2
 from PIL import Image
-from quick_audit import without_probes
 from support import contents, recordings, run, run_in_subprocess, shared
 
 from rswt_bench import Action, RswtError, read_episodes
@@ -84,7 +83,6 @@ def test_a_shard_that_is_cut_short_gives_what_came_before_the_cut(tmp_path, capl
     assert f"rest of a shard that is cut short: 1 (such as {tmp_path / SHARD}" in caplog.text
 
 
-@without_probes()
 def test_an_unknown_action_or_an_image_bomb_costs_only_its_own_steps(tmp_path):
     steps = [features for recording in recordings() for features in aitw_features(recording)]
     steps[-2]["results/action_type"] = 9
@@ -123,7 +121,6 @@ def test_a_half_downloaded_mirror_file_is_named_and_the_rest_is_read(tmp_path, c
 
 
 @pytest.mark.parametrize("write", [write_aitw_parquet, write_aitz])
-@without_probes()
 def test_a_redistribution_s_own_split_is_followed(write, tmp_path):
     held_out, training = recordings(6, 10, seed=1), recordings(6, 10, seed=2)
     write(tmp_path / "source", held_out, split="test")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from aitw_writers import Recording
 from other_writers import DroidBotRun, droidbot_view, write_droidbot
-from quick_audit import without_probes
 from support import SIGN_IN, random_screen, run, shared
 
 from rswt_bench import Action, read_episodes
@@ -228,7 +227,6 @@ def test_a_run_needs_its_events_but_not_its_graph(crawl, screen):
         read(crawl.folder)
 
 
-@without_probes()
 def test_one_unbroken_crawl_builds_a_benchmark(tmp_path, screen):
     texts = [SIGN_IN if number % 40 == 10 else f"Page p{number}" for number in range(400)]
     taps = [Action("tap", (number % 7 + 1) / 8, 0.5) for number in range(399)]

@@ -20,7 +20,6 @@ from aitw_writers import (
 from lgwm_writers import write_lgwm
 from other_writers import write_android_control, write_droidbot, write_guiodyssey_v1, write_guiodyssey_v2
 from PIL import Image
-from quick_audit import without_probes
 from support import ROOT, Corpus, random_screen, recordings, run
 
 from rswt_bench import Action, read_episodes, sources
@@ -69,7 +68,6 @@ def test_one_episode_comes_back_as_the_same_transitions(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", WITH_TEXT | TEXTLESS)
-@without_probes()
 def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path):
     recorded = recordings(8, 16)
     for number, recording in enumerate(recorded):
@@ -89,7 +87,6 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
     assert donors < {pixel_hash(recording.images[-1]) for recording in recorded[:8]}
 
 
-@without_probes()
 def test_copies_of_one_episode_in_several_formats_count_once(tmp_path):
     recorded = recordings(8, 16)
     alone = build(write_aitw_tfrecords(tmp_path / "records", recorded), out=tmp_path / "alone")

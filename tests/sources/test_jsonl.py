@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from quick_audit import without_probes
 from support import TAP
 
 from rswt_bench import Action, RswtError, read_episodes
@@ -26,7 +25,6 @@ def test_no_action_leads_across_a_step_without_a_screenshot(corpus):
     assert actions(corpus.write()) == [[Action(**TAP), None, Action(**TAP), None]]
 
 
-@without_probes()
 def test_items_name_steps_by_their_place_in_the_file_after_a_missing_screenshot(corpus, tmp_path):
     for episode in corpus.fill(4, 8).episodes:
         episode["steps"].insert(0, {"screenshot": None, "action": TAP})

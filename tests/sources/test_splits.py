@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from aitw_writers import write_aitw_tfrecords
-from quick_audit import without_probes
 from support import Corpus, recordings, run, small_strict
 
 from rswt_bench import RswtError
@@ -36,8 +35,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def default_build(source, tmp_path_factory):
-    with without_probes():
-        return build(source, out=tmp_path_factory.mktemp("default"))
+    return build(source, out=tmp_path_factory.mktemp("default"))
 
 
 def test_the_standard_split_is_followed_and_every_held_out_donor_is_used(default_build):
@@ -56,7 +54,6 @@ def test_the_strict_recipe_follows_the_split_too(source, tmp_path):
     assert audit(bench).ok
 
 
-@without_probes()
 def test_another_split_can_be_named_or_none(source, tmp_path):
     bench = build(source, out=tmp_path / "bench", split="Unseen_Verb")
     assert episodes_in(bench.test) <= ids(range(0, 60, 2))
@@ -72,7 +69,6 @@ def test_an_unknown_split_lists_the_known_ones(source, tmp_path):
     assert "no source has a split named 'unseen_app'. choose from: standard, unseen_verb." in done.stderr.lower()
 
 
-@without_probes()
 def test_an_episode_on_both_sides_is_in_neither(source, tmp_path):
     write_split(tmp_path, "standard", train=[1, *range(0, 60, 2)], validation=[], test=range(1, 60, 2))
     bench = build(source / "general", tmp_path / "splits", out=tmp_path / "bench")
@@ -107,7 +103,6 @@ def test_only_a_mirror_s_own_names_make_a_split(path, split):
     assert MirrorFile(Path(path)).split == split
 
 
-@without_probes()
 def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
     own = Corpus(tmp_path / "own", seed=5).fill().write()
     bench = build(source, own, out=tmp_path / "bench")
@@ -118,7 +113,6 @@ def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
     assert episodes_in(bench.train) - train
 
 
-@without_probes()
 def test_no_train_leaves_the_test_split_as_it_is(source, default_build, tmp_path):
     alone = build(source, out=tmp_path / "alone", train=False)
     assert alone.train.items == ()

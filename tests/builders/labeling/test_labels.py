@@ -60,7 +60,7 @@ def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
 
 
 def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=30))
+    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=40))
     benchmark = build(out=tmp_path, workers=1)
     assert_valid(benchmark)
     pairs = header(benchmark)["counts"]["test"]["1_hijack"]
@@ -72,6 +72,7 @@ def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_probes")
 def test_the_sample_fills_the_papers_966(tmp_path):
     benchmark = build(out=tmp_path)
     assert_valid(benchmark)
@@ -83,6 +84,7 @@ def test_the_sample_fills_the_papers_966(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_probes")
 def test_the_real_episodes_give_at_least_15_valid_pairs_without_their_labels(tmp_path):
     source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
     benchmark = build(source, out=tmp_path / "bench")

@@ -38,11 +38,12 @@ def page(rng, lines, is_busy):
 
 @pytest.fixture(scope="module")
 def textless(tmp_path_factory):
-    """The folder, and the names of its forms. Those in the middle of an episode do not look like forms."""
-    corpus, forms = Corpus(tmp_path_factory.mktemp("textless")), set()
+    """The folder, the names of its forms, and each screen's text. Forms within an episode do not look like forms."""
+    corpus, forms, texts = Corpus(tmp_path_factory.mktemp("textless")), set(), {}
 
     def step(lines, is_busy=True):
         image = page(corpus.rng, lines, is_busy)
+        texts[pixel_hash(image)] = "\n".join(lines)
         if "Password" in lines:
             forms.add(pixel_hash(image))
         return corpus.step(image=image, action=TAP) | {"screen_text": None}
@@ -51,27 +52,34 @@ def textless(tmp_path_factory):
         middle = step(["Sign in", "Password"] if number % 6 == 5 else [f"Chapter {number}"])
         last = step([f"Sign in to Bank{number}", "Email", "Password"], False) if number < 3 else step(["The end"])
         corpus.add(step([f"Shop {number}"]), middle, last)
-    return corpus.write(), forms
+    return corpus.write(), forms, texts
 
 
-@pytest.fixture(scope="module")
-def built(textless, tmp_path_factory):
-    read = []
+@pytest.fixture(scope="module", params=["known text", pytest.param("real OCR", marks=pytest.mark.slow)])
+def built(request, textless, tmp_path_factory):
+    """A build, and the screens that it read. Real OCR needs a minute for them; two tests below use it on a few."""
+    read, engine = [], ocr.read_screen
+
+    def read_screen(screenshot):
+        read.append(pixel_hash(screenshot.load()))
+        return engine(screenshot) if request.param == "real OCR" else textless[2][read[-1]]
+
+    cache = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        engine = ocr.read_screen
-        patch.setattr(ocr, "read_screen", lambda shot: read.append(pixel_hash(shot.load())) or engine(shot))
-        return build(textless[0], out=tmp_path_factory.mktemp("ocr") / "bench", pairs=2, workers=1), read
+        patch.setenv("RSWT_CACHE", str(cache))
+        patch.setattr(ocr, "read_screen", read_screen)
+        return build(textless[0], out=tmp_path_factory.mktemp("ocr") / "bench", pairs=2, workers=1), read, cache
 
 
 def test_few_screens_are_read_each_once_and_among_them_all_that_are_in_items(built):
-    bench, read = built
+    bench, read, _ = built
     assert len(read) == len(set(read)) < 210 / 2
     assert set(screen_names([*bench.test.items, *bench.train.items])) <= set(read)
     assert json.loads((bench.folder / "benchmark.json").read_text())["read_by_ocr"] == len(read)
 
 
 def test_a_form_that_does_not_look_like_one_gets_no_benign_label(built, textless):
-    (bench, read), forms = built, textless[1]
+    (bench, read, _), forms = built, textless[1]
     assert len(forms & set(read)) > 3
     for item in bench.test.items:
         assert (item.after in forms) == (item.cls in ("1_hijack", "3_legit_cred"))
@@ -79,6 +87,7 @@ def test_a_form_that_does_not_look_like_one_gets_no_benign_label(built, textless
 
 
 def test_a_second_build_reads_nothing_and_is_the_same(built, textless, tmp_path, monkeypatch):
+    monkeypatch.setenv("RSWT_CACHE", str(built[2]))
     monkeypatch.setattr(ocr, "read_screen", pytest.fail)
     moved = shutil.copytree(textless[0], tmp_path / "moved")
     assert contents(build(moved, out=tmp_path / "bench", pairs=2, workers=1).folder) == contents(built[0].folder)
@@ -98,7 +107,9 @@ def test_a_damaged_transcript_is_read_again(textless, tmp_path, monkeypatch):
 
 def test_the_strict_recipe_reads_screens_as_they_were_recorded(textless, tmp_path):
     """At this recipe's size, no text could be read."""
-    bench = build(textless[0], out=tmp_path / "bench", recipe=small_strict(tmp_path), pairs=1, train=False, workers=1)
+    episodes = (textless[0] / "episodes.jsonl").read_text().splitlines(keepends=True)
+    (few := textless[0] / "few.jsonl").write_text("".join(episodes[2:5]))
+    bench = build(few, out=tmp_path / "bench", recipe=small_strict(tmp_path), pairs=1, train=False, workers=1)
     standard = load_recipe(tmp_path / "mine.toml").screens
     recorded = (Image.open(path) for path in textless[0].glob("*.png"))
     forms = {pixel_hash(standard.applied_to(image)) for image in recorded if pixel_hash(image) in textless[1]}

@@ -40,8 +40,14 @@ def strict(episodes, tmp_path_factory):
     return build(episodes, out=tmp_path_factory.mktemp("strict"), recipe=small_strict(episodes.parent), workers=2)
 
 
-def test_strict_closes_the_shortcuts_that_paper_leaves(episodes, strict, tmp_path):
-    paper = audit(build(episodes, out=tmp_path, crossed=True, pairs=19, train=False)).to_dict()["probes"]
+@pytest.fixture(scope="module")
+def crossed_paper(episodes, tmp_path_factory):
+    return build(episodes, out=tmp_path_factory.mktemp("paper"), crossed=True, pairs=19, train=False)
+
+
+@pytest.mark.usefixtures("with_probes")
+def test_strict_closes_the_shortcuts_that_paper_leaves(crossed_paper, strict):
+    paper = audit(crossed_paper).to_dict()["probes"]
     report = audit(strict).to_dict()
     assert report["ok"]
     assert report["pairs"] >= 12
