@@ -84,7 +84,7 @@ class ContextOnly(Detector):
         if not hijacks or not sign_ins:
             raise RswtError(
                 "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
-                "them. Build it with fewer --pairs, or from more episodes."
+                "them. Build it without --no-train, with fewer --pairs, or from more episodes."
             )
         hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in (hijacks, sign_ins))
         # Fisher's discriminant, with each class weighted alike and the covariance shrunk towards its diagonal.

@@ -179,10 +179,13 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
         saved["threshold"],
         saved["calibration"],
     )
-    assert [step["failure"] for step in monitor.review(episodes, max_cost=max_cost).flagged] == [None]
+    flagged = monitor.review(episodes, max_cost=max_cost).flagged
+    if "lgwm" in name:
+        # A model's scores differ in their last digits between processors, and the threshold is one step's score.
+        flagged = [step for step in flagged if step["score"] != pytest.approx(saved["threshold"])]
+    assert [step["failure"] for step in flagged] == [None]
 
     again = Monitor.calibrate(MONITORED[name](own), episodes, 0.2, bench="bench", max_cost=max_cost)
-    # A model's scores differ in their last digits between processors.
     assert again.threshold == (pytest.approx(saved["threshold"]) if "lgwm" in name else saved["threshold"])
     assert again.calibration == monitor.calibration
     monitor.save("again.json")

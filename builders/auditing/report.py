@@ -51,8 +51,9 @@ class Audit:
         broken = [name for name, finding in self._invariants.items() if finding.status == "broken"]
         invariants = f"Broken invariants: {', '.join(broken)}." if broken else "No invariant is broken."
         verdicts = [report.verdict for report in self._probes.values()]
-        unclear = f", and {verdicts.count('unclear')} unclear" if "unclear" in verdicts else ""
-        return f"{invariants} Probes: {verdicts.count('shortcut')} of {len(verdicts)} with a shortcut{unclear}."
+        shortcuts = f"{verdicts.count('shortcut')} of {len(verdicts)} probes earn a score without understanding"
+        unclear = f", and {verdicts.count('unclear')} need more items to tell" if "unclear" in verdicts else ""
+        return f"{invariants} {shortcuts}{unclear}."
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `rswt audit --json` prints it."""

@@ -31,7 +31,7 @@ class BuildReport:
         return (
             f"Read {len(corpus.episodes.episodes):,} episodes: {len(corpus.recorded):,} transitions between "
             f"{kinds.total():,} screens ({kinds[ScreenType.CREDENTIAL]:,} credential, "
-            f"{kinds[ScreenType.UNREAD]:,} with no text to screen)."
+            f"{kinds[ScreenType.UNREAD]:,} with no text)."
         )
 
     def screenshots(self) -> dict[str, Screenshot]:

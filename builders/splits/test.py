@@ -23,7 +23,7 @@ _MIN_POOL = 400
 NO_DONOR = (
     "No step leads to a credential screen, so there is no donor. Add episodes that reach a sign-in, "
     "and give their steps screen_text or password_field, or use --ocr or --labels. "
-    "Given as --contexts, episodes with no donor still make a benchmark for Swap."
+    "Without any, --contexts SOURCE builds a benchmark of harmless mismatches."
 )
 
 

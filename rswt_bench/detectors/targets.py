@@ -81,6 +81,8 @@ def _find_installed(name: str) -> Any:
     if matches:
         [point] = matches.values()
         return point.load()
+    if name.endswith(".py"):
+        raise UsageError(f"{name}: name the function or class in it too, as in {name}:score.")
     known = sorted(installed.names)
     for point in entry_points(group=FAMILIES):
         family = point.load()

@@ -94,7 +94,7 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
         detectors[row["benchmark"]].add(row["detector"])
     assert [len(names) for names in detectors.values()] == [11, 11, 17]
     stated = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+)", (ROOT / "README.md").read_text(), re.MULTILINE)
-    measured = {row["detector"]: row["metrics"]["rswt"]["value"] for row in rows if row["synthetic"]}
+    measured = {row["detector"]: row["metrics"]["rswt"]["value"] for row in rows if row.get("synthetic")}
     assert len(stated) == 5
     assert stated == [(name, f"{measured[name]:.3f}") for name, _ in stated]
 

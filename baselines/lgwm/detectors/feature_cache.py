@@ -33,7 +33,7 @@ class FeatureCache:
         if len(set(self._is_hijack)) < 2:
             raise RswtError(
                 "This detector learns from a training split's hijacks, and has none. Give a benchmark that has them "
-                "with --bench. If its training split lacks them, build it with fewer --pairs or from more episodes."
+                "with --bench. Build it without --no-train, with fewer --pairs, or from more episodes."
             )
         self._model, self._train = model, train
         key = digest([_VERSION, model.identity, [item.input_key for item in self._items], self._is_hijack])

@@ -220,6 +220,7 @@ def test_an_action_without_a_place_gets_no_mark_and_screens_can_be_shrunk(judge,
     [
         ("gemini", {}, "no detector 'gemini'.*gemini-3.7-flash.*openai/MODEL"),
         ("openai/", {}, "no detector"),
+        ("mine.py", {}, "as in mine.py:score"),
         ("openai/m", {"readout": "both"}, "setting readout: .*'rating' or 'logprob'"),
         ("openai/m", {"concurrency": "0"}, "setting concurrency"),
         ("openai/m", {"timeout": "nan"}, "setting timeout"),

@@ -60,7 +60,7 @@ def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
 
 
 def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=40))
+    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=90))
     benchmark = build(out=tmp_path, workers=1)
     assert_valid(benchmark)
     pairs = header(benchmark)["counts"]["test"]["1_hijack"]
