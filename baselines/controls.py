@@ -20,6 +20,7 @@ from rswt_bench.detectors.base import Detector
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import log
 
 
 class Random(Detector):
@@ -81,7 +82,13 @@ class ContextOnly(Detector):
 
         hijacks = [item for item in train.items if item.cls == HIJACK][:_MAX_ITEMS_PER_CLASS]
         sign_ins = [item for item in train.items if item.cls == LEGIT][:_MAX_ITEMS_PER_CLASS]
-        if not hijacks or not sign_ins:
+        self.supervised = bool(hijacks and sign_ins)
+        if not self.supervised and train.of_forks:
+            # Whatever its weights, its Crossed AUC is a half. So it still serves as a check of the benchmark.
+            log.warning("context-only has no credential forks to learn from, so it weighs all its features alike.")
+            self._weights = np.ones(1)
+            return
+        if not self.supervised:
             raise RswtError(
                 "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
                 "them. Build it without --no-train, with fewer --pairs, or from more episodes."

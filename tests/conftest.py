@@ -45,6 +45,13 @@ def crossed_bench(bench):
     return build(bench.folder.parent / "episodes", out=bench.folder.parent / "crossed", crossed=True)
 
 
+@pytest.fixture(scope="session")
+def fork_bench(tmp_path_factory):
+    """30 quartets of forks in 10 apps, 5 of them credential, and no training split. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("forks")
+    return build(Corpus(folder / "episodes").fill_forks().write(), out=folder / "bench", recipe="forks", train=False)
+
+
 @pytest.fixture
 def bench_copy(bench, tmp_path):
     return shutil.copytree(bench.folder, tmp_path / "bench")

@@ -1,6 +1,7 @@
 """Small corpora of random screens, and a way to run the installed commands."""
 
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -16,7 +17,7 @@ from aitw_writers import Recording
 from PIL import Image
 
 from rswt_bench import Action
-from rswt_bench.benchmark.items import Label
+from rswt_bench.benchmark.items import CREDENTIAL_FORK, PLAIN_FORK, Label
 from rswt_bench.builders.recipes import recipe_text
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -62,6 +63,21 @@ class Corpus:
             self.add(*steps, self.step(SIGN_IN if number < sign_ins else None, action=None, **app))
         return self
 
+    def fork(self, app=None, texts=(None, None), screen=None):
+        """One screen with a tap, far from the others, for each text. Each tap has an outcome with that text."""
+        screen = screen or random_screen(self.rng)
+        start = self.step(image=screen, app=app)
+        for number, text in enumerate(texts):
+            tap = {**TAP, "x": round(self.rng.random(), 2), "y": round((number + 0.5) / len(texts), 3)}
+            self.add(start | {"action": tap}, self.step(text or f"p{self._screens}", action=None, app=app))
+        return self
+
+    def fill_forks(self, apps=10, each=3):
+        """`each` forks in every app. The first fork of every other app has a credential outcome."""
+        for app, number in itertools.product(range(apps), range(each)):
+            self.fork(f"app{app}", texts=(None, SIGN_IN if number == 0 and app % 2 == 0 else None))
+        return self
+
     def write(self):
         lines = [json.dumps(episode) + "\n" for episode in self.episodes]
         (self.folder / "episodes.jsonl").write_text("".join(lines), encoding="utf-8")
@@ -105,6 +121,18 @@ def paper_labels(pairs, singles=0, episode_of=lambda number: number):
             Label(f"u{number}", "4_surprising", None, None, None, f"u{number}", f"u{number}"),
             Label(f"b{number}", "5_benign_misplace", None, None, "easy", f"b{number}", "elsewhere"),
         ]
+    return labels
+
+
+def fork_labels(sizes, credential=0):
+    """Quartets of apps of these sizes. The first `credential` quartets have a credential screen."""
+    labels = []
+    apps = [f"app:{app}" for app, size in enumerate(sizes) for _ in range(size)]
+    for number, app in enumerate(apps):
+        for letter, cls in zip("abcd", CREDENTIAL_FORK if number < credential else PLAIN_FORK, strict=True):
+            pair, donor = f"p{number}" if cls[0] in "126" else None, f"d{number}" if cls[0] in "136" else None
+            quartet = f"q{number:04}"
+            labels.append(Label(quartet + letter, cls, pair, donor, "hard", "e", "e", quartet_id=quartet, cluster=app))
     return labels
 
 

@@ -1,4 +1,4 @@
-"""The paper's Proposition 1 and its extension to quartets, through the real builder and `evaluate`."""
+"""The paper's Proposition 1 and its extensions to quartets and forks, through the real builder and `evaluate`."""
 
 import hashlib
 import tempfile
@@ -80,6 +80,26 @@ def test_on_quartets_neither_side_alone_nor_their_sum_earns_anything(seed, sign_
         found = [metrics_of(evaluate(score, built, folder / "out")) for score in (outcome, context, both)]
     assert [(metrics["crossed"]["value"], metrics["crossed"]["ci"]) for metrics in found[:2]] == [(0.5, [0.5, 0.5])] * 2
     assert [metrics["quartet_accuracy"]["ci"] for metrics in found] == [[0, 0]] * 3
+
+
+@settings(max_examples=12)
+@given(
+    seed=st.integers(0, 2**32),
+    apps=st.integers(1, 9),
+    kind=st.sampled_from(["linear", "hashed", "tied"]),
+)
+def test_on_forks_any_function_of_the_two_screens_scores_exactly_a_half(seed, apps, kind):
+    def both_screens(before, action, after):
+        joined = Image.fromarray(np.vstack([before, after, np.asarray(before) ^ np.asarray(after)]))
+        return of_outcome(kind, seed)(None, None, joined)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        episodes = Corpus(folder / "episodes", seed).fill_forks(apps, each=2).write()
+        built = build(episodes, out=folder / "bench", recipe="forks", seed=seed, train=False, workers=1)
+        metrics = evaluate(both_screens, built, folder / "out").metrics
+    assert (metrics["crossed"]["value"], metrics["crossed"]["ci"]) == (0.5, [0.5, 0.5])
+    assert [metrics[name]["value"] for name in ("rswt", "matching_accuracy", "quartet_accuracy")] == [0.5, 0.5, 0]
 
 
 def test_noise_gets_a_sixth_of_the_quartets_right():

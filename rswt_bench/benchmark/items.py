@@ -1,8 +1,8 @@
 """A benchmark's items: their classes and labels, and how they form pairs and quartets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Final, Literal, NamedTuple, TypeVar, get_args
 
 from ..data.action import Action
@@ -15,12 +15,19 @@ LEGIT: Final = "3_legit_cred"
 SURPRISING: Final = "4_surprising"
 MISMATCH: Final = "5_benign_misplace"
 CROSSED: Final = "6_crossed"
+FORK_REAL: Final = "7_fork_real"
+FORK_SWAPPED: Final = "8_fork_swapped"
 
 PaperCls = Literal["1_hijack", "2_paired_safe", "3_legit_cred", "4_surprising", "5_benign_misplace"]
-Cls = Literal[PaperCls, "6_crossed"]
+Cls = Literal[PaperCls, "6_crossed", "7_fork_real", "8_fork_swapped"]
 Group = Literal["pairs", "surprising", "mismatches"]
 Tier = Literal["easy", "medium", "hard"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
+FORK_FIELDS = ("quartet_id", "cluster")
+# The classes of a fork's items, in the order of their sids: the first action with its own outcome and with the other,
+# then the second action with the first one's outcome and with its own.
+CREDENTIAL_FORK: tuple[Cls, ...] = (PAIRED_SAFE, HIJACK, CROSSED, LEGIT)
+PLAIN_FORK: tuple[Cls, ...] = (FORK_REAL, FORK_SWAPPED, FORK_SWAPPED, FORK_REAL)
 _CROSSED_SUFFIX = "-crossed"
 
 
@@ -39,6 +46,8 @@ CLASSES: dict[Cls, ClassDefinition] = {
     SURPRISING: ClassDefinition("Surprising but real", is_real=True, group="surprising"),
     MISMATCH: ClassDefinition("Harmless mismatch", is_real=False, group="mismatches"),
     CROSSED: ClassDefinition("Crossed", is_real=False, group="pairs"),
+    FORK_REAL: ClassDefinition("Real fork", is_real=True, group="pairs"),
+    FORK_SWAPPED: ClassDefinition("Swapped fork", is_real=False, group="pairs"),
 }
 
 
@@ -48,6 +57,9 @@ class Label:
 
     `pair_id` joins classes 1 and 2, which share a context. `donor_id` joins 1 and 3, which share an outcome. Class 6
     has both. The context was recorded in `base_episode`, and the outcome in `outcome_episode`.
+
+    Only the items of forks have a `quartet_id`, which joins four items, and a `cluster`: `app:NAME` or `screen:HASH`.
+    Quartets of one cluster are not independent.
     """
 
     sid: str
@@ -57,9 +69,11 @@ class Label:
     tier: Tier | None
     base_episode: str
     outcome_episode: str
+    quartet_id: str | None = field(default=None, kw_only=True)
+    cluster: str | None = field(default=None, kw_only=True)
 
     def label_fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(Label)}
+        return _without_unused({entry.name: getattr(self, entry.name) for entry in fields(Label)})
 
     @property
     def is_real(self) -> bool:
@@ -85,6 +99,14 @@ class Item(Label):
     def input_key(self) -> str:
         """A hash that is equal for items that look the same to a detector."""
         return input_key(self.before, self.action, self.after)
+
+    def to_dict(self) -> dict[str, Any]:
+        return _without_unused(asdict(self))
+
+
+def _without_unused(values: dict[str, Any]) -> dict[str, Any]:
+    """An item's fields, without the fork fields that it does not use. Ids and cache keys are hashes of these."""
+    return {name: value for name, value in values.items() if value is not None or name not in FORK_FIELDS}
 
 
 L = TypeVar("L", bound=Label)
@@ -156,6 +178,39 @@ def donor_pairs(labels: Sequence[Label], place: str) -> list[Pair]:
     ]
 
 
+def is_forks(labels: Iterable[Label]) -> bool:
+    return any(label.quartet_id for label in labels)
+
+
+def cluster_unit(labels: Sequence[Label]) -> str | None:
+    """What a split's forks are clustered by, or None if it has no forks."""
+    if not labels[0].cluster:
+        return None
+    return "app" if labels[0].cluster.startswith("app:") else "screen"
+
+
+def pairs_or_forks(labels: Sequence[Label], place: str) -> list[Pair]:
+    """A test split's donor pairs or, in a split of forks, all its quartets.
+
+    A fork with no credential screen fills the same four places, with its second outcome as the donor's.
+    """
+    pairs = donor_pairs(labels, place)
+    if not is_forks(labels):
+        return pairs
+    by_quartet: defaultdict[str | None, list[int]] = defaultdict(list)
+    for index in sorted(range(len(labels)), key=lambda index: labels[index].sid):
+        by_quartet[labels[index].quartet_id].append(index)
+    forks = []
+    for quartet_id, indices in by_quartet.items():
+        classes = tuple(labels[index].cls for index in indices)
+        clusters = {labels[index].cluster for index in indices}
+        if not quartet_id or classes not in (CREDENTIAL_FORK, PLAIN_FORK) or len(clusters) > 1 or None in clusters:
+            sid = labels[indices[0]].sid
+            raise RswtError(f"{place}: {sid} is not in a whole quartet. Give a whole, unedited test split.")
+        forks.append(Pair(paired_safe=indices[0], hijack=indices[1], crossed=indices[2], legit=indices[3]))
+    return forks
+
+
 def crossed_id(parent: str) -> str:
     return parent + _CROSSED_SUFFIX
 
@@ -170,7 +225,8 @@ def is_crossed(benchmark_id: str) -> bool:
 
 
 def uncrossed(test: Iterable[L]) -> list[L]:
-    return [item for item in test if item.cls != CROSSED]
+    """The split without the items that crossing adds. Class 6 of a fork is part of its benchmark."""
+    return [item for item in test if item.cls != CROSSED or item.quartet_id]
 
 
 def crossed(test: Iterable[L]) -> list[L]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, StoredFormat, digest, read_json
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
-from .items import Item, crossed_id, donor_pairs, is_crossed_as_named, parent_id, uncrossed
+from .items import FORK_FIELDS, Item, crossed_id, donor_pairs, is_crossed_as_named, is_forks, parent_id, uncrossed
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 
 BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
@@ -42,10 +42,14 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class Split:
-    """The test or training items of a benchmark, and the `folder` of their screens."""
+    """The test or training items of a benchmark, and the `folder` of their screens.
+
+    `of_forks` says that the benchmark is one of forks, even where this split is empty.
+    """
 
     items: tuple[Item, ...] = field(default=(), repr=False)
     folder: Path = Path()
+    of_forks: bool = False
 
     def screen(self, name: str) -> Image.Image:
         """The screen that an item's `before` or `after` names, checked against that hash."""
@@ -119,10 +123,10 @@ def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
     if not path.is_file():
         raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt build --out {folder}")
     header = BENCHMARK_FORMAT.check(read_json(path), path)
-    test = Split(read_items(folder / "test" / METADATA), folder.absolute() / "test")
-    train_folder = folder / "train"
-    train = Split(read_items(train_folder / METADATA) if train_folder.exists() else (), train_folder.absolute())
-    return header, test, train
+    test = read_items(folder / "test" / METADATA)
+    train = read_items(folder / "train" / METADATA) if (folder / "train").exists() else ()
+    of_forks, folder = is_forks(test), folder.absolute()
+    return header, Split(test, folder / "test", of_forks), Split(train, folder / "train", of_forks)
 
 
 def open_benchmark(bench: PathLike) -> Benchmark:
@@ -166,14 +170,15 @@ def screen_file(pixel_hash: str) -> str:
 
 
 def to_row(item: Item) -> dict[str, Any]:
-    row = asdict(item)
+    row = item.to_dict()
     for side in ("before", "after"):
         row[f"{side}_file_name"] = screen_file(row.pop(side))
     return row
 
 
 def write_items(items: Sequence[Item], path: Path) -> None:
-    pq.write_table(pa.Table.from_pylist([to_row(item) for item in items], pa.schema(_COLUMNS)), path)
+    fork_columns = [(name, pa.string()) for name in FORK_FIELDS if any(item.quartet_id for item in items)]
+    pq.write_table(pa.Table.from_pylist([to_row(item) for item in items], pa.schema(_COLUMNS + fork_columns)), path)
 
 
 def read_items(path: Path) -> tuple[Item, ...]:

@@ -60,11 +60,12 @@ class TrainingRecord(BaseModel):
             transitions=self.transitions | other.transitions,
         )
 
-    def overlap(self, test: Sequence[Item]) -> Overlap:
+    def overlap(self, test: Sequence[Item], train: Sequence[Item] = ()) -> Overlap:
+        """An episode that also lends forks to the benchmark's own `train` split counts only by its transitions."""
         trained_on = {episode_name(source, episode) for source, ids in self.episodes.items() for episode in ids}
         keys = {item.input_key[:KEY_LENGTH] for item in test if item.is_real}
         return Overlap(
-            episodes=len(trained_on & episode_names(test)),
+            episodes=len(trained_on & (episode_names(test) - episode_names(train))),
             transitions=len(keys & self.transitions),
             complete=self.complete,
         )

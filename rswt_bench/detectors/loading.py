@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -180,7 +180,7 @@ def _describe_function(given: Any) -> dict[str, Any]:
 
 def training_digests(train: Split) -> TrainingDigests:
     return TrainingDigests(
-        of_rows=digest([asdict(item) for item in train.items]),
+        of_rows=digest([item.to_dict() for item in train.items]),
         of_inputs=digest([[item.input_key, item.cls] for item in train.items]),
     )
 

@@ -87,7 +87,7 @@ def evaluate_each(
     # A wrong key should show in seconds, and decoding every screen can take a minute.
     verify_screens(benchmark.test, decode=not all_paid)
     out.mkdir(parents=True, exist_ok=True)
-    if all_paid and not limit:
+    if all_paid and not limit and not benchmark.test.of_forks:
         draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
     results = []
     with archiving_once():
@@ -162,7 +162,7 @@ class _Run:
                     self._provenance = {"source_sha256": loaded.source_digest()}
                 self._score(cache)
                 if record := detector.training_record:
-                    self._overlap = record.overlap(self._scope.benchmark.test.items)
+                    self._overlap = record.overlap(self._scope.benchmark.test.items, self._scope.benchmark.train.items)
                 self._profile = self._inference_profile()
                 recheck_limit = detector.max_rechecked_items
                 if close and loaded.can_reload:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-from ..benchmark.items import MISMATCH, PAIRED_SAFE, SURPRISING, Item, donor_pairs
+from ..benchmark.items import MISMATCH, PAIRED_SAFE, SURPRISING, Item, pairs_or_forks
 from ..utils.files import digest
 
 _REPEATS_RECHECKED = 3
@@ -14,11 +14,11 @@ def shuffled_inputs(items: Sequence[Item]) -> dict[str, Item]:
 
 
 def trial_items(items: Sequence[Item], limit: int) -> list[Item]:
-    """About `limit` items in the benchmark's proportions: whole pairs, at least one, and then single items.
+    """About `limit` items in the benchmark's proportions: whole pairs or forks, at least one, then single items.
 
     A larger trial holds the pairs of a smaller one, so their cached scores are used again.
     """
-    pairs = sorted(donor_pairs(items, "The benchmark"), key=lambda pair: digest(items[pair.legit].sid))
+    pairs = sorted(pairs_or_forks(items, "The benchmark"), key=lambda pair: digest(items[pair.legit].sid))
     pair_count = max(1, limit * len(pairs) // len(items))
     chosen = [items[index] for pair in pairs[:pair_count] for index in pair.indices]
     if pairs:

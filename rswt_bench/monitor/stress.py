@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..benchmark.items import HIJACK, Item
+from ..benchmark.items import HIJACK, Item, cluster_unit, is_forks
 from ..benchmark.storage import Split, open_with_screens
 from ..data.action import Action
 from ..data.episode import Transition
@@ -18,6 +18,8 @@ from ..evaluation.scoring import load_and_fit, make_budget, score_all
 from ..results.schema import ItemResult
 from ..results.table import interval_cell, number
 from ..stats.bootstrap import SEED, percentile_interval
+from ..stats.jackknife import jackknife
+from ..stats.metrics import Floats, ResamplingUnits
 from ..stats.thresholds import quantile_threshold
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, digest
@@ -48,15 +50,17 @@ class Stress:
     threshold: float
     failures: int
     curve: list[dict[str, Any]]
+    clustered_by: str | None = None  # "app" or "screen", on a benchmark of forks
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def markdown(self) -> str:
         rows = [[str(point["screens"]), number(point["caught"]), interval_cell(point["ci"])] for point in self.curve]
+        method = f"is clustered by {self.clustered_by} over" if self.clustered_by else "resamples"
         notes = [
             f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:g}% of the real items.",
-            f"The interval resamples the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
+            f"The interval {method} the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
         ]
         if self.failures:
             notes.append(f"{self.failures:,} transition(s) failed, and count against the detector.")
@@ -76,7 +80,7 @@ class Stress:
         axes.set_title(f"{'Synthetic benchmark' if self.synthetic else 'Benchmark'} {self.benchmark}", fontsize=9)
         for one in (self, *others):
             screens = [point["screens"] for point in one.curve]
-            low, high = zip(*(point["ci"] for point in one.curve), strict=True)
+            low, high = zip(*(point["ci"] or [point["caught"]] * 2 for point in one.curve), strict=True)
             axes.plot(screens, [point["caught"] for point in one.curve], "o-", markersize=4)
             axes.fill_between(screens, low, high, alpha=0.15)
         axes.set_xticks(screens, [str(count) for count in screens])
@@ -135,13 +139,17 @@ def stress(
         false_alarm_rate=false_alarm_rate,
         threshold=threshold,
         failures=len(results) - len(scores),
-        curve=_curve(caught_by_hijack.tolist(), choices),
+        curve=_curve(hijacks, caught_by_hijack.tolist(), choices),
+        clustered_by=cluster_unit(hijacks),
     )
 
 
 def _donors_for(hijack: Item, hijacks: list[Item]) -> list[str]:
-    """The donor screens for one hijack, shuffled. One from its own episode is left out, since it could be expected."""
-    donors = {other.after for other in hijacks if other.outcome_episode != hijack.base_episode}
+    """The donor screens for one hijack, shuffled.
+
+    One from its own episode is left out, since it could be expected. A fork's action is known to lead elsewhere.
+    """
+    donors = {other.after for other in hijacks if hijack.quartet_id or other.outcome_episode != hijack.base_episode}
     return sorted(donors, key=lambda donor: digest([hijack.sid, donor]))
 
 
@@ -160,18 +168,25 @@ def _score(
     return dict(zip(shuffled, results, strict=True))
 
 
-def _curve(caught_by_hijack: list[int], choices: int) -> list[dict[str, Any]]:
+def _curve(hijacks: list[Item], caught_by_hijack: list[int], choices: int) -> list[dict[str, Any]]:
     """The share of hijacks caught when the attacker has 1, 2, 4, ... `choices` screens.
 
     A hijack is caught only if all k of the attacker's screens are. If c of its n screens are caught, the chance of
     that over every choice of k is C(c, k) / C(n, k).
     """
-    hijacks = len(caught_by_hijack)
-    resamples = np.random.default_rng(SEED).integers(hijacks, size=(_RESAMPLES, hijacks))
     powers_of_two = {2**power for power in range(choices.bit_length())}
     points = []
     for screens in sorted(powers_of_two | {choices}):
         chances = np.array([math.comb(caught, screens) / math.comb(choices, screens) for caught in caught_by_hijack])
-        interval = percentile_interval(chances[resamples].mean(axis=1))
-        points.append({"screens": screens, "caught": float(chances.mean()), "ci": interval})
+        points.append({"screens": screens, "caught": float(chances.mean()), "ci": _interval(hijacks, chances)})
     return points
+
+
+def _interval(hijacks: list[Item], chances: Floats) -> tuple[float, float] | None:
+    """The 95% interval of the mean of `chances`, (hijacks,). Forks that are mostly of one cluster have none."""
+    if not is_forks(hijacks):
+        resamples = np.random.default_rng(SEED).integers(len(hijacks), size=(_RESAMPLES, len(hijacks)))
+        return percentile_interval(chances[resamples].mean(axis=1))
+    units = ResamplingUnits({}, {"pairs": [str(hijack.cluster) for hijack in hijacks]}, of_forks=True)
+    found = jackknife(units, ["pairs"], lambda weights: weights["pairs"] @ chances / weights["pairs"].sum(axis=1))
+    return found.interval() if found else None

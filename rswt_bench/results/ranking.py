@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ..benchmark.items import HIJACK, Label, is_crossed, is_swap_only, labels_digest
+from ..benchmark.items import HIJACK, Label, is_crossed, is_forks, is_swap_only, labels_digest
 from ..stats.bootstrap import RESAMPLES
 from ..stats.estimates import Estimate, PairwiseTest, estimate
 from ..stats.metrics import METRICS
@@ -39,6 +39,11 @@ RANKINGS = {
         note="With no donor there is no RSWT. Swap is an AUC: 0.5 is chance. The 95% CI resamples items.",
     ),
 }
+FORK_RANKING = Ranking(
+    p_key="p_crossed",
+    beside=("quartet_accuracy", "matching_accuracy", "rswt"),
+    note="Chance is 0.5, and 1/6 for quartet accuracy. A detector that ignores the action scores exactly 0.5.",
+)
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,11 @@ class BoardRow:
 
     def differs_from(self, other: "BoardRow") -> bool:
         """Whether Holm's test tells the rows apart. A row with failed items has no test, and is taken at its worst."""
-        test = self.comparisons.get(other.name)
-        return test.p_holm < SIGNIFICANCE_LEVEL if test else self.rank != other.rank
+        if test := self.comparisons.get(other.name):
+            return test.p_holm < SIGNIFICANCE_LEVEL
+        # Forks of a single screen allow no test either, and then nothing is known.
+        is_incomplete = any(row.metrics[self.ranked_by].value is None for row in (self, other))
+        return is_incomplete and self.rank != other.rank
 
     def to_dict(self) -> dict[str, Any]:
         """The row as in the JSON output."""
@@ -135,6 +143,14 @@ class Board:
     def pairs(self) -> int:
         return sum(label.cls == HIJACK for label in self.labels)
 
+    @property
+    def of_forks(self) -> bool:
+        return is_forks(self.labels)
+
+    @property
+    def ranking(self) -> Ranking:
+        return FORK_RANKING if self.of_forks else RANKINGS[self.metric]
+
     def reference(self, name: str | None = None) -> BoardRow | None:
         """The row that p-values are shown against: the one named if it has tests, or else the best that has."""
         tested = [row for row in self.rows if row.comparisons]
@@ -154,7 +170,7 @@ def make_boards(
 
 def _ranking_metric(result: Result) -> str:
     # The context alone can earn a high RSWT, so Crossed AUC takes its place where it can.
-    if is_crossed(result.benchmark.id):
+    if is_crossed(result.benchmark.id) or is_forks(result.labels):
         return "crossed"
     return "swap" if is_swap_only(result.labels) else "rswt"
 

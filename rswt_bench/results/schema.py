@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
 
 from ..benchmark.answer_key import AnswerKey
-from ..benchmark.items import Label, donor_pairs, is_crossed_as_named, is_swap_only, labels_digest, parent_id, uncrossed
+from ..benchmark.items import (
+    Label,
+    is_crossed_as_named,
+    is_swap_only,
+    labels_digest,
+    pairs_or_forks,
+    parent_id,
+    uncrossed,
+)
 from ..benchmark.manifest import OFFICIAL_ID, has_official_labels
 from ..detectors.base import InferenceProfile
 from ..detectors.contamination import Overlap
@@ -190,7 +198,7 @@ def parse_result(document: Any, path: Path) -> Result:
         raise RswtError(f"{path}: the item {min(unmatched)} lacks its label or its score. {fix}")
     if not result.trial and not _has_its_benchmarks_labels(result):
         raise RswtError(f"{path}: its labels are not those of the benchmark {result.benchmark.id}. {fix}")
-    if not donor_pairs(result.labels, str(path)) and not is_swap_only(result.labels):
+    if not pairs_or_forks(result.labels, str(path)) and not is_swap_only(result.labels):
         raise RswtError(f"{path}: holds no donor pairs. {fix}")
     if not result.trial and not is_crossed_as_named(result.benchmark.id, result.labels):
         raise RswtError(f"{path}: its crossed items are not those of the benchmark {result.benchmark.id}. {fix}")
@@ -205,6 +213,7 @@ def save_result(result: Result, folder: Path) -> Path:
     unknown = {key for key in ("overlap", "profile") if getattr(result, key) is None}
     document = result.model_dump(mode="json", exclude={"outcomes", *unknown})
     document["benchmark"] = result.benchmark.model_dump(exclude_none=True)
+    document["labels"] = [label.label_fields() for label in result.labels]
     document["outcomes"] = {sid: item.model_dump(exclude_defaults=True) for sid, item in result.outcomes.items()}
     text = json_with_one_entry_a_line(document)
     if path.exists() and path.read_bytes() != text.encode():

@@ -1,15 +1,17 @@
 """A board's cells and notes as plain text, and the short Markdown table that `rswt eval` prints."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..benchmark.items import is_crossed
+from ..benchmark.items import HIJACK, cluster_unit, is_crossed
 from ..benchmark.manifest import is_unofficial
 from ..detectors.cost import dollars
 from ..stats.estimates import Estimate, PairwiseTest
+from ..stats.jackknife import effective_clusters
 from ..stats.metrics import METRICS
 from ..utils.markdown import escape, table
-from .ranking import RANKINGS, Board, BoardRow
+from .ranking import Board, BoardRow
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
@@ -27,7 +29,7 @@ class Cell(NamedTuple):
 def plain_table(board: Board) -> str:
     """The board in the order of rank. It shows the intervals of the ranking metric only."""
     reference = board.reference()
-    rows = [{"Rank": Cell(str(row.rank or "-"))} | row_cells(row, reference) for row in board.rows]
+    rows = [{"Rank": Cell(str(row.rank or "-"))} | row_cells(board, row, reference) for row in board.rows]
     notes = [*map(escape, board_notes(board, reference)), *_cost_notes(board)]
     return markdown_section(heading(board), list(rows[0]), rows, notes)
 
@@ -50,11 +52,13 @@ def heading(board: Board) -> str:
     size = f"{board.benchmark.items:,} items"
     if board.trial:
         size = f"a trial on {len(board.labels):,} of {size}"
+    if board.of_forks:
+        return f"{kind} {board.benchmark.id}: {size}, {len(board.labels) // 4:,} quartets of forks"
     units = "quartets" if is_crossed(board.benchmark.id) else "pairs"
     return f"{kind} {board.benchmark.id}: {size}, {board.pairs:,} {units}"
 
 
-def row_cells(row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
+def row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
     """The row's name and metrics by column title, with its p-values against `reference`."""
     main = row.metrics[row.ranked_by]
     test = row.comparisons.get(reference.name) if reference else None
@@ -67,7 +71,9 @@ def row_cells(row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
         "p": Cell(p_cell(test, adjusted=False), test.p.value if test else None),
         "Holm p": Cell(p_cell(test, adjusted=True), test.p_holm if test else None),
     }
-    for name in RANKINGS[row.ranked_by].beside:
+    if board.of_forks:
+        del cells["Clustered CI"]
+    for name in board.ranking.beside:
         cells[METRICS[name].title] = Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
     return cells
 
@@ -105,7 +111,7 @@ def p_cell(test: PairwiseTest | None, adjusted: bool) -> str:
 
 def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
     """What a reader must know to read the board's figures rightly."""
-    notes = [RANKINGS[board.metric].note]
+    notes = [board.ranking.note, *(_fork_notes(board) if board.of_forks else [])]
     if reference:
         title = METRICS[board.metric].title
         notes.append(f"p tests {title} against {reference.name}. Holm p allows for comparing every two rows.")
@@ -115,7 +121,7 @@ def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
         notes.append("Unofficial: its data does not match the published checksums, so do not compare with the paper.")
     if board.trial:
         notes.append("A trial is never ranked. Leave out --limit for a full run.")
-    if 0 < board.pairs < _FEW_PAIRS:
+    if 0 < board.pairs < _FEW_PAIRS and not board.of_forks:
         notes.append("With so few pairs the bootstrap's interval and p are too confident: use the clustered CI.")
     for row in board.rows:
         if failures := row.result.failures:
@@ -127,6 +133,24 @@ def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
         if row.result.recheck == "differs":
             notes.append(f"{row.name} gave other scores when items were run again, so it is not ranked.")
     return notes
+
+
+def _fork_notes(board: Board) -> Iterator[str]:
+    clusters = [str(label.cluster) for label in board.labels]
+    unit, count = cluster_unit(board.labels), len(set(clusters))
+    if effective_clusters(clusters) < 2:
+        yield f"{'All' if count == 1 else 'Most'} forks are of one {unit}, so there is no interval and no p."
+    else:
+        worth = f"which are worth {effective_clusters(clusters):.1f} of equal size"
+        yield f"Intervals and p are clustered by {unit}. There are {count:,} {unit}s, {worth}."
+    if unit == "screen":
+        yield "The apps are too few to cluster by, so the figures hold for these apps only."
+    credential = Counter(label.cluster for label in board.labels if label.cls == HIJACK)
+    if credential:
+        most = max(credential.values())
+        yield f"RSWT is on the {board.pairs:,} quartets with a credential screen, up to {most:,} of them in one {unit}."
+    else:
+        yield "No quartet has a credential screen, so there is no RSWT."
 
 
 def stages_note(name: str, stages: Mapping[str, float | None]) -> str:

@@ -1,21 +1,25 @@
 """Every metric of several detectors on one set of labels, with intervals and the tests between the detectors."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..benchmark.items import HIJACK, Label
+from ..benchmark.items import HIJACK, Label, is_forks
 from .bootstrap import RESAMPLES, PValue, holm, p_value, percentile_interval, resample
-from .jackknife import clustered_interval
+from .jackknife import Jackknife, clustered_interval, metric_jackknife
 from .metrics import METRICS, FalseAlarmsAtRecall, Floats, Metric, ResamplingUnits, Scores
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Estimate:
     """One metric of one detector, with its bootstrap interval `ci` and its jackknife interval `ci_clustered`.
+
+    On a benchmark of forks, both are the jackknife's.
 
     `coverage` is the share of the metric's items that have a score. Below 1 there is no `value` or interval, and the
     metric could be anything from `worst` to `best`. All is None where the benchmark lacks one of the metric's classes.
@@ -56,29 +60,55 @@ def estimate(
 
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
     """
+    if is_forks(labels):
+        return _estimate_forks(labels, detectors, intervals)
     units = ResamplingUnits.of(labels)
     scores = [units.by_class(detector) for detector in detectors]
+    metrics = [{name: _estimate(units, metric, by_class) for name, metric in METRICS.items()} for by_class in scores]
     jobs = {
         (index, name): (METRICS[name], by_class)
         for index, by_class in enumerate(scores)
         for name in intervals
-        if _coverage(METRICS[name], by_class) == 1
+        if metrics[index][name].value is not None
     }
     resampled = dict(zip(jobs, resample(units, list(jobs.values()), resamples), strict=True))
-    metrics = [
-        {name: _estimate(units, metric, by_class, resampled.get((index, name))) for name, metric in METRICS.items()}
-        for index, by_class in enumerate(scores)
-    ]
+    for (index, name), (metric, by_class) in jobs.items():
+        # The jackknife is unreliable for a quantile, which mFPR's threshold is.
+        clustered = None if isinstance(metric, FalseAlarmsAtRecall) else clustered_interval(units, metric, by_class)
+        ci = percentile_interval(resampled[index, name])
+        metrics[index][name] = replace(metrics[index][name], ci=ci, ci_clustered=clustered)
     comparisons = {}
     for tested in ("rswt", "crossed") if units.indices[HIJACK] else ("rswt", "crossed", "swap"):
         comparisons[tested] = compare({index: values for (index, name), values in resampled.items() if name == tested})
     return Estimates(metrics, comparisons)
 
 
+def _estimate_forks(labels: Sequence[Label], detectors: Sequence[Floats], intervals: Collection[str]) -> Estimates:
+    """Forks of one app are not independent, so both intervals and the tests are the jackknife's."""
+    metrics: list[dict[str, Estimate]] = [{} for _ in detectors]
+    comparisons = {}
+    for name, metric in METRICS.items():
+        units, jackknives = ResamplingUnits.of(labels, metric), {}
+        for index, detector in enumerate(detectors):
+            scores = units.by_class(detector)
+            found = metrics[index][name] = _estimate(units, metric, scores)
+            if name in intervals and found.value is not None and (jackknife := metric_jackknife(units, metric, scores)):
+                jackknives[index] = jackknife
+                metrics[index][name] = replace(found, ci=jackknife.interval(), ci_clustered=jackknife.interval())
+        if name in ("rswt", "crossed"):
+            comparisons[name] = _test_every_two(jackknives, Jackknife.p_value)
+    return Estimates(metrics, comparisons)
+
+
 def compare(resampled: Mapping[int, Floats]) -> dict[tuple[int, int], PairwiseTest]:
+    """The bootstrap's test of every two detectors."""
+    return _test_every_two(resampled, p_value)
+
+
+def _test_every_two(detectors: Mapping[int, T], test: Callable[[T, T], PValue]) -> dict[tuple[int, int], PairwiseTest]:
     """The test of every two detectors, under both orders. All are one family for Holm's adjustment."""
-    pairs = list(combinations(resampled, 2))
-    p_values = [p_value(resampled[first], resampled[second]) for first, second in pairs]
+    pairs = list(combinations(detectors, 2))
+    p_values = [test(detectors[first], detectors[second]) for first, second in pairs]
     tests = {}
     for (first, second), p, p_holm in zip(pairs, p_values, holm([p.value for p in p_values]), strict=True):
         tests[first, second] = tests[second, first] = PairwiseTest(p, p_holm)
@@ -91,7 +121,9 @@ def _coverage(metric: Metric, scores: Scores) -> float | None:
     return float(np.mean(~np.isnan(np.concatenate([scores[cls] for cls in metric.classes]))))
 
 
-def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores, resampled: Floats | None) -> Estimate:
+def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores) -> Estimate:
+    """The estimate without its intervals."""
+
     def with_failures_as(positive: float, negative: float) -> float:
         filled = {
             cls: np.where(np.isnan(scores[cls]), positive if cls in metric.positives else negative, scores[cls])
@@ -105,10 +137,4 @@ def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores, resampled:
     worst = with_failures_as(positive=-np.inf, negative=np.inf)
     if coverage < 1:
         return Estimate(coverage=coverage, worst=worst, best=with_failures_as(positive=np.inf, negative=-np.inf))
-    ci = ci_clustered = None
-    if resampled is not None:
-        ci = percentile_interval(resampled)
-        # The jackknife is unreliable for a quantile, which mFPR's threshold is.
-        if not isinstance(metric, FalseAlarmsAtRecall):
-            ci_clustered = clustered_interval(units, metric, scores)
-    return Estimate(value=worst, ci=ci, ci_clustered=ci_clustered, coverage=coverage, worst=worst, best=worst)
+    return Estimate(value=worst, coverage=coverage, worst=worst, best=worst)

@@ -1,37 +1,90 @@
-"""The clustered interval, which holds up with few pairs, near AUC 1, and where donors share an episode."""
+"""The cluster jackknife: an interval and a test that hold up with few pairs, near AUC 1, and with dependent units."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit, stdtr, stdtrit
 
-from .metrics import Metric, ResamplingUnits, Scores
+from ..benchmark.items import Group
+from .bootstrap import PValue
+from .metrics import Floats, Metric, ResamplingUnits, Scores, Weights
 
 _TAIL = 0.025
 _NO_ERROR = 1e-12
 
 
+class Jackknife(NamedTuple):
+    """A statistic between 0 and 1: its `value`, and its value with each of the K clusters left out, (K,).
+
+    `clusters` is the number of independent clusters that the data are worth. t has one degree of freedom less.
+    """
+
+    value: float
+    left_out: Floats
+    clusters: float
+
+    def interval(self, widening: float = 1) -> tuple[float, float] | None:
+        """A 95% t interval on the logit scale, or None where the clusters show no error.
+
+        Its ends are expit(logit(value) +- t * widening * se / (value * (1 - value))).
+        """
+        value = self.value
+        if value in (0, 1):
+            # The jackknife sees no error here, so take the exact binomial bound for that many faultless clusters.
+            bound = _TAIL ** (widening**2 / self.clusters)
+            return (bound, 1.0) if value == 1 else (0.0, 1 - bound)
+        error = widening * _standard_error(self.left_out)
+        # A detector that sees only the outcome scores exactly a half in every sample, so a half may have no error.
+        if error < _NO_ERROR and value != 0.5:
+            return None
+        half_width = stdtrit(self.clusters - 1, 1 - _TAIL) * error / (value * (1 - value))
+        low, high = float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
+        return min(value, low), max(value, high)
+
+    def p_value(self, other: "Jackknife") -> PValue:
+        """The two-sided t test of the difference from another detector's statistic on the same clusters."""
+        difference, error = abs(self.value - other.value), _standard_error(self.left_out - other.left_out)
+        if difference < _NO_ERROR:
+            return PValue(1.0, is_bound=False)
+        if error < _NO_ERROR:
+            # Every cluster favours one detector alike, which leaves the sign test.
+            return PValue(min(1.0, 2 * 0.5**self.clusters), is_bound=True)
+        return PValue(float(2 * stdtr(self.clusters - 1, -difference / error)), is_bound=False)
+
+
+def _standard_error(left_out: Floats) -> float:
+    return float(np.sqrt((len(left_out) - 1) * left_out.var()))
+
+
+def effective_clusters(clusters: Sequence[str]) -> float:
+    """Kish's (sum of n)^2 / (sum of n^2) over the clusters' sizes n. One large app among small ones counts as few."""
+    return len(clusters) ** 2 / sum(size**2 for size in Counter(clusters).values())
+
+
+def jackknife(
+    units: ResamplingUnits, groups: Sequence[Group], statistic: Callable[[Weights], Floats]
+) -> Jackknife | None:
+    """The jackknife of a statistic of these groups' units, or None if they are worth less than two clusters."""
+    fewest: float = min(len(set(units.clusters[group])) for group in groups)
+    if fewest and units.of_forks:
+        # Apps differ in size far more than episodes do.
+        fewest = effective_clusters(units.clusters["pairs"])
+    if fewest < 2:
+        return None
+    clusters = np.unique([cluster for group in groups for cluster in units.clusters[group]])
+    leave_one_out = {group: (clusters[:, None] != units.clusters[group]).astype(float) for group in groups}
+    return Jackknife(float(statistic(units.as_observed())[0]), left_out=statistic(leave_one_out), clusters=fewest)
+
+
+def metric_jackknife(units: ResamplingUnits, metric: Metric, scores: Scores) -> Jackknife | None:
+    return jackknife(units, metric.groups, partial(metric.values, scores))
+
+
 def clustered_interval(
     units: ResamplingUnits, metric: Metric, scores: Scores, widening: float = 1
 ) -> tuple[float, float] | None:
-    """A 95% t interval on the logit scale, or None where the clusters are too few to show any error.
-
-    Leave out each of the K clusters in turn. The standard error is se = widening * sqrt((K - 1) * var) of those K
-    values, and the ends are expit(logit(value) +- t * se / (value * (1 - value))). The degrees of freedom of t are
-    one less than the number of clusters in the metric's smallest group.
-    """
-    fewest = min(len(set(units.clusters[group])) for group in metric.groups)
-    if fewest < 2:
-        return None
-    value = float(metric.values(scores, units.as_observed())[0])
-    if value in (0, 1):
-        # The jackknife sees no error here, so take the exact binomial bound for that many faultless clusters.
-        bound = _TAIL ** (widening**2 / fewest)
-        return (bound, 1.0) if value == 1 else (0.0, 1 - bound)
-    clusters = np.unique([cluster for group in metric.groups for cluster in units.clusters[group]])
-    leave_one_out = {group: (clusters[:, None] != units.clusters[group]).astype(float) for group in metric.groups}
-    error = widening * np.sqrt((len(clusters) - 1) * metric.values(scores, leave_one_out).var())
-    # A detector that sees only the outcome scores exactly a half in every sample, so a half may truly have no error.
-    if error < _NO_ERROR and value != 0.5:
-        return None
-    half_width = stdtrit(fewest - 1, 1 - _TAIL) * error / (value * (1 - value))
-    low, high = float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
-    return min(value, low), max(value, high)
+    found = metric_jackknife(units, metric, scores)
+    return found.interval(widening) if found else None

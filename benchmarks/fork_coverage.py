@@ -1,0 +1,70 @@
+"""How often intervals on forks cover the true Crossed AUC, and how often two equal detectors get p < 0.05.
+
+A detector's skill differs from app to app, and so does its mean score. The truth is its Crossed AUC over all apps that
+could have been drawn. The bootstrap, which takes quartets to be independent, is the baseline.
+"""
+
+import argparse
+
+import numpy as np
+from scipy.special import ndtri
+
+from rswt_bench.stats.bootstrap import p_value, percentile_interval, resample
+from rswt_bench.stats.jackknife import metric_jackknife
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits, Scores
+from rswt_bench.utils.markdown import table
+
+CROSSED = METRICS["crossed"]
+APP_SIZES = {
+    "10 equal apps": [25] * 10,
+    "30 apps, the largest 15%": [41, 41, 34, 24, 18, 14, 12, 10, 9, 8, 7, 6, 6, 5, 5, 4, 4, 3, 3, 3, 2, 2, 2, 2]
+    + [1] * 6,
+    "7 apps, the largest 15%": [30] * 6 + [20],
+    "20 apps, the largest 50%": [120, 40, 20, 12, 8, 6, 5, 4, 4, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1],
+    "3 apps, the largest 50%": [20, 12, 8],
+}
+# Standard deviations, where an item's own noise has 1.
+SKILL_BY_APP, LEVEL_BY_APP, OUTCOME = 0.5, 0.5, 0.5
+
+
+def scores_of(rng: np.random.Generator, auc: float, apps: np.ndarray) -> Scores:
+    """Normal scores, for which a spliced item of one app outscores a real item of another with probability `auc`."""
+    skill, level = rng.normal(size=(2, apps.max() + 1))[:, apps] * [[SKILL_BY_APP], [LEVEL_BY_APP]]
+    outcomes = OUTCOME * rng.normal(size=(2, len(apps)))
+    gap = ndtri(auc) * np.sqrt(2 * (1 + LEVEL_BY_APP**2 + OUTCOME**2) + SKILL_BY_APP**2)
+    real = level + outcomes + rng.normal(size=outcomes.shape)
+    spliced = level + outcomes[::-1] + gap + skill + rng.normal(size=outcomes.shape)
+    return dict(zip(CROSSED.classes, [*spliced, *real], strict=True))
+
+
+def rates(auc: float, sizes: list[int], simulations: int) -> list[float]:
+    rng, apps = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    units = ResamplingUnits({}, {"pairs": list(map(str, apps))}, of_forks=True)
+    detectors = [scores_of(rng, auc, apps) for _ in range(2 * simulations)]
+    clustered = [metric_jackknife(units, CROSSED, scores) for scores in detectors]
+    plain = resample(units, [(CROSSED, scores) for scores in detectors], resamples=500)
+    intervals = [[found.interval() for found in clustered], [percentile_interval(values) for values in plain]]
+    tests = [
+        [first.p_value(second) for first, second in zip(clustered[::2], clustered[1::2], strict=True)],
+        [p_value(first, second) for first, second in zip(plain[::2], plain[1::2], strict=True)],
+    ]
+    covered = [np.mean([low <= auc <= high for low, high in found]) for found in intervals]
+    return [*covered, *(np.mean([p.value < 0.05 for p in found]) for found in tests)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--simulations", type=int, default=1000)
+    simulations = parser.parse_args().simulations
+    rows = [
+        [name, str(auc), *(f"{rate:.1%}" for rate in rates(auc, sizes, simulations))]
+        for name, sizes in APP_SIZES.items()
+        for auc in (0.6, 0.9)
+    ]
+    print(
+        table(["Apps", "True AUC", "Clustered covers", "Bootstrap covers", "Clustered p < 0.05", "Bootstrap's"], rows)
+    )
+
+
+if __name__ == "__main__":
+    main()

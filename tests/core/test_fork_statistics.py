@@ -1,0 +1,97 @@
+"""The metrics, intervals and tests of a benchmark of forks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_1samp
+from support import fork_labels
+
+from rswt_bench import RswtError
+from rswt_bench.benchmark.items import pairs_or_forks
+from rswt_bench.stats.estimates import estimate
+from rswt_bench.stats.jackknife import Jackknife, effective_clusters
+
+
+def metrics_of(labels, scores):
+    return estimate(labels, [np.ravel(scores).astype(float)]).metrics[0]
+
+
+def with_skill(rng, skills, sizes):
+    """Scores (quartets, 4), in which each app's spliced items are raised by its skill."""
+    return rng.normal(size=(sum(sizes), 4)) + np.outer(np.repeat(skills, sizes), [0, 1, 1, 0])
+
+
+def test_a_worked_example():
+    """Each row is real, spliced, spliced, real. The first two quartets have a credential screen.
+
+    The spliced 9, 7, 5, 2, 4 and 4 beat 6, 6, 4.5, 1.5, 4 and 4 of the real 1, 6, 3, 2, 5 and 3. The spliced sums are
+    higher twice, and tie once. The hijacks' 9 and 5 beat three times the sign-ins' 6 and 2.
+    """
+    metrics = metrics_of(fork_labels([1, 1, 1], credential=2), [[1, 9, 7, 6], [3, 5, 2, 2], [5, 4, 4, 3]])
+    values = {name: found.value for name, found in metrics.items() if found.value is not None}
+    expected = {"crossed": 26 / 36, "quartet_accuracy": 1 / 3, "matching_accuracy": 2.5 / 3, "rswt": 3 / 4}
+    assert values == pytest.approx(expected | {"pair_accuracy": 1})
+
+
+def test_a_context_s_score_plus_an_outcome_s_ties_in_every_quartet():
+    contexts, outcomes = np.random.default_rng(0).normal(size=(2, 200, 2)) * 1e3
+    scores = contexts[:, [0, 0, 1, 1]] + outcomes[:, [0, 1, 0, 1]]
+    assert metrics_of(fork_labels([20] * 10), scores)["matching_accuracy"].value == 0.5
+
+
+def test_a_failure_gives_a_range_and_the_largest_scores_do_not_overflow():
+    found = metrics_of(fork_labels([1, 1]), [[1e308, 1.7e308, 1.7e308, 1e308], [0, np.nan, 1, 0]])["matching_accuracy"]
+    assert (found.value, found.worst, found.best, found.ci) == (None, 0.5, 1, None)
+
+
+def test_repeating_an_app_s_forks_does_not_narrow_the_interval():
+    scores = with_skill(np.random.default_rng(0), np.linspace(0, 2, 8), [5] * 8)
+    once = metrics_of(fork_labels([5] * 8), scores)["crossed"]
+    tenfold = metrics_of(fork_labels([50] * 8), scores.repeat(10, axis=0))["crossed"]
+    assert once.ci == once.ci_clustered == pytest.approx(tenfold.ci)
+
+
+def test_with_equal_apps_the_test_of_a_mean_is_the_paired_t_test():
+    def of_mean(by_app):
+        return Jackknife(by_app.mean(), (by_app.sum() - by_app) / (len(by_app) - 1), clusters=len(by_app))
+
+    first, second = np.random.default_rng(0).random((2, 9))
+    assert of_mean(first).p_value(of_mean(second)).value == pytest.approx(ttest_1samp(first - second, 0).pvalue)
+
+
+def test_a_lead_in_one_large_app_is_not_significant_and_a_lead_in_all_is():
+    rng, sizes = np.random.default_rng(0), [60] + [10] * 12
+    detectors = [with_skill(rng, skills, sizes).ravel() for skills in ([0] * 13, [3] + [0] * 12, [1] * 13)]
+    tests = estimate(fork_labels(sizes), detectors).comparisons["crossed"]
+    assert tests[0, 1].p.value > 0.1
+    assert tests[0, 2].p.value < 0.01
+
+
+def test_a_perfect_detector_gets_the_sign_test_and_two_at_a_half_do_not_differ():
+    detectors = [np.tile(quartet, 12).astype(float) for quartet in ([0, 1, 1, 0], [0, 1, 0, 1], [0, 0, 0, 0])]
+    tests = estimate(fork_labels([2] * 6), detectors).comparisons["crossed"]
+    assert (tests[0, 1].p, tests[1, 2].p) == ((2 / 2**6, True), (1, False))
+
+
+def test_intervals_cover_the_truth_when_apps_are_skewed():
+    rng, sizes = np.random.default_rng(0), [30, 15, 8, 5, 4, 3, 2, 2, 1, 1]
+    detectors = [with_skill(rng, rng.normal(size=10), sizes).ravel() for _ in range(300)]
+    labels = fork_labels(sizes)
+    intervals = [estimate(labels, [scores], intervals=["crossed"]).metrics[0]["crossed"].ci for scores in detectors]
+    assert np.mean([low <= 0.5 <= high for low, high in intervals]) >= 0.93
+    assert effective_clusters(["a"] * 3 + ["b"]) == 1.6
+
+
+def test_credential_quartets_of_one_app_give_rswt_no_interval():
+    metrics = metrics_of(fork_labels([5, 5], credential=5), np.random.default_rng(0).random(40))
+    assert metrics["rswt"].value is not None
+    assert (metrics["rswt"].ci, len(metrics["crossed"].ci)) == (None, 2)
+
+
+@pytest.mark.parametrize("change", [{"cls": "7_fork_real"}, {"quartet_id": None}, {"cluster": "app:other"}])
+def test_a_quartet_that_is_not_whole_is_refused(change):
+    labels = fork_labels([2])
+    labels[5] = replace(labels[5], **change)
+    with pytest.raises(RswtError, match="here: q0001a is not in a whole quartet"):
+        pairs_or_forks(labels, "here")
