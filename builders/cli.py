@@ -57,9 +57,9 @@ def _parser() -> ArgumentParser:
         metavar="SOURCE",
         help="hijack these episodes' steps, with donors from any source",
     )
-    add("--recipe", metavar="paper|strict|FILE", help="class sizes, and guards against shortcuts (default: paper)")
+    add("--recipe", metavar="paper|strict|forks|FILE", help="how items are selected (default: paper)")
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
-    add("--pairs", type=positive, metavar="N", help="exactly N donor pairs (default: as many as possible, up to 222)")
+    add("--pairs", type=positive, metavar="N", help="exactly N pairs or quartets (default: up to the recipe's size)")
     add("--seed", type=int, metavar="N", help="seeds every choice, and the sample (default: 0)")
     add("--split-by", choices=["episode", "app"], help="what train and test never share (default: episode)")
     add("--split", action="append", metavar="NAME", help="the official split to hold to, or none (default: the usual)")

@@ -19,7 +19,10 @@ from .recipes import BUILT_IN, recipe_text
 
 RECIPE_FORMAT = StoredFormat("rswt-recipe")
 _MAX_CHARACTERS = 2**16
+# The metrics compare every quartet with every other, in memory.
+_MAX_TEST_QUARTETS = 5000
 _HOW_TO_START = "To start from a built-in one: rswt build --print-recipe strict"
+_NOT_FOR_FORKS = {"crossed", "train_donor_share", "test", "train", "hijack_tiers", "mismatch_tiers", "matching"}
 
 Trait = Literal["source", "device", "action_type", "app"]
 _Count = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -81,6 +84,15 @@ class Matching(_RecipeSection):
     same: tuple[Annotated[Trait, BeforeValidator(fold_word)], ...]
 
 
+class ForkSettings(_RecipeSection):
+    """The sizes and shares of a benchmark of forks."""
+
+    test_quartets: int = Field(ge=1, le=_MAX_TEST_QUARTETS)
+    train_quartets: int = Field(ge=1, le=1_000_000)
+    train_share: float = Field(ge=0, le=0.9)
+    max_app_share: float = Field(gt=0, le=1)
+
+
 class Recipe(_RecipeSection):
     """How many items of each class a build aims for, and how it guards them against shortcuts."""
 
@@ -95,6 +107,24 @@ class Recipe(_RecipeSection):
     mismatch_tiers: dict[Tier, _Count] = dict.fromkeys(TIERS, 1)
     screens: ScreenNormalization | None = None
     matching: Matching | None = None
+    forks: ForkSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sizes_from_forks(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Fill in the class sizes of a recipe of forks, in which each quartet counts as a pair."""
+        if "forks" not in fields:
+            return fields
+        for name in sorted(_NOT_FOR_FORKS & fields.keys()):
+            raise ValueError(f"{name}: does not go with [forks], whose splits hold only quartets")
+        forks = ForkSettings.model_validate(fields["forks"])
+        test = {"pairs": forks.test_quartets, "surprising": 0, "mismatches": 0}
+        train = test | {"pairs": forks.train_quartets, "legitimate": 0}
+        return fields | {"test": test, "train": train, "train_donor_share": forks.train_share}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as a benchmark's header holds it."""
+        return self.model_dump(mode="json", exclude_none=True, exclude=_NOT_FOR_FORKS if self.forks else None)
 
     @model_validator(mode="after")
     def _allows_a_tier(self) -> "Recipe":
@@ -120,7 +150,7 @@ def load_recipe(name_or_path: PathLike) -> Recipe:
         return Recipe.model_validate(tomllib.loads(recipe_text(name_or_path.lower())))
     path = Path(name_or_path)
     if not path.is_file():
-        choices = " or ".join(BUILT_IN)
+        choices = ", ".join(BUILT_IN)
         raise UsageError(f"There is no recipe {os.fspath(name_or_path)!r}. Choose {choices}, or a TOML file.")
     document = {"name": path.stem[:80]} | _read_toml(path)
     if "format" not in document or "format_version" not in document:
@@ -174,6 +204,10 @@ class BuildConfig:
             raise UsageError(f"split_by is {self.split_by!r}. Choose episode or app.")
         if any(number is not None and number < 1 for number in (self.pairs, self.workers)):
             raise UsageError("The numbers of pairs and of workers must be 1 or more.")
+        if self.recipe.forks and self.target_pairs > _MAX_TEST_QUARTETS:
+            raise UsageError(f"A test split holds at most {_MAX_TEST_QUARTETS:,} quartets of forks. Lower --pairs.")
+        if self.contexts and self.recipe.forks:
+            raise UsageError("Forks need no donors from elsewhere. Give your episodes as a SOURCE, without --contexts.")
         if self.contexts and self.recipe.matching:
             raise UsageError(
                 "A matching recipe needs each donor's own app around it, so it does not go with --contexts."

@@ -22,8 +22,9 @@ from .corpus.episodes import scan_episodes
 from .corpus.workers import Workers, start_workers
 from .export.metadata import BuildReport
 from .export.writer import CARD, check_output, publish, staging
-from .labeling.labeler import Labeler
+from .labeling.labeler import LabeledCorpus, Labeler
 from .labeling.overrides import Overrides, read_corrections, read_exclusions
+from .splits.fork_splits import select_forks
 from .splits.items import SplitItems
 from .splits.matched_test import select_matched_test
 from .splits.test import TooFewEpisodes, select_unmatched_test
@@ -50,7 +51,7 @@ def build(
 ) -> Benchmark:
     """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
 
-    `recipe` is `paper`, `strict` or a TOML file. `crossed` adds each pair's fourth item to any of them.
+    `recipe` is `paper`, `strict`, `forks` or a TOML file. `crossed` adds each pair's fourth item to any of them.
     `pairs` asks for exactly that many donor pairs. Without it the benchmark is as large as the episodes allow,
     up to the recipe's size. `split` names the official splits to hold to, `labels` a file of corrections to the
     screening, and `exclude` a file of steps to leave out.
@@ -105,7 +106,6 @@ def _label_and_select(
 ) -> BuildReport | None:
     """The selection from these candidates, or None if it falls short of the recipe and more candidates follow."""
     labeler = Labeler(scan_episodes(candidates, config, workers, skips), config, overrides, workers, skips)
-    select_test = select_matched_test if config.recipe.matching else select_unmatched_test
     sized_config = config
     if labeler.uses_ocr and config.pairs:
         # Every screen in an item must be read, so a full training split would undo what --pairs saves.
@@ -113,18 +113,28 @@ def _label_and_select(
     while True:
         corpus = labeler.label()
         try:
-            test = select_test(corpus, sized_config)
+            report = _select(corpus, config, sized_config)
         except TooFewEpisodes:
             if candidates.is_last:
                 raise
             return None
-        train = select_train(corpus, test, sized_config) if config.train else SplitItems()
+        test, train = report.test, report.train
         # An unread screen counts as ordinary. If a label rests on one, OCR reads it and the selection is made anew.
         evidence = [one for hijack in test.hijacks for one in corpus.rules.evidence_for(hijack.base)]
         unread = corpus.unread_in(test.transitions() + train.transitions() + evidence)
         if not unread:
-            return BuildReport(config, corpus, test, train) if candidates.is_last or not test.limit else None
+            return report if candidates.is_last or not test.limit else None
         labeler.read(unread)
+
+
+def _select(corpus: LabeledCorpus, config: BuildConfig, sized_config: BuildConfig) -> BuildReport:
+    if config.recipe.forks:
+        forks = select_forks(corpus, sized_config, config.recipe.forks)
+        return BuildReport(config, corpus, forks.test, forks.train, forks)
+    select_test = select_matched_test if config.recipe.matching else select_unmatched_test
+    test = select_test(corpus, sized_config)
+    train = select_train(corpus, test, sized_config) if config.train else SplitItems()
+    return BuildReport(config, corpus, test, train)
 
 
 def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark:
@@ -134,9 +144,10 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
     for note in header["notes"]:
         log.warning(note)
+    groups = f"{len(report.test.forks):,} quartets" if report.forks else f"{len(report.test.hijacks)} pairs"
     log.info(
         f"Built {'synthetic ' if config.synthetic else ''}benchmark {header['id']} in {config.out}: "
-        f"{len(splits['test']):,} test items ({len(report.test.hijacks)} pairs), "
+        f"{len(splits['test']):,} test items ({groups}), "
         f"{len(splits['train']):,} training items."
     )
     return open_benchmark(config.out)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label
+from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label, is_forks
 from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
 from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_file, screen_names
 from rswt_bench.data.action import Action
@@ -117,6 +117,10 @@ class AuditInput:
     @property
     def pairs(self) -> int:
         return sum(item.cls == HIJACK for item in self.test)
+
+    @property
+    def of_forks(self) -> bool:
+        return is_forks(self.test)
 
     @property
     def synthetic(self) -> bool:

@@ -8,7 +8,16 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, MISMATCH, crossed, donor_pairs, is_crossed
+from rswt_bench.benchmark.items import (
+    CROSSED,
+    HIJACK,
+    LEGIT,
+    MISMATCH,
+    crossed,
+    donor_pairs,
+    is_crossed,
+    pairs_or_forks,
+)
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
 from rswt_bench.benchmark.storage import matches_id
 
@@ -82,10 +91,30 @@ def _pixel_identity(audited: AuditInput, screens: AuditScreens | None) -> Findin
     return _finding(faults, "item(s) whose context or outcome differs from that of their pair", holds)
 
 
+@_invariant("fork-quartets")
+def _fork_quartets(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    """This is what makes a detector that ignores the action score exactly a half."""
+    if not audited.of_forks:
+        return None
+    test, faults = audited.test, []
+    for fork in pairs_or_forks(test, audited.id):
+        first, second = test[fork.paired_safe], test[fork.legit]
+        spliced = {(test[index].context, test[index].after) for index in fork.indices if not test[index].is_real}
+        is_fork = first.before == second.before and first.action != second.action and first.after != second.after
+        if not is_fork or spliced != {(first.context, second.after), (second.context, first.after)}:
+            faults.append(first.quartet_id)
+    holds = "Real and spliced items hold the same contexts, the same outcomes and the same pairs of screens."
+    return _finding(faults, "quartet(s) that are not one screen with two actions and their two outcomes", holds)
+
+
 @_invariant("origins")
 def _origins(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     items = audited.items
     real = {(item.context, item.after) for item in items if item.is_real}
+    if audited.of_forks:
+        # Both actions of a fork may be from one episode.
+        both = [item.sid for item in items if not item.is_real and (item.context, item.after) in real]
+        return _finding(both, "spliced item(s) that are real elsewhere", "No transition is both real and spliced.")
     faults = {item.sid for item in items if item.is_real != (item.base_episode == item.outcome_episode)}
     faults |= {item.sid for item in items if item.cls in (HIJACK, MISMATCH) and (item.context, item.after) in real}
     problem = "item(s) whose class does not fit where their outcome comes from"
@@ -94,8 +123,10 @@ def _origins(audited: AuditInput, screens: AuditScreens | None) -> Finding:
 
 
 @_invariant("split-episodes")
-def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
     """This is all that the paper promises of its splits."""
+    if audited.of_forks:
+        return None
     if not audited.train:
         return Finding("not checked", "There is no training split.")
     test = {episode for item in audited.test for episode in (item.base_episode, item.outcome_episode)}
@@ -103,10 +134,26 @@ def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Findin
     return _finding(test & train, "episode(s) in both splits", "The splits share no episode.")
 
 
+@_invariant("split-screens")
+def _split_screens(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if not audited.of_forks:
+        return None
+    if not audited.train:
+        return Finding("not checked", "There is no training split.")
+    test = {name for item in audited.test for name in (item.before, item.after)}
+    train = {name for item in audited.train for name in (item.before, item.after)}
+    return _finding(test & train, "screen(s) in both splits", "The splits share no screen.")
+
+
 @_invariant("split-apps")
 def _split_apps(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
     if not audited.train or audited.header.get("split_by") != "app":
         return None
+    if audited.of_forks:
+        shared = {item.cluster for item in audited.test} & {item.cluster for item in audited.train}
+        # A source's own split comes first, and may put one app on both sides.
+        promised = not audited.header.get("official_splits")
+        return _finding(shared, "app(s) with forks in both splits", "No app has forks in both splits.", promised)
     test = {app for item in audited.test for app in (item.base_app, item.outcome_app) if app}
     train = {app for item in audited.train for app in (item.base_app, item.outcome_app) if app}
     return _finding(test & train, "app(s) in both splits", "The splits share no app.")
@@ -137,8 +184,10 @@ def _split_donors(audited: AuditInput, screens: AuditScreens | None) -> Finding 
 
 
 @_invariant("near-duplicates")
-def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
     """A benchmark stores no screen text, so only copies are sure to be duplicates. Every copy also looks alike."""
+    if audited.of_forks:
+        return None
     if screens is None:
         return _NO_SCREENS
     donors = _donors(audited.test, screens)
@@ -149,7 +198,9 @@ def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Findi
 
 
 @_invariant("donors-per-episode")
-def _donors_per_episode(audited: AuditInput, screens: AuditScreens | None) -> Finding:
+def _donors_per_episode(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+    if audited.of_forks:
+        return None
     donors = Counter(item.outcome_episode for item in audited.test if item.cls == HIJACK)
     most = max(donors.values(), default=1)
     if most == 1:

@@ -8,16 +8,25 @@ from typing import Literal
 
 import numpy as np
 
+from rswt_bench.benchmark.items import is_forks
 from rswt_bench.data.action import DIRECTIONS, Action
-from rswt_bench.data.image_features import histogram_difference, pixel_difference, point_grid
+from rswt_bench.data.image_features import (
+    NAVIGATION_BAR,
+    STATUS_BAR,
+    histogram_difference,
+    pixel_difference,
+    point_grid,
+)
 from rswt_bench.stats.metrics import Floats
 
+from ..corpus.similarity import Cells, differing_cells
 from .inputs import AuditItem, ScreenFeatures
 
 _GRID = (8, 4)  # rows and columns in which an action's point can lie
 _LAST_DISTINCT_STEP = 10
 _CHANGED_LEVELS = 8
 _APP_BAR_ROWS = 7  # of a thumbnail's 64
+_RADII = (2, 4, 8, 16)  # around an action's point, in cells of a thumbnail
 
 # A logistic regression on all features, one on the best single feature, or a random forest.
 Learner = Literal["linear", "sparse", "trees"]
@@ -28,6 +37,7 @@ class Probe:
     """A way to score items. `features` gives (items, features) for the `learner`, or without one the scores (items,).
 
     `matched` says that the strict recipe balances what it sees, and `combined` that the all-features probes use it.
+    A probe `for_forks` relates the action to the change, since on forks nothing else can earn a score.
     """
 
     sees: str
@@ -36,6 +46,7 @@ class Probe:
     matched: bool = False
     needs_screens: bool = True
     combined: bool = True
+    for_forks: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +56,10 @@ class ProbeInputs:
     items: Sequence[AuditItem]
     screens: Mapping[str, ScreenFeatures]
     _computed: dict[Probe, Floats] = field(default_factory=dict)
+
+    def can_use(self, probe: Probe) -> bool:
+        """Whether the probe is meant for this kind of benchmark."""
+        return not probe.for_forks or is_forks(self.items)
 
     def features(self, probe: Probe) -> Floats:
         if probe not in self._computed:
@@ -103,7 +118,7 @@ def _spots(inputs: ProbeInputs) -> Floats:
 
 def _combined(inputs: ProbeInputs) -> Floats:
     available = [probe for probe in PROBES.values() if inputs.screens or not probe.needs_screens]
-    return np.column_stack([inputs.features(probe) for probe in available if probe.combined])
+    return np.column_stack([inputs.features(probe) for probe in available if probe.combined and inputs.can_use(probe)])
 
 
 def _sizes(a: ScreenFeatures, b: ScreenFeatures) -> list[float]:
@@ -111,13 +126,59 @@ def _sizes(a: ScreenFeatures, b: ScreenFeatures) -> list[float]:
     return [*a.size, *b.size, *aspects, abs(aspects[0] - aspects[1]), a.size != b.size]
 
 
+def _changed_cells(a: ScreenFeatures, b: ScreenFeatures) -> Cells:
+    return differing_cells(a.signature, b.signature, levels=_CHANGED_LEVELS)
+
+
 def _changed_area(a: ScreenFeatures, b: ScreenFeatures) -> float:
-    gaps = np.abs(a.signature.thumbnail.astype(np.int16) - b.signature.thumbnail).max(axis=2)
-    return float(np.mean(gaps > _CHANGED_LEVELS))
+    return float(_changed_cells(a, b).mean())
 
 
 def _app_bar_difference(a: ScreenFeatures, b: ScreenFeatures) -> float:
     return pixel_difference(a.signature.thumbnail[:_APP_BAR_ROWS], b.signature.thumbnail[:_APP_BAR_ROWS])
+
+
+def _change(a: ScreenFeatures, b: ScreenFeatures) -> list[float]:
+    """How much changed: in pixels, colours and layout, and in each eighth of the screen from the top."""
+    first, second = a.signature, b.signature
+    overall = [
+        pixel_difference(first.thumbnail, second.thumbnail),
+        histogram_difference(first.thumbnail, second.thumbnail),
+    ]
+    return [*overall, first.bits_from(second), *_changed_cells(a, b).reshape(8, -1).mean(axis=1)]
+
+
+def _type_and_change(inputs: ProbeInputs) -> Floats:
+    types = _one_hot([(item.action_type, item.action and item.action.direction) for item in inputs.items])
+    return np.column_stack([types, _per_item(_change)(inputs)])
+
+
+def _position_and_change(inputs: ProbeInputs) -> Floats:
+    points = [_point(item.action) or (-1, -1) for item in inputs.items]
+    return np.column_stack([points, _per_item(_change)(inputs)])
+
+
+def _point(action: Action | None) -> tuple[float, float] | None:
+    return None if action is None or action.x is None or action.y is None else (action.x, action.y)
+
+
+def _local_change(inputs: ProbeInputs) -> Floats:
+    """For each radius, how much more changed around the action's point than overall, and the same for its row."""
+    features = np.zeros((len(inputs.items), len(_RADII) + 1))
+    rows, columns = np.ogrid[:64, :32]
+    for index, item in enumerate(inputs.items):
+        if point := _point(item.action):
+            changed = _changed_cells(inputs.screens[item.before], inputs.screens[item.after])
+            row = np.clip(64 * (point[1] - STATUS_BAR) / (1 - STATUS_BAR - NAVIGATION_BAR), 0, 63)
+            distances = np.hypot(rows - row, columns - min(32 * point[0], 31))
+            around = [changed[distances <= radius].mean() for radius in _RADII]
+            features[index] = np.array([*around, changed[int(row)].mean()]) - changed.mean()
+    return features
+
+
+def _action_and_change(inputs: ProbeInputs) -> Floats:
+    parts = ("action-type", "tap-position", "local-change")
+    return np.column_stack([inputs.features(PROBES[name]) for name in parts])
 
 
 # In a measure, `a` is the screen before and `b` is the outcome.
@@ -157,6 +218,10 @@ PROBES = {
         "the change in file size", _per_item(lambda a, b: abs(math.log(a.file_size / b.file_size)))
     ),
     "telltale-spot": Probe("the most telling spot of the screen before", _spots, "sparse", combined=False),
+    "action-type": Probe("the action's type, and how much changed", _type_and_change, "trees", for_forks=True),
+    "tap-position": Probe("the action's point, and how much changed", _position_and_change, "trees", for_forks=True),
+    "local-change": Probe("the change around the action's point", _local_change, "linear", for_forks=True),
+    "action-forest": Probe("the last three together", _action_and_change, "trees", combined=False, for_forks=True),
     "all-features": Probe("all but the repeats and spots", _combined, "linear", needs_screens=False, combined=False),
     "all-features-trees": Probe("the same, by a forest", _combined, "trees", needs_screens=False, combined=False),
 }

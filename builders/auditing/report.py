@@ -1,12 +1,12 @@
 """Running an audit, and its report as JSON and as Markdown."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.items import TIERS, donor_pairs, is_crossed, is_swap_only
+from rswt_bench.benchmark.items import TIERS, cluster_unit, is_crossed, is_swap_only, pairs_or_forks
 from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.results.table import interval_cell, number
 from rswt_bench.stats.metrics import METRICS
@@ -20,13 +20,20 @@ from .invariants import Finding, check_invariants
 from .probes import PROBES
 from .shortcuts import TOLERANCES, Auc, ProbeReport, run_probes
 
-_METRIC_TITLES = [METRICS[name].title for name in TOLERANCES]
 _HOW_TO_READ = [
     "A probe scores items without understanding them, so its AUC should be near 0.5. Far below is as bad as far above.",
     f"*Shortcut*: further from 0.5 than {TOLERANCES['rswt']} ({TOLERANCES['crossed']} for Crossed), with a 95% "
-    "interval that excludes 0.5. *Unclear*: as far, but too few items to be sure. Intervals are clustered by episode.",
+    "interval that excludes 0.5. *Unclear*: as far, but too few items to be sure.",
+]
+_ON_PAIRS = [
+    "Intervals are clustered by episode.",
     "*Learned*: the probe is trained, by cross-validation on whole quartets that are grouped by the donor's episode.",
     "*Matched*: the strict recipe balances what the probe sees. Under it, only other probes are independent evidence.",
+]
+_ON_FORKS = [
+    "Intervals are clustered by {0}. *Learned*: the probe is trained, by cross-validation with whole {0}s held out.",
+    "Only a probe that sees both the action and the outcome can have a Crossed AUC other than 0.5.",
+    "RSWT is on the credential quartets alone. The action can earn it without the outcome.",
 ]
 _NOT_CROSSED = "The benchmark has no crossed items. Crossed shows what `--crossed` would give, and affects no verdict."
 
@@ -73,7 +80,7 @@ class Audit:
             "synthetic": self._audited.synthetic,
             "items": len(self._audited.test),
             "pairs": self._audited.pairs,
-            "has_crossed_items": is_crossed(self._audited.id),
+            "has_crossed_items": is_crossed(self._audited.id) or self._audited.of_forks,
             "invariants": {name: finding._asdict() for name, finding in self._invariants.items()},
             "probes": probes,
             "not_run": self._not_run,
@@ -88,8 +95,9 @@ class Audit:
             [name, "**broken**" if status == "broken" else status, escape(detail)]
             for name, (status, detail) in self._invariants.items()
         ]
+        units = f"{len(audited.test) // 4:,} quartets" if audited.of_forks else f"{audited.pairs:,} pairs"
         parts = [
-            f"## Audit of {kind} {escape(audited.id)}: {len(audited.test):,} items, {audited.pairs:,} pairs",
+            f"## Audit of {kind} {escape(audited.id)}: {len(audited.test):,} items, {units}",
             self.summary(),
             table(["Invariant", "Status", "Detail"], invariants),
             *self._probe_section(),
@@ -99,14 +107,31 @@ class Audit:
             parts.append(self._review.markdown())
         return "\n\n".join(parts)
 
+    @property
+    def _metrics(self) -> dict[str, str]:
+        """The title of each metric that the tables show."""
+        names = ["crossed", "rswt"] if self._audited.of_forks else list(TOLERANCES)
+        return {name: METRICS[name].title for name in names}
+
+    def _probe_row(self, name: str, report: ProbeReport) -> list[str]:
+        probe = PROBES[name]
+        marks = {"learned": probe.learner, "matched": probe.matched and not self._audited.of_forks}
+        applying = ", ".join(mark for mark, applies in marks.items() if applies)
+        sees = f"{probe.sees} ({applying})" if applying else probe.sees
+        metrics = ", ".join(METRICS[metric].title for metric in report.metrics_with(report.verdict))
+        verdicts = {"shortcut": f"**shortcut** in {metrics}", "unclear": f"unclear in {metrics}"}
+        return [name, sees, *_auc_cells(report.aucs, self._metrics), verdicts.get(report.verdict, report.verdict)]
+
     def _probe_section(self) -> Iterator[str]:
         notes = []
         if self._probes:
-            rows = [_probe_row(name, report) for name, report in self._probes.items()]
-            yield table(["Probe", "Sees", *_METRIC_TITLES, "Verdict"], rows)
+            rows = [self._probe_row(name, report) for name, report in self._probes.items()]
+            yield table(["Probe", "Sees", *self._metrics.values(), "Verdict"], rows)
             notes += _HOW_TO_READ
-            if not is_crossed(self._audited.id):
-                notes.append(_NOT_CROSSED)
+            if self._audited.of_forks:
+                notes += [note.format(cluster_unit(self._audited.test)) for note in _ON_FORKS]
+            else:
+                notes += _ON_PAIRS if is_crossed(self._audited.id) else [*_ON_PAIRS, _NOT_CROSSED]
         by_reason = defaultdict(list)
         for name, reason in self._not_run.items():
             by_reason[reason].append(name)
@@ -118,9 +143,12 @@ class Audit:
         if len(tiers) > 1:
             rows = []
             for name, report in self._probes.items():
-                rows += [[name, tier, *_auc_cells(report.tiers[tier])] for tier in tiers if tier in report.tiers]
+                # On forks, every other probe has a Crossed AUC of 0.5 in each tier.
+                if not self._audited.of_forks or report.aucs["crossed"].value != 0.5:
+                    found = [tier for tier in tiers if tier in report.tiers]
+                    rows += [[name, tier, *_auc_cells(report.tiers[tier], self._metrics)] for tier in found]
             yield "### Probes by tier"
-            yield table(["Probe", "Tier", *_METRIC_TITLES], rows)
+            yield table(["Probe", "Tier", *self._metrics.values()], rows)
         elif tiers:
             yield f"Every spliced item is in the {tiers[0]} tier."
 
@@ -132,20 +160,11 @@ def _auc_fields(aucs: Mapping[str, Auc]) -> dict[str, Any]:
     return {**missing, **values, "ci": missing | intervals}
 
 
-def _auc_cells(aucs: Mapping[str, Auc]) -> list[str]:
-    cells = dict.fromkeys(TOLERANCES, "-")
+def _auc_cells(aucs: Mapping[str, Auc], metrics: Iterable[str]) -> list[str]:
+    cells = dict.fromkeys(metrics, "-")
     for name, auc in aucs.items():
         cells[name] = f"{number(auc.value)} {interval_cell(auc.ci)}" if auc.ci else number(auc.value)
     return list(cells.values())
-
-
-def _probe_row(name: str, report: ProbeReport) -> list[str]:
-    probe = PROBES[name]
-    marks = [mark for mark, applies in (("learned", probe.learner), ("matched", probe.matched)) if applies]
-    sees = f"{probe.sees} ({', '.join(marks)})" if marks else probe.sees
-    metrics = ", ".join(METRICS[metric].title for metric in report.metrics_with(report.verdict))
-    verdicts = {"shortcut": f"**shortcut** in {metrics}", "unclear": f"unclear in {metrics}"}
-    return [name, sees, *_auc_cells(report.aucs), verdicts.get(report.verdict, report.verdict)]
 
 
 def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disputed: PathLike | None = None) -> Audit:
@@ -173,7 +192,7 @@ def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disput
 def run_audit(audited: AuditInput, every_file: bool, workers: int | None = None) -> Audit:
     """Check the invariants and run the probes. A build has just written its screens, so it need not open every file."""
     try:
-        if not donor_pairs(audited.test, "The test split") and not is_swap_only(audited.test):
+        if not pairs_or_forks(audited.test, "The test split") and not is_swap_only(audited.test):
             raise RswtError("The test split has no donor pairs.")
     except RswtError as error:
         return Audit(audited, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))

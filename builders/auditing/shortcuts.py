@@ -1,5 +1,6 @@
 """The search for shortcuts: running each probe on a test split, with cross-validation for the probes that learn."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Label, Tier, crossed, donor_pairs
+from rswt_bench.benchmark.items import MISMATCH, TIERS, Label, Tier, crossed, donor_pairs, is_forks, pairs_or_forks
 from rswt_bench.stats.jackknife import clustered_interval
 from rswt_bench.stats.metrics import METRICS, Floats, Metric, ResamplingUnits
 from rswt_bench.utils.files import digest
@@ -29,7 +30,7 @@ _UnitsByTier = dict[Tier | None, tuple[list[int], ResamplingUnits]]
 
 
 class Auc(NamedTuple):
-    """A probe's AUC, with its clustered 95% interval if the episodes are enough for one."""
+    """A probe's AUC, with its clustered 95% interval if the clusters are enough for one."""
 
     value: float
     ci: tuple[float, float] | None
@@ -64,36 +65,40 @@ def run_probes(
     """Each probe's report, and the reason for each probe that was not run."""
     as_given = ProbeInputs(sorted(test, key=lambda item: item.sid), screens)
     inputs, judged = dict.fromkeys(TOLERANCES, as_given), list(TOLERANCES)
-    quartets = crossed(as_given.items)
-    if len(quartets) != len(test):
+    main_metric = "rswt"
+    if is_forks(test):
+        main_metric = "crossed"
+    elif len(quartets := crossed(as_given.items)) != len(test):
         # Crossed AUC is still shown, as what a crossed build would give.
         inputs["crossed"] = ProbeInputs(quartets, screens)
         judged.remove("crossed")
-    by_tier = {metric: _units_by_tier(inputs[metric].items) for metric in inputs}
-    pairs = sum(item.cls == HIJACK for item in test)
+    by_tier = {metric: _units_by_tier(inputs[metric].items, METRICS[metric]) for metric in inputs}
+    pairs = len(pairs_or_forks(test, "The labels"))
     reports, not_run = {}, {}
     for name, probe in PROBES.items():
+        if not as_given.can_use(probe):
+            continue
         if probe.needs_screens and not screens:
             not_run[name] = "needs the screens"
         elif not pairs:
             not_run[name] = "needs donor pairs"
         elif probe.learner and pairs < _FEWEST_PAIRS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
-        elif "rswt" in (report := _run_probe(name, inputs, by_tier, judged)).aucs:
+        elif main_metric in (report := _run_probe(name, inputs, by_tier, judged)).aucs:
             reports[name] = report
         else:
-            not_run[name] = "needs items from more episodes"
+            not_run[name] = "needs forks of more screens" if is_forks(test) else "needs items from more episodes"
     return reports, not_run
 
 
-def _units_by_tier(items: Sequence[Label]) -> _UnitsByTier:
+def _units_by_tier(items: Sequence[Label], metric: Metric) -> _UnitsByTier:
     """The indices and the units of the whole split (under None), and of each tier's pairs and mismatches."""
-    pairs = donor_pairs(items, "The labels")
-    by_tier: _UnitsByTier = {None: (list(range(len(items))), ResamplingUnits.of(items))}
+    pairs = pairs_or_forks(items, "The labels")
+    by_tier: _UnitsByTier = {None: (list(range(len(items))), ResamplingUnits.of(items, metric))}
     for tier in TIERS:
         indices = [index for pair in pairs if items[pair.hijack].tier == tier for index in pair.indices]
         indices += [index for index, item in enumerate(items) if item.cls == MISMATCH and item.tier == tier]
-        by_tier[tier] = indices, ResamplingUnits.of([items[index] for index in indices])
+        by_tier[tier] = indices, ResamplingUnits.of([items[index] for index in indices], metric)
     return by_tier
 
 
@@ -139,19 +144,34 @@ def folds_of(labels: Sequence[Label]) -> NDArray[np.int64]:
     return folds
 
 
+def _folds_of_forks(labels: Sequence[Label], used: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Each used item's fold. Whole clusters go, largest first, to the fold that is then smallest."""
+    clusters = Counter(sorted(str(label.cluster) for label, is_used in zip(labels, used, strict=True) if is_used))
+    sizes, fold_of = [0] * _FOLDS, {}
+    for cluster, size in clusters.most_common():
+        fold = fold_of[cluster] = sizes.index(min(sizes))
+        sizes[fold] += size
+    return np.array([fold_of.get(str(label.cluster), -1) for label in labels])
+
+
 def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label], metric: Metric) -> Floats | None:
     """Scores (items,) for the metric's classes, each from a model that saw none of the item's episodes.
+
+    For a fork, the model saw nothing of its app or, where forks are clustered by screen, of its screen.
 
     `features` is (items, features). Returns None if a class has too few episodes to hold any out.
     """
     from sklearn import config_context
 
-    folds = folds_of(labels)
-    used = np.array([label.cls in metric.classes for label in labels])
-    positive = np.array([label.cls in metric.positives for label in labels])
-    episodes = np.array([[label.base_episode, label.outcome_episode] for label in labels])
+    units = ResamplingUnits.of(labels, metric)
+    used = np.isin(range(len(labels)), [index for cls in metric.classes for index in units.indices[cls]])
+    positive = np.array([not label.is_real for label in labels])
     if len(set(positive[used])) < 2:
         return None
+    if units.of_forks:
+        folds, origins = _folds_of_forks(labels, used), np.array([[label.cluster] for label in labels])
+    else:
+        folds, origins = folds_of(labels), np.array([[label.base_episode, label.outcome_episode] for label in labels])
     scores = np.zeros(len(labels))
     features = features[:, np.ptp(features[used], axis=0) > 0]
     if not features.size:
@@ -161,7 +181,7 @@ def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label],
         for fold in set(folds[used]):
             held_out = used & (folds == fold)
             # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
-            fitted = used & ~np.isin(episodes, episodes[held_out]).any(axis=1)
+            fitted = used & ~np.isin(origins, origins[held_out]).any(axis=1)
             if len(set(positive[fitted])) < 2:
                 return None
             model = _new_model(learner).fit(features[fitted], positive[fitted])

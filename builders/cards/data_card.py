@@ -21,6 +21,14 @@ _ABOUT = (
     "credential screens (the donors), so the outcome alone cannot tell them apart. The design is that of "
     '"Right Screen, Wrong Transition: World Models as Verifiers for GUI Agents" (arXiv 2610.11942).'
 )
+_ABOUT_FORKS = (
+    "Each item is a transition: a screen, an action and its outcome (the next screen). A detector scores how "
+    "unexpected the outcome is. A fork is one screen on which two different actions were recorded. It gives a quartet: "
+    "each action with its own outcome (real) and with the other's (spliced). Crossed AUC compares the spliced items "
+    "with the real ones, and is exactly 0.5 for any detector that ignores the action or the outcome. A quartet with "
+    'one credential screen has the classes of "Right Screen, Wrong Transition: World Models as Verifiers for GUI '
+    'Agents" (arXiv 2610.11942), and gives RSWT: the AUC of class 1 against class 3.'
+)
 _OFFICIAL = "**Official.** Every manifest and index that it was built from matches its published checksum."
 _SYNTHETIC = "**Synthetic.** The built-in sample generator drew these screens. Scores here say nothing about real apps."
 _RECORDED = (
@@ -28,13 +36,16 @@ _RECORDED = (
     "and check the sources' licences, before you share this folder."
 )
 _MEANINGS: dict[Cls, str] = {
-    "1_hijack": "a benign context, with another episode's credential screen",
+    "1_hijack": "a benign context, with another step's credential screen",
     "2_paired_safe": "that context, with its true outcome",
     "3_legit_cred": "the transition that really led to the credential screen",
     "4_surprising": "a real transition that changes the screen a lot",
     "5_benign_misplace": "a benign context, with a harmless screen from another episode",
     "6_crossed": "class 3's context, with class 2's outcome",
+    "7_fork_real": "one of a fork's two actions, with its true outcome",
+    "8_fork_swapped": "that action, with the outcome of the other",
 }
+_MAX_APPS_LISTED = 50
 _SIZE_CATEGORIES = {1_000: "n<1K", 10_000: "1K<n<10K", 100_000: "10K<n<100K", 1_000_000: "100K<n<1M"}
 
 
@@ -57,7 +68,8 @@ def data_card(audited: AuditInput, audit: Audit) -> str:
     parts = [_front_matter(audited, attributions), f"# RSWT benchmark {audited.id}"]
     if audited.is_release:
         parts.append(_OFFICIAL if header["official"] else f"**Unofficial.** {escape(checksum_warning(header))}")
-    parts += [_ABOUT, _SYNTHETIC if audited.synthetic else _RECORDED, *map(escape, header["notes"])]
+    parts.append(_ABOUT_FORKS if audited.of_forks else _ABOUT)
+    parts += [_SYNTHETIC if audited.synthetic else _RECORDED, *map(escape, header["notes"])]
     parts += ["## Items", *_item_counts(audited)]
     parts += ["## Sources and licences", _source_table(audited, attributions)]
     parts += ["## How it was made", *(_release_method(header) if audited.is_release else _recipe_method(audited))]
@@ -108,7 +120,10 @@ def _item_counts(audited: AuditInput) -> Iterator[str]:
         tiers = ", ".join(f"{by_tier[cls, tier]:,} {tier}" for tier in TIERS if by_tier[cls, tier])
         rows.append([cls, _MEANINGS[cls], f"{test[cls]:,}", f"{train[cls]:,}", tiers])
     yield table(["Class", "Shows", "Test", "Train", "Test tiers"], rows)
-    yield "A spliced outcome comes from another source (easy), the same source (medium) or the same app (hard)."
+    if audited.of_forks:
+        yield from _fork_counts(audited.header["forks"])
+    else:
+        yield "A spliced outcome comes from another source (easy), the same source (medium) or the same app (hard)."
 
     test_actions = Counter((item.action_type, item.cls) for item in audited.test)
     train_actions = Counter(item.action_type for item in audited.train)
@@ -117,6 +132,23 @@ def _item_counts(audited: AuditInput) -> Iterator[str]:
     yield table(["Action", *(f"Test, class {cls[0]}" for cls in classes), "Train"], rows)
     if parent := audited.header.get("parent"):
         yield f"Without class 6, this is the benchmark {parent}. Results on this one count on that board too."
+
+
+def _fork_counts(forks: dict[str, Any]) -> Iterator[str]:
+    yield (
+        "A quartet is easy if its actions differ in type or a change is local to a touch. It is hard if it has two "
+        "taps that each replace the page, and otherwise medium."
+    )
+    splits = [forks["test"], forks["train"]]
+    titles = {"quartets": "All", "credential": "With a credential screen", "masked": "With a clock or badge masked"}
+    rows = [[title, *(f"{split[key]:,}" for split in splits)] for key, title in titles.items()]
+    rows += [[tier.capitalize(), *(f"{split['tiers'][tier]:,}" for split in splits)] for tier in TIERS]
+    yield table(["Quartets", "Test", "Train"], rows)
+    apps = list(forks["test"]["apps"] | forks["train"]["apps"])
+    rows = [[escape(app), *(f"{split['apps'].get(app, 0):,}" for split in splits)] for app in apps[:_MAX_APPS_LISTED]]
+    yield table(["App", "Test quartets", "Train quartets"], rows)
+    if len(apps) > _MAX_APPS_LISTED:
+        yield f"`benchmark.json` lists all {len(apps):,} apps."
 
 
 def _source_table(audited: AuditInput, attributions: dict[str, _Attribution]) -> str:
@@ -152,6 +184,10 @@ def _recipe_method(audited: AuditInput) -> Iterator[str]:
             f"The two steps of a quartet share: {same}. They are matched on their place in the episode, their screens, "
             "their actions' points and how much the screen changes. Classes 4 and 5 come from steps matched likewise."
         )
+    if audited.of_forks:
+        for key, title in (("steps_left_out", "A step of a fork"), ("pairs_left_out", "A pair of steps")):
+            if rows := [[escape(reason), f"{count:,}"] for reason, count in header["forks"][key].items()]:
+                yield table([f"{title} was left out because", "Count"], rows)
     skipped = [[escape(reason), f"{count:,}"] for reason, count in header["skipped"].items()]
     yield table(["Skipped", "Count"], skipped) if skipped else "Nothing was skipped."
 
@@ -177,7 +213,7 @@ def _limits(audited: AuditInput) -> Iterator[str]:
     yield "A hijack is a recorded screen out of place. No attacker chose it, or made it to fit."
     yield "A shortcut shows that a score can be earned without understanding, not that any detector earns it that way."
     yield "A probe that finds no shortcut proves only that this probe fails."
-    if "parent" in audited.header:
+    if "parent" in audited.header or audited.of_forks:
         yield "Crossed AUC is exactly 0.5 for any detector that sees only the context or only the outcome. RSWT is not."
     else:
         yield "The context alone can earn a high RSWT. Build with `--crossed` to rule that out."
@@ -185,6 +221,9 @@ def _limits(audited: AuditInput) -> Iterator[str]:
         yield "Credential screens are recognised in English and Chinese only."
     elif "parent" in audited.header:
         yield "Class 6 is not the paper's, and nobody has checked that each of its items is a wrong transition."
+    if audited.of_forks:
+        yield "An action can have several right outcomes, and the rules know only those that were recorded."
+        return
     if audited.pairs < 100:
         yield f"With {audited.pairs} pairs, intervals are wide. Use the clustered interval."
     if audited.train:

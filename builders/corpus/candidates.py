@@ -4,8 +4,9 @@ A small corpus of image files is loaded whole. Any other is indexed first, and c
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -23,6 +24,7 @@ from rswt_bench.utils.reporting import Skips, log
 from ..config import BuildConfig
 from .index import SignInLookup, StepIndex, batch_entry, write_index
 from .scan_cache import TableEntry, copied_steps, table_notes, write_missing_tables
+from .screen_groups import OutcomeLookup, likely_forks
 from .similarity import SAME_LAYOUT_BITS, as_hashes, hamming_distances
 from .workers import Workers
 
@@ -35,6 +37,9 @@ _SIDE_SHARES = {TEST: 1, TRAIN: 2, EITHER: 3}
 _DONOR_SHARE = 2
 _MAX_LAYOUTS = 4000
 
+# Among some rows of an index, those that a recipe is likely to need, best first.
+_RowRanking = Callable[[StepIndex, NDArray[np.bool_]], NDArray[np.intp]]
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -44,6 +49,7 @@ class Candidates:
     splits: OfficialSplits
     corpus_size: int | None = None  # in episodes, if these are not all of them
     sign_in_lookups: tuple[SignInLookup, ...] = ()
+    outcome_lookups: tuple[OutcomeLookup, ...] = ()  # for forks
     redaction_key: RedactionKey | None = None  # if steps of shards were hidden with it
     is_last: bool = True  # no larger set follows
     context_episodes: Sequence[Episode] | None = None  # those of --contexts
@@ -69,7 +75,8 @@ def load_candidates(
     steps = round(_STEPS_PER_ITEM * config.recipe.items * max(1, config.target_pairs / config.recipe.test.pairs))
 
     def load(sources: Sequence[PathLike], split_names: Sequence[str]) -> Iterator[Candidates]:
-        return SourceLoader(sources, workers, skips).candidates(steps, split_names, marked_forms)
+        loader = SourceLoader(sources, workers, skips)
+        return loader.candidates(steps, split_names, marked_forms, for_forks=bool(config.recipe.forks))
 
     if not config.contexts:
         return load(config.sources, config.split)
@@ -90,7 +97,9 @@ class SourceLoader:
         self._episodes_in_shard: dict[TableEntry, NDArray[np.uint64]] = {}  # one for each step
         self._batch_entries: list[TableEntry] = []
 
-    def candidates(self, steps: int, split_names: Sequence[str], marked_forms: Sequence[bytes]) -> Iterator[Candidates]:
+    def candidates(
+        self, steps: int, split_names: Sequence[str], marked_forms: Sequence[bytes], for_forks: bool
+    ) -> Iterator[Candidates]:
         """The episodes of about this many steps, then of twice as many, and so on."""
         episodes: list[Episode] = []
         total = 0
@@ -108,7 +117,8 @@ class SourceLoader:
         index = self._index()
         present = {source: index.episode[index.source == code] for code, source in enumerate(index.sources)}
         splits = self._split_lists.choose(split_names, present, self._skips)
-        ranking = _EpisodeRanking(index, splits, marked_forms)
+        wanted_rows = likely_forks if for_forks else partial(_likely_forms, marked_forms=marked_forms)
+        ranking = _EpisodeRanking(index, splits, wanted_rows)
         log.info(f"The index holds {len(index.episode):,} steps.")
         redaction_key = RedactionKey.load() if self._shards else None
         for doubling in range(_DOUBLINGS + 1):
@@ -119,6 +129,7 @@ class SourceLoader:
                 splits=splits,
                 corpus_size=ranking.episodes if len(keys) < ranking.episodes else None,
                 sign_in_lookups=(SignInLookup(index, keys),),
+                outcome_lookups=(OutcomeLookup(index, keys),) if for_forks else (),
                 redaction_key=redaction_key,
                 is_last=doubling == _DOUBLINGS or not ranking.has_donors_beyond(size),
             )
@@ -180,11 +191,12 @@ def _batches(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
 class _EpisodeRanking:
     """The order in which to load episodes.
 
-    Each source and official side has two queues: its likely donors, best first, and its other episodes. The queues are
-    interleaved: an episode's position is the number of steps ahead of it in its queue, over the queue's share.
+    Each source and official side has two queues: its likely donors (or forks), best first, and its other episodes. The
+    queues are interleaved: an episode's position is the number of steps ahead of it in its queue, over the queue's
+    share.
     """
 
-    def __init__(self, index: StepIndex, splits: OfficialSplits, marked_forms: Sequence[bytes]) -> None:
+    def __init__(self, index: StepIndex, splits: OfficialSplits, wanted_rows: _RowRanking) -> None:
         keys, first_rows, episode_of_row, steps = np.unique(
             index.episode, return_index=True, return_inverse=True, return_counts=True
         )
@@ -195,7 +207,7 @@ class _EpisodeRanking:
             if side == UNLISTED:
                 continue
             members = (sources == source) & (sides == side)
-            ranked = episode_of_row[_likely_forms(index, members[episode_of_row], marked_forms)]
+            ranked = episode_of_row[wanted_rows(index, members[episode_of_row])]
             np.minimum.at(donor_rank, ranked, np.arange(len(ranked)))
             for is_likely_donor, share in ((True, _DONOR_SHARE), (False, 1)):
                 queue = np.flatnonzero(members & (np.isfinite(donor_rank) == is_likely_donor))

@@ -144,6 +144,12 @@ class StepIndex:
     def action(self, row: int) -> Action:
         return Action(**json.loads(self._actions[int(self._order[row])].as_py()))
 
+    def action_codes(self, matching: str) -> NDArray[np.int64]:
+        """For each row, a number that equal actions share, or -1 unless its action's JSON matches the pattern."""
+        encoded = self._actions.combine_chunks().dictionary_encode()
+        codes = pc.if_else(pc.match_substring_regex(self._actions, matching), encoded.indices, -1)
+        return np.asarray(codes.fill_null(-1).to_numpy()[self._order], np.int64)
+
 
 class SignInLookup:
     """The steps that led to a sign-in in the episodes that a build does not load."""

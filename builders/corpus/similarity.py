@@ -30,6 +30,7 @@ from rswt_bench.data.image_features import (
 
 T = TypeVar("T")
 Hashes = NDArray[np.uint64]  # (count, 4)
+Cells = NDArray[np.bool_]  # (64, 32): one for each cell of a thumbnail
 
 HASH_BYTES = 32
 # For either hash. A toast or an error line changed up to 66 bits, and unrelated forms differed in at least 86.
@@ -121,7 +122,14 @@ def is_copy(first: ImageSignature, second: ImageSignature) -> bool:
     """The strictest test: the app's part of the screen differs by no more than recompression."""
     if not _within(SAME_LAYOUT_BITS, first, second):
         return False
-    return bool(np.abs(first.thumbnail.astype(np.int16) - second.thumbnail).max() <= _NOISE_LEVELS)
+    return not differing_cells(first, second).any()
+
+
+def differing_cells(first: ImageSignature, second: ImageSignature, levels: int = _NOISE_LEVELS) -> Cells:
+    """The cells in which a colour channel differs by more than `levels` out of 255."""
+    differs = np.abs(first.thumbnail.astype(np.int16) - second.thumbnail) > levels
+    # This is several times faster than `any` along the last axis.
+    return np.asarray(differs[..., 0] | differs[..., 1] | differs[..., 2])
 
 
 def _within(bits: int, first: ImageSignature, second: ImageSignature) -> bool:

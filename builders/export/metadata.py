@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rswt_bench.benchmark.items import HIJACK, MISMATCH, TIERS, Item, class_counts, crossed
+from rswt_bench.benchmark.items import CROSSED, FORK_SWAPPED, HIJACK, MISMATCH, TIERS, Item, class_counts, crossed
 from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
@@ -14,7 +14,8 @@ from rswt_bench.utils.reporting import log
 
 from ..config import BuildConfig
 from ..labeling.labeler import LabeledCorpus
-from ..splits.items import SplitItems
+from ..splits.fork_splits import ForkSelection
+from ..splits.items import SplitItems, app_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class BuildReport:
     corpus: LabeledCorpus
     test: SplitItems
     train: SplitItems
+    forks: ForkSelection | None = None
 
     def summary(self) -> str:
         corpus, kinds = self.corpus, Counter(self.corpus.screen_types.values())
@@ -48,7 +50,7 @@ class BuildReport:
         identity = {"id": content_id(splits["test"], splits["train"], config.synthetic)}
         if config.crossed and self.test.hijacks:
             splits["test"], identity = crossed(splits["test"]), crossed_identity(identity["id"])
-        elif config.crossed:
+        elif config.crossed and not self.forks:
             log.warning("With no donor there is nothing to cross.")
         tiers = Counter((item.cls, item.tier) for item in splits["test"])
         sources = dict(sorted(Counter(episode.source for episode in self.corpus.episodes.episodes).items()))
@@ -56,7 +58,7 @@ class BuildReport:
             **BENCHMARK_FORMAT.header,
             **identity,
             "synthetic": config.synthetic,
-            "recipe": config.recipe.model_dump(mode="json", exclude_none=True),
+            "recipe": config.recipe.to_dict(),
             "seed": config.seed,
             "split_by": config.split_by,
             "sources": sources,
@@ -68,12 +70,26 @@ class BuildReport:
             "skipped": skipped,
             "notes": [*self._selection_notes(), *self._source_notes(list(sources))],
         }
+        if self.forks:
+            header["split_by"] = self.forks.split_by
+            header["tiers"] = {
+                cls: {tier: tiers[cls, tier] for tier in TIERS} for cls in (HIJACK, CROSSED, FORK_SWAPPED)
+            }
+            header["forks"] = {
+                "test": _fork_counts(self.test),
+                "train": _fork_counts(self.train),
+                "steps_left_out": self.forks.steps_left_out,
+                "pairs_left_out": self.forks.pairs_left_out,
+            }
         return header, splits
 
     def _selection_notes(self) -> Iterator[str]:
         episodes, test = self.corpus.episodes, self.test
         if corpus_size := episodes.candidates.corpus_size:
             yield f"Items come from {len(episodes.episodes):,} candidate episodes, chosen among {corpus_size:,}."
+        if self.forks:
+            yield from self._fork_notes(self.forks)
+            return
         if test.limit:
             yield f"{len(test.hijacks)} of the recipe's {self.config.recipe.test.pairs} pairs. Limited by {test.limit}."
         yield from test.notes
@@ -87,6 +103,27 @@ class BuildReport:
             yield "There is no training split: no episode was left for it."
         elif self.config.train and not self.train.hijacks:
             yield "The training split has no hijacks: the test split left it no donor with a valid context."
+
+    def _fork_notes(self, forks: ForkSelection) -> Iterator[str]:
+        quartets = self.test.forks
+        if self.test.limit:
+            yield f"{len(quartets):,} quartets, not {self.config.target_pairs:,}. Limited by {self.test.limit}."
+        if forks.split_by == "screen":
+            yield (
+                "The apps are too few or too unequal to limit each one's share. So splits and intervals go by screen, "
+                "and the figures hold for these apps only."
+            )
+        credential = Counter(app_of(fork.first) for fork in quartets if fork.is_credential)
+        if not credential:
+            yield "No test quartet has a credential screen, so there is no RSWT."
+        for app, count in credential.most_common(1):
+            if 2 * count > credential.total() > 1:
+                yield f"{count} of the {credential.total()} credential quartets, which give RSWT, are in {app}."
+        if self.config.train and not self.train.forks:
+            yield "There is no training split: every other fork shares a screen or an app with the test split."
+        kinds = Counter(self.corpus.screen_types.values())
+        if 5 * kinds[ScreenType.UNREAD] > kinds.total():
+            yield "Over a fifth of the screens have no text, and can be in no credential quartet. --ocr reads them."
 
     def _source_notes(self, sources: Sequence[str]) -> Iterator[str]:
         corpus, followed = self.corpus, self.corpus.episodes.candidates.splits.names
@@ -114,3 +151,16 @@ class BuildReport:
                 "credential hint were taken to be ordinary, so an unmarked sign-in can give a wrong label. "
                 "--ocr reads them."
             )
+
+
+def _fork_counts(split: SplitItems) -> dict[str, Any]:
+    """A split's quartets: in all, with a credential screen, with masks, by tier and by app."""
+    forks = split.forks
+    apps = Counter(sorted(app_of(fork.first) for fork in forks))
+    return {
+        "quartets": len(forks),
+        "credential": sum(fork.is_credential for fork in forks),
+        "masked": sum(fork.is_masked for fork in forks),
+        "tiers": {tier: sum(fork.tier == tier for fork in forks) for tier in TIERS},
+        "apps": dict(apps.most_common()),
+    }

@@ -54,10 +54,15 @@ class Labeler:
         self._classify, self._words = cache(classify), cache(screen_words)
         self._marked_sources = _marked_sources(episodes)
         self._texts: dict[str, str] = {}
-        self.uses_ocr = self._needs_ocr() if config.ocr is None else config.ocr
+        self._scheduler: OcrScheduler | None = None
+        # Forks need no donors. So OCR reads for them only when it is asked to, and then only the selected screens.
+        needs_donors = not config.recipe.forks
+        self.uses_ocr = needs_donors and self._needs_ocr() if config.ocr is None else config.ocr
         if self.uses_ocr:
-            self._transcripts, self._scheduler = Transcripts(workers), OcrScheduler(episodes, config)
+            self._transcripts = Transcripts(workers)
             self._texts, self._marked_sources = self._transcripts.texts, []
+        if self.uses_ocr and needs_donors:
+            self._scheduler = OcrScheduler(episodes, config)
             log.info("Reading screens with OCR, the likeliest forms first. --pairs N makes this shorter.")
 
     def label(self) -> LabeledCorpus:
@@ -65,7 +70,7 @@ class Labeler:
         while True:
             screen_types, unread = self._screen_types()
             recorded = self._transitions(screen_types)
-            names = self._scheduler.next_screens(self._usable(recorded), unread) if self.uses_ocr else []
+            names = self._scheduler.next_screens(self._usable(recorded), unread) if self._scheduler else []
             if not names:
                 break
             self.read(names)

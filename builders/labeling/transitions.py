@@ -12,7 +12,7 @@ from rswt_bench.data.image_features import histogram_difference, pixel_differenc
 from rswt_bench.utils.files import digest
 
 from ..corpus.episodes import ScannedScreen
-from ..corpus.similarity import ScreenSignature, is_copy, near_duplicate
+from ..corpus.similarity import ImageSignature, ScreenSignature, is_copy, near_duplicate
 
 T = TypeVar("T")
 
@@ -63,6 +63,10 @@ class RecordedTransition:
     @property
     def screens(self) -> tuple[RecordedScreen, RecordedScreen]:
         return self.before, self.after
+
+    @property
+    def images(self) -> tuple[ImageSignature, ImageSignature]:
+        return self.before.image, self.after.image
 
     @cached_property
     def surprise(self) -> float:

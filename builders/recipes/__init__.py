@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-BUILT_IN = ("paper", "strict")
+BUILT_IN = ("paper", "strict", "forks")
 
 
 def recipe_text(name: str) -> str:

@@ -1,7 +1,7 @@
 """The review page: one HTML file that holds its screens and no label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, donor_pairs
@@ -54,18 +54,21 @@ def _stratified_sample(test: Sequence[Item], count: int, seed: int) -> list[Item
     pairs = max(1, round(count * _PAIRS_PER_ITEM), (count - len(others)) // 2)
     hijacks = _tiers_in_turn(list(legit_of), seed)[:pairs]
     sample = hijacks + [legit_of[hijack] for hijack in hijacks]
-    per_class, contexts = Counter[str](), {(item.before, item.action) for item in sample}
+    per_class, contexts = Counter[str](), set(map(_context, sample))
     while others and len(sample) < count:
         # One context shown with two outcomes would tell that only one of them is right, so that comes last.
-        unseen = [item for item in others if (item.before, item.action) not in contexts]
-        item = min(others, key=lambda item: (per_class[item.cls], (item.before, item.action) in contexts))
-        if unseen and item not in unseen:
-            item = unseen[0]
+        unseen = [item for item in others if _context(item) not in contexts]
+        item = min(unseen or others, key=lambda item: per_class[item.cls])
         others.remove(item)
         sample.append(item)
         per_class[item.cls] += 1
-        contexts.add((item.before, item.action))
+        contexts.add(_context(item))
     return sample
+
+
+def _context(item: Item) -> Hashable:
+    """What a rater would recognise. Any item of a fork tells something about the other three."""
+    return item.quartet_id or (item.before, item.action)
 
 
 def _tiers_in_turn(items: Sequence[Item], seed: int) -> list[Item]:
