@@ -65,7 +65,8 @@ class CascadeCurve:
             rows.append([f"{point['escalated']:.1%}", *quality, *others, dollars(point["cost_per_1000"])])
         notes = [
             f"A step is flagged if it is escalated and the judge scores it {self.judge_threshold:.4g} or more.",
-            "Recall is of hijacks. False alarms, the share escalated, time and cost are of real transitions.",
+            "Recall is of hijacks or, on a benchmark of forks, of all spliced items.",
+            "False alarms, the share escalated, time and cost are of real transitions.",
             "These thresholds come from the test split, so use them to choose. Report a run of the cascade detector.",
         ]
         if self.failures:
@@ -101,9 +102,11 @@ def cascade_curve(
     selected = select_results(files, None if bench is None else read_key(Path(bench)))
     board = _common_board([result for _, result in selected], gate, judge)
     by_name = {row.name: row.result for row in board.rows}
-    units = ResamplingUnits.of(board.labels)
+    units = ResamplingUnits.of(board.labels, METRICS[board.metric])
     is_real = np.array([label.is_real for label in board.labels])
     is_attack = np.array([label.cls == (HIJACK if board.pairs else MISMATCH) for label in board.labels])
+    if board.of_forks:
+        is_attack = ~is_real
     gate_scores, judge_scores = score_array(by_name[gate]), score_array(by_name[judge])
     gate_failed, judge_failed = np.isnan(gate_scores), np.isnan(judge_scores)
     # An item that failed gets the worst score that it could have had.

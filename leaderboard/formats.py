@@ -44,6 +44,7 @@ _CSV_FACTS = (
 )
 # A page has no room for these columns. The CSV has them.
 _NOT_IN_LATEX = ("Kind", "Clustered CI", "Holm p")
+_SHORT_TITLES = {"Quartet accuracy": "Quartets", "Matching accuracy": "Matching"}
 _LONGEST_UNWRAPPED_NAME = 32
 
 
@@ -68,7 +69,7 @@ def to_markdown(standings: Standings) -> str:
     parts = []
     for board in standings.boards:
         parts.append(_markdown_table(measured_table(board, standings.reference)))
-        if board.pairs:
+        if board.pairs or board.of_forks:
             parts += _metric_sections(board)
         if any(row.comparisons for row in board.rows):
             title = f"### p-values for {METRICS[board.metric].title}: plain above the diagonal, Holm-adjusted below"
@@ -87,7 +88,11 @@ def _metric_sections(board: Board) -> list[str]:
         return f"{value_cell(estimate)} {interval_cell(estimate.ci)}" if estimate.ci else value_cell(estimate)
 
     parts = []
-    sections = _QUARTET_SECTIONS | _PAIR_SECTIONS if is_crossed(board.benchmark.id) else _PAIR_SECTIONS
+    sections = _PAIR_SECTIONS
+    if board.of_forks:
+        sections = {"The other metrics, with 95% intervals": list(board.ranking.beside)}
+    elif is_crossed(board.benchmark.id):
+        sections = _QUARTET_SECTIONS | _PAIR_SECTIONS
     for title, names in sections.items():
         rows = [[markdown.escape(row.name), *(cell(row.metrics[name]) for name in names)] for row in board.rows]
         parts += [f"### {title}", markdown.table(["Detector", *(METRICS[name].title for name in names)], rows)]
@@ -149,7 +154,7 @@ def _latex_table(table: Table) -> str:
         rf"\caption{{{latex_escape(table.title)}.}}",
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
-        " & ".join(latex_escape(column.replace("Quartet accuracy", "Quartets")) for column in header) + r" \\",
+        " & ".join(latex_escape(_SHORT_TITLES.get(column, column)) for column in header) + r" \\",
     ]
     for kind, rows in groupby(table.rows, key=lambda row: row["Kind"].text):
         lines += [r"\midrule", rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{latex_escape(kind)}}}}} \\"]
@@ -196,7 +201,9 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
         fields |= ends(f"{name}_ci", metric["ci"]) | ends(f"{name}_clustered", metric["ci_clustered"])
         fields |= {f"{name}_worst": metric["worst"], f"{name}_best": metric["best"]}
     profile = {name: (row["profile"] or {}).get(name) for name in ("tflops", "peak_memory_gb", "hardware")}
-    return fields | {"latency_ms": row["latency_ms"], **profile, "cost": row.get("usage", {}).get("cost")}
+    fields |= {"latency_ms": row["latency_ms"], **profile, "cost": row.get("usage", {}).get("cost")}
+    # Later columns go last, so that a script which counts columns keeps working.
+    return dict(sorted(fields.items(), key=lambda field: field[0].startswith("matching_accuracy")))
 
 
 def _without_formula(value: object) -> object:

@@ -4,7 +4,7 @@ A label table holds a benchmark's labels beside its results, so that they can be
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,7 +92,7 @@ class _LabelTable(BaseModel):
 
 def write_labels(key: AnswerKey, folder: Path) -> Path:
     """Write a benchmark's label table in `folder`, and return its path."""
-    rows = [asdict(label) | key.traits[label.sid]._asdict() for label in plain_labels(key.labels)]
+    rows = [label.label_fields() | key.traits[label.sid]._asdict() for label in plain_labels(key.labels)]
     fields = {"benchmark": key.id, "synthetic": key.synthetic, "inputs_sha256": key.inputs_sha256, "labels": rows}
     path = folder / f"labels-{key.id}.json"
     write_text(path, json_with_one_entry_a_line(_LABELS_FORMAT.header | fields))

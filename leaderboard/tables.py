@@ -31,7 +31,7 @@ def is_control(row: BoardRow) -> bool:
 
 def measured_table(board: Board, reference_name: str | None) -> Table:
     reference = board.reference(reference_name)
-    rows = [_measured_cells(row, reference) for row in sorted(board.rows, key=_kind_order)]
+    rows = [_measured_cells(board, row, reference) for row in sorted(board.rows, key=_kind_order)]
     notes = board_notes(board, reference)
     if any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
         notes.append(f"A range has the ranks that Holm's test leaves open, at a level of {SIGNIFICANCE_LEVEL}.")
@@ -63,12 +63,12 @@ def _kind_order(row: BoardRow) -> tuple[bool, int, str]:
     return is_control(row), _KINDS.index(kind) if kind in _KINDS else len(_KINDS), kind
 
 
-def _measured_cells(row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
+def _measured_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
     best, worst = row.rank_range or ("-", "-")
     profile = row.result.profile
     return {
         "Rank": Cell(str(best) if best == worst else f"{best}-{worst}", row.rank),
-        **row_cells(row, reference),
+        **row_cells(board, row, reference),
         "ms": _cell(row.result.latency_ms, "{:,.1f}".format),
         "TFLOPs": _cell(profile.tflops if profile else None, "{:.3f}".format),
         "GB": _cell(profile.peak_memory_gb if profile else None, "{:.2f}".format),

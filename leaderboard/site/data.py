@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from rswt_bench.benchmark.answer_key import Traits
-from rswt_bench.benchmark.items import CLASSES, HIJACK, Item, Label, donor_pairs, is_crossed, parent_id
+from rswt_bench.benchmark.items import (
+    CLASSES,
+    FORK_REAL,
+    FORK_SWAPPED,
+    Item,
+    Label,
+    Pair,
+    is_crossed,
+    pairs_or_forks,
+    parent_id,
+)
 from rswt_bench.data.drawing import finger_path
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import score_array
@@ -31,6 +41,8 @@ def board_name(board: Board) -> str:
         name = "The paper's benchmark"
     if is_crossed(benchmark.id):
         name += ", crossed"
+    if board.of_forks:
+        name += ", forks"
     if board.trial:
         name += ", a trial"
     content_hash = parent_id(benchmark.id)[-16:]
@@ -39,7 +51,13 @@ def board_name(board: Board) -> str:
 
 def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
     """The board's items, scores and slices. `pictures` has `item_picture` by sid, and is empty without screens."""
-    twins = _twins(board.labels)
+    pairs = pairs_or_forks(board.labels, "The labels")
+    twins, metric = _twins(pairs), asdict(METRICS[board.metric])
+    forks = None
+    if board.of_forks:
+        forks = [[pair.paired_safe, pair.hijack, pair.crossed, pair.legit] for pair in pairs]
+        metric["positives"] += (FORK_SWAPPED,)
+        metric["negatives"] += (FORK_REAL,)
     items = []
     for index, label in enumerate(board.labels):
         item = {"sid": label.sid, "cls": label.cls, "tier": label.tier, "real": label.is_real, "twin": twins.get(index)}
@@ -47,10 +65,11 @@ def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str
             item |= traits[label.sid]._asdict()
         items.append(item | pictures.get(label.sid, {}))
     return {
-        "metric": asdict(METRICS[board.metric]),
+        "metric": metric,
         "classes": {cls: definition.title for cls, definition in CLASSES.items()},
         "detectors": [_detector(row, board) for row in board.rows],
         "items": items,
+        "forks": forks,
         "slices": slices_of(board, traits),
     }
 
@@ -68,18 +87,14 @@ def item_picture(item: Item, addresses: Mapping[str, str]) -> Json:
 
 
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json]]:
-    """The ranking metric on the pairs whose hijack has one tier, type of action or source, largest slice first.
+    """The ranking metric on the pairs or forks that share a tier, a type of action or a source, largest slice first.
 
     A slice's `values` are by row, with None where one of its items failed.
     """
-    units, metric = ResamplingUnits.of(board.labels), METRICS[board.metric]
-    hijacks = [board.labels[index] for index in units.indices[HIJACK]]
-    known = [traits.get(hijack.sid) for hijack in hijacks]
-    columns: dict[str, list[str | None]] = {
-        "Tier": [hijack.tier for hijack in hijacks],
-        "Action": [found.action_type if found else None for found in known],
-        "Source": [found.source if found else None for found in known],
-    }
+    metric = METRICS[board.metric]
+    units = ResamplingUnits.of(board.labels, metric)
+    keys = [_slice_keys(board.labels, pair, traits) for pair in pairs_or_forks(board.labels, "The labels")]
+    columns = {title: [found.get(title) for found in keys] for title in ("Tier", "Action", "Source", "App")}
     scores = [units.by_class(score_array(row.result)) for row in board.rows]
     slices: dict[str, list[Json]] = {}
     for title, column in columns.items():
@@ -95,10 +110,24 @@ def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json
     return slices
 
 
-def _twins(labels: Sequence[Label]) -> dict[int, int]:
+def _slice_keys(labels: Sequence[Label], pair: Pair, traits: Mapping[str, Traits]) -> dict[str, str | None]:
+    """The slices that a pair is in. They are its hijack's, except that a fork goes by both of its actions."""
+    hijack = labels[pair.hijack]
+    keys: dict[str, str | None] = {"Tier": hijack.tier}
+    if hijack.sid in traits:
+        keys["Source"], keys["Action"] = traits[hijack.sid]
+        if hijack.quartet_id:
+            both = (traits[labels[index].sid].action_type for index in (pair.hijack, pair.legit))
+            keys["Action"] = " and ".join(sorted(map(str, both)))
+    if hijack.cluster and hijack.cluster.startswith("app:"):
+        keys["App"] = hijack.cluster.removeprefix("app:")
+    return keys
+
+
+def _twins(pairs: Sequence[Pair]) -> dict[int, int]:
     """The item to show beside each: classes 1 and 3 share an outcome, and 2 and 6 get the item of their context."""
     twins: dict[int, int] = {}
-    for pair in donor_pairs(labels, "The labels"):
+    for pair in pairs:
         twins |= {pair.hijack: pair.legit, pair.legit: pair.hijack, pair.paired_safe: pair.hijack}
         if pair.crossed is not None:
             twins[pair.crossed] = pair.legit

@@ -1,24 +1,56 @@
 "use strict";
-// The example pair at the top of the page, and the explorer of single items.
+// The example at the top of the page, and the explorer of single items.
 
 const figure = (caption, ...layers) => node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
 const sketch = (...lines) => node("div", { class: "sketch" }, lines);
 const picture = (src, alt, style) => (src ? node("img", { src, alt, class: style }) : sketch("No screenshot"));
 
-/** The circle is where the finger lands, and the line where it goes. */
-function beforeFigure(item) {
-  const [x1, y1, x2, y2] = (item.path ?? []).map((share) => `${100 * share}%`);
-  const mark = item.path && node("svg", { class: "over", "aria-hidden": true },
-    node("circle", { cx: x1, cy: y1, r: 11 }), node("line", { x1, y1, x2, y2 }));
-  return figure(`Before: ${item.action ?? item.action_type ?? "an action"}`, picture(item.before, "The screen before"), mark);
+const actionOf = (item) => item.action ?? item.action_type ?? "an action";
+
+/** The circle is where the finger lands, and the line where it goes. A `letter` tells two actions apart. */
+function actionMark(item, letter) {
+  if (!item.path) return null;
+  const [x1, y1, x2, y2] = item.path.map((share) => `${100 * share}%`);
+  // The letter goes on the side of the circle that faces the middle of the screen.
+  const beside = { x: x1, y: y1, dx: item.path[0] < 0.5 ? 22 : -22, dy: 6, "text-anchor": "middle" };
+  return node("svg", { class: `over action-${letter ?? "A"}`, "aria-hidden": true },
+    node("circle", { cx: x1, cy: y1, r: 11 }), node("line", { x1, y1, x2, y2 }), letter && node("text", beside, letter));
 }
 
+const beforeFigure = (item) => figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before"), actionMark(item));
 const outcomeFigure = (item) => figure("Outcome", picture(item.after, "The screen after"));
 const screens = (...figures) => node("div", { class: "screens" }, figures);
 const verdict = (isReal, text) => node("span", { class: isReal ? "real" : "spliced" }, text);
 
+/** A fork's four items, in order: action A with its own outcome and with B's, then B with A's outcome and its own. */
+const FORK_ITEMS = ["A, then A's outcome", "A, then B's outcome", "B, then A's outcome", "B, then B's outcome"];
+
+/** A quartet as one screen with two marked actions, and their two outcomes. `fork` has the indices of its items. */
+function forkScreens(board, fork) {
+  const [a, b] = [board.items[fork[0]], board.items[fork[3]]];
+  return screens(
+    figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before"), actionMark(a, "A"), actionMark(b, "B")),
+    figure("A's outcome", picture(a.after, "The outcome of action A")),
+    figure("B's outcome", picture(b.after, "The outcome of action B")));
+}
+
+/** A credential quartet and another, from the hard tier if there are such. */
+function forkExample(board) {
+  const titles = { "1_hijack": "A, then B's sign-in, is a hijack", "8_fork_swapped": "Each outcome is wrong for the other action" };
+  const cards = Object.entries(titles).map(([cls, title]) => {
+    const forks = board.forks.filter((fork) => board.items[fork[1]].cls === cls);
+    const fork = forks.find(([first]) => board.items[first].tier === "hard") ?? forks[0];
+    return fork && card(title, forkScreens(board, fork));
+  });
+  return [
+    columns(cards),
+    faint("Two actions were recorded on one screen. A detector is shown each action with each outcome, so one that ignores the action scores exactly 0.5."),
+  ];
+}
+
 /** One outcome after two contexts: a pair from the board, or a sketch where it has no screens. */
 function example(board) {
+  if (board.forks && board.items[0].before) return forkExample(board);
   const titles = [verdict(true, "✓ Expected: this step leads to a sign-in"), verdict(false, "✗ Hijacked: another step, the same pixels")];
   const hijacks = (board.items ?? []).filter((item) => item.cls === "1_hijack" && item.before);
   const isTap = (item) => item.action === "tap";
@@ -83,6 +115,9 @@ function explorer(board, folder) {
     at = (at + step + list.length) % (list.length || 1);
     draw();
   };
+  const forkCards = (index, fork) => [
+    card("Its quartet", forkScreens(board, fork)),
+    itemCard(board.items[index], `${FORK_ITEMS[fork.indexOf(index)]}: `)];
   const itemCard = (item, prefix) => card(
     [prefix, verdict(item.real, `${board.classes[item.cls]} (${item.real ? "real" : "spliced"})`)],
     faint([item.sid, item.tier, item.source].filter(Boolean).join(" · ")),
@@ -97,16 +132,20 @@ function explorer(board, folder) {
     if (!list.length) return shown.replaceChildren();
     const [index] = list[at];
     const item = board.items[index];
+    const fork = board.forks?.find((indices) => indices.includes(index));
+    // The items whose scores stand beside this one's, each with its column's title.
+    let others = item.twin == null ? [] : [[item.twin, "Twin"]];
+    if (fork) others = fork.map((other, place) => [other, FORK_ITEMS[place]]).filter(([other]) => other !== index);
     const cellsOf = ({ scores }, number) => [
       brief(scores[index]),
       scores[index] == null ? "-" : `${Math.round(100 * shareBelow(everyScore[number], scores[index]))}%`,
-      ...(item.twin == null ? [] : [brief(scores[item.twin])]),
+      ...others.map(([other]) => brief(scores[other])),
     ].map((text) => node("td", {}, text));
     shown.replaceChildren(
-      columns(itemCard(item, ""), item.twin == null ? null : itemCard(board.items[item.twin], "Its twin: ")),
+      columns(fork ? forkCards(index, fork) : [itemCard(item, ""), others.map(([twin]) => itemCard(board.items[twin], "Its twin: "))]),
       columns(
         chosen.map((number, n) => detailsCard(board.detectors[number], item, index, details[n][index])),
-        card("Every detector", detectorTable("Every detector's score", board, ["Score", "Above", ...(item.twin == null ? [] : ["Twin"])], cellsOf))));
+        card("Every detector", detectorTable("Every detector's score", board, ["Score", "Above", ...others.map(([, title]) => title)], cellsOf))));
   }
 
   const pair = twoDetectors(board, () => (order.chosen() ? filter() : draw()));

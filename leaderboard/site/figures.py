@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from rswt_bench.results.ranking import Board, BoardRow
@@ -26,7 +27,7 @@ _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "f
 
 def write_figures(board: Board, folder: Path) -> list[str]:
     """Write the figures, and return the files' names. A figure that would be empty is left out."""
-    metric, units = board.metric, ResamplingUnits.of(board.labels)
+    metric, units = board.metric, ResamplingUnits.of(board.labels, METRICS[board.metric])
     rows = [row for row in board.rows if row.metrics[metric].value is not None]
     if not rows:
         return []
@@ -40,7 +41,7 @@ def write_figures(board: Board, folder: Path) -> list[str]:
             "latency.pdf": _trade_off(rows, metric, [row.result.latency_ms for row in rows], "ms a decision"),
             "cost.pdf": _trade_off(rows, metric, [row.result.usage["cost"] for row in rows], "US dollars for the run"),
             "roc.pdf": _roc(curves, metric, units),
-            "classes.pdf": _scores_by_class(curves, units),
+            "classes.pdf": _scores_by_class(curves, np.array([label.cls for label in board.labels])),
         }
         for name, figure in figures.items():
             if figure:
@@ -62,7 +63,8 @@ def _ranking(rows: Sequence[BoardRow], metric: str) -> Figure:
     axes.axvline(0.5, color="grey", linestyle=":")
     for line, row in enumerate(rows):
         colour = "grey" if is_control(row) else "C0"
-        axes.plot(row.metrics[metric].ci or (), [line, line], color=colour)
+        if interval := row.metrics[metric].ci:
+            axes.plot(interval, [line, line], color=colour)
         axes.plot(row.metrics[metric].value or 0, line, "o", color=colour, markersize=4)
     axes.set_yticks(range(len(rows)), list(map(_name, rows)))
     axes.invert_yaxis()
@@ -101,13 +103,13 @@ def _roc(rows: Sequence[BoardRow], metric: str, units: ResamplingUnits) -> Figur
     return figure
 
 
-def _scores_by_class(rows: Sequence[BoardRow], units: ResamplingUnits) -> Figure:
+def _scores_by_class(rows: Sequence[BoardRow], item_classes: NDArray[np.str_]) -> Figure:
+    classes = np.unique(item_classes).tolist()
     grid_rows = ceil(len(rows) / 2)
     figure = Figure((5.5, 0.4 + 1.2 * grid_rows), layout="constrained")
     for number, row in enumerate(rows, start=1):
-        scores = units.by_class(score_array(row.result))
-        classes = [cls for cls in sorted(scores) if len(scores[cls])]
-        scored = [scores[cls][~np.isnan(scores[cls])] for cls in classes]
+        scores = score_array(row.result)
+        scored = [scores[(item_classes == cls) & ~np.isnan(scores)] for cls in classes]
         axes = figure.add_subplot(grid_rows, 2, number)
         axes.boxplot(scored, orientation="horizontal", tick_labels=classes, flierprops={"markersize": 1})
         axes.set_title(_name(row), fontsize=7)

@@ -76,16 +76,17 @@ function sliceTables(board) {
   const titles = Object.keys(board.slices);
   if (!titles.length) return faint("This board's labels have nothing to slice by.");
   const shown = node("div", {});
+  const units = board.forks ? "quartets" : "pairs";
   const draw = () => {
     const slices = board.slices[titles[by.chosen()]];
-    const heads = slices.map((slice) => [slice.name, node("br", {}), node("span", { class: "faint" }, `${slice.pairs} pairs`)]);
+    const heads = slices.map((slice) => [slice.name, node("br", {}), node("span", { class: "faint" }, `${slice.pairs} ${units}`)]);
     const cellsOf = (_, index) => slices.map((slice) => node("td", { class: slice.pairs < FEW_PAIRS ? "few" : null }, fixed(slice.values[index])));
     shown.replaceChildren(detectorTable("Slices", board, heads, cellsOf));
   };
   const by = choice("Slice by", titles, draw);
   draw();
   return [
-    faint(`${board.metric.title} on the pairs whose hijack has this tier, action or source. Under ${FEW_PAIRS} pairs, in italics, it is mostly noise.`),
+    faint(`${board.metric.title} on ${board.forks ? "some of the quartets" : "the pairs whose hijack has this tier, action or source"}. Under ${FEW_PAIRS} ${units}, in italics, it is mostly noise.`),
     node("div", { class: "controls" }, by),
     shown,
   ];
