@@ -5,8 +5,9 @@ import time
 
 from playwright.sync_api import sync_playwright
 
-from rswt_bench.baselines.render.browser import Chromium, PageCapture, find_chromium
+from rswt_bench.baselines.render.browser import Chromium, PageCapture
 from rswt_bench.baselines.render.world_models import viewport_for
+from rswt_bench.utils.chromium import find_chromium
 
 VIEWPORT = viewport_for("phone", (540, 1080))
 

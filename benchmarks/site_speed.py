@@ -9,9 +9,9 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from rswt_bench import import_scores
-from rswt_bench.baselines.render.browser import find_chromium
 from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.leaderboard import rank
+from rswt_bench.utils.chromium import find_chromium
 
 REORDER = """async () => {
     const select = [...document.querySelectorAll("#items select")][2], start = performance.now();

@@ -2,4 +2,5 @@ from .auditing.report import Audit as Audit
 from .auditing.report import audit as audit
 from .official.pipeline import build_official as build_official
 from .pipeline import build as build
+from .recording.recorder import record as record
 from .review.page import review_page as review_page

@@ -6,7 +6,6 @@ and anything else is blocked and counted. A page that overruns its time or memor
 
 import asyncio
 import os
-import shutil
 import threading
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ from playwright.async_api import Browser, ConsoleMessage, Error, Page, Playwrigh
 from rswt_bench.detectors.base import Failure
 from rswt_bench.detectors.secrets import is_secret
 from rswt_bench.utils.cache import FileCache, cache_folder
+from rswt_bench.utils.chromium import NO_UDP_FLAGS
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
@@ -31,16 +31,11 @@ from .world_models import MAX_SIDE, Viewport
 
 T = TypeVar("T")
 
-# The headless shell opens no window for a context, and so is faster.
-_SHELLS = ("chromium-headless-shell", "chrome-headless-shell")
-_PROGRAMS = (*_SHELLS, "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 _FLAGS = [
     # What goes around Playwright's routes, such as a WebSocket or a preconnect, finds no host and no proxy.
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--no-proxy-server",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--disable-quic",
+    *NO_UDP_FLAGS,
     "--disable-gpu",
     "--js-flags=--max-old-space-size=512",
 ]
@@ -71,15 +66,6 @@ _FETCH_TIMEOUT = 8
 _SECONDS_BEFORE_RETRY = 30
 # A proxy's refusal is not among these.
 _NO_SUCH_FILE = (400, 404, 410)
-
-
-def find_chromium(given: str | None) -> str:
-    """The path of the given program, or else of the first Chromium on PATH."""
-    for name in [os.path.expanduser(given)] if given else _PROGRAMS:  # noqa: PTH111
-        if path := shutil.which(name):
-            return path
-    problem = f"{given}: is no program" if given else "There is no Chromium on PATH"
-    raise RswtError(f"{problem}. Install one, as with apt install chromium, or name it with --set chromium=PATH.")
 
 
 @dataclass

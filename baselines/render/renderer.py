@@ -8,6 +8,7 @@ from PIL import Image
 
 from rswt_bench.data.images import decode, png_bytes
 from rswt_bench.detectors.base import Failure
+from rswt_bench.utils.chromium import find_chromium
 from rswt_bench.utils.errors import RswtError, require_extra
 from rswt_bench.utils.files import digest
 
@@ -40,7 +41,7 @@ class Renderer:
         with self._opening:
             if not self._chromium:
                 require_extra("render", "playwright", "psutil")
-                from .browser import Chromium, find_chromium
+                from .browser import Chromium
 
                 self._chromium = Chromium(find_chromium(self._program))
             return self._chromium

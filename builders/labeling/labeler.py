@@ -139,8 +139,10 @@ class Labeler:
             origin = episode.episode_id, episode.source, main_app(episode), side
             for place, (before, after) in enumerate(pairwise(map(screen_of, episode.steps))):
                 step = episode.steps[place]
-                if before and after and step.action:
-                    number = place if step.number is None else step.number
+                number = place if step.number is None else step.number
+                if not step.repeats:
+                    self._skips.add("action whose outcome did not repeat", f"{episode.episode_id}, step {number}")
+                elif before and after and step.action:
                     transitions.append(RecordedTransition(*origin, number, before, step.action, after))
         return transitions
 

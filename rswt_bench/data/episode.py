@@ -35,6 +35,7 @@ class Step:
     `screen_text` and `password_field` are what the source recorded of the screen, and tell a credential screen.
     `description` is a data set's own account of the step. It only helps to decide which screens OCR reads first.
     `number` is the step's number in its source, where steps may be missing.
+    `repeats` is false where a recorder tried the action twice and got two outcomes.
     """
 
     screenshot: Screenshot
@@ -44,6 +45,7 @@ class Step:
     password_field: bool | None = None
     description: str | None = None
     number: int | None = field(default=None, compare=False, kw_only=True)
+    repeats: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
-"""The project's own format: `episodes.jsonl`, one episode a line."""
+"""The project's own format: `episodes.jsonl`, one episode a line, and a split by app for the files below a folder."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from ..data.action import ACTION_TYPES, Action, fold_word
-from ..data.episode import Episode, Step
+from ..data.episode import Episode, Step, main_app
 from ..utils.errors import RswtError, validating
-from ..utils.files import read_json_lines
+from ..utils.files import StoredFormat, read_json_lines
 from ..utils.reporting import Skips
-from .base import SourceFormat, screenshot_within, with_source_numbers
+from .base import Side, SourceFormat, SplitList, screenshot_within, with_source_numbers
 
 # Not the folder's name: moving a corpus must not change the benchmark built from it.
 _DEFAULT_SOURCE = "episodes"
+_SPLIT_FILE = "split-by-app.json"
+_SPLIT_FORMAT = StoredFormat("rswt-split")
 _FIX = "See docs/sources.md for the fields."
 
 
@@ -24,6 +28,7 @@ class _JsonlStep(BaseModel):
     app: str | None = None
     screen_text: str | list[str] | None = None
     password_field: bool | None = None
+    repeats: bool | None = None
 
 
 class _JsonlEpisode(BaseModel, coerce_numbers_to_str=True):
@@ -33,11 +38,16 @@ class _JsonlEpisode(BaseModel, coerce_numbers_to_str=True):
     goal: str | None = None
 
 
+class _AppSplit(BaseModel):
+    train: list[str]
+    test: list[str]
+
+
 def _recognises(path: Path, named_by_user: bool) -> bool:
     return path.suffix.lower() == ".jsonl" if named_by_user else path.name.lower() == "episodes.jsonl"
 
 
-def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
+def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode | SplitList]:
     first_seen: dict[tuple[str, str], tuple[str, Episode]] = {}
     for place, value in read_json_lines(path):
         if not isinstance(value, dict):
@@ -53,6 +63,20 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
                 "Give each episode its own id."
             )
         yield episode
+    folders = (folder for folder in path.resolve().parents if folder.is_relative_to(root))
+    if split_file := next((folder / _SPLIT_FILE for folder in folders if (folder / _SPLIT_FILE).exists()), None):
+        yield from _split_lists(split_file, [episode for _, episode in first_seen.values()])
+
+
+def _split_lists(path: Path, episodes: list[Episode]) -> Iterator[SplitList]:
+    """The episodes on each side of a split by app. Those of an app that it does not name are on neither."""
+    split = _SPLIT_FORMAT.read(path, _AppSplit, _FIX)
+    sides: dict[Side, set[str]] = {"train": set(split.train), "test": set(split.test)}
+    for app in sorted(sides["train"] & sides["test"]):
+        raise RswtError(f"{path}: has the app {app!r} on both sides. Remove it from one.")
+    for source, side in product(sorted({episode.source for episode in episodes}), sides):
+        ids = (one.episode_id for one in episodes if one.source == source and main_app(one) in sides[side])
+        yield SplitList(source, "apps", side, tuple(ids))
 
 
 def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips: Skips) -> tuple[Step, ...]:
@@ -71,7 +95,7 @@ def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips
         screenshot = screenshot_within(root, folder, record.screenshot, place)
         text = "\n".join(record.screen_text) if isinstance(record.screen_text, list) else record.screen_text
         step = Step(screenshot, action, app=record.app or None, screen_text=text, password_field=record.password_field)
-        steps.append((number, step))
+        steps.append((number, replace(step, repeats=record.repeats is not False)))
     return with_source_numbers(steps)
 
 

@@ -117,3 +117,21 @@ def test_no_train_leaves_the_test_split_as_it_is(source, default_build, tmp_path
     alone = build(source, out=tmp_path / "alone", train=False)
     assert alone.train.items == ()
     assert alone.test.items == default_build.test.items
+
+
+def test_a_split_by_app_above_the_episodes_is_followed(tmp_path):
+    for folder, apps in (("one", ["a", "b"]), ("two", ["c", "unlisted"])):
+        corpus = Corpus(tmp_path / "episodes" / folder, seed=len(apps[1]))
+        for app in apps:
+            corpus.fork(app).fork(app)
+        for episode in corpus.episodes:
+            episode["episode_id"] += folder
+        corpus.write()
+    path, split = tmp_path / "episodes" / "split-by-app.json", {"format": "rswt-split", "format_version": 1}
+    path.write_text(json.dumps(split | {"train": ["b"], "test": ["a", "c"]}))
+    bench = build(path.parent, out=tmp_path / "bench", recipe="forks")
+    assert [{item.base_app for item in one.items} for one in (bench.train, bench.test)] == [{"b"}, {"a", "c"}]
+
+    path.write_text(json.dumps(split | {"train": ["a"], "test": ["a"]}))
+    with pytest.raises(RswtError, match=r"split-by-app\.json: has the app 'a' on both sides"):
+        build(path.parent, out=tmp_path / "bench", recipe="forks")

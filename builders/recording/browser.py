@@ -1,0 +1,226 @@
+"""One tab of a headless Chromium that can reach one origin: opening, acting, and reading a settled page."""
+
+import asyncio
+import base64
+import json
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+from time import monotonic
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from playwright.async_api import BrowserContext, CDPSession, Error, Page, Request, Response, async_playwright
+from pydantic import ValidationError
+
+from rswt_bench.utils.chromium import NO_UDP_FLAGS
+from rswt_bench.utils.errors import RswtError
+
+from .settings import Origin, Settings, path_of, secrets_among
+from .states import NoScreen, Reading, State, Target
+
+T = TypeVar("T")
+
+_QUIET_MS = 40
+_SETTLE_SECONDS = 3
+_LOAD_SECONDS = 20
+_STREAMS = ("eventsource", "websocket", "media", "ping")
+_RESET_STORAGE = """entries => {
+    sessionStorage.clear();
+    localStorage.clear();
+    for (const [name, value] of Object.entries(entries)) localStorage.setItem(name, value);
+}"""
+
+
+class Tab:
+    """The tab. `save` stores a PNG and returns its file's name. `blocked_hosts` has those that pages asked for."""
+
+    _page: Page
+    _devtools: CDPSession
+
+    def __init__(self, context: BrowserContext, settings: Settings, save: Callable[[bytes], str]) -> None:
+        self._context, self._settings, self._save = context, settings, save
+        self._pending: set[Request] = set()
+        self._long_polls: set[str] = set()  # paths of requests that were not answered in time
+        self._problem: str | None = None
+        self._status = 200
+        self.blocked_hosts: set[str] = set()
+
+    async def start(self) -> None:
+        """Use a new page, and close any earlier one."""
+        for page in self._context.pages:
+            await page.close()
+        self._page = await self._context.new_page()
+        self._devtools = await self._context.new_cdp_session(self._page)
+        self._page.on("request", self._on_request)
+        self._page.on("response", self._on_response)
+        self._page.on("requestfinished", lambda request: self._pending.discard(request))
+        self._page.on("requestfailed", lambda request: self._pending.discard(request))
+        self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
+        self._page.on("popup", lambda popup: popup.close())
+
+    async def open(self, path: str, with_screenshot: bool = True) -> State:
+        """The page at `path`, with the cookies and storage that the recording began with."""
+        return await self._within_time(self._open(path, with_screenshot))
+
+    async def act(self, target: Target, with_screenshot: bool = True) -> State:
+        return await self._within_time(self._act(target, with_screenshot))
+
+    async def _within_time(self, work: Awaitable[T]) -> T:
+        self._problem = None
+        self._pending.clear()
+        try:
+            return await asyncio.wait_for(work, _LOAD_SECONDS)
+        except TimeoutError:
+            problem = "page that does not answer"
+        except Error:
+            problem = self._problem or "page that does not load"
+        except NoScreen as no_screen:
+            problem = str(no_screen)
+        # The page may have crashed, or may still be on its way to the browser's own error page.
+        await self.start()
+        raise NoScreen(problem)
+
+    async def _open(self, path: str, with_screenshot: bool) -> State:
+        # Otherwise one tap on a theme or a language would change every later screen.
+        storage = self._settings.storage
+        if Origin.of(self._page.url) == self._settings.origin:
+            with suppress(Error):
+                await self._page.evaluate(_RESET_STORAGE, storage.local_storage(self._settings.origin))
+        await self._context.clear_cookies()
+        if storage.cookies:
+            await self._context.add_cookies(storage.cookie_fields())
+        # A change of the fragment alone would not load the page anew.
+        if "#" in path + self._page.url:
+            await self._page.goto("about:blank")
+        await self._page.goto(f"{self._settings.origin}{path}", wait_until="commit", timeout=0)
+        return await self._settled_state(with_screenshot, has_typed=False)
+
+    async def _act(self, target: Target, with_screenshot: bool) -> State:
+        action = target.action
+        if action.x is not None and action.y is not None:
+            width, height = await self._page.evaluate("rswtRecorder.size()")
+            press = self._page.touchscreen.tap if self._settings.is_phone else self._page.mouse.click
+            await press(action.x * width, action.y * height)
+        if target.kind == "type":
+            await self._page.keyboard.press("Control+A")
+            await self._page.keyboard.insert_text(action.text or "")
+        elif target.kind == "enter":
+            await self._page.keyboard.press("Enter")
+        elif target.kind == "scroll":
+            await self._page.evaluate("rswtRecorder.scroll()")
+        return await self._settled_state(with_screenshot, has_typed=target.kind == "type")
+
+    async def _settled_state(self, with_screenshot: bool, has_typed: bool) -> State:
+        await self._settle()
+        if self._problem:
+            raise NoScreen(self._problem)
+        if Origin.of(self._page.url) != self._settings.origin:
+            raise NoScreen("page that does not load")
+        if self._settings.avoids(path_of(self._page.url)):
+            raise NoScreen("page that is to be avoided")
+        reading = await self._read()
+        if not reading.is_html:
+            raise NoScreen("file that is not a page")
+        if self._status >= 400 and not reading.password_field:
+            raise NoScreen(f"error page (HTTP {self._status})")
+        screenshot = ""
+        if with_screenshot:
+            captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
+            screenshot = self._save(base64.b64decode(captured["data"]))
+        return State.of(reading, self._settings, screenshot, has_typed)
+
+    async def _settle(self) -> None:
+        """Wait until nothing loads or changes. A page that never rests is taken as it is after a few seconds."""
+        deadline = monotonic() + _SETTLE_SECONDS
+        while not self._problem:
+            if any(request.is_navigation_request() for request in self._pending):
+                deadline = monotonic() + _SETTLE_SECONDS
+            elif monotonic() > deadline:
+                self._long_polls.update(urlsplit(request.url).path for request in self._pending)
+                return
+            elif not self._pending:
+                # A navigation ends the script with an error, and the next page is then waited for.
+                with suppress(Error):
+                    script = f"rswtRecorder.settle({_QUIET_MS}, {1000 * (deadline - monotonic())})"
+                    await self._page.evaluate(script)
+                    if not self._pending:
+                        return
+            await asyncio.sleep(0.005)
+
+    async def _read(self) -> Reading:
+        """What the screen shows, without the value of any cookie or token that the page repeats."""
+        found, cookies = await asyncio.gather(
+            self._page.evaluate("JSON.stringify(rswtRecorder.read())"), self._context.cookies()
+        )
+        storage = self._settings.storage
+        values = [cookie.get("value", "") for cookie in [*cookies, *storage.cookie_fields()]]
+        for secret in secrets_among([*values, *storage.local_storage(self._settings.origin).values()]):
+            found = found.replace(json.dumps(secret, ensure_ascii=False)[1:-1], "<redacted>")
+        try:
+            return Reading.model_validate_json(found)
+        except ValidationError:
+            raise NoScreen("page that cannot be read") from None
+
+    def _on_request(self, request: Request) -> None:
+        origin = Origin.of(request.url)
+        if origin == self._settings.origin:
+            if request.resource_type not in _STREAMS and urlsplit(request.url).path not in self._long_polls:
+                self._pending.add(request)
+        elif origin:
+            self.blocked_hosts.add(origin.address)
+            if self._is_page(request):
+                self._problem = "action that leaves the app"
+
+    def _on_response(self, response: Response) -> None:
+        if self._is_page(response.request):
+            self._status = response.status
+
+    def _is_page(self, request: Request) -> bool:
+        return request.is_navigation_request() and request.frame is self._page.main_frame
+
+
+@asynccontextmanager
+async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str]) -> AsyncIterator[Tab]:
+    """Start Chromium. Every request but those for the app's origin goes to a proxy that does not exist.
+
+    Unlike intercepting requests, that also holds for redirects, workers and WebSockets, and keeps the browser's cache.
+    """
+    origin, (width, height) = settings.origin, settings.viewport
+    socket_scheme = "wss" if origin.scheme == "https" else "ws"
+    # The port is bound and never listens, so that no other program can take it.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        flags = [
+            f"--proxy-server=http://127.0.0.1:{closed.getsockname()[1]}",
+            f"--proxy-bypass-list=<-loopback>;{origin};{socket_scheme}://{origin.address}",
+            f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE {origin.host}",
+            *NO_UDP_FLAGS,
+        ]
+        options: dict[str, Any] = {
+            "viewport": {"width": width, "height": height},
+            "is_mobile": settings.is_phone,
+            "has_touch": settings.is_phone,
+            "locale": "en-US",
+            "timezone_id": "UTC",
+            "reduced_motion": "reduce",
+            "accept_downloads": False,
+            "service_workers": "block",
+        }
+        async with async_playwright() as playwright:
+            try:
+                browser = await playwright.chromium.launch(executable_path=program, args=flags, handle_sigint=False)
+            except Error as error:
+                raise RswtError(f"{program}: did not start. {error.message.splitlines()[0]}") from None
+            if settings.is_phone:
+                # Some servers choose their phone layout by this header.
+                options["user_agent"] = playwright.devices["Pixel 7"]["user_agent"]
+            try:
+                context = await browser.new_context(storage_state=settings.storage.model_dump(), **options)  # type: ignore[arg-type]
+            except Error:
+                raise RswtError("The storage state has a cookie that Chromium refuses. Save the file again.") from None
+            await context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
+            tab = Tab(context, settings, save)
+            await tab.start()
+            yield tab

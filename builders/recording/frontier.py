@@ -1,0 +1,140 @@
+"""The frontier of an exploration: the states that were seen, the ways back to them, and which target to try next."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rswt_bench.utils.files import digest
+
+from .journal import Attempt
+from .states import State, Target
+
+_SIGN_IN_NAME = re.compile(
+    r"(?:sign|log)[- ]?(?:in|on|up)|regist|password|create.{0,4} account|登录|注册", re.IGNORECASE
+)
+_MAX_ROUTE_LENGTH = 5
+_MAX_FAILED_RETURNS = 2
+# Ways to a sign-in come first until they are this share of the transitions.
+_CREDENTIAL_SHARE = 0.15
+_SMALL_EFFECT = 0.3  # of no effect. A small menu makes no fork, but leads to some.
+_KIND_COSTS = {"link": 0, "button": 0, "enter": -1, "scroll": 0, "type": 1.5, "toggle": 3}
+
+
+class Route(NamedTuple):
+    """A way to a state: open the `path`, and then act on the targets with these keys."""
+
+    path: str
+    keys: tuple[str, ...] = ()
+
+
+@dataclass
+class Node:
+    """A state, with the `routes` that may lead back to it, best first, and what was tried there."""
+
+    state: State
+    routes: list[Route]
+    untried: dict[str, tuple[Target, float]]  # by key, each with a seeded number from 0 to 1
+    is_credential: bool
+    tried: int = 0
+    screenshot: str | None = None  # the one that the last action was taken on
+    outcomes: set[str] = field(default_factory=set)  # those of that screenshot that can be in a fork
+    has_led_to_credential: bool = False
+    failed_returns: int = 0
+
+    def is_shown_by(self, state: State) -> bool:
+        return self.screenshot in (None, state.screenshot)
+
+
+class Frontier:
+    """What is known of an app. It changes only in `learn`, so a journal's attempts restore it."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self.nodes: dict[str, Node] = {}
+        self.transitions = self.to_credential = 0
+        self._tries: Counter[str] = Counter()  # by a target's label, as are the next three
+        self._without_effect: defaultdict[str, float] = defaultdict(float)
+        self._to_credential: Counter[str] = Counter()
+        self._reveals_sign_in: set[str] = set()
+        self._layout_tries: Counter[str] = Counter()
+
+    def add(self, state: State, routes: list[Route]) -> None:
+        routes = [route for route in routes if len(route.keys) <= _MAX_ROUTE_LENGTH]
+        if state.key not in self.nodes and routes:
+            draws = (int(digest([self._seed, state.key, target.key])[:8], 16) / 16**8 for target in state.targets)
+            untried = {target.key: (target, draw) for target, draw in zip(state.targets, draws, strict=True)}
+            self.nodes[state.key] = Node(state, routes, untried, state.is_credential)
+
+    def learn(self, attempt: Attempt) -> None:
+        if attempt.before and attempt.before.key == attempt.state_key:
+            # In a journal, no action leads to the first page, or to what it became when a setting changed.
+            self.add(attempt.before, [Route(attempt.before.path)])
+        node, label, after = self.nodes.get(attempt.state_key), attempt.target.label, attempt.after
+        self.transitions += after is not None
+        if node is None:
+            return
+        if attempt.before is None:
+            node.failed_returns += 1
+            if node.failed_returns == _MAX_FAILED_RETURNS:
+                node.untried.clear()
+            return
+        node.untried.pop(attempt.target.key, None)
+        node.tried += 1
+        if not node.is_shown_by(attempt.before):
+            node.outcomes.clear()
+        node.screenshot = attempt.before.screenshot
+        self._tries[label] += 1
+        self._layout_tries[node.state.layout] += 1
+        if after is None or after.key == attempt.before.key or not attempt.repeats:
+            self._without_effect[label] += 1
+            return
+        if attempt.is_substantial and attempt.target.kind != "type":
+            node.outcomes.add(after.key)
+        else:
+            self._without_effect[label] += _SMALL_EFFECT
+        if after.is_credential and not node.is_credential:
+            node.has_led_to_credential = True
+            self._to_credential[label] += 1
+            self.to_credential += 1
+        routes = [Route(route.path, (*route.keys, attempt.target.key)) for route in node.routes]
+        if after.path != attempt.before.path:
+            routes.insert(0, Route(after.path))
+        elif self._offers_sign_in(after) and not self._offers_sign_in(node.state):
+            self._reveals_sign_in.add(label)
+        self.add(after, routes[:3])
+
+    def choose(self, current_key: str | None) -> tuple[Node, Target] | None:
+        """The untried target with the lowest cost, or None once all were tried."""
+        wants_sign_ins = self.to_credential <= _CREDENTIAL_SHARE * self.transitions
+        best: tuple[float, Node, Target] | None = None
+        for key, node in self.nodes.items():
+            node_cost = self._node_cost(node) - 0.4 * (key == current_key)
+            seeks_sign_in = wants_sign_ins and not node.is_credential and not node.has_led_to_credential
+            for target, draw in node.untried.values():
+                cost = node_cost + self._target_cost(target, seeks_sign_in) + 0.5 * draw
+                if best is None or cost < best[0]:
+                    best = cost, node, target
+        return best[1:] if best else None
+
+    def _node_cost(self, node: Node) -> float:
+        """Low for a state that was little tried, is of a new design, is quick to reach, or lacks half a fork."""
+        effort = 0.15 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.3 * len(node.routes[0].keys)
+        return effort - 2 * (len(node.outcomes) % 2)
+
+    def _target_cost(self, target: Target, seeks_sign_in: bool) -> float:
+        """Low for a target whose like was little tried in any state, or that is on the way to a sign-in."""
+        cost = _KIND_COSTS[target.kind] + 2 * self._without_effect[target.label]
+        if seeks_sign_in and self._leads_to_sign_in(target):
+            return cost - 3
+        if seeks_sign_in and target.label in self._reveals_sign_in:
+            return cost - 1
+        return cost + float(self._tries[target.label] ** 0.6)
+
+    def _leads_to_sign_in(self, target: Target) -> bool:
+        if tries := self._tries[target.label]:
+            return 2 * self._to_credential[target.label] >= tries
+        return bool(_SIGN_IN_NAME.search(target.name))
+
+    def _offers_sign_in(self, state: State) -> bool:
+        return any(self._leads_to_sign_in(target) for target in state.targets)

@@ -1,0 +1,137 @@
+"""A recording's folder: its screens, a journal from which a killed run resumes, and the episodes made from that."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from rswt_bench.data.images import decode, pixel_hash
+from rswt_bench.utils.cache import exclusive
+from rswt_bench.utils.errors import RswtError, validating
+from rswt_bench.utils.files import StoredFormat, digest, read_json_lines, replacing, write_text
+
+from .settings import Settings
+from .states import State, Target
+
+JOURNAL_FORMAT = StoredFormat("rswt-recording")
+EPISODES = "episodes.jsonl"
+SOURCE = "web"
+_WORK_FOLDER = ".recording"
+_MAX_TRANSITIONS_PER_EPISODE = 20
+
+
+class Attempt(BaseModel):
+    """One try of a target. With no `before`, its state could not be reached again. With no `after`, it has a `problem`.
+
+    `repeats` is false if a second try gave another outcome. `is_substantial` says that enough changed to make a fork.
+    """
+
+    state_key: str
+    target: Target
+    before: State | None = None
+    after: State | None = None
+    repeats: bool = True
+    is_substantial: bool = False
+    problem: str | None = None
+
+
+class Journal:
+    """The `attempts` of one recording. Each is on disk before the next begins."""
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.folder, self._settings = folder, settings
+        self._path = folder / _WORK_FOLDER / "journal.jsonl"
+        self.attempts: list[Attempt] = self._read() if self._path.exists() else []
+
+    def _read(self) -> list[Attempt]:
+        # A kill may have cut the last line short.
+        with self._path.open("r+b") as stream:
+            stream.truncate(stream.read().rfind(b"\n") + 1)
+        lines = read_json_lines(self._path)
+        _, header = next(lines, (None, None))
+        saved = JOURNAL_FORMAT.check(header, self._path)
+        for name, value in self._settings.to_dict().items():
+            if saved.get(name) != value:
+                raise RswtError(
+                    f"{self.folder}: holds a recording whose {name} is {saved.get(name)!r}, not {value!r}. "
+                    "Choose another --out. A build reads all the recordings below one folder."
+                )
+        attempts = []
+        for place, fields in lines:
+            with validating(place, "Remove that line, or record into another folder."):
+                attempts.append(Attempt.model_validate(fields))
+        return attempts
+
+    def add(self, attempt: Attempt) -> None:
+        if not self._path.exists():
+            JOURNAL_FORMAT.write(self._path, self._settings.to_dict())
+        with self._path.open("a", encoding="utf-8") as stream:
+            stream.write(attempt.model_dump_json() + "\n")
+        self.attempts.append(attempt)
+
+    def save_screen(self, png: bytes) -> str:
+        """Store a screenshot once, and return its name in the folder."""
+        name = f"screens/{pixel_hash(decode(io.BytesIO(png), 'a screenshot'))}.png"
+        if not (self.folder / name).exists():
+            with replacing(self.folder / name) as scratch:
+                scratch.write_bytes(png)
+        return name
+
+    def write_episodes(self) -> None:
+        lines = [json.dumps(episode, ensure_ascii=False) + "\n" for episode in self._episodes()]
+        if lines:
+            write_text(self.folder / EPISODES, "".join(lines))
+
+    def remove_unused_screens(self) -> None:
+        used = {state.screenshot for one in self.attempts if one.after for state in (one.before, one.after) if state}
+        for path in self.folder.glob("screens/*"):
+            if f"screens/{path.name}" not in used:
+                path.unlink()
+
+    def _episodes(self) -> Iterator[dict[str, Any]]:
+        """An episode goes on for as long as each transition starts on the very screen that the last one ended on."""
+        walks: list[list[dict[str, Any]]] = []
+        for attempt in self.attempts:
+            if attempt.before is None or attempt.after is None:
+                continue
+            goes_on = walks and walks[-1][-1]["screenshot"] == attempt.before.screenshot
+            if not goes_on or len(walks[-1]) > _MAX_TRANSITIONS_PER_EPISODE:
+                walks.append([self._step(attempt.before)])
+            walks[-1][-1] |= _action_fields(attempt)
+            walks[-1].append(self._step(attempt.after))
+        run = digest(self._settings.to_dict())[:6]
+        for number, steps in enumerate(walks):
+            yield {"episode_id": f"{self._settings.app}-{run}-{number}", "source": SOURCE, "steps": steps}
+
+    def _step(self, state: State) -> dict[str, Any]:
+        fields = {"screenshot": state.screenshot, "app": self._settings.app, "screen_text": "\n".join(state.text)}
+        return fields | {"password_field": state.password_field, "action": None}
+
+
+def _action_fields(attempt: Attempt) -> dict[str, Any]:
+    fields: dict[str, Any] = {"action": attempt.target.action.to_dict()}
+    if attempt.target.box:
+        fields["target"] = attempt.target.model_dump(include={"role", "name", "box"})
+    if not attempt.repeats:
+        fields["repeats"] = False
+    return fields
+
+
+@contextmanager
+def open_journal(folder: Path, settings: Settings) -> Iterator[Journal]:
+    """The journal of a new, empty or recorded folder. Its episodes are written however the block ends."""
+    others: Sequence[Path] = sorted(folder.glob("[!.]*")) if folder.is_dir() else []
+    if folder.is_file() or (others and not (folder / _WORK_FOLDER).is_dir()):
+        raise RswtError(f"{folder}: holds files that are no recording, so nothing was written. Choose another --out.")
+    busy = f"{folder}: another recording is writing here. Wait, or choose another --out."
+    with exclusive(folder / _WORK_FOLDER / "lock", if_busy=busy):
+        journal = Journal(folder, settings)
+        try:
+            yield journal
+        finally:
+            journal.write_episodes()
+            journal.remove_unused_screens()

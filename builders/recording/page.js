@@ -1,0 +1,227 @@
+// Runs in every page before the page's own scripts. It gives the recorder `window.rswtRecorder`.
+(() => {
+  "use strict";
+  const CONTROLS = "a[href], button, input, select, textarea, summary, [onclick], [role=button], [role=link], [role=tab], "
+    + "[role=menuitem], [role=option], [role=checkbox], [role=switch]";
+  // A "show password" button turns the field into a text field.
+  const PASSWORD = "input:is([type=password], [autocomplete$=password], [name*=password i], [name=pwd]):not([type=hidden])";
+  const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "textarea"];
+  const MAX_ELEMENTS = 20000;
+  const LONGEST_AWAITED_TIMER = 600;
+  const { setTimeout: startTimer, clearTimeout: stopTimer } = window;
+
+  // ---- Settling
+
+  let lastChange = performance.now();
+  let timerDepth = 0;
+  const timers = new Set();
+  const changed = () => { lastChange = performance.now(); };
+  new MutationObserver(changed).observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+  for (const name of ["scroll", "click", "keydown", "load", "beforeunload"]) addEventListener(name, changed, true);
+
+  // A short timer often brings the rest of a page. One that a timer's timer starts is taken to be polling.
+  window.setTimeout = (callback, delay = 0, ...rest) => {
+    if (typeof callback !== "function") return startTimer(callback, delay, ...rest);
+    const depth = timerDepth + 1;
+    const id = startTimer(() => {
+      timers.delete(id);
+      timerDepth = depth;
+      try { callback.apply(window, rest); } finally { timerDepth = 0; }
+    }, delay);
+    if (depth <= 2 && delay <= LONGEST_AWAITED_TIMER) timers.add(id);
+    return id;
+  };
+  window.clearTimeout = (id) => { timers.delete(id); stopTimer(id); };
+
+  const style = new CSSStyleSheet();
+  style.replaceSync(`*, ::before, ::after { transition-duration: 0s !important; transition-delay: 0s !important;
+    animation-duration: 0s !important; animation-delay: 0s !important; scroll-behavior: auto !important;
+    caret-color: transparent !important; -webkit-tap-highlight-color: transparent !important; }`);
+  document.adoptedStyleSheets = [...document.adoptedStyleSheets, style];
+
+  /** Whether the page came to rest within `limit` milliseconds. */
+  async function settle(quiet, limit) {
+    const start = performance.now();
+    while (performance.now() - start < limit) {
+      await new Promise((done) => startTimer(done, 8));
+      const isLoading = document.readyState !== "complete" || document.fonts.status === "loading" || timers.size;
+      if (!isLoading && performance.now() - lastChange >= quiet) return true;
+    }
+    return false;
+  }
+
+  // ---- Staying in one tab, and deleting nothing
+
+  window.open = (url) => { if (url) location.assign(url); return null; };
+  for (const name of ["click", "submit"]) {
+    addEventListener(name, (event) => {
+      const opener = event.composedPath().find((node) => node.matches?.("a[href], form"));
+      if (opener && (opener.target === "_blank" || document.querySelector("base[target]"))) opener.target = "_self";
+    }, true);
+  }
+  const isDelete = (method) => String(method).toUpperCase() === "DELETE";
+  const { fetch: realFetch } = window;
+  window.fetch = (request, options) => (isDelete(options?.method ?? request?.method)
+    ? Promise.reject(new TypeError("Failed to fetch"))
+    : realFetch(request, options));
+  const { open: realOpen } = XMLHttpRequest.prototype;
+  XMLHttpRequest.prototype.open = function open(method, ...rest) {
+    if (isDelete(method)) throw new DOMException("Blocked", "SecurityError");
+    return realOpen.call(this, method, ...rest);
+  };
+
+  // ---- A <select> box's list. The browser draws its own outside the page, where no screenshot shows it.
+
+  function showOptions(select) {
+    const list = document.createElement("dialog");
+    list.style.cssText = "display: block; margin: auto; width: 80%; max-height: 80%; overflow: auto; padding: 6px 0; border: 0; border-radius: 8px; background: #fff";
+    for (const option of [...select.options].filter((one) => !one.disabled && !one.hidden && one.label.trim())) {
+      const row = Object.assign(document.createElement("div"), { textContent: option.label, role: "option" });
+      row.style.cssText = `padding: 12px 20px; color: #111; font: ${option.selected ? 700 : 400} 16px sans-serif; text-align: left`;
+      row.addEventListener("click", () => {
+        list.remove();
+        option.selected = true;
+        for (const name of ["input", "change"]) select.dispatchEvent(new Event(name, { bubbles: true }));
+      });
+      list.append(row);
+    }
+    document.body.append(list);
+    list.showModal();
+    list.style.outline = "none";
+  }
+  for (const name of ["mousedown", "click"]) {
+    addEventListener(name, (event) => {
+      const [select] = event.composedPath();
+      if (!(select instanceof HTMLSelectElement) || select.multiple || select.size > 1 || select.disabled) return;
+      event.preventDefault();
+      if (name === "click") showOptions(select);
+    }, true);
+  }
+
+  // ---- Reading the screen
+
+  function* elementsIn(root) {
+    for (const element of root.querySelectorAll("*")) {
+      yield element;
+      if (element.shadowRoot) yield* elementsIn(element.shadowRoot);
+    }
+  }
+
+  /** The part of the first of these boxes that is on the screen and not covered, if there is one. */
+  function visibleBox(element, boxes) {
+    const { width, height, offsetLeft, offsetTop } = visualViewport;
+    for (const box of boxes) {
+      const [left, top] = [Math.max(box.left - offsetLeft, 0), Math.max(box.top - offsetTop, 0)];
+      const [right, bottom] = [Math.min(box.right - offsetLeft, width), Math.min(box.bottom - offsetTop, height)];
+      if (right - left < 4 || bottom - top < Math.max(4, Math.min(box.height / 2, 20))) continue;
+      const hit = element.getRootNode().elementFromPoint(offsetLeft + (left + right) / 2, offsetTop + (top + bottom) / 2);
+      if (hit && element.contains(hit)) return [left / width, top / height, right / width, bottom / height];
+    }
+    return null;
+  }
+
+  const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+  const isButtonInput = (element) => element.matches("input[type=submit], input[type=button], input[type=reset]");
+
+  /** A control's accessible name, by the usual order of its sources. A field's value is never part of it. */
+  function nameOf(element) {
+    const labelledBy = (element.getAttribute("aria-labelledby") ?? "").split(" ").map((id) => document.getElementById(id)?.innerText);
+    const sources = [
+      labelledBy.join(" "),
+      element.getAttribute("aria-label"),
+      element.labels?.[0]?.innerText,
+      isButtonInput(element) ? element.value : null,
+      element.matches("select") ? element.selectedOptions[0]?.label : null,
+      element.matches("textarea") ? null : element.innerText,
+      element.querySelector("[aria-label]")?.getAttribute("aria-label"),
+      element.querySelector("img[alt]")?.alt,
+      element.title,
+      element.placeholder,
+      element.matches("textarea") ? null : element.textContent,
+    ];
+    return (sources.map(tidy).find(Boolean) ?? "").slice(0, 120);
+  }
+
+  function roleOf(element) {
+    if (element.matches("input, textarea") && !isButtonInput(element)) {
+      return TEXT_TYPES.includes(element.type) ? "textbox" : element.type;
+    }
+    if (element.matches("select")) return "combobox";
+    return element.getAttribute("role") ?? (element.matches("a[href]") ? "link" : "button");
+  }
+
+  function isControl(element) {
+    if (element.matches(CONTROLS)) return !element.disabled;
+    const isPointer = (node) => node && getComputedStyle(node).cursor === "pointer";
+    return isPointer(element) && !isPointer(element.parentElement) && !element.querySelector("a[href], button");
+  }
+
+  function control(element, box) {
+    const { form } = element;
+    const icon = element.querySelector("i, svg, use, img, span[class*=icon]");
+    const attributes = ["id", "class", "name", "title", "data-method", "hx-delete"].map((name) => element.getAttribute(name));
+    return {
+      role: roleOf(element),
+      name: nameOf(element),
+      box,
+      href: element.matches("a[href]") ? String(element.href) : null,
+      style: `${element.tagName} ${element.getAttribute("class") ?? ""}`,
+      markup: [...attributes, icon?.getAttribute("class"), form?.getAttribute("action")].filter(Boolean).join(" "),
+      is_download: element.hasAttribute("download"),
+      submits: Boolean(form) && element.type === "submit",
+      near_password: Boolean((form ?? element.closest("form") ?? element.parentElement?.parentElement)?.querySelector(PASSWORD)),
+    };
+  }
+
+  /** The element that a swipe in the middle of the screen scrolls, if there is more below. */
+  function scroller() {
+    const hasMore = (element) => element.scrollHeight - element.scrollTop - element.clientHeight > 60;
+    for (let element = document.elementFromPoint(innerWidth / 2, innerHeight / 2); element; element = element.parentElement) {
+      const { overflowY, position } = getComputedStyle(element);
+      if (element !== document.documentElement && /auto|scroll/.test(overflowY) && hasMore(element)) return element;
+      if (position === "fixed") return null;
+    }
+    return document.scrollingElement && hasMore(document.scrollingElement) ? document.scrollingElement : null;
+  }
+
+  function read() {
+    const [lines, controls, range] = [new Map(), [], document.createRange()];
+    let [hasPassword, count] = [false, 0];
+    const addText = (block, text) => lines.set(block, `${lines.get(block) ?? ""} ${text}`);
+    for (const element of elementsIn(document)) {
+      if (++count > MAX_ELEMENTS) break;
+      const { top, bottom, height } = element.getBoundingClientRect();
+      if (!height || bottom < 0 || top > innerHeight) continue;
+      const isField = element.matches("input, select, textarea");
+      // A transparent <select> over a picture of a button is a common way to style one.
+      const isShown = element.checkVisibility({ visibilityProperty: true, opacityProperty: !isField });
+      if (!isShown) continue;
+      const box = isControl(element) && visibleBox(element, element.getClientRects());
+      if (box) controls.push(control(element, box));
+      if (box && isField) {
+        hasPassword ||= element.type === "password";
+        const showsName = isButtonInput(element) || element.matches("select");
+        addText(element, showsName ? nameOf(element) : (!element.value && element.placeholder) || "");
+      }
+      for (const node of isField ? [] : element.childNodes) {
+        if (node.nodeType !== Node.TEXT_NODE || !node.data.trim()) continue;
+        range.selectNodeContents(node);
+        // A label may let touches through to what lies under it, and is then found by its parent.
+        const holder = getComputedStyle(element).pointerEvents === "none" ? element.parentElement : element;
+        if (holder && visibleBox(holder, range.getClientRects())) addText(element, node.data);
+      }
+    }
+    return {
+      url: location.href,
+      is_html: /html/.test(document.contentType),
+      text: [...lines.values()].map((line) => tidy(line).slice(0, 300)).filter(Boolean),
+      password_field: hasPassword,
+      controls,
+      can_scroll: Boolean(scroller()),
+    };
+  }
+
+  const scroll = () => scroller()?.scrollBy(0, 0.6 * visualViewport.height);
+  const size = () => [visualViewport.width, visualViewport.height];
+  Object.defineProperty(window, "rswtRecorder", { value: { settle, read, scroll, size } });
+})();

@@ -1,0 +1,143 @@
+"""What a recording is asked for: the app's address, the viewport, and a signed-in state."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import BaseModel, ConfigDict
+
+from rswt_bench.utils.errors import UsageError, validating
+from rswt_bench.utils.files import read_json
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_SIDES = range(200, 4001)
+_WIDEST_PHONE = 600
+# A shorter value, such as a cookie `lang=en`, is no secret, and hiding it would garble the screens' text.
+_SHORTEST_SECRET = 8
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A scheme, a host and a port: all that the browser may reach."""
+
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, url: str) -> Self | None:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", parts.hostname or ""):
+                return None
+            return cls(parts.scheme, str(parts.hostname), parts.port or _DEFAULT_PORTS[parts.scheme])
+        except ValueError:
+            return None
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.address}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost" or self.host.endswith(".localhost")
+
+
+def path_of(url: str) -> str:
+    """An address without its origin, which may differ when a recording is resumed."""
+    return urlsplit(url)._replace(scheme="", netloc="").geturl() or "/"
+
+
+def checked_origin(url: str, allow_remote: bool) -> Origin:
+    origin = Origin.of(url)
+    if origin is None:
+        raise UsageError("The app's address must begin with http:// or https://, as in http://localhost:8000/.")
+    if "@" in urlsplit(url).netloc:
+        raise UsageError("The app's address holds a user name or password. Sign in with --storage-state instead.")
+    if not origin.is_loopback and not allow_remote:
+        raise UsageError(
+            f"{origin.host} is not this machine. Recording presses real buttons and sends forms, so use a copy with "
+            "test data. If the app is yours to test, add --allow-remote."
+        )
+    return origin
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    value: str
+
+
+class _StoredOrigin(BaseModel):
+    origin: str
+    localStorage: list[_Entry] = []
+
+
+class StorageState(BaseModel):
+    """Cookies and local storage, as Playwright's `storage_state` saves them."""
+
+    cookies: list[_Entry]
+    origins: list[_StoredOrigin] = []
+
+    @classmethod
+    def read(cls, path: Path | None) -> Self:
+        if path is None:
+            return cls(cookies=[])
+        with validating(path, "Save it with: playwright codegen --save-storage FILE URL"):
+            return cls.model_validate(read_json(path))
+
+    def cookie_fields(self) -> list[Any]:
+        return [cookie.model_dump() for cookie in self.cookies]
+
+    def local_storage(self, origin: Origin) -> dict[str, str]:
+        stored = (one.localStorage for one in self.origins if Origin.of(one.origin) == origin)
+        return {entry.name: entry.value for entries in stored for entry in entries}
+
+
+def secrets_among(values: list[str]) -> list[str]:
+    """The values that could be tokens, longest first."""
+    return sorted({value for value in values if len(value) >= _SHORTEST_SECRET}, key=len, reverse=True)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One recording's settings. `start` is the path of its first page."""
+
+    origin: Origin
+    start: str
+    app: str
+    viewport: tuple[int, int]
+    seed: int
+    storage: StorageState
+    avoid: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            self.avoids("")
+        except re.error as error:
+            raise UsageError(f"--avoid is not a regular expression: {error}. Correct it.") from None
+        if len(self.viewport) != 2 or any(side not in _SIDES for side in self.viewport):
+            raise UsageError(f"A viewport's width and height must each be from {_SIDES[0]} to {_SIDES[-1]} pixels.")
+
+    def avoids(self, name_or_path: str) -> bool:
+        return bool(self.avoid and re.search(self.avoid, unquote(name_or_path), re.IGNORECASE))
+
+    @property
+    def is_phone(self) -> bool:
+        return self.viewport[0] <= _WIDEST_PHONE
+
+    def to_dict(self) -> dict[str, Any]:
+        """What must stay the same for a recording to be resumed."""
+        is_signed_in = bool(self.storage.cookies or self.storage.origins)
+        fields = {"app": self.app, "start": urlsplit(self.start).path, "viewport": list(self.viewport)}
+        return fields | {"seed": self.seed, "signed_in": is_signed_in}

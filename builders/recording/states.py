@@ -1,0 +1,170 @@
+"""A state of the interface: what a page shows, and the actions that are safe to try on it."""
+
+import re
+from collections import Counter
+from typing import Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import BaseModel, ConfigDict
+
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.utils.files import digest
+
+from .settings import Origin, Settings, path_of
+
+_DESTRUCTIVE = re.compile(
+    r"(?<![a-z])(?:(?:sign|log)[-_ ]?(?:me )?(?:out|off)|del(?![a-z])|delet|remov|destroy|trash|discard|eras|purg|wipe"
+    r"|clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok|unsubscrib|ban(?![a-z])|suspend"
+    r"|shut[-_ ]?down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert|roll[-_ ]?back|leave (?!a )|danger"
+    r"|(?:close|cancel|terminate) (?:my |your |this )?(?:account|order|subscription)|place order|pay now|buy now)"
+    r"|删除|清空|退出|注销"
+)
+_FILE = re.compile(r"\.(?:zip|gz|tar|pdf|csv|xml|rss|atom|json|ics|txt|png|jpe?g|gif|svg|mp[34]|epub|exe|apk)$")
+_UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time", "datetime-local", "month", "week")
+_LONGEST_CHECKED_NAME = 40
+_TYPED_TEXT = "notes"
+_NUMBER = re.compile(r"\d+")
+
+Box = tuple[float, float, float, float]
+
+
+class NoScreen(Exception):
+    """An action or an address gave no screen of the app. The message is the reason under which this is counted."""
+
+
+class Control(BaseModel):
+    """A control on the screen, as `page.js` reports it. `box` is its left, top, right and bottom, from 0 to 1."""
+
+    role: str
+    name: str
+    box: Box
+    href: str | None
+    style: str
+    markup: str
+    is_download: bool
+    submits: bool
+    near_password: bool
+
+    @property
+    def is_destructive(self) -> bool:
+        """Whether its name, address or markup suggests that it deletes, pays or signs out."""
+        # A long name is a sentence of the page's content, such as the title of a ticket.
+        name = self.name if len(self.name) <= _LONGEST_CHECKED_NAME or self.role != "link" else ""
+        words = " | ".join([name, unquote(path_of(self.href or "")), self.markup])
+        return bool(_DESTRUCTIVE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", words).lower()))
+
+
+class Reading(BaseModel):
+    """What `page.js` reports of the screen."""
+
+    url: str
+    is_html: bool
+    text: list[str]
+    password_field: bool
+    controls: list[Control]
+    can_scroll: bool
+
+
+class Target(BaseModel):
+    """An action that can be tried. `key` finds it again in its state, and `label` is what it shares across states."""
+
+    model_config = ConfigDict(frozen=True)
+
+    key: str
+    label: str
+    kind: Literal["link", "button", "toggle", "type", "enter", "scroll"]
+    role: str = ""
+    name: str = ""
+    box: Box | None = None
+
+    @property
+    def action(self) -> Action:
+        if self.box is None:
+            return Action("scroll", direction="up") if self.kind == "scroll" else Action("key", text="enter")
+        left, top, right, bottom = self.box
+        x, y = round((left + right) / 2, 4), round((top + bottom) / 2, 4)
+        return Action("type_text", x, y, text=_TYPED_TEXT) if self.kind == "type" else Action("tap", x, y)
+
+
+_SCROLL = Target(key="scroll", label="scroll", kind="scroll")
+_ENTER = Target(key="enter", label="enter", kind="enter")
+
+
+class State(BaseModel):
+    """A screen with its `screenshot` file, and its targets.
+
+    Two states with one `key` have the same words and targets, numbers aside. `layout` is equal for pages of one design.
+    """
+
+    key: str
+    layout: str
+    path: str
+    screenshot: str
+    text: list[str]
+    password_field: bool
+    targets: list[Target]
+
+    @classmethod
+    def of(cls, reading: Reading, settings: Settings, screenshot: str, has_typed: bool) -> Self:
+        """Once text was typed, all that is left to try is sending it."""
+        controls = [one for one in reading.controls if _is_safe(one, settings) and (one.submits or not has_typed)]
+        counts: Counter[str] = Counter()
+        targets = []
+        for control in controls:
+            label = _without_numbers(f"{control.role} {control.name or control.style}")
+            counts[label] += 1
+            left, top, right, bottom = (round(side, 4) for side in control.box)
+            fields = {"role": control.role, "name": control.name, "box": (left, top, right, bottom)}
+            targets.append(Target(key=f"{label} {counts[label]}", label=label, kind=_kind(control), **fields))
+        if has_typed and not any(one.submits and one.is_destructive for one in reading.controls):
+            targets.append(_ENTER)
+        elif reading.can_scroll:
+            targets.append(_SCROLL)
+        words = _without_numbers("\n".join(reading.text))
+        return cls(
+            key=digest([words, [target.key for target in targets], reading.password_field])[:16],
+            layout=digest(sorted({_without_numbers(control.style) for control in reading.controls}))[:16],
+            path=path_of(reading.url),
+            screenshot=screenshot,
+            text=reading.text,
+            password_field=reading.password_field,
+            targets=targets,
+        )
+
+    @property
+    def is_credential(self) -> bool:
+        return classify("\n".join(self.text), self.password_field) is ScreenType.CREDENTIAL
+
+    def find(self, key: str) -> Target | None:
+        return next((target for target in self.targets if target.key == key), None)
+
+    def resembles(self, other: "State") -> bool:
+        """Whether it is the same page, perhaps with a row more or less."""
+        mine, theirs = ({*map(_without_numbers, one.text), *(t.key for t in one.targets)} for one in (self, other))
+        return 4 * len(mine & theirs) >= 3 * len(mine | theirs)
+
+
+def _without_numbers(text: str) -> str:
+    return _NUMBER.sub("0", text)
+
+
+def _is_safe(control: Control, settings: Settings) -> bool:
+    if settings.avoids(control.name) or (control.href and settings.avoids(path_of(control.href))):
+        return False
+    if control.is_download or control.is_destructive or control.role in _UNTRIED_ROLES:
+        return False
+    # Nothing is typed into a form with a password, and any of its buttons might send it.
+    if control.near_password and control.role in ("textbox", "button"):
+        return False
+    if control.href and not control.href.startswith("javascript:"):
+        return Origin.of(control.href) == settings.origin and not _FILE.search(urlsplit(control.href).path.lower())
+    return True
+
+
+def _kind(control: Control) -> Literal["link", "button", "toggle", "type"]:
+    if control.role == "textbox":
+        return "type"
+    if control.role in ("checkbox", "radio", "switch"):
+        return "toggle"
+    return "link" if control.href and control.role == "link" and control.href.startswith("http") else "button"
