@@ -45,6 +45,7 @@ _MEANINGS: dict[Cls, str] = {
     "7_fork_real": "one of a fork's two actions, with its true outcome",
     "8_fork_swapped": "that action, with the outcome of the other",
 }
+_WEB_SOURCES = {"web", "rswt_web"}
 _MAX_APPS_LISTED = 50
 _SIZE_CATEGORIES = {1_000: "n<1K", 10_000: "1K<n<10K", 100_000: "10K<n<100K", 1_000_000: "100K<n<1M"}
 
@@ -99,12 +100,13 @@ def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) ->
     licences = sorted({attribution.hub_licence for attribution in attributions.values()})
     size = next((name for limit, name in _SIZE_CATEGORIES.items() if len(audited.items) < limit), "1M<n<10M")
     data_files = [{"split": name, "path": f"{name}/**"} for name, split in audited.splits.items() if split.items]
+    platform = "web" if attributions.keys() <= _WEB_SOURCES else "android"
     fields = {
         "pretty_name": f"RSWT benchmark {audited.id}",
         "license": licences[0] if len(licences) == 1 else licences,
         "task_categories": ["image-classification"],
         "size_categories": [size],
-        "tags": ["rswt-bench", "gui-agents", "android", *(["synthetic"] if audited.synthetic else [])],
+        "tags": ["rswt-bench", "gui-agents", platform, *(["synthetic"] if audited.synthetic else [])],
         "configs": [{"config_name": "default", "data_files": data_files}],
     }
     return f"---\n{yaml.safe_dump(fields, sort_keys=False)}---"
