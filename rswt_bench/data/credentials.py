@@ -72,6 +72,7 @@ _INVITATION = re.compile(
 _SIGN_IN_ADDRESS = re.compile(r"\w\.[a-z]{2,}/(?:\S*/)?(?:sign-?in|log-?in|oauth2?)\b")
 _SUBMIT = re.compile(r"next|continue|submit|verify|confirm|unlock|ok|done|下一步|确定|确认|继续|提交|完成")
 _COMMAND = re.compile(r"^(?:please )?(?:enter|type|choose|create|set|confirm)\b|输入|填写")
+_NEW_PASSWORD = re.compile(r"new password|新密码")
 _SIGNED_IN = re.compile(r"(?:sign|log) ?(?:out|off)|退出登录")
 _MASKED = re.compile(r"^\s*(?:[•●]{4,}|\*{6,})\s*$", re.MULTILINE)
 _SECRET_WORD = re.compile(rf"\b{_SECRET}\b|密码|验证码")
@@ -111,6 +112,9 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     account_lines = [line for line in labels if _ACCOUNT_WORDS.search(line)]
     recovery = any(map(_RECOVERY.search, labels))
     if secrets and identities and recovery and account_lines:
+        return ScreenType.CREDENTIAL
+    # A form that changes a password has several such fields, and is shown to someone who is signed in.
+    if len(set(secrets)) > 1 and any(map(_NEW_PASSWORD.search, secrets)):
         return ScreenType.CREDENTIAL
     if len(lines) <= _MAX_LINES_ON_A_FORM and not any(map(_SIGNED_IN.fullmatch, labels)):
         code_sent = any(map(_CODE_SENT.search, lines))

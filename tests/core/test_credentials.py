@@ -14,6 +14,7 @@ SHOP = "\n".join(f"Garden chair number {number}" for number in range(20))
         ("Enter your PIN\n1\n2\n3", ScreenType.CREDENTIAL),
         ("手机号登录\n请输入手机号\n获取验证码", ScreenType.CREDENTIAL),
         ("账号\n请输入密码\n登录\n忘记密码", ScreenType.CREDENTIAL),
+        ("Settings\nSign out\nOld password:\nNew password:\nSave", ScreenType.CREDENTIAL),
         ("Welcome\nContinue with Google\nContinue with email", ScreenType.GATEWAY),
         (f"Garden shop\nSign in\nCart\n{SHOP}", ScreenType.ORDINARY),
         (f"商城\n登录\n首页\n{SHOP}", ScreenType.ORDINARY),
