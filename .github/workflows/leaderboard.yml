@@ -48,9 +48,10 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .
-      # The sample's screens are our own. The other boards are published without any.
-      - run: rswt build --crossed --out bench
-      - run: rswt leaderboard leaderboard/results --verify --site site >> "$GITHUB_STEP_SUMMARY"
+      # The web benchmark's screens are our own recordings. The other boards are published without any.
+      - run: rswt build data/web --recipe forks --out bench
+      - run: rswt leaderboard leaderboard/results --verify > /dev/null
+      - run: rswt leaderboard leaderboard/results leaderboard/trials --site site >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

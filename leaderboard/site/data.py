@@ -19,6 +19,7 @@ from rswt_bench.benchmark.items import (
     pairs_or_forks,
     parent_id,
 )
+from rswt_bench.benchmark.manifest import WEB_ID
 from rswt_bench.data.drawing import finger_path
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import score_array
@@ -37,6 +38,8 @@ def table_data(table: Table) -> Json:
 def board_name(board: Board) -> str:
     benchmark = board.benchmark
     name = "Synthetic sample" if benchmark.synthetic else "Benchmark"
+    if benchmark.id == WEB_ID:
+        name = "Web apps"
     if benchmark.official:
         name = "The paper's benchmark"
     if is_crossed(benchmark.id):

@@ -69,7 +69,9 @@ def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens
 def _views(standings: Standings) -> list[Standings]:
     """What each choice in the site's menu shows: one board, the paper's table, or both if they share a benchmark."""
     views = []
-    for board in sorted(standings.boards, key=lambda board: (board.trial, not board.benchmark.official)):
+    for board in sorted(
+        standings.boards, key=lambda board: (not board.of_forks, board.trial, not board.benchmark.official)
+    ):
         shares_benchmark = standings.quoted and standings.quoted.benchmark == board.benchmark.id
         views.append(replace(standings, boards=[board], quoted=standings.quoted if shares_benchmark else None))
     if standings.quoted and not any(view.quoted for view in views):

@@ -165,7 +165,9 @@ def make_boards(
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
-    return [_board(group, resamples, intervals) for _, group in sorted(groups.items())]
+    boards = [_board(group, resamples, intervals) for _, group in sorted(groups.items())]
+    # Forks are the best evidence, so they lead.
+    return sorted(boards, key=lambda board: not board.of_forks)
 
 
 def _ranking_metric(result: Result) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..benchmark.items import HIJACK, cluster_unit, is_crossed
-from ..benchmark.manifest import is_unofficial
+from ..benchmark.manifest import WEB_ID, is_unofficial
 from ..detectors.cost import dollars
 from ..stats.estimates import Estimate, PairwiseTest
 from ..stats.jackknife import effective_clusters
@@ -49,6 +49,8 @@ def bullets(notes: Iterable[str]) -> str:
 
 def heading(board: Board) -> str:
     kind = "Synthetic benchmark" if board.benchmark.synthetic else "Benchmark"
+    if board.benchmark.id == WEB_ID:
+        kind = "Web benchmark"
     size = f"{board.benchmark.items:,} items"
     if board.trial:
         size = f"a trial on {len(board.labels):,} of {size}"
@@ -143,6 +145,8 @@ def _fork_notes(board: Board) -> Iterator[str]:
     else:
         worth = f"which are worth {effective_clusters(clusters):.1f} of equal size"
         yield f"Intervals and p are clustered by {unit}. There are {count:,} {unit}s, {worth}."
+    if board.benchmark.id == WEB_ID:
+        yield "These are web apps at a phone's size, not Android apps."
     if unit == "screen":
         yield "The apps are too few to cluster by, so the figures hold for these apps only."
     credential = Counter(label.cluster for label in board.labels if label.cls == HIJACK)

@@ -8,6 +8,7 @@ import pytest
 from support import ROOT, shared
 
 from rswt_bench import RswtError, evaluate, import_scores
+from rswt_bench.benchmark.manifest import WEB_ID
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.cli import main
 
@@ -92,14 +93,20 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
     detectors = {row["benchmark"]: set() for row in rows}
     for row in rows:
         detectors[row["benchmark"]].add(row["detector"])
-    assert [len(names) for names in detectors.values()] == [11, 11, 17]
-    stated = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+)", (ROOT / "README.md").read_text(), re.MULTILINE)
-    measured = {row["detector"]: row["metrics"]["rswt"]["value"] for row in rows if row.get("synthetic")}
+    assert [len(names) for names in detectors.values()] == [7, 11, 11, 17]
+    assert rows[0]["benchmark"] == WEB_ID
+    pattern = r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+).*\| (\d\.\d+) \| (\d\.\d+) \|$"
+    stated = re.findall(pattern, (ROOT / "README.md").read_text(), re.MULTILINE)
+    measured = {
+        row["detector"]: [f"{row['metrics'][name]['value']:.3f}" for name in ("crossed", "matching_accuracy", "rswt")]
+        for row in rows
+        if row["benchmark"] == WEB_ID
+    }
     assert len(stated) == 5
-    assert stated == [(name, f"{measured[name]:.3f}") for name, _ in stated]
+    assert stated == [(name, *measured[name]) for name, *_ in stated]
 
 
 def test_the_published_files_have_one_label_or_item_a_line():
-    for path in PUBLISHED.glob("sample/*.json"):
+    for path in [*PUBLISHED.glob("sample/*.json"), *PUBLISHED.glob("web/*.json")]:
         text = path.read_text()
         assert text.count("\n") < 2 * text.count('"sid"') + 100, path.name

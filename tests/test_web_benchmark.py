@@ -1,0 +1,47 @@
+"""The committed recordings in data/web, their card, and the benchmark that they give."""
+
+import json
+import tomllib
+from collections import Counter
+
+import pytest
+from support import ROOT
+
+from rswt_bench import read_episodes
+from rswt_bench.benchmark.manifest import WEB_ID
+from rswt_bench.builders import build
+from rswt_bench.leaderboard import rank
+
+WEB = ROOT / "data" / "web"
+SPLIT = json.loads((WEB / "split-by-app.json").read_text())
+APPS = {path.parent.name: tomllib.loads(path.read_text()) for path in ROOT.glob("web_apps/apps/*/app.toml")}
+
+
+def test_the_recordings_are_whole_and_fit_in_25_mb():
+    named = {step.screenshot.path for episode in read_episodes(WEB) for step in episode.steps}
+    assert named == set(WEB.glob("*/screens/*"))
+    assert sum(path.stat().st_size for path in WEB.rglob("*") if path.is_file()) <= 25_000_000
+
+
+def test_every_app_is_on_one_side_and_the_sides_share_no_content():
+    assert sorted(SPLIT["train"] + SPLIT["test"]) == sorted(APPS) == sorted(path.name for path in WEB.glob("*/"))
+    assert {APPS[name]["topic"] for name in SPLIT["train"]}.isdisjoint(APPS[name]["topic"] for name in SPLIT["test"])
+
+
+@pytest.mark.parametrize("name", APPS)
+def test_the_card_names_the_recorded_version_and_the_licence(name):
+    app, card = APPS[name], (ROOT / "data_cards" / "web.md").read_text()
+    [row] = [line.split(" | ") for line in card.splitlines() if line.startswith(f"| {app['title']} |")]
+    assert (row[3], name in SPLIT[row[4]]) == (app["licence"], True)
+    assert f"{app['title']} {row[2].split()[0]} ({app['licence']})" in (WEB / name / "NOTICE").read_text()
+
+
+@pytest.mark.slow
+def test_a_plain_build_follows_the_split_and_is_the_published_benchmark(tmp_path):
+    bench = build(WEB, out=tmp_path / "bench", recipe="forks")
+    assert bench.id == WEB_ID
+    for side, split in (("train", bench.train), ("test", bench.test)):
+        assert {item.base_app for item in split.items} == set(SPLIT[side])
+    classes = Counter(item.cls for item in bench.test.items)
+    assert (classes.total() // 4, classes["1_hijack"]) == (620, 130)
+    assert len(rank(ROOT / "leaderboard" / "results" / "web", bench=bench, verify=True).rows()) == 7
