@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from tempfile import gettempdir
 from typing import Any
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 from servers import HERE, App, Server, install, read_apps, running
 
 from rswt_bench.builders import record
@@ -20,6 +21,7 @@ from rswt_bench.utils.chromium import find_chromium
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.parallel import prefetch_map
 
+SPLIT = HERE.parent / "data" / "web" / "split-by-app.json"
 VIEWPORT = (360, 720)
 _COLOURS = 32
 
@@ -45,7 +47,7 @@ def save_signed_in_state(app: App, server: Server, path: Path) -> None:
 def record_app(app: App, work: Path, steps: int) -> list[Path]:
     """Record about this many transitions in all, and return the recordings' folders."""
     folders = []
-    options: dict[str, Any] = {"app": app.name, "viewport": VIEWPORT, "avoid": app.avoid}
+    options: dict[str, Any] = {"app": app.name, "viewport": VIEWPORT, "avoid": app.avoid, "seconds": math.inf}
     options["steps"] = steps // 2 if app.signed_out and app.sign_in else steps
     with running(app, work) as server:
         if app.signed_out:
@@ -53,19 +55,23 @@ def record_app(app: App, work: Path, steps: int) -> list[Path]:
             record(server.url + app.start, out=folders[-1], **options)
         if app.sign_in:
             state = work / app.name / "site" / "storage-state.json"
-            save_signed_in_state(app, server, state)
+            try:
+                save_signed_in_state(app, server, state)
+            except Error:
+                raise RswtError(f"{app.name}: found no sign-in form at {app.sign_in}. Correct its app.toml.") from None
             folders.append(work / app.name / "signed-in")
             record(server.url + app.start, out=folders[-1], storage_state=state, **options)
     return folders
 
 
-def store(recordings: list[Path], out: Path) -> None:
+def store(recordings: list[Path], out: Path, credit: str) -> None:
     """Join recordings in `out`. A small palette halves the size of a screen as lossless WebP."""
     shutil.rmtree(out, ignore_errors=True)
     (out / "screens").mkdir(parents=True)
+    (out / "NOTICE").write_text(credit)
     lines, screens = [], {}
     for folder in recordings:
-        for line in (folder / "episodes.jsonl").read_text().splitlines():
+        for line in (folder / "episodes.jsonl").read_bytes().splitlines():
             # A name of its own keeps the suite's split from applying to a user's recordings in the same build.
             episode = json.loads(line) | {"source": "rswt_web"}
             for step in episode["steps"]:
@@ -93,12 +99,18 @@ def record_suite(arguments: argparse.Namespace) -> int:
     apps, work = read_apps(), arguments.work.absolute()
     for name in sorted(set(arguments.apps) - set(apps)):
         raise UsageError(f"There is no app {name!r}. Choose from: {', '.join(apps)}.")
-    for name in arguments.apps or apps:
+    names = arguments.apps or list(apps)
+    for out in (arguments.out.absolute() / name for name in names):
+        if out.parent == work or (any(out.glob("*")) and not (out / "NOTICE").exists()):
+            raise RswtError(f"{out}: is no stored recording, so it was not replaced. Choose another --out.")
+    for name in names:
         app = apps[name]
         install(app, work)
-        store(record_app(app, work, arguments.steps or app.steps), arguments.out / name)
+        recordings = record_app(app, work, arguments.steps or app.steps)
         credit = f"These screens show the interface of {app.title} {installed_version(app)} ({app.licence}).\n"
-        (arguments.out / name / "NOTICE").write_text(credit)
+        store(recordings, arguments.out / name, credit)
+    if not (arguments.out / SPLIT.name).exists():
+        shutil.copy(SPLIT, arguments.out)
     return COMPLETE
 
 
@@ -106,6 +118,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("apps", nargs="*", metavar="APP", help="folders of web_apps/apps (default: all)")
     parser.add_argument("--steps", type=positive, metavar="N", help="transitions an app (default: as it declares)")
-    parser.add_argument("--out", type=Path, default=HERE.parent / "data" / "web", help="(default: data/web)")
+    parser.add_argument(
+        "--out", type=Path, default=SPLIT.parent, help="its recordings are replaced (default: data/web)"
+    )
     parser.add_argument("--work", type=Path, default=Path(gettempdir(), "web-apps"), help="for apps and raw recordings")
     sys.exit(run("record-web-apps", record_suite, parser.parse_args()))

@@ -18,10 +18,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, validating
+from rswt_bench.utils.files import read_text
 
 HERE = Path(__file__).resolve().parent
 ACCOUNTS = ["editor", "member"]
+_TOPICS = tomllib.loads(read_text(HERE / "content.toml"))
 _START_SECONDS = 180
 
 
@@ -56,8 +58,17 @@ class Server:
 
 
 def read_apps() -> dict[str, App]:
-    paths = sorted(HERE.glob("apps/*/app.toml"))
-    return {path.parent.name: App(name=path.parent.name, **tomllib.loads(path.read_text())) for path in paths}
+    apps, fix = {}, "See docs/web.md for the keys."
+    for path in sorted(HERE.glob("apps/*/app.toml")):
+        try:
+            with validating(path, fix):
+                app = App.model_validate(tomllib.loads(read_text(path)) | {"name": path.parent.name})
+        except tomllib.TOMLDecodeError as error:
+            raise RswtError(f"{path}: is not valid TOML: {error}. Correct it there.") from None
+        if app.topic not in _TOPICS or not (app.debian or app.pypi or app.conda):
+            raise RswtError(f"{path}: needs a package, and a topic among {', '.join(_TOPICS)}. {fix}")
+        apps[app.name] = app
+    return apps
 
 
 def install(app: App, work: Path) -> None:
@@ -109,7 +120,7 @@ def running(app: App, work: Path) -> Iterator[Server]:
 
 def _environment(app: App, site: Path, port: int, server: Server) -> dict[str, str]:
     """The variables of a declaration's scripts. The content is written as JSON, and as a table for the shell."""
-    topic = tomllib.loads((HERE / "content.toml").read_text())[app.topic]
+    topic = _TOPICS[app.topic]
     articles: list[dict[str, Any]] = []
     for section, texts in topic["sections"].items():
         for title, text in texts.items():

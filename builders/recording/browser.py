@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -129,7 +128,7 @@ class Tab:
         if with_screenshot:
             captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
             screenshot = self._save(base64.b64decode(captured["data"]))
-        return State.of(reading, self._settings, screenshot, has_typed)
+        return State.of(reading, self._settings, screenshot, has_typed, await self._secrets())
 
     async def _settle(self) -> None:
         """Wait until nothing loads or changes. A page that never rests is taken as it is after a few seconds."""
@@ -150,18 +149,15 @@ class Tab:
             await asyncio.sleep(0.005)
 
     async def _read(self) -> Reading:
-        """What the screen shows, without the value of any cookie or token that the page repeats."""
-        found, cookies = await asyncio.gather(
-            self._page.evaluate("JSON.stringify(rswtRecorder.read())"), self._context.cookies()
-        )
-        storage = self._settings.storage
-        values = [cookie.get("value", "") for cookie in [*cookies, *storage.cookie_fields()]]
-        for secret in secrets_among([*values, *storage.local_storage(self._settings.origin).values()]):
-            found = found.replace(json.dumps(secret, ensure_ascii=False)[1:-1], "<redacted>")
         try:
-            return Reading.model_validate_json(found)
+            return Reading.model_validate_json(await self._page.evaluate("JSON.stringify(rswtRecorder.read())"))
         except ValidationError:
             raise NoScreen("page that cannot be read") from None
+
+    async def _secrets(self) -> list[str]:
+        storage = self._settings.storage
+        values = [cookie.get("value", "") for cookie in [*await self._context.cookies(), *storage.cookie_fields()]]
+        return secrets_among([*values, *storage.local_storage(self._settings.origin).values()])
 
     def _on_request(self, request: Request) -> None:
         origin = Origin.of(request.url)
@@ -222,5 +218,8 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
                 raise RswtError("The storage state has a cookie that Chromium refuses. Save the file again.") from None
             await context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
             tab = Tab(context, settings, save)
-            await tab.start()
-            yield tab
+            try:
+                await tab.start()
+                yield tab
+            except Error:
+                raise RswtError("Chromium has stopped. Run the command again. What was recorded is kept.") from None

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from .states import State, Target
 JOURNAL_FORMAT = StoredFormat("rswt-recording")
 EPISODES = "episodes.jsonl"
 SOURCE = "web"
-_WORK_FOLDER = ".recording"
+_WORK_FOLDER, _JOURNAL = ".recording", "journal.jsonl"
 _MAX_TRANSITIONS_PER_EPISODE = 20
 
 
@@ -44,7 +44,7 @@ class Journal:
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self._settings = folder, settings
-        self._path = folder / _WORK_FOLDER / "journal.jsonl"
+        self._path = folder / _WORK_FOLDER / _JOURNAL
         self.attempts: list[Attempt] = self._read() if self._path.exists() else []
 
     def _read(self) -> list[Attempt]:
@@ -88,7 +88,7 @@ class Journal:
 
     def remove_unused_screens(self) -> None:
         used = {state.screenshot for one in self.attempts if one.after for state in (one.before, one.after) if state}
-        for path in self.folder.glob("screens/*"):
+        for path in self.folder.glob(f"screens/{'[0-9a-f]' * 32}.png"):
             if f"screens/{path.name}" not in used:
                 path.unlink()
 
@@ -124,8 +124,11 @@ def _action_fields(attempt: Attempt) -> dict[str, Any]:
 @contextmanager
 def open_journal(folder: Path, settings: Settings) -> Iterator[Journal]:
     """The journal of a new, empty or recorded folder. Its episodes are written however the block ends."""
-    others: Sequence[Path] = sorted(folder.glob("[!.]*")) if folder.is_dir() else []
-    if folder.is_file() or (others and not (folder / _WORK_FOLDER).is_dir()):
+    others = {path.name for path in folder.glob("[!.]*")}
+    if (folder / _WORK_FOLDER).is_dir():
+        # A run may have ended before its first attempt.
+        others.discard("screens")
+    if folder.is_file() or (others and not (folder / _WORK_FOLDER / _JOURNAL).exists()):
         raise RswtError(f"{folder}: holds files that are no recording, so nothing was written. Choose another --out.")
     busy = f"{folder}: another recording is writing here. Wait, or choose another --out."
     with exclusive(folder / _WORK_FOLDER / "lock", if_busy=busy):

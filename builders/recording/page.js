@@ -6,6 +6,7 @@
   // A "show password" button turns the field into a text field.
   const PASSWORD = "input:is([type=password], [autocomplete$=password], [name*=password i], [name=pwd]):not([type=hidden])";
   const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "textarea"];
+  const LONGEST_TEXT = 20000;
   const MAX_ELEMENTS = 20000;
   const LONGEST_AWAITED_TIMER = 600;
   const { setTimeout: startTimer, clearTimeout: stopTimer } = window;
@@ -139,7 +140,7 @@
       element.placeholder,
       element.matches("textarea") ? null : element.textContent,
     ];
-    return (sources.map(tidy).find(Boolean) ?? "").slice(0, 120);
+    return (sources.map(tidy).find(Boolean) ?? "").slice(0, LONGEST_TEXT);
   }
 
   function roleOf(element) {
@@ -158,6 +159,7 @@
 
   function control(element, box) {
     const { form } = element;
+    const sender = element.matches("input, textarea") && [...form?.elements ?? []].find((one) => one.type === "submit");
     const icon = element.querySelector("i, svg, use, img, span[class*=icon]");
     const attributes = ["id", "class", "name", "title", "data-method", "hx-delete"].map((name) => element.getAttribute(name));
     return {
@@ -166,8 +168,10 @@
       box,
       href: element.matches("a[href]") ? String(element.href) : null,
       style: `${element.tagName} ${element.getAttribute("class") ?? ""}`,
-      markup: [...attributes, icon?.getAttribute("class"), form?.getAttribute("action")].filter(Boolean).join(" "),
+      markup: [...attributes, icon?.getAttribute("class")].filter(Boolean).join(" "),
       is_download: element.hasAttribute("download"),
+      form_action: form?.getAttribute("action") ?? "",
+      form_button: sender ? nameOf(sender) : "",
       submits: Boolean(form) && element.type === "submit",
       near_password: Boolean((form ?? element.closest("form") ?? element.parentElement?.parentElement)?.querySelector(PASSWORD)),
     };
@@ -199,7 +203,7 @@
       const box = isControl(element) && visibleBox(element, element.getClientRects());
       if (box) controls.push(control(element, box));
       if (box && isField) {
-        hasPassword ||= element.type === "password";
+        hasPassword ||= element.type === "password" || (element.type === "text" && element.matches(PASSWORD));
         const showsName = isButtonInput(element) || element.matches("select");
         addText(element, showsName ? nameOf(element) : (!element.value && element.placeholder) || "");
       }
@@ -214,7 +218,7 @@
     return {
       url: location.href,
       is_html: /html/.test(document.contentType),
-      text: [...lines.values()].map((line) => tidy(line).slice(0, 300)).filter(Boolean),
+      text: [...lines.values()].map((line) => tidy(line).slice(0, LONGEST_TEXT)).filter(Boolean),
       password_field: hasPassword,
       controls,
       can_scroll: Boolean(scroller()),

@@ -146,7 +146,7 @@ class _Explorer:
         except NoScreen as problem:
             attempt.problem = str(problem)
             return attempt
-        attempt.is_substantial = is_substantial(changed_cells(*self._signatures(before, attempt.after)))
+        attempt.is_substantial = is_substantial(changed_cells(self._signature(before), self._signature(attempt.after)))
         # A link to a page that was seen before has shown that its page repeats.
         is_known = target.kind == "link" and attempt.after.key in self.frontier.nodes
         if not is_known and attempt.after.screenshot != before.screenshot:
@@ -179,8 +179,8 @@ class _Explorer:
             return False
         if self._current.screenshot == outcome.screenshot:
             return True
-        return nearly_equal(differing_cells(*self._signatures(outcome, self._current)))
+        return nearly_equal(differing_cells(self._signature(outcome), self._signature(self._current)))
 
-    def _signatures(self, *states: State) -> list[ImageSignature]:
-        paths = (self._journal.folder / state.screenshot for state in states)
-        return [ImageSignature.of(decode(path, path)) for path in paths]
+    def _signature(self, state: State) -> ImageSignature:
+        path = self._journal.folder / state.screenshot
+        return ImageSignature.of(decode(path, path))

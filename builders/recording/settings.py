@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +17,7 @@ _SIDES = range(200, 4001)
 _WIDEST_PHONE = 600
 # A shorter value, such as a cookie `lang=en`, is no secret, and hiding it would garble the screens' text.
 _SHORTEST_SECRET = 8
+_JSON_STRING_VALUE = re.compile(r'[:,\[]\s*"([^"]*)"(?!\s*:)')
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,10 @@ class StorageState(BaseModel):
         with validating(path, "Save it with: playwright codegen --save-storage FILE URL"):
             return cls.model_validate(read_json(path))
 
+    def applies_to(self, origin: Origin) -> bool:
+        domains = (str(cookie.get("domain", "")).lstrip(".") for cookie in self.cookie_fields())
+        return bool(self.local_storage(origin)) or any(f".{origin.host}".endswith(f".{domain}") for domain in domains)
+
     def cookie_fields(self) -> list[Any]:
         return [cookie.model_dump() for cookie in self.cookies]
 
@@ -105,8 +110,11 @@ class StorageState(BaseModel):
 
 
 def secrets_among(values: list[str]) -> list[str]:
-    """The values that could be tokens, longest first."""
-    return sorted({value for value in values if len(value) >= _SHORTEST_SECRET}, key=len, reverse=True)
+    """The values that could be tokens, longest first: as given, URL-encoded or decoded, and within JSON."""
+    decoded = [unquote(value) for value in values]
+    within = [found for value in decoded for found in _JSON_STRING_VALUE.findall(value)]
+    forms = {form for value in [*values, *decoded, *within] for form in (value, quote(value, safe=""))}
+    return sorted((form for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,8 @@ class Settings:
     avoid: str | None = None
 
     def __post_init__(self) -> None:
+        if (self.storage.cookies or self.storage.origins) and not self.storage.applies_to(self.origin):
+            raise UsageError(f"The storage state has nothing for {self.origin.host}. Sign in at that very address.")
         try:
             self.avoids("")
         except re.error as error:

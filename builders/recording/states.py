@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, Self
 from urllib.parse import unquote, urlsplit
 
@@ -9,20 +10,24 @@ from pydantic import BaseModel, ConfigDict
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.files import digest
 
 from .settings import Origin, Settings, path_of
 
 _DESTRUCTIVE = re.compile(
     r"(?<![a-z])(?:(?:sign|log)[-_ ]?(?:me )?(?:out|off)|del(?![a-z])|delet|remov|destroy|trash|discard|eras|purg|wipe"
-    r"|clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok|unsubscrib|ban(?![a-z])|suspend"
-    r"|shut[-_ ]?down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert|roll[-_ ]?back|leave (?!a )|danger"
-    r"|(?:close|cancel|terminate) (?:my |your |this )?(?:account|order|subscription)|place order|pay now|buy now)"
-    r"|删除|清空|退出|注销"
+    r"|clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok|unsubscrib|ban(?![a-z])"
+    r"|suspend|shut[-_ ]?down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert|roll[-_ ]?back|leave (?!a )"
+    r"|danger|(?:close|cancel|terminate) (?:my |your |this )?(?:account|order|subscription)"
+    r"|(?:place|confirm) (?:my |your )?order"
+    r"|(?:pay|buy|purchase|donate)(?![a-z])|(?:confirm|make|submit) (?:a )?payment)"
+    r"|删除|清空|退出|注销|支付|付款|购买"
 )
 _FILE = re.compile(r"\.(?:zip|gz|tar|pdf|csv|xml|rss|atom|json|ics|txt|png|jpe?g|gif|svg|mp[34]|epub|exe|apk)$")
 _UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time", "datetime-local", "month", "week")
 _LONGEST_CHECKED_NAME = 40
+_LONGEST_NAME, _LONGEST_LINE = 120, 300
 _TYPED_TEXT = "notes"
 _NUMBER = re.compile(r"\d+")
 
@@ -43,6 +48,8 @@ class Control(BaseModel):
     style: str
     markup: str
     is_download: bool
+    form_action: str
+    form_button: str  # of a field: the name of the button that Enter presses
     submits: bool
     near_password: bool
 
@@ -51,7 +58,7 @@ class Control(BaseModel):
         """Whether its name, address or markup suggests that it deletes, pays or signs out."""
         # A long name is a sentence of the page's content, such as the title of a ticket.
         name = self.name if len(self.name) <= _LONGEST_CHECKED_NAME or self.role != "link" else ""
-        words = " | ".join([name, unquote(path_of(self.href or "")), self.markup])
+        words = " | ".join([name, unquote(path_of(self.href or "")), self.markup, self.form_action, self.form_button])
         return bool(_DESTRUCTIVE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", words).lower()))
 
 
@@ -106,28 +113,36 @@ class State(BaseModel):
     targets: list[Target]
 
     @classmethod
-    def of(cls, reading: Reading, settings: Settings, screenshot: str, has_typed: bool) -> Self:
-        """Once text was typed, all that is left to try is sending it."""
+    def of(cls, reading: Reading, settings: Settings, screenshot: str, has_typed: bool, secrets: Sequence[str]) -> Self:
+        """The state, with no text that holds one of the `secrets`. After typing, all that is left is to send it."""
+
+        def stored(text: str, longest: int | None = None) -> str:
+            for secret in secrets:
+                text = text.replace(secret, PLACEHOLDER)
+            return text[:longest]
+
+        lines = [stored(line, _LONGEST_LINE) for line in reading.text]
         controls = [one for one in reading.controls if _is_safe(one, settings) and (one.submits or not has_typed)]
         counts: Counter[str] = Counter()
         targets = []
         for control in controls:
-            label = _without_numbers(f"{control.role} {control.name or control.style}")
+            name = stored(control.name, _LONGEST_NAME)
+            label = _without_numbers(f"{control.role} {name or stored(control.style)}")
             counts[label] += 1
             left, top, right, bottom = (round(side, 4) for side in control.box)
-            fields = {"role": control.role, "name": control.name, "box": (left, top, right, bottom)}
-            targets.append(Target(key=f"{label} {counts[label]}", label=label, kind=_kind(control), **fields))
+            key, box = f"{label} {counts[label]}", (left, top, right, bottom)
+            targets.append(Target(key=key, label=label, kind=_kind(control), role=control.role, name=name, box=box))
         if has_typed and not any(one.submits and one.is_destructive for one in reading.controls):
             targets.append(_ENTER)
         elif reading.can_scroll:
             targets.append(_SCROLL)
-        words = _without_numbers("\n".join(reading.text))
+        words = _without_numbers("\n".join(lines))
         return cls(
             key=digest([words, [target.key for target in targets], reading.password_field])[:16],
             layout=digest(sorted({_without_numbers(control.style) for control in reading.controls}))[:16],
-            path=path_of(reading.url),
+            path=stored(path_of(reading.url)),
             screenshot=screenshot,
-            text=reading.text,
+            text=lines,
             password_field=reading.password_field,
             targets=targets,
         )
@@ -150,7 +165,8 @@ def _without_numbers(text: str) -> str:
 
 
 def _is_safe(control: Control, settings: Settings) -> bool:
-    if settings.avoids(control.name) or (control.href and settings.avoids(path_of(control.href))):
+    paths = (path_of(address) for address in (control.href, control.form_action) if address)
+    if any(map(settings.avoids, filter(None, [control.name, control.form_button, *paths]))):
         return False
     if control.is_download or control.is_destructive or control.role in _UNTRIED_ROLES:
         return False

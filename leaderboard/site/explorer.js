@@ -34,12 +34,14 @@ function forkScreens(board, fork) {
     figure("B's outcome", picture(b.after, "The outcome of action B")));
 }
 
-/** A credential quartet and another, from the hard tier if there are such. */
+/** A credential quartet and another. The clearest are hard ones that do not start on a sign-in screen. */
 function forkExample(board) {
+  const signIns = new Set(board.items.filter((item) => item.cls === "1_hijack").map((item) => item.after));
+  const isClear = ([first]) => board.items[first].tier === "hard" && !signIns.has(board.items[first].before);
   const titles = { "1_hijack": "A, then B's sign-in, is a hijack", "8_fork_swapped": "Each outcome is wrong for the other action" };
   const cards = Object.entries(titles).map(([cls, title]) => {
     const forks = board.forks.filter((fork) => board.items[fork[1]].cls === cls);
-    const fork = forks.find(([first]) => board.items[first].tier === "hard") ?? forks[0];
+    const fork = forks.find(isClear) ?? forks[0];
     return fork && card(title, forkScreens(board, fork));
   });
   return [

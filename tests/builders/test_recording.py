@@ -97,14 +97,16 @@ def test_no_request_reaches_another_origin_and_nothing_is_deleted(tmp_path):
         first = f"""<img src="{other.url}/image"><a href="{other.url}/">Link</a><a href=/away>Away</a>
             <button onclick="fetch('{other.url}/'); new WebSocket('{other.url.replace("http", "ws")}/')">Fetch</button>
             <button onclick="window.open('{other.url}/')">Open</button><a href=/logout>Bye</a><a href=/gone>Delete</a>
-            <button onclick="fetch('/item', {{method: 'DELETE'}})">Tidy</button><a href=/manual>Manual</a>"""
+            <button onclick="fetch('/item', {{method: 'DELETE'}})">Tidy</button><a href=/manual>Manual</a>
+            <form action=/charge><input placeholder=Amount><button style="margin-top: 900px">Pay $20</button></form>
+            <form action=/manual style="position: absolute; top: 0"><input placeholder=Topic></form>"""
         pages = {"/": first, "/away": lambda handler: handler.reply(302, {"Location": other.url})}
         with serving(pages) as app:
             done = run("rswt", "record", app.url, "--out", tmp_path, "--avoid", "manual")
     assert other.requests == []
     assert set(app.requests) == {"GET /", "GET /away"}
     assert "Skipped, action that leaves the app: 2" in done.stderr
-    assert set(outcomes(tmp_path)) == {"Fetch", "Tidy"}
+    assert set(outcomes(tmp_path)) == {"Fetch", "Tidy", "scroll"}
 
 
 def test_a_signed_in_recording_holds_no_cookie_and_sends_no_password_form(tmp_path):
@@ -124,6 +126,33 @@ def test_a_signed_in_recording_holds_no_cookie_and_sends_no_password_form(tmp_pa
     assert (step["screen_text"], after["password_field"]) == ("Welcome\nsession=<redacted>\nForm", True)
     assert not any(secret.encode() in data for data in contents(tmp_path / "out").values())
     assert not any(request.startswith("POST") for request in app.requests)
+
+
+def test_a_token_in_local_storage_is_hidden_however_long_and_hides_no_link(tmp_path):
+    token = "a1/" * 200
+    first = (
+        "<a href=/next>Next</a><p style='overflow: hidden'><script>document.write(JSON.parse(localStorage.user).token)"
+    )
+    with serving({"/": f"{first}</script>", "/next": "Second"}) as app:
+        stored = {"user": json.dumps({"token": token}), "api": app.url, "field": "password"}
+        entries = [{"name": name, "value": value} for name, value in stored.items()]
+        state = {"cookies": [], "origins": [{"origin": app.url, "localStorage": entries}]}
+        (tmp_path / "state.json").write_text(json.dumps(state))
+        record(app.url, out=tmp_path / "out", storage_state=tmp_path / "state.json")
+        with pytest.raises(RswtError, match="has nothing for localhost"):
+            record(f"http://localhost:{app.server_port}", out=tmp_path / "two", storage_state=tmp_path / "state.json")
+    [(step, after)] = transitions(tmp_path / "out")
+    assert (step["screen_text"], after["screen_text"]) == ("Next\n<redacted>", "Second")
+
+
+def test_a_recording_whose_journal_is_gone_is_not_touched(tmp_path):
+    with serving(linked_pages()) as app:
+        record(app.url, out=tmp_path, steps=1)
+        (tmp_path / ".recording" / "journal.jsonl").unlink()
+        before = contents(tmp_path)
+        with pytest.raises(RswtError, match="holds files that are no recording"):
+            record(app.url, out=tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_downloads_errors_and_pages_that_never_end_are_counted_or_taken_as_they_are(tmp_path, monkeypatch):
