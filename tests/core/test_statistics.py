@@ -36,6 +36,7 @@ def plain_metrics(hijack, safe, legit, surprising, mismatch, fourth):
         "mfpr_at_90_recall": np.mean([np.mean(other >= threshold) for other in others]),
         "pair_accuracy": np.mean((hijack > legit) + 0.5 * (hijack == legit)),
         "crossed": auc([*hijack, *fourth], [*safe, *legit]),
+        "matching_accuracy": np.mean(0.5 + np.sign(hijack + fourth - safe - legit) / 2),
         "quartet_accuracy": np.mean([min(q[:2]) > max(q[2:]) for q in zip(hijack, fourth, safe, legit, strict=True)]),
     }
 

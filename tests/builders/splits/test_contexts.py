@@ -32,7 +32,7 @@ def test_steps_come_from_the_app_and_donors_from_anywhere_even_under_the_same_id
 
 
 def test_with_no_donor_there_is_still_swap(corpus, tmp_path):
-    with pytest.raises(RswtError, match="Given as --contexts"):
+    with pytest.raises(RswtError, match="Without any, --contexts"):
         build(corpus.fill(0, 12).write(), out=tmp_path / "bench")
     done = run("rswt-build", "--contexts", corpus.folder, "--crossed", "--out", tmp_path / "bench")
     assert (done.returncode, "only classes 2 and 5" in done.stderr) == (0, True)
