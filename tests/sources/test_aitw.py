@@ -130,6 +130,7 @@ def test_a_redistribution_s_own_split_is_followed(write, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_probes")
 def test_a_mirror_streamed_from_the_hub_gives_the_local_benchmark_and_is_fetched_once(tmp_path):
     mirror = write_aitw_parquet(tmp_path / "mirror", recordings(6, 10, seed=1), split="test")
     write_aitw_parquet(mirror, recordings(6, 10, seed=2), split="train")

@@ -64,6 +64,7 @@ print(-left)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("with_probes")
 def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_same(bench, source, tmp_path):
     def killed_at(change):
         out = build(source, out=tmp_path / str(change)).folder

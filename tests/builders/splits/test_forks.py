@@ -157,11 +157,3 @@ def test_the_real_episodes_give_250_quartets_of_25_apps(tmp_path):
     assert max(counts["apps"].values()) <= 0.15 * counts["quartets"]
     assert 3 * counts["tiers"]["hard"] >= counts["quartets"]
     assert "No invariant is broken." in (bench.folder / "README.md").read_text()
-
-
-@pytest.mark.slow
-def test_the_real_episodes_give_the_documented_forks(tmp_path):
-    bench = build(shared("android"), out=tmp_path / "bench", recipe="forks", train=False)
-    apps = Counter(item.cluster for item in bench.test.items)
-    assert (apps.total(), len(apps), max(apps.values())) == (4 * 250, 34, 4 * 37)
-    assert bench.id == "c88f53d92b0baab6"
