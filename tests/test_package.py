@@ -36,11 +36,12 @@ def run_installed(installed, *words, cwd):
 
 
 def test_the_wheel_holds_every_file_but_the_published_results(installed):
+    published = [ROOT / "leaderboard" / name for name in ("results", "trials")]
     expected = {
         f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
         for folder, package in FOLDERS.items()
         for path in (ROOT / folder).rglob("*.*")
-        if "__pycache__" not in path.parts and not path.is_relative_to(ROOT / "leaderboard" / "results")
+        if "__pycache__" not in path.parts and not any(map(path.is_relative_to, published))
     }
     expected.add("rswt_bench/leaderboard/results/official/table-1.json")
     assert {name for name in expected if not (installed / name).is_file()} == set()
