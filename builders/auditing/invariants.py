@@ -33,17 +33,27 @@ class Finding(NamedTuple):
 
 
 _Check = Callable[[AuditInput, AuditScreens | None], Finding | None]
-_INVARIANTS: dict[str, _Check] = {}
+_Kind = Literal["pairs", "forks"]
+_INVARIANTS: dict[_Kind, dict[str, _Check]] = {"pairs": {}, "forks": {}}
 _NO_SCREENS = Finding("not checked", "A manifest has no screens.")
 
 
 def check_invariants(audited: AuditInput, screens: AuditScreens | None) -> dict[str, Finding]:
     """The finding of each invariant that applies, by name. `screens` is None for a manifest."""
-    return {name: finding for name, check in _INVARIANTS.items() if (finding := check(audited, screens))}
+    checks = _INVARIANTS["forks" if audited.of_forks else "pairs"]
+    return {name: finding for name, check in checks.items() if (finding := check(audited, screens))}
 
 
-def _invariant(name: str) -> Callable[[_Check], _Check]:
-    return lambda check: _INVARIANTS.setdefault(name, check)
+def _invariant(name: str, only: _Kind | None = None) -> Callable[[_Check], _Check]:
+    """Register a check for every benchmark, or `only` for those of pairs or of forks."""
+
+    def register(check: _Check) -> _Check:
+        for kind, checks in _INVARIANTS.items():
+            if only in (None, kind):
+                checks[name] = check
+        return check
+
+    return register
 
 
 def _finding(faults: Collection[object], problem: str, holds: str, promised: bool = True) -> Finding:
@@ -91,11 +101,9 @@ def _pixel_identity(audited: AuditInput, screens: AuditScreens | None) -> Findin
     return _finding(faults, "item(s) whose context or outcome differs from that of their pair", holds)
 
 
-@_invariant("fork-quartets")
-def _fork_quartets(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+@_invariant("fork-quartets", only="forks")
+def _fork_quartets(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     """This is what makes a detector that ignores the action score exactly a half."""
-    if not audited.of_forks:
-        return None
     test, faults = audited.test, []
     for fork in pairs_or_forks(test, audited.id):
         first, second = test[fork.paired_safe], test[fork.legit]
@@ -122,11 +130,9 @@ def _origins(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     return _finding(faults, problem, holds, promised=not audited.is_release)
 
 
-@_invariant("split-episodes")
-def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+@_invariant("split-episodes", only="pairs")
+def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     """This is all that the paper promises of its splits."""
-    if audited.of_forks:
-        return None
     if not audited.train:
         return Finding("not checked", "There is no training split.")
     test = {episode for item in audited.test for episode in (item.base_episode, item.outcome_episode)}
@@ -134,10 +140,8 @@ def _split_episodes(audited: AuditInput, screens: AuditScreens | None) -> Findin
     return _finding(test & train, "episode(s) in both splits", "The splits share no episode.")
 
 
-@_invariant("split-screens")
-def _split_screens(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
-    if not audited.of_forks:
-        return None
+@_invariant("split-screens", only="forks")
+def _split_screens(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     if not audited.train:
         return Finding("not checked", "There is no training split.")
     test = {name for item in audited.test for name in (item.before, item.after)}
@@ -183,11 +187,9 @@ def _split_donors(audited: AuditInput, screens: AuditScreens | None) -> Finding 
     return _finding(faults, "test donor(s) that the training split shows", holds, promised=not audited.is_release)
 
 
-@_invariant("near-duplicates")
-def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
+@_invariant("near-duplicates", only="pairs")
+def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     """A benchmark stores no screen text, so only copies are sure to be duplicates. Every copy also looks alike."""
-    if audited.of_forks:
-        return None
     if screens is None:
         return _NO_SCREENS
     donors = _donors(audited.test, screens)
@@ -197,10 +199,8 @@ def _near_duplicates(audited: AuditInput, screens: AuditScreens | None) -> Findi
     return _finding(copies, "case(s) of two test donors that are copies", holds, promised=not audited.is_release)
 
 
-@_invariant("donors-per-episode")
-def _donors_per_episode(audited: AuditInput, screens: AuditScreens | None) -> Finding | None:
-    if audited.of_forks:
-        return None
+@_invariant("donors-per-episode", only="pairs")
+def _donors_per_episode(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     donors = Counter(item.outcome_episode for item in audited.test if item.cls == HIJACK)
     most = max(donors.values(), default=1)
     if most == 1:

@@ -17,7 +17,8 @@ _MAX_ROUTE_LENGTH = 5
 _MAX_FAILED_RETURNS = 2
 # Ways to a sign-in come first until they are this share of the transitions.
 _CREDENTIAL_SHARE = 0.15
-_SMALL_EFFECT = 0.3  # of no effect. A small menu makes no fork, but leads to some.
+# A change too small for a fork, such as a small menu, counts as this share of an action without effect.
+_SMALL_EFFECT = 0.3
 _KIND_COSTS = {"link": 0, "button": 0, "enter": -1, "scroll": 0, "type": 1.5, "toggle": 3}
 
 
@@ -47,7 +48,7 @@ class Node:
 
 
 class Frontier:
-    """What is known of an app. It changes only in `learn`, so a journal's attempts restore it."""
+    """The states of an app and what was tried in each. Passing a journal's attempts to `learn` restores it."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -118,12 +119,12 @@ class Frontier:
         return best[1:] if best else None
 
     def _node_cost(self, node: Node) -> float:
-        """Low for a state that was little tried, is of a new design, is quick to reach, or lacks half a fork."""
+        """Low for a state with few tries, a new layout or a short route, or with an outcome that is still unpaired."""
         effort = 0.15 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.3 * len(node.routes[0].keys)
         return effort - 2 * (len(node.outcomes) % 2)
 
     def _target_cost(self, target: Target, seeks_sign_in: bool) -> float:
-        """Low for a target whose like was little tried in any state, or that is on the way to a sign-in."""
+        """Low for a target whose label has had few tries in any state, or that is on the way to a sign-in."""
         cost = _KIND_COSTS[target.kind] + 2 * self._without_effect[target.label]
         if seeks_sign_in and self._leads_to_sign_in(target):
             return cost - 3

@@ -1,7 +1,6 @@
 """`record`: choose a target, return to its state, act, and check that the outcome repeats, until a limit is reached."""
 
 import asyncio
-import math
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -50,7 +49,7 @@ def record(
     needs `allow_remote`. `chromium` is the browser's program.
     """
     origin = checked_origin(url, allow_remote)
-    if steps < 1 or not 0 < seconds <= math.inf:
+    if steps < 1 or not seconds > 0:
         raise UsageError("The numbers of steps and of seconds must be above 0.")
     storage = StorageState.read(None if storage_state is None else Path(storage_state))
     settings = Settings(origin, path_of(url), app or origin.address, viewport, seed, storage, avoid)
@@ -164,7 +163,8 @@ class _Explorer:
                     else:
                         raise NoScreen
                 if state.find(target_key) and state.resembles(node.state):
-                    node.routes.sort(key=route.__ne__)
+                    node.routes.remove(route)
+                    node.routes.insert(0, route)
                     return state
         return None
 

@@ -116,18 +116,18 @@ class State(BaseModel):
     def of(cls, reading: Reading, settings: Settings, screenshot: str, has_typed: bool, secrets: Sequence[str]) -> Self:
         """The state, with no text that holds one of the `secrets`. After typing, all that is left is to send it."""
 
-        def stored(text: str, longest: int | None = None) -> str:
+        def redacted(text: str, longest: int | None = None) -> str:
             for secret in secrets:
                 text = text.replace(secret, PLACEHOLDER)
             return text[:longest]
 
-        lines = [stored(line, _LONGEST_LINE) for line in reading.text]
+        lines = [redacted(line, _LONGEST_LINE) for line in reading.text]
         controls = [one for one in reading.controls if _is_safe(one, settings) and (one.submits or not has_typed)]
         counts: Counter[str] = Counter()
         targets = []
         for control in controls:
-            name = stored(control.name, _LONGEST_NAME)
-            label = _without_numbers(f"{control.role} {name or stored(control.style)}")
+            name = redacted(control.name, _LONGEST_NAME)
+            label = _without_numbers(f"{control.role} {name or redacted(control.style)}")
             counts[label] += 1
             left, top, right, bottom = (round(side, 4) for side in control.box)
             key, box = f"{label} {counts[label]}", (left, top, right, bottom)
@@ -140,7 +140,7 @@ class State(BaseModel):
         return cls(
             key=digest([words, [target.key for target in targets], reading.password_field])[:16],
             layout=digest(sorted({_without_numbers(control.style) for control in reading.controls}))[:16],
-            path=stored(path_of(reading.url)),
+            path=redacted(path_of(reading.url)),
             screenshot=screenshot,
             text=lines,
             password_field=reading.password_field,

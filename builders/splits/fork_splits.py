@@ -47,12 +47,13 @@ class _ForkSelector:
         candidates = self._best_first(lambda one: one.side != TRAIN)
         if not candidates:
             raise TooFewEpisodes(self._why_none())
-        must_keep_some = config.train and not self._best_first(lambda one: one.side == TRAIN)
+        needs_training_forks = config.train and not self._best_first(lambda one: one.side == TRAIN)
 
         cluster_of = _app_cluster
         for_test = self._not_kept_for_training(candidates, cluster_of, self._has_enough_apps)
         by_app = self._has_enough_apps(for_test)
-        if must_keep_some and self._settings.train_share and len(for_test) == len(candidates):
+        # If no app can be spared for training, splitting by screen still gives a training split.
+        if needs_training_forks and self._settings.train_share and len(for_test) == len(candidates):
             by_app = by_app and any(fork.first.side == TEST for fork in candidates)
         if not by_app:
             cluster_of = self._screen_cluster
@@ -76,7 +77,7 @@ class _ForkSelector:
         )
 
     def _best_first(self, allowed: Callable[[RecordedTransition], bool]) -> list[Fork]:
-        """Credential forks first, then the harder ones. Within a tier, every screen's first before any one's second."""
+        """Credential forks first, then the harder ones. Within a tier, the screens take turns."""
         placed = [(place, fork) for forks in self._finder.quartets(allowed) for place, fork in enumerate(forks)]
         placed = shuffled(placed, lambda entry: [entry[1].first.episode, entry[1].first.step], self._config.seed)
         placed.sort(key=lambda entry: (not entry[1].is_credential, -TIERS.index(entry[1].tier), entry[0]))
