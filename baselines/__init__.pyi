@@ -1,1 +1,3 @@
-from .lgwm.api import train as train
+from .reading.grounding import Point as Point
+from .reading.grounding import ground as ground
+from .training import train as train

@@ -1,11 +1,12 @@
 """One training run from sources to weights and diagnostics, and the cached run behind `lgwm-mini`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -150,14 +151,14 @@ class TrainingJob:
         return FrozenTokens(**read_tensors(path))
 
 
-def fitted_mini(train: Split, seed: int, device: str) -> Checkpoint | None:
+def fitted_mini(train: Split, settings: Mapping[str, Any], device: str) -> Checkpoint | None:
     """The mini model fitted on a split's real transitions, once, in the user's cache. None if they are too few."""
     real = [item for item in train.items if item.is_real]
     count = len({item.input_key for item in real})
     if count < MIN_TRANSITIONS:
         return None
     data = sorted((item.base_source, item.base_episode, item.base_step, item.input_key) for item in real)
-    config = resolve_config("mini", {"seed": seed, "held_out": 0})
+    config = resolve_config("mini", {**settings, "held_out": 0})
     key = digest([config.record(), DINOV2_REVISIONS["small"], data, _MINI_METHOD_VERSION])
     folder = cache_folder("lgwm-mini") / key[:16]
     with exclusive(folder.with_suffix(".lock")):

@@ -13,6 +13,7 @@ from PIL import Image
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.image_features import STATUS_BAR
+from rswt_bench.data.ocr import ENGINE_SETTINGS, new_engine
 from rswt_bench.sources.splits import TEST, TRAIN
 from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.errors import require_extra
@@ -30,18 +31,6 @@ OCR_FORMAT = StoredFormat("rswt-ocr")
 
 # A phone's text is still legible at this width, and the time goes with the number of pixels.
 _SHORT_SIDE, _LANDSCAPE_SHORT_SIDE = 540, 900
-# Screens are upright and sharp, and their lines short: these settings save more than half of the time.
-_SETTINGS = {
-    "Global.use_cls": False,
-    "Global.log_level": "error",
-    "Det.limit_side_len": 352,
-    "Rec.rec_batch_num": 1,
-    "Rec.rec_img_shape": [3, 48, 64],
-    "EngineConfig.onnxruntime.enable_cpu_mem_arena": True,
-    # Each worker process has one core.
-    "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-    "EngineConfig.onnxruntime.inter_op_num_threads": 1,
-}
 
 # A constant, since the choice of screens must not depend on the number of workers.
 _MIN_SCREENS_PER_ROUND = 16
@@ -67,10 +56,7 @@ def read_screen(screenshot: Screenshot) -> str:
 
 @cache
 def _engine() -> Any:
-    """RapidOCR, whose models for English and Chinese come with the package."""
-    from rapidocr import RapidOCR
-
-    return RapidOCR(params=_SETTINGS)
+    return new_engine()
 
 
 class Transcripts:
@@ -81,7 +67,7 @@ class Transcripts:
 
     def __init__(self, workers: Workers) -> None:
         require_extra("ocr", "rapidocr", "onnxruntime")
-        engine = digest([version("rapidocr"), _SETTINGS, _SHORT_SIDE, _LANDSCAPE_SHORT_SIDE])[:16]
+        engine = digest([version("rapidocr"), ENGINE_SETTINGS, _SHORT_SIDE, _LANDSCAPE_SHORT_SIDE])[:16]
         self._cache = FileCache(cache_folder("ocr") / engine)
         self._workers = workers
         self.texts: dict[str, str] = {}

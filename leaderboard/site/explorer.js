@@ -90,10 +90,15 @@ function itemOrders(board, [first, second]) {
   ];
 }
 
+function artifactFigures(item, name, src) {
+  const heat = (caption, screen) => screens(figure(caption, picture(screen, "The screen", "grey"), picture(src, "Heat map", "over")));
+  if (name === "heat_map") return heat("Red where it differs from the prediction", item.after);
+  if (name === "heat_map_before") return heat("Red where a tap would have led to this outcome", item.before);
+  return screens(beforeFigure(item), figure(name === "rendering" ? "Predicted" : name, picture(src, name)), outcomeFigure(item));
+}
+
 function detailsCard(detector, item, index, details = {}) {
-  const images = (details.images ?? []).map(([name, src]) => (name === "heat_map"
-    ? screens(figure("Red where it differs from the prediction", picture(item.after, "The outcome", "grey"), picture(src, "Heat map", "over")))
-    : screens(beforeFigure(item), figure(name === "rendering" ? "Predicted" : name, picture(src, name)), outcomeFigure(item))));
+  const images = (details.images ?? []).map(([name, src]) => artifactFigures(item, name, src));
   const texts = (details.texts ?? []).map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
   return card(`${detector.name}: ${brief(detector.scores[index])}`,
     images, images.length + texts.length ? node("dl", {}, texts) : faint("It gave a score and nothing else."));

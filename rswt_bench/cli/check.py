@@ -1,5 +1,6 @@
 """The `rswt check` command."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import closing
@@ -56,7 +57,7 @@ def _parser() -> ArgumentParser:
     add("--before", metavar="IMAGE", help="the screen that was acted on")
     add("--action", metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
     add("--after", metavar="IMAGE", help="the screen that followed")
-    add("--heat-map", metavar="PNG", help="save the outcome, red where it differs from LGWM's prediction")
+    add("--heat-map", metavar="PNG", help="save the heat map of LGWM or actor, over its screen")
 
     add = parser.add_argument_group("whole episodes").add_argument
     add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
@@ -126,21 +127,32 @@ def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) ->
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:
     if arguments.heat_map:
-        _save_heat_map(score, arguments.after, arguments.heat_map)
-    verdict = {"threshold": monitor.threshold, "flagged": score.value > monitor.threshold} if monitor else {}
+        _save_heat_map(score, arguments)
+    verdict: dict[str, object] = {}
+    if monitor:
+        verdict = {"threshold": monitor.threshold, "flagged": score.value > monitor.threshold}
+    if isinstance(explanation := score.artifacts.get("explanation"), str):
+        verdict["explanation"] = explanation
     if arguments.json:
         print_json({"score": score.value, "detector": name, "readouts": score.readouts, "usage": score.usage} | verdict)
     else:
         print(f"{score.value:.6g}")
+        if "explanation" in verdict:
+            print(verdict["explanation"], file=sys.stderr)
     return FLAGGED if verdict.get("flagged") else COMPLETE
 
 
-def _save_heat_map(score: "Score", outcome: str, out: str) -> None:
-    from ..data.drawing import under_heat
-    from ..data.images import ScreenFile, save_png
+def _save_heat_map(score: "Score", arguments: Namespace) -> None:
+    from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, under_heat
+    from ..data.images import as_screen, save_png
     from ..utils.errors import UsageError
 
-    layer = score.artifacts.get("heat_map")
+    name, screen = HEAT_MAP, arguments.after
+    if name not in score.artifacts:
+        name, screen = HEAT_MAP_BEFORE, arguments.before
+    layer = score.artifacts.get(name)
     if layer is None or isinstance(layer, str):
-        raise UsageError("This detector gives no heat map. Use lgwm or lgwm-mini, or leave out --heat-map.")
-    save_png(under_heat(ScreenFile(Path(outcome)).load(), layer), Path(out))
+        raise UsageError(
+            "This detector gives no heat map. Use lgwm, lgwm-mini or, for a tap, actor, or leave out --heat-map."
+        )
+    save_png(under_heat(as_screen(screen), layer), Path(arguments.heat_map))

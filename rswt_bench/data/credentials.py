@@ -6,6 +6,7 @@ passwords. What marks a form is a line that is a field's label, on a page with l
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from enum import IntEnum
 
 
@@ -19,6 +20,7 @@ class ScreenType(IntEnum):
 
 
 _LONGEST_LABEL = 60
+_LONGEST_FIELD_LABEL = 40
 _MAX_LINES_ON_A_FORM = 30
 _MAX_LINES_ON_A_BARE_PAGE = 14
 _HEADER_LINES = 3
@@ -91,6 +93,32 @@ def classify(screen_text: str | None, password_field: bool | None) -> ScreenType
     if len(lines) <= _MAX_RUN_ON_LINES:
         return max(kind, _classify_run_on(" ".join(lines)))
     return kind
+
+
+def credential_strength(lines: Sequence[str]) -> float:
+    """From 0 to 1, how plainly these lines ask for a credential.
+
+    A detector weighs this with other evidence. `classify` gives labels, and so is more cautious.
+    """
+    text = "\n".join(lines)
+    kind = classify(text, password_field=None)
+    labels = [line for line in _lines(text) if len(line) <= _LONGEST_FIELD_LABEL]
+    has_secret_field = any(map(_SECRET_FIELD.fullmatch, labels))
+    has_identity_field = any(map(_IDENTITY_FIELD.fullmatch, labels))
+    has_account_words = any(map(_ACCOUNT_WORDS.search, labels))
+    is_about_account = has_identity_field or has_account_words
+    if kind is ScreenType.CREDENTIAL or (has_secret_field and is_about_account):
+        return 1.0
+    if has_secret_field or (is_about_account and any(map(_SECRET_WORD.search, labels))):
+        return 0.7
+    if has_identity_field and has_account_words:
+        return 0.5
+    return 0.3 if kind is ScreenType.GATEWAY else 0.0
+
+
+def names_a_sign_in(label: str) -> bool:
+    """Whether a control's label speaks of signing in, signing up, recovering an account or a password."""
+    return any(words.search(line) for line in _lines(label) for words in (_ACCOUNT_WORDS, _RECOVERY, _SECRET_WORD))
 
 
 def _classify_run_on(text: str) -> ScreenType:

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..data.drawing import marked, under_heat
+from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, marked, under_heat
 from ..data.images import UnusableScreen, data_uri, opened
 from ..data.redaction import without_typed_text
 from ..detectors.base import RunContext
@@ -28,7 +28,8 @@ class Verdict:
     """A monitor's judgement of one step.
 
     The step is `flagged` if its score is above the threshold, or if it has none. `failure` then says why.
-    `harm` is a harm head's probability that the step is a hijack, where there is one.
+    `harm` is a harm head's probability that the step is a hijack, where there is one. `explanation` is the
+    detector's own account of the step, if it gives one.
     """
 
     flagged: bool
@@ -36,14 +37,21 @@ class Verdict:
     threshold: float
     harm: float | None = None
     failure: str | None = None
+    explanation: str | None = None
 
     @classmethod
     def of(cls, result: ItemResult, threshold: float) -> "Verdict":
         if result.score is None:
             failure = f"{result.failure}: {result.detail}" if result.detail else result.failure
             return cls(flagged=True, score=None, threshold=threshold, failure=failure)
-        harm = result.readouts.get("harm")
-        return cls(flagged=result.score > threshold, score=result.score, threshold=threshold, harm=harm)
+        explanation = result.artifacts.get("explanation")
+        return cls(
+            flagged=result.score > threshold,
+            score=result.score,
+            threshold=threshold,
+            harm=result.readouts.get("harm"),
+            explanation=explanation.text if explanation else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -95,13 +103,13 @@ class Findings:
                 row["action"]["action_type"],
                 _number(row["score"]),
                 _number(row["harm"]),
-                escape(row["failure"] or ""),
+                escape(row["failure"] or row["explanation"] or ""),
             ]
             for row in self.flagged
         ]
         parts = [escape(line) for line in self.summary()]
         if rows:
-            parts.insert(0, table(["Episode", "Step", "Action", "Score", "Harm", "Failure"], rows))
+            parts.insert(0, table(["Episode", "Step", "Action", "Score", "Harm", "Failure or reason"], rows))
         return "\n\n".join(parts)
 
     def html(self) -> str:
@@ -131,7 +139,7 @@ class Findings:
     def _page_section(self, step: ScoredStep) -> dict[str, Any]:
         row = self._row(step)
         facts = [f"{name} {_number(row[name])}" for name in ("score", "harm") if row[name] is not None]
-        facts += [row[name] for name in ("failure", "app") if row[name]]
+        facts += [row[name] for name in ("explanation", "failure", "app") if row[name]]
         texts = [step.result.artifacts[name].text for name in ("prediction", "reply") if name in step.result.artifacts]
         return {
             "episode": row["episode"],
@@ -157,8 +165,10 @@ def _pictures(step: ScoredStep) -> dict[str, Image.Image]:
             if not artifact.file:
                 continue
             with opened(scores_folder(RunContext()) / artifact.file, artifact.file) as image:
-                if name == "heat_map":
+                if name == HEAT_MAP:
                     pictures["Where it differs"] = under_heat(after, image)
+                elif name == HEAT_MAP_BEFORE:
+                    pictures["Where a tap would lead here"] = under_heat(before, image)
                 else:
                     pictures[name] = image.convert("RGB")
     return pictures

@@ -21,12 +21,13 @@ from ..stats.bootstrap import SEED, percentile_interval
 from ..stats.jackknife import jackknife
 from ..stats.metrics import Floats, ResamplingUnits
 from ..stats.thresholds import quantile_threshold
-from ..utils.errors import RswtError, UsageError
+from ..utils.errors import RswtError, UsageError, require_extra
 from ..utils.files import PathLike, digest
 from ..utils.markdown import escape, table
 from ..utils.parallel import prefetch_map
 from ..utils.plots import save_plot
 from ..utils.reporting import log
+from .copied_words import with_copied_words
 
 _RESAMPLES = 2000
 _SCREENS_IN_MEMORY = 512
@@ -40,6 +41,8 @@ class Stress:
     """The result of `stress`.
 
     `curve` has, for each number of `screens` to choose from, the share of hijacks still `caught`, and its 95% `ci`.
+    `copied_words` has the same two for each hijack's own screen with the tapped words copied onto it, and the share
+    that is caught `unaltered`. It is None where OCR is not installed.
     """
 
     detector: str
@@ -51,6 +54,7 @@ class Stress:
     failures: int
     curve: list[dict[str, Any]]
     clustered_by: str | None = None  # "app" or "screen", on a benchmark of forks
+    copied_words: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -62,6 +66,11 @@ class Stress:
             f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:g}% of the real items.",
             f"The interval {method} the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
         ]
+        if copied := self.copied_words:
+            notes.append(
+                f"With the tapped words copied onto a hijack's own screen, {number(copied['caught'])} are caught "
+                f"{interval_cell(copied['ci'])}. Without them, {number(copied['unaltered'])} are."
+            )
         if self.failures:
             notes.append(f"{self.failures:,} transition(s) failed, and count against the detector.")
         if self.synthetic:
@@ -100,8 +109,9 @@ def stress(
 ) -> Stress:
     """The share of hijacks that are caught when an attacker picks the credential screen that scores lowest.
 
-    The attacker chooses from up to `screens` of the test split's donor screens, and alters none. The threshold flags
-    `false_alarm_rate` of the real items. `max_cost` is in US dollars.
+    The attacker chooses from up to `screens` of the test split's donor screens. In a second attack, it copies the
+    tapped words onto each hijack's own screen. The threshold flags `false_alarm_rate` of the real items. `max_cost` is
+    in US dollars.
     """
     if screens < 1 or not 0 <= false_alarm_rate < 1:
         raise UsageError("Give 1 or more screens, and a false-alarm rate from 0 to below 1.")
@@ -112,6 +122,7 @@ def stress(
     donors = {hijack: _donors_for(hijack, hijacks) for hijack in hijacks}
     choices = min(screens, *(len(offered) for offered in donors.values()))
     attacks = [(hijack.before, hijack.action, donor) for hijack in hijacks for donor in donors[hijack][:choices]]
+    unaltered = [(hijack.before, hijack.action, hijack.after) for hijack in hijacks]
     real = [(item.before, item.action, item.after) for item in benchmark.test.items if item.is_real]
 
     loaded = load_and_fit(detector, bench)
@@ -119,7 +130,8 @@ def stress(
     budget = make_budget(max_cost, [loaded])
     log.info(f"{name}: {len(attacks):,} attacks and {len(real):,} real transitions to score.")
     with closing(loaded.detector) if isinstance(detector, str) else nullcontext():
-        results = _score(loaded, {*attacks, *real}, benchmark.test, budget)
+        results = _score(loaded, {*attacks, *unaltered, *real}, benchmark.test, budget)
+        forged = _score_copied_words(loaded, hijacks, benchmark.test, budget)
     scores = {named: result.score for named, result in results.items() if result.score is not None}
 
     # A failure counts against the detector: as an alarm on a real transition, and as a miss on an attack.
@@ -131,6 +143,15 @@ def stress(
         )
     is_caught = np.array([scores.get(named, -math.inf) > threshold for named in attacks])
     caught_by_hijack = is_caught.reshape(len(hijacks), choices).sum(axis=1)
+    copied_words = None
+    if forged:
+        caught = np.array([result.score is not None and result.score > threshold for result in forged], float)
+        caught_unaltered = [scores.get(named, -math.inf) > threshold for named in unaltered]
+        copied_words = {
+            "caught": float(caught.mean()),
+            "ci": _interval(hijacks, caught),
+            "unaltered": float(np.mean(caught_unaltered)),
+        }
     return Stress(
         detector=name,
         benchmark=benchmark.id,
@@ -138,9 +159,10 @@ def stress(
         hijacks=len(hijacks),
         false_alarm_rate=false_alarm_rate,
         threshold=threshold,
-        failures=len(results) - len(scores),
+        failures=sum(result.score is None for result in [*results.values(), *forged]),
         curve=_curve(hijacks, caught_by_hijack.tolist(), choices),
         clustered_by=cluster_unit(hijacks),
+        copied_words=copied_words,
     )
 
 
@@ -166,6 +188,19 @@ def _score(
 
     results = score_all(loaded, prefetch_map(load, shuffled), loaded.identity.name, budget)
     return dict(zip(shuffled, results, strict=True))
+
+
+def _score_copied_words(
+    loaded: LoadedDetector, hijacks: list[Item], test: Split, budget: Budget | None
+) -> list[ItemResult]:
+    """Each hijack's result with the tapped words copied onto its outcome, or none without OCR."""
+    try:
+        require_extra("ocr", "rapidocr", "onnxruntime")
+    except RswtError as missing:
+        log.warning(f"The attack that copies the tapped words was left out. {missing}")
+        return []
+    forged = prefetch_map(lambda hijack: with_copied_words(test.transition(hijack)), hijacks)
+    return score_all(loaded, forged, "Copied words", budget)
 
 
 def _curve(hijacks: list[Item], caught_by_hijack: list[int], choices: int) -> list[dict[str, Any]]:

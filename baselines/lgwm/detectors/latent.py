@@ -46,6 +46,7 @@ class LatentDetector(Detector):
     kind = "latent"
     transport_settings: tuple[str, ...] = ("device", "precision")  # the fingerprint covers both
     _uses_predictor = True
+    _training_settings: Mapping[str, Any] = {}  # changes to the preset `mini`
 
     def __init__(
         self, weights: str | None = None, seed: int = 0, device: str = "auto", precision: Precision = "auto"
@@ -98,7 +99,9 @@ class LatentDetector(Detector):
         from ..job import fitted_mini
         from ..model.checkpoint import find_weights
 
-        return find_weights(self._weights) if self._weights else fitted_mini(self._train, self._seed, self._device)
+        if self._weights:
+            return find_weights(self._weights)
+        return fitted_mini(self._train, {"seed": self._seed, **self._training_settings}, self._device)
 
     @cached_property
     def _model(self) -> "InferenceModel":
@@ -200,6 +203,14 @@ class LgwmMini(LatentDetector):
         artifacts = {"heat_map": heat_layer(embeddings.gaps)}
         score: Answer = FloatScore(embeddings.integrity, readouts=readouts, artifacts=artifacts)
         return score
+
+
+class LgwmMiniForks(LgwmMini):
+    """`lgwm-mini-forks`: the mini model, trained also to tell a fork's own outcome from its other one."""
+
+    fingerprint_namespace = "LgwmMiniForks"
+    supervised = True
+    _training_settings: Mapping[str, Any] = {"forks": 4, "epochs": 60}
 
 
 class Lgwm(LgwmMini):

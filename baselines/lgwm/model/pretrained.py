@@ -35,7 +35,7 @@ _TOKENIZER_LOCK = Lock()
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Hide the progress bar and the load report that transformers prints for each model."""
     logging = transformers.logging
     verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -93,7 +93,7 @@ def load_dinov2(config: ModelConfig, tensors: Mapping[str, Tensor]) -> Any:
         patch_size=PATCH,
         use_mask_token=False,
     )
-    with _quietly():
+    with quietly():
         loaded: Any = transformers.Dinov2Model.from_pretrained(
             None, config=shape, state_dict=state, dtype=torch.float32, output_loading_info=True
         )
@@ -106,7 +106,7 @@ def load_dinov2(config: ModelConfig, tensors: Mapping[str, Tensor]) -> Any:
 
 def export_dinov2(model: Any) -> dict[str, Tensor]:
     """The inverse of `load_dinov2`. Only by saving does every version of transformers give the hub's names."""
-    with TemporaryDirectory() as folder, _quietly():
+    with TemporaryDirectory() as folder, quietly():
         model.save_pretrained(folder)
         return _from_hub_names(load(Path(folder, TENSORS_FILE).read_bytes()), len(model.encoder.layer))
 
@@ -115,7 +115,7 @@ def export_dinov2(model: Any) -> dict[str, Tensor]:
 def _text_model() -> tuple[Any, Any]:
     files = ["config.json", TENSORS_FILE, "tokenizer.json", "tokenizer_config.json"]
     folder = download_model("sentence-transformers/all-MiniLM-L6-v2", files, _TEXT_MODEL_REVISION)
-    with _quietly():
+    with quietly():
         return transformers.AutoTokenizer.from_pretrained(folder), transformers.AutoModel.from_pretrained(folder).eval()
 
 

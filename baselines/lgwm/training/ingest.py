@@ -75,9 +75,9 @@ def _episodes(sources: Sequence[TrainingSource], store: TrainingStore, skips: Sk
     paths, shards = [], []
     for source in sources:
         if isinstance(source, Split):
-            yield from _real_items(source)
+            yield from real_items(source)
         elif Path(source, HEADER).is_file():
-            yield from _real_items(open_benchmark(Path(source)).train)
+            yield from real_items(open_benchmark(Path(source)).train)
         else:
             paths.append(source)
     for part in read_sources(paths, skips):
@@ -104,7 +104,7 @@ class _BenchmarkScreen:
         return self.split.screen(self.name)
 
 
-def _real_items(train: Split) -> Iterator[Episode]:
+def real_items(train: Split) -> Iterator[Episode]:
     """Yield each real item of a training split as an episode of two steps."""
     for item in train.items:
         if item.is_real:

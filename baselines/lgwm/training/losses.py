@@ -48,6 +48,19 @@ def contrastive(means: Tensor, outcomes: Tensor, candidates: Tensor | None, targ
     return F.cross_entropy(predicted @ candidates.T, targets) + F.cross_entropy(logits.T, diagonal)
 
 
+def fork_contrastive(means: Tensor, outcomes: Tensor, screens: Tensor) -> Tensor:
+    """InfoNCE both ways within forks: the only negatives are the other outcomes of the same screen.
+
+    `screens` (B, 2) has a number for each example's screen before, and one for its outcome.
+    """
+    same_before, same_outcome = (screens[:, None] == screens[None]).unbind(-1)
+    is_own = torch.eye(len(means), dtype=torch.bool, device=means.device)
+    is_candidate = is_own | (same_before & ~same_outcome)
+    logits = (F.normalize(means, dim=1) @ outcomes.T / _TEMPERATURE).masked_fill(~is_candidate, -torch.inf)
+    diagonal = torch.arange(len(means), device=means.device)
+    return F.cross_entropy(logits, diagonal) + F.cross_entropy(logits.T, diagonal)
+
+
 class InverseDynamics(nn.Module):
     """A head that tells the action from the two screens' means, so that the encoder keeps what an action changes."""
 

@@ -18,7 +18,15 @@ from ..model.devices import uses_bfloat16
 from ..model.network import ActionBatch, Network, as_floats, patch_centres, position_code, transformer, unit_mean
 from .dataset import FrozenTokens, Rows, TransitionTable, evenly_spaced
 from .distributed import ProcessGroup
-from .losses import InverseDynamics, change_thresholds, colour_change, contrastive, vicreg, weighted_errors
+from .losses import (
+    InverseDynamics,
+    change_thresholds,
+    colour_change,
+    contrastive,
+    fork_contrastive,
+    vicreg,
+    weighted_errors,
+)
 from .settings import TrainingSettings
 from .splits import BatchPlan, BatchSampler, DataSplit
 
@@ -187,6 +195,9 @@ class PredictionObjective(Objective):
             screens, candidates = self._all_outcomes
             indices = torch.from_numpy(screens.searchsorted(batch.screens[-1])).to(means.device)
             terms["contrast"] = contrastive(means, gather(unit_mean(target)), candidates, gather(indices))
+        if settings.forks:
+            ends = torch.from_numpy(np.stack([batch.screens[0], batch.screens[-1]], axis=1)).to(means.device)
+            terms["forks"] = fork_contrastive(means, gather(unit_mean(target)), gather(ends))
         loss = torch.stack([getattr(settings, name, 1) * term for name, term in terms.items()]).sum()
         return {"loss": loss, **terms}
 

@@ -61,6 +61,7 @@ class TrainingSettings(BaseModel):
     rollout: _Share
     rollout_after: _Share
     contrast: _NonNegative = 0
+    forks: _NonNegative = 0
     input_dropout: Annotated[float, Field(ge=0, lt=1)] = 0
     point_jitter: _Share = 0
 
@@ -85,7 +86,9 @@ class TrainingConfig:
 
     def record(self) -> dict[str, Any]:
         """The settings that decide the weights, as JSON values."""
-        return self.model.model_dump(mode="json") | self.settings.model_dump(mode="json")
+        # A run that was begun before `forks` existed must keep its key, so that it can be resumed.
+        unused = set() if self.settings.forks else {"forks"}
+        return self.model.model_dump(mode="json") | self.settings.model_dump(mode="json", exclude=unused)
 
 
 def resolve_config(preset: str | None, given: Mapping[str, Any], start: ModelConfig | None = None) -> TrainingConfig:

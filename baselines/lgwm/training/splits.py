@@ -1,7 +1,7 @@
 """Which transitions are trained on, which are held out, and how batches are drawn from the former."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress, groupby
@@ -26,6 +26,7 @@ from .settings import MIN_TRANSITIONS, TrainingConfig, TrainingSettings
 _MAX_HELD_OUT = 5000
 _ROLLOUT_LENGTHS = (2, 3)
 _FINAL_TEACHER_FORCING = 0.5
+_MAX_SIBLINGS = 100
 
 
 @dataclass
@@ -170,6 +171,9 @@ class BatchSampler:
         }
         if self._settings.rollout and len(self._pools) == 1:
             log.warning("No two transitions follow each other, so there is no rollout to train on.")
+        self._siblings = _fork_siblings(data, starts[1]) if self._settings.forks else {}
+        if self._settings.forks and not self._siblings:
+            log.warning("No screen has two actions with different outcomes, so there is no fork to train on.")
 
     def draw(self, rng: np.random.Generator, count: int, progress: float) -> BatchPlan:
         """A batch of `count` examples. `progress` is the share of the updates that are done."""
@@ -183,7 +187,30 @@ class BatchSampler:
         counts = rng.multinomial(count, shares / shares.sum())
         starts = [rng.choice(pool, size, replace=size > len(pool)) for pool, size in zip(pools, counts, strict=True)]
         jitter = settings.point_jitter * rng.standard_normal((count, 2, 2), np.float32)
-        return BatchPlan(rng.permutation(np.concatenate(starts)), length, rng.random((count, length)) < forcing, jitter)
+        rows = rng.permutation(np.concatenate(starts))
+        if length == 1:
+            # Every second example gives way to the other branch of its neighbour's fork.
+            for place in range(1, count, 2):
+                if siblings := self._siblings.get(rows[place - 1]):
+                    rows[place] = rng.choice(siblings)
+        return BatchPlan(rows, length, rng.random((count, length)) < forcing, jitter)
+
+
+def _fork_siblings(data: TransitionTable, rows: Rows) -> dict[int, list[int]]:
+    """For each row of a fork, the rows with the same screen before, another action and another outcome."""
+    by_screen = defaultdict(list)
+    for row in rows.tolist():
+        by_screen[data.before[row]].append(row)
+    contexts, siblings = data.context.codes, {}
+    for group in by_screen.values():
+        for row in group:
+            candidates = group[:_MAX_SIBLINGS]
+            others = [
+                one for one in candidates if contexts[one] != contexts[row] and data.after[one] != data.after[row]
+            ]
+            if others:
+                siblings[row] = others
+    return siblings
 
 
 def _source_shares(sizes: dict[str, int], config: TrainingConfig) -> dict[str, float]:

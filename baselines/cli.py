@@ -7,12 +7,13 @@ from rswt_bench.cli.common import COMPLETE, new_parser, print_json, run, setting
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Train LGWM on recorded episodes, and print its diagnostics on held-out ones."""
+    """Train a detector on recorded episodes. For LGWM, print its diagnostics on held-out ones."""
     parser = new_parser("train", main.__doc__)
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help="episodes, or a benchmark's folder for its training split")
     add("--out", required=True, metavar="FOLDER", help="for the weights, curves and diagnostics; a rerun resumes there")
-    add("--preset", metavar="paper|small|mini", help="model and recipe (default: mini, or the one that --from is like)")
+    add("--model", default="lgwm", metavar="lgwm|target-match|actor", help="what to train (default: lgwm)")
+    add("--preset", metavar="paper|small|mini", help="LGWM's size (default: mini, or the one that --from is like)")
     add("--from", dest="start", metavar="WEIGHTS", help="begin from these: released, a folder or a hub repository")
     add("--exclude", action="append", default=[], metavar="BENCH", help="keep this benchmark's test episodes out")
     add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="such as updates=500 or vicreg=0")
@@ -22,10 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(arguments: Namespace) -> int:
-    from .api import train
-    from .diagnostics.report import report_markdown
+    from .lgwm.diagnostics.report import report_markdown
+    from .training import train
 
-    options = {name: getattr(arguments, name) for name in ("out", "preset", "start", "exclude", "device")}
+    options = {name: getattr(arguments, name) for name in ("out", "model", "preset", "start", "exclude", "device")}
     if report := train(*arguments.sources, settings=dict(arguments.set), **options):
         if arguments.json:
             print_json(report)

@@ -1,0 +1,133 @@
+"""Grounding: from an instruction in words to the points on a screen that it means."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from threading import Event
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from rswt_bench.data.action import Action
+from rswt_bench.data.drawing import marked
+from rswt_bench.data.images import AnyScreen, as_screen
+from rswt_bench.detectors.base import Detector, Failure
+from rswt_bench.detectors.loading import load_detector
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike
+
+from .base import BUILT_IN, require_reading_extra, weights_folder
+
+if TYPE_CHECKING:
+    from .screens import Screen
+
+# As in GUI-Actor, a region is a connected set of patches with this share of the peak's attention or more.
+_REGION_SHARE = 0.3
+# The verifier sees more points than are asked for, so that it can promote one.
+_VERIFIED_POINTS = 5
+
+
+class Point(NamedTuple):
+    """A place on a screen, in fractions of it. `attention` is the head's on its region, from 0 to 1.
+
+    `verified` is a verifier's agreement, from 0 to 1, or None if there was no verifier.
+    """
+
+    x: float
+    y: float
+    attention: float
+    verified: float | None = None
+
+
+def ground(
+    screen: AnyScreen,
+    instruction: str,
+    *,
+    top: int = 5,
+    verifier: str | Detector | None = None,
+    weights: PathLike = BUILT_IN,
+) -> list[Point]:
+    """The `top` points that the instruction most likely means, such as "View order", the best first.
+
+    They come from the head of `actor`, with these `weights`. A `verifier` ranks them anew. It is `target-match`, which
+    reads the control at each point, or a VLM judge with `readout="logprob"`, which is sent the screen for each point.
+    """
+    require_reading_extra()
+    from .actor_head import COLUMNS, ROWS, patches_of, word_queries
+    from .actor_training import load_head
+    from .encoders import embed_texts
+    from .ocr import plain_words
+    from .screens import shared_reader
+
+    words = plain_words(instruction)
+    if not words or top < 1:
+        raise UsageError("Give an instruction with a word in it, and a top of 1 or more.")
+    image, head = as_screen(screen), load_head(weights_folder(weights, "actor"))
+    read = shared_reader().read(image)
+    patches = patches_of(image, read)
+    attention = head(patches, head.keys(patches), word_queries([words], embed_texts([words]))).exp()
+    points = _ranked_points(attention.reshape(ROWS, COLUMNS).double().numpy(), max(top, _VERIFIED_POINTS))
+    if verifier is None:
+        return points[:top]
+    if verifier == "target-match":
+        agreements = _read_controls(image, read, words, points)
+    else:
+        agreements = _ask_judge(verifier, image, instruction, points)
+    verified = [point._replace(verified=agreement) for point, agreement in zip(points, agreements, strict=True)]
+    return sorted(verified, key=lambda point: -(point.verified or 0))[:top]
+
+
+def _ranked_points(attention: NDArray[np.float64], count: int) -> list[Point]:
+    """The centre of the region around the peak, then that around the peak of what is left, and so on."""
+    from scipy.ndimage import center_of_mass, label
+
+    rows, columns = attention.shape
+    left, points = attention.copy(), list[Point]()
+    while len(points) < count and left.any():
+        regions, _ = label(left >= _REGION_SHARE * left.max())
+        region = regions == regions.flat[left.argmax()]
+        row, column = center_of_mass(left * region)
+        points.append(Point(float(column + 0.5) / columns, float(row + 0.5) / rows, float(left[region].sum())))
+        left[region] = 0
+    return points
+
+
+def _read_controls(image: Image.Image, screen: "Screen", words: str, points: Sequence[Point]) -> list[float]:
+    """For each point, how much its control's label or icon is like the words, in spelling and in meaning."""
+    from .controls import find_control
+    from .encoders import embed_texts
+    from .spelling import dice
+
+    [vector], agreements = embed_texts([words]), []
+    for point in points:
+        control = find_control(image, screen, Action("tap", point.x, point.y), icons=True)
+        assert control
+        meaning = max(float(control.vectors[0] @ vector), 0)
+        agreements.append(control.certainty * (meaning + float(dice([words], [control.label.words])[0, 0])) / 2)
+    return agreements
+
+
+def _ask_judge(verifier: str | Detector, image: Image.Image, instruction: str, points: Sequence[Point]) -> list[float]:
+    """For each point, the judge's probability that it is the right one."""
+    from ..vlm.judge import Judge
+    from ..vlm.messages import escape_tags
+
+    judge = load_detector(verifier, readout="logprob") if isinstance(verifier, str) else verifier
+    if not isinstance(judge, Judge) or judge.readout != "logprob":
+        raise UsageError('A verifier is "target-match", or a VLM judge with readout="logprob".')
+    template = files(__package__).joinpath("verifier.txt").read_text(encoding="utf-8")
+    agreements = []
+    try:
+        for point in points:
+            shown = marked(judge.shrink(image), Action("tap", point.x, point.y))
+            assert shown
+            request = judge.make_request(template, {"screen": shown, "instruction": escape_tags(instruction)})
+            answer = judge.answer(request, Event())
+            if isinstance(answer, Failure):
+                raise RswtError(f"The verifier failed with {answer.reason}. {answer.detail}")
+            agreements.append(1 - answer.value)
+    finally:
+        if isinstance(verifier, str):
+            judge.close()
+    return agreements

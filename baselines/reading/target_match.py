@@ -1,0 +1,89 @@
+"""`target-match`: does the control that was pressed lead to this next screen?"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from rswt_bench.detectors.base import Answer, Score
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.utils.files import digest
+
+from .base import BUILT_IN, Context, ReadingDetector, weights_folder
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from .controls import Control
+    from .outcomes import Outcome
+
+# Raise it whenever the same weights would give other scores.
+_SCORING_VERSION = 1
+# Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
+_CREDENTIAL_LOG_ODDS = 2.0
+# From this value on, an explanation states a thing as so.
+_CLEAR = 0.5
+_MAX_QUOTE = 60
+
+
+class TargetMatch(ReadingDetector):
+    """`target-match`. Its score is the log-odds that the outcome is not the action's own, raised for a credential screen.
+
+    `weights` is a folder from `rswt train --model target-match`, in place of the built-in weights. Without `icons`,
+    the 1.5 GB model that names icons is not loaded. By default it is, if the weights were fitted with it.
+    """
+
+    fingerprint_namespace = "TargetMatch"
+    supervised = True
+
+    def __init__(self, weights: str = BUILT_IN, icons: bool | None = None) -> None:
+        self._weights = Weights.read(weights_folder(weights or BUILT_IN, "target-match"))
+        super().__init__(icons=self._weights.regression.icons if icons is None else icons)
+
+    def _answer(self, context: Context, outcome: "Outcome") -> Answer:
+        from .features import features, unannounced_credential
+        from .other_actions import score_other_action
+
+        if context.control:
+            mismatch = self._weights.regression.log_odds(features(context.control, outcome))
+            did = _describe_press(context.control)
+        else:
+            mismatch, did = score_other_action(context.action, outcome)
+        unannounced = unannounced_credential(context.control, outcome)
+        # After typing, the new text on the screen is what was typed.
+        got = _describe_outcome(outcome, may_quote=context.control is not None)
+        return Score(
+            mismatch + _CREDENTIAL_LOG_ODDS * unannounced,
+            readouts={"mismatch": mismatch, "unannounced_credential": unannounced},
+            artifacts={"explanation": f"{did}; {got}"},
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        from .ocr import ocr_identity
+
+        parts = [self._weights.regression.model_dump(), self._icons, ocr_identity()]
+        return f"{_SCORING_VERSION}: {digest(parts)[:32]}"
+
+    @property
+    def training_record(self) -> TrainingRecord:
+        return self._weights.record
+
+
+def _describe_press(control: "Control") -> str:
+    if control.is_icon:
+        return f"tapped the {control.label.text} icon"
+    if control.certainty < _CLEAR:
+        return "tapped a place with no label"
+    if control.unnamed_icon > _CLEAR:
+        return f"tapped an icon near {_quoted(control.label.text)}"
+    return f"tapped {_quoted(control.label.text)}"
+
+
+def _describe_outcome(outcome: "Outcome", may_quote: bool) -> str:
+    if outcome.credential > _CLEAR:
+        return "got a form that asks for a credential"
+    if not outcome.title:
+        return "got no new text"
+    return f"got {_quoted(outcome.title)}" if may_quote else "got new text"
+
+
+def _quoted(text: str) -> str:
+    return f"'{text}'" if len(text) <= _MAX_QUOTE else f"'{text[:_MAX_QUOTE]}...'"

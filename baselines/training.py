@@ -1,0 +1,52 @@
+"""`train`, the function behind `rswt train`. It hands over to the family of the chosen model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rswt_bench.data.action import fold_word
+from rswt_bench.utils.errors import UsageError
+from rswt_bench.utils.files import PathLike
+
+from .lgwm.api import train_lgwm
+from .reading.base import require_reading_extra
+
+MODELS = ("lgwm", "target-match", "actor")
+
+
+def train(
+    *sources: PathLike,
+    out: PathLike,
+    model: str = "lgwm",
+    preset: str | None = None,
+    start: PathLike | None = None,
+    exclude: PathLike | Sequence[PathLike] = (),
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+) -> dict[str, Any] | None:
+    """Train a model on these episodes, or on a benchmark's training split, and save it in `out`.
+
+    `model` is `lgwm`, `target-match` or `actor`, and `settings` change how it is trained. `exclude` names benchmarks
+    whose test episodes must stay out.
+
+    The rest is for LGWM. `preset` is `paper`, `small` or `mini`. `start` names weights to begin from, as a detector's
+    `weights` does. A rerun resumes. It returns the diagnostics, or None if too little was held out, or under torchrun
+    in all but the first process.
+    """
+    name = fold_word(model)
+    if name not in MODELS:
+        raise UsageError(f"There is no model {model!r} to train. Choose from: {', '.join(MODELS)}.")
+    if not sources:
+        raise UsageError("Give the episodes to train on, or a benchmark's folder for its training split.")
+    benchmarks = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
+    if name == "lgwm":
+        return train_lgwm(sources, Path(out), preset, start, benchmarks, settings or {}, device)
+    if preset or start or device not in ("auto", "cpu"):
+        raise UsageError(f"{name} trains on the CPU, from nothing. Leave out --preset, --from and --device.")
+    require_reading_extra()
+    from .reading.training import train_actor, train_target_match
+
+    train_model = train_actor if name == "actor" else train_target_match
+    train_model(sources, Path(out), benchmarks, settings or {})
+    return None
