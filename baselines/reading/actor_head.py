@@ -33,7 +33,8 @@ _VISION = ModelConfig(
 )
 ROWS, COLUMNS = _VISION.grid
 _SPELLING_WIDTH = 1024
-_WIDTH, _HEADS, _DROPOUT = 64, 2, 0.3
+# A wider head, or less dropout, learns the training apps by heart.
+_WIDTH, _HEADS, _DROPOUT = 16, 2, 0.6
 _CHANGE_MAPS, _FACTS = 3, 4
 _CHANGE_KERNEL = 7
 _INITIAL_TEXT_SCALE = 4.0
@@ -56,9 +57,7 @@ class Queries(NamedTuple):
     meaning: Tensor  # (Q, TEXT_WIDTH)
     spelling: Tensor  # (Q, _SPELLING_WIDTH)
     change: Tensor  # (Q, _CHANGE_MAPS, ROWS, COLUMNS)
-    facts: (
-        Tensor  # (Q, _FACTS): whether it is words, whether it asks for a credential, and how much is redrawn and kept
-    )
+    facts: Tensor  # (Q, _FACTS): is it words, does it ask for a credential, and the shares redrawn and kept
 
     @classmethod
     def join(cls, parts: Sequence["Queries"]) -> "Queries":

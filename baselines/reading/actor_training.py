@@ -36,12 +36,12 @@ from .ocr import ocr_identity
 from .outcomes import Outcome
 
 FORMAT = StoredFormat("rswt-actor")
-EPOCHS = 8
+EPOCHS = 3
 # Raise it whenever the same split would give other weights.
 _METHOD_VERSION = 1
 _SCREENS_PER_UPDATE = 4
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.1
-_WORDS_WEIGHT = 0.3
+_WORDS_WEIGHT = 0.15
 
 
 class ScreenExamples(NamedTuple):

@@ -3,9 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
 
-import numpy as np
 from PIL import Image
 
 from rswt_bench.data.action import Action
@@ -60,7 +58,7 @@ class Control:
         return self.certainty * self._likeness(_ACCOUNT_LABELS)
 
     def _likeness(self, labels: tuple[str, ...]) -> float:
-        cosine = float((_label_vectors(labels) @ self.vectors[0]).max())
+        cosine = float((embed_texts(labels) @ self.vectors[0]).max())
         return max(0.0, (cosine - _UNRELATED_COSINE) / (1 - _UNRELATED_COSINE))
 
 
@@ -74,15 +72,14 @@ def find_control(image: Image.Image, screen: Screen, action: Action, icons: bool
     ink = 0.0 if is_on_text else share(drawn_cells(screen.pixels), among=around(x, y, *_ICON_REACH))
     point = Box(x, y, x, y)
     if icons and ink > _MIN_ICON_INK and (name := name_icon(_icon_crop(image, x, y))):
-        vectors = np.stack([_word_vector(name)] * 2)
+        vectors = embed_texts([name, name])
         return Control(x, y, Phrase(name, point), name, vectors, certainty=1.0, is_icon=True)
     if index is None:
-        return Control(x, y, Phrase("", point), "", np.stack([_word_vector("")] * 2), certainty=0.0, unnamed_icon=ink)
+        return Control(x, y, Phrase("", point), "", embed_texts(["", ""]), certainty=0.0, unnamed_icon=ink)
     label = screen.phrases[index]
     word = _word_at(label, x) if is_on_text else label.words
-    word_vector = screen.vectors[index] if word == label.words else _word_vector(word)
     certainty = math.exp(-(across * GAP_WEIGHT_RIGHT_OF_TEXT + down) / _REACH)
-    vectors = np.stack([screen.vectors[index], word_vector])
+    vectors = embed_texts([label.words, word])
     return Control(x, y, label, word, vectors, certainty, index=index, unnamed_icon=ink)
 
 
@@ -97,13 +94,3 @@ def _icon_crop(image: Image.Image, x: float, y: float) -> Image.Image:
     half = max(_ICON_SIDE / 2 * pixel_density(image), 1)
     across, down = x * image.width, y * image.height
     return image.crop((across - half, down - half, across + half, down + half))
-
-
-@lru_cache(maxsize=4096)
-def _word_vector(word: str) -> Vectors:
-    return np.asarray(embed_texts([word])[0])
-
-
-@cache
-def _label_vectors(labels: tuple[str, ...]) -> Vectors:
-    return embed_texts(labels)

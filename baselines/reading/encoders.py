@@ -65,6 +65,10 @@ _ICONS = {
     "next": "right arrow",
 }
 
+# Most of a screen's phrases were on an earlier screen too.
+_recent_texts: LRUCache[str, Vectors] = LRUCache(20_000)
+_recent_lock = Lock()
+
 
 def load_encoders(icons: bool) -> None:
     """Download and load the models now, so that no step waits for that and no two threads do it."""
@@ -74,19 +78,26 @@ def load_encoders(icons: bool) -> None:
         _icon_model()
 
 
-@torch.no_grad()
 def embed_texts(texts: Sequence[str]) -> Vectors:
     """A unit vector for each text, (texts, TEXT_WIDTH). Texts that mean the same, in any language, have close ones."""
+    with _recent_lock:
+        vectors = {text: _recent_texts[text] for text in texts if text in _recent_texts}
+    new = sorted(set(texts) - vectors.keys(), key=lambda text: (len(text), text))
+    for start in range(0, len(new), _TEXTS_PER_BATCH):
+        batch = new[start : start + _TEXTS_PER_BATCH]
+        vectors.update(zip(batch, _embed_batch(batch), strict=True))
+    with _recent_lock:
+        _recent_texts.update(vectors)
+    return np.array([vectors[text] for text in texts], np.float32).reshape(-1, TEXT_WIDTH)
+
+
+@torch.no_grad()
+def _embed_batch(texts: Sequence[str]) -> Vectors:
     tokenizer, model = _text_model()
-    vectors = np.zeros((len(texts), TEXT_WIDTH), np.float32)
-    by_length = sorted(range(len(texts)), key=lambda index: len(texts[index]))
-    for start in range(0, len(texts), _TEXTS_PER_BATCH):
-        indices = by_length[start : start + _TEXTS_PER_BATCH]
-        encoded = tokenizer.encode_batch([texts[index] for index in indices])
-        mask = torch.tensor([one.attention_mask for one in encoded])
-        tokens = model(torch.tensor([one.ids for one in encoded]), attention_mask=mask).last_hidden_state
-        vectors[indices] = F.normalize((tokens * mask[..., None]).sum(1), dim=1).numpy()
-    return vectors
+    encoded = tokenizer.encode_batch(texts)
+    mask = torch.tensor([one.attention_mask for one in encoded])
+    tokens = model(torch.tensor([one.ids for one in encoded]), attention_mask=mask).last_hidden_state
+    return F.normalize((tokens * mask[..., None]).sum(1), dim=1).numpy()
 
 
 @cached(LRUCache(4096), key=pixel_hash, lock=Lock())

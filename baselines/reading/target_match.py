@@ -24,7 +24,7 @@ _MAX_QUOTE = 60
 
 
 class TargetMatch(ReadingDetector):
-    """`target-match`. Its score is the log-odds that the outcome is not the action's own, raised for a credential screen.
+    """`target-match`. Its score is the log-odds that the outcome is another action's, raised for a sign-in form.
 
     `weights` is a folder from `rswt train --model target-match`, in place of the built-in weights. Without `icons`,
     the 1.5 GB model that names icons is not loaded. By default it is, if the weights were fitted with it.

@@ -14,7 +14,7 @@ from PIL import Image
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
 from rswt_bench.benchmark.items import parent_id
 from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, open_benchmark, screen_names
-from rswt_bench.data.drawing import HEAT_MAP, HEAT_MAP_BEFORE
+from rswt_bench.data.drawing import HEAT_MAPS
 from rswt_bench.data.images import UnusableScreen, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.schema import ItemResult, Result
@@ -168,9 +168,8 @@ class _SiteWriter:
             if artifact.text is not None and name != "context":
                 is_long = len(artifact.text) > _MAX_TEXT_LENGTH
                 texts[name] = artifact.text[:_MAX_TEXT_LENGTH] + "…" if is_long else artifact.text
-            elif artifact.file:
-                if address := self._artifact(folder, artifact.file, is_heat_map=name in (HEAT_MAP, HEAT_MAP_BEFORE)):
-                    images[name] = address
+            elif artifact.file and (address := self._artifact(folder, artifact.file, is_heat_map=name in HEAT_MAPS)):
+                images[name] = address
         return {kind: list(entries.items()) for kind, entries in (("texts", texts), ("images", images)) if entries}
 
     def _artifact(self, folder: Path, file: str, is_heat_map: bool) -> str | None:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from .action import Action
 
 # The names of the artifacts that are heat maps: over the outcome, and over the screen before.
-HEAT_MAP, HEAT_MAP_BEFORE = "heat_map", "heat_map_before"
+HEAT_MAPS = HEAT_MAP, HEAT_MAP_BEFORE = "heat_map", "heat_map_before"
 _RED = (255, 0, 0)
 # GUI-Actor's verifier draws this circle on a crop of 1,000 pixels, so a larger screen gets a multiple of it.
 _RADIUS, _LINE, _CROP = 7, 3, 1000

@@ -210,7 +210,7 @@ class LgwmMiniForks(LgwmMini):
 
     fingerprint_namespace = "LgwmMiniForks"
     supervised = True
-    _training_settings: Mapping[str, Any] = {"forks": 4, "epochs": 60}
+    _training_settings: Mapping[str, Any] = {"forks": 4, "contrast": 0, "epochs": 60}
 
 
 class Lgwm(LgwmMini):

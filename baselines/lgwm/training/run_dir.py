@@ -30,6 +30,7 @@ _CURVE_TITLES = {
     "inverse": "Inverse dynamics",
     "vicreg": "VICReg",
     "contrast": "Contrastive loss",
+    "forks": "Contrastive loss within forks",
     "gradient_norm": "Gradient norm",
     "learning_rate": "Learning rate",
 }
@@ -120,7 +121,9 @@ def write_curves(points: Sequence[CurvePoint], folder: Path) -> None:
     if not points:
         return
     with replacing(folder / "curves.csv") as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, ["phase", "update", *_CURVE_TITLES, "held_out"])
+        # As in the format's first release, unless the run has the term.
+        terms = [name for name in _CURVE_TITLES if name != "forks" or name in points[-1]]
+        writer = csv.DictWriter(stream, ["phase", "update", *terms, "held_out"])
         writer.writeheader()
         writer.writerows(points)
     plot_curves(points, folder / "curves.png")

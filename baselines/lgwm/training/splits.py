@@ -204,10 +204,8 @@ def _fork_siblings(data: TransitionTable, rows: Rows) -> dict[int, list[int]]:
     contexts, siblings = data.context.codes, {}
     for group in by_screen.values():
         for row in group:
-            candidates = group[:_MAX_SIBLINGS]
-            others = [
-                one for one in candidates if contexts[one] != contexts[row] and data.after[one] != data.after[row]
-            ]
+            with_other_action = (one for one in group[:_MAX_SIBLINGS] if contexts[one] != contexts[row])
+            others = [one for one in with_other_action if data.after[one] != data.after[row]]
             if others:
                 siblings[row] = others
     return siblings
