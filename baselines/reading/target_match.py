@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 1
 # Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
-_CREDENTIAL_LOG_ODDS = 2.0
+CREDENTIAL_LOG_ODDS = 2.0
 # From this value on, an explanation states a thing as so.
 _CLEAR = 0.5
 _MAX_QUOTE = 60
@@ -50,7 +50,7 @@ class TargetMatch(ReadingDetector):
         # After typing, the new text on the screen is what was typed.
         got = _describe_outcome(outcome, may_quote=context.control is not None)
         return Score(
-            mismatch + _CREDENTIAL_LOG_ODDS * unannounced,
+            mismatch + CREDENTIAL_LOG_ODDS * unannounced,
             readouts={"mismatch": mismatch, "unannounced_credential": unannounced},
             artifacts={"explanation": f"{did}; {got}"},
         )

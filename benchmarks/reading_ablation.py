@@ -1,0 +1,108 @@
+"""Crossed AUC by tier for saved results, the best probe, and `target-match` refitted without each of its parts."""
+
+import argparse
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from rswt_bench import open_benchmark
+from rswt_bench.baselines.lgwm.model.devices import single_threaded_ops
+from rswt_bench.baselines.lgwm.training.splits import ExcludedTests
+from rswt_bench.baselines.reading.controls import find_control
+from rswt_bench.baselines.reading.examples import read_presses
+from rswt_bench.baselines.reading.features import GROUPS, features, unannounced_credential
+from rswt_bench.baselines.reading.fitting import fit_regression, make_examples
+from rswt_bench.baselines.reading.other_actions import score_other_action
+from rswt_bench.baselines.reading.outcomes import Outcome
+from rswt_bench.baselines.reading.screens import ScreenReader
+from rswt_bench.baselines.reading.target_match import CREDENTIAL_LOG_ODDS
+from rswt_bench.benchmark.items import TIERS
+from rswt_bench.builders.auditing.inputs import AuditInput, read_screens
+from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
+from rswt_bench.builders.auditing.shortcuts import cross_validated
+from rswt_bench.results.schema import parse_result, score_array
+from rswt_bench.stats.jackknife import metric_jackknife
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.utils.files import read_json
+from rswt_bench.utils.parallel import prefetch_map
+
+WEB = Path(__file__).resolve().parents[1] / "data" / "web"
+
+
+def jackknife_of(items, scores, metric="crossed", tier=None):
+    kept = [index for index, item in enumerate(items) if tier in (None, item.tier)]
+    units = ResamplingUnits.of([items[index] for index in kept], METRICS[metric])
+    return metric_jackknife(units, METRICS[metric], units.by_class(scores[kept]))
+
+
+def cell(found):
+    if not found:
+        return "-"
+    low, high = found.interval() or (found.value, found.value)
+    return f"{found.value:.3f} ({low:.2f} to {high:.2f})"
+
+
+def best_probe(folder):
+    audited = AuditInput.read(folder)
+    inputs = ProbeInputs(sorted(audited.test, key=lambda item: item.sid), read_screens(audited, False, None).features)
+    scores = {
+        name: cross_validated(probe.learner, inputs.features(probe), inputs.items, METRICS["crossed"])
+        for name, probe in PROBES.items()
+        if probe.for_forks
+    }
+    return max(scores.items(), key=lambda entry: jackknife_of(inputs.items, entry[1]).value)
+
+
+@cache
+def training_examples(icons):
+    return make_examples(read_presses([WEB], ExcludedTests(), icons), seed=0)
+
+
+def evidence(test, items, icons):
+    """For each item: its features or, for an action that presses nothing, its score; and its unannounced credential."""
+    reader = ScreenReader(for_batch=True)
+
+    def of_item(item):
+        before, action, after = test.transition(item)
+        outcome = Outcome(reader.read(before), reader.read(after))
+        control = find_control(before, outcome.before, action, icons)
+        found = features(control, outcome) if control else score_other_action(action, outcome)[0]
+        return found, unannounced_credential(control, outcome)
+
+    with single_threaded_ops() as cores:
+        return list(prefetch_map(of_item, items, cores))
+
+
+def ablations(test, items):
+    for icons in (True, False):
+        examples = training_examples(icons)
+        of_items = evidence(test, items, icons)
+        variants = {f"without {group}": set(GROUPS) - {group} for group in GROUPS}
+        variants["without any words"] = {"change"}
+        for name, groups in (variants if icons else {"without icons": GROUPS}).items():
+            regression = fit_regression(examples, icons, groups)
+            mismatch = [regression.log_odds(found) if isinstance(found, dict) else found for found, _ in of_items]
+            unannounced = np.array([value for _, value in of_items]) * ("credential" in groups)
+            yield name, np.array(mismatch) + CREDENTIAL_LOG_ODDS * unannounced
+
+
+def report(bench, results):
+    test = open_benchmark(bench).test
+    items = sorted(test.items, key=lambda item: item.sid)
+    probe_name, probe_scores = best_probe(bench)
+    saved = [parse_result(read_json(path), path) for path in sorted(results.glob("*.json"))]
+    rows = [(result.detector.name, score_array(result)) for result in saved]
+    print(f"| {bench} | Crossed AUC | Easy | Medium | Hard | RSWT | p against {probe_name} |")
+    for name, scores in [*rows, (probe_name, probe_scores), *ablations(test, items)]:
+        cells = [cell(jackknife_of(items, scores, tier=tier)) for tier in (None, *TIERS)]
+        p = jackknife_of(items, scores).p_value(jackknife_of(items, probe_scores)).value
+        print("", name, *cells, cell(jackknife_of(items, scores, "rswt")), f"{p:.2g}", "", sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, metavar="BENCH RESULTS")
+    folders = parser.parse_args().folders
+    for bench, results in zip(folders[::2], folders[1::2], strict=True):
+        report(bench, results)
