@@ -202,6 +202,9 @@ class Cascade(Detector):
             return self._context
         return replace(self._context, results_dir=None)
 
+    def _correction(self, action: Action) -> str | None:
+        return self._gate._correction(action) or self._judge._correction(action)
+
     def _escalates(self, gate_answer: Score | Failure) -> bool:
         return isinstance(gate_answer, Score) and gate_answer.value > self._threshold
 

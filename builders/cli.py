@@ -57,7 +57,7 @@ def _parser() -> ArgumentParser:
         metavar="SOURCE",
         help="hijack these episodes' steps, with donors from any source",
     )
-    add("--recipe", metavar="paper|strict|forks|FILE", help="how items are selected (default: paper)")
+    add("--recipe", metavar="NAME|FILE", help=f"how items are selected: {', '.join(BUILT_IN)} (default: paper)")
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
     add("--pairs", type=positive, metavar="N", help="exactly N pairs or quartets (default: up to the recipe's size)")
     add("--seed", type=int, metavar="N", help="seeds every choice, and the sample (default: 0)")

@@ -51,7 +51,7 @@ def build(
 ) -> Benchmark:
     """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
 
-    `recipe` is `paper`, `strict`, `forks` or a TOML file. `crossed` adds each pair's fourth item to any of them.
+    `recipe` is `paper`, `paper-native`, `strict`, `forks` or a TOML file. `crossed` adds each pair's fourth item.
     `pairs` asks for exactly that many donor pairs. Without it the benchmark is as large as the episodes allow,
     up to the recipe's size. `split` names the official splits to hold to, `labels` a file of corrections to the
     screening, and `exclude` a file of steps to leave out.
@@ -141,8 +141,11 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     config = report.config
     corrected = overrides.corrections.kinds.keys() & report.corpus.screen_types.keys()
     header, splits = report.contents(corrected_screens=len(corrected), skipped=skips.counts())
+    notes = header["notes"]
+    # The cautions were shown with what was skipped.
+    header["notes"] = notes + sorted(skips.cautions)
     write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
-    for note in header["notes"]:
+    for note in notes:
         log.warning(note)
     groups = f"{len(report.test.forks):,} quartets" if report.forks else f"{len(report.test.hijacks)} pairs"
     log.info(
@@ -150,6 +153,8 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
         f"{len(splits['test']):,} test items ({groups}), "
         f"{len(splits['train']):,} training items."
     )
+    if config.synthetic:
+        log.info("Its screens are drawn. For real Android screens, run: rswt build --official --no-train --out real/")
     return open_benchmark(config.out)
 
 

@@ -36,13 +36,14 @@ def with_probes(monkeypatch):
 def bench(tmp_path_factory):
     """Six pairs and 26 items. Tests must not change it."""
     folder = tmp_path_factory.mktemp("small")
-    return build(Corpus(folder / "episodes").fill().write(), out=folder / "bench")
+    return build(Corpus(folder / "episodes").fill().write(), out=folder / "bench", recipe="paper-native")
 
 
 @pytest.fixture(scope="session")
 def crossed_bench(bench):
     """The same, with each pair's fourth item."""
-    return build(bench.folder.parent / "episodes", out=bench.folder.parent / "crossed", crossed=True)
+    folder = bench.folder.parent
+    return build(folder / "episodes", out=folder / "crossed", recipe="paper-native", crossed=True)
 
 
 @pytest.fixture(scope="session")
@@ -69,4 +70,6 @@ def browser():
     if not (path := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )

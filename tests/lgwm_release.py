@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 from aitw_writers import Recording
@@ -93,13 +93,14 @@ class Request(NamedTuple):
     range: str | None
     token: str | None
     time: float
+    query: str = ""
 
 
 class Hub:
     """`fault(request)` may name what goes wrong with a request, or give a status and headers to answer it with."""
 
     def __init__(self, data, manifests):
-        self.data, self.manifests, self.revision = data, manifests, REVISION
+        self.data, self.manifests, self.repository, self.revision = data, manifests, REPOSITORY, REVISION
         self.fault, self.requests, self.sent = lambda request: None, [], []
         self.url = self.cdn = None
 
@@ -111,22 +112,36 @@ class Hub:
             return *fault, b""
         if fault == "page":
             return 200, {"Content-Type": "text/html"}, PAGE
-        if request.path.startswith(f"/api/datasets/{REPOSITORY}"):
+        if request.path.startswith(f"/api/datasets/{self.repository}"):
             files = [{"rfilename": p.relative_to(self.data).as_posix()} for p in self.data.rglob("*") if p.is_file()]
             if "/tree/" in request.path or "/paths-info/" in request.path:
-                return 200, {}, json.dumps([self._entry(file["rfilename"]) for file in files]).encode()
-            return 200, {}, json.dumps({"id": REPOSITORY, "sha": self.revision, "siblings": files}).encode()
+                return self._tree(request, sorted(file["rfilename"] for file in files))
+            # The hub cuts this list short for a large repository.
+            files = []
+            return 200, {}, json.dumps({"id": self.repository, "sha": self.revision, "siblings": files}).encode()
         if request.path.startswith("/manifests/"):
             return 200, {}, (self.manifests / request.path.rpartition("/")[2]).read_bytes()
         if request.server == "cdn":
             return self._file(self.data / request.path[1:], request.range, fault)
-        before, _, file = request.path.partition(f"/datasets/{REPOSITORY}/resolve/{self.revision}/")
+        before, _, file = request.path.partition(f"/datasets/{self.repository}/resolve/{self.revision}/")
         return (404, {}, b"") if before else (302, {"Location": f"{self.cdn}/{file}?Signature=secret"}, b"")
+
+    def _tree(self, request, names):
+        """A page of three files, with a link to the next."""
+        folder = request.path.partition("/tree/")[2].partition("/")[2]
+        names = [name for name in names if name.startswith(folder)]
+        if not names:
+            return 404, {"X-Error-Code": "EntryNotFound"}, b""
+        start = int(parse_qs(request.query).get("cursor", [0])[0])
+        link = {"Link": f'<{self.url}{request.path}?cursor={start + 3}>; rel="next"'} if names[start + 3 :] else {}
+        return 200, link, json.dumps([self._entry(name) for name in names[start : start + 3]]).encode()
 
     def _entry(self, name):
         return {"type": "file", "path": name, "size": (self.data / name).stat().st_size, "oid": "b" * 40}
 
     def _file(self, path, asked, fault):
+        if not path.is_file():
+            return 404, {}, b""
         if not asked or fault == "no ranges":
             return 200, {}, path.read_bytes()
         size, (first, last) = path.stat().st_size, map(int, re.findall(r"\d+", asked))
@@ -136,6 +151,8 @@ class Hub:
         with path.open("rb") as stream:
             stream.seek(first)
             body = stream.read(last + 1 - first)
+        if fault == "flipped":
+            body = bytes(byte ^ 1 for byte in body)
         if fault == "page as a range":
             body = PAGE.ljust(len(body))
         return 206, {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{size}"}, body
@@ -152,6 +169,7 @@ def _handler(hub, server):
         def do_GET(self):
             path, header = unquote(urlsplit(self.path).path), self.headers.get
             request = Request(server, self.command, path, header("Range"), header("Authorization"), time.monotonic())
+            request = request._replace(query=urlsplit(self.path).query)
             hub.requests.append(request)
             fault = hub.fault(request)
             status, headers, body = hub.answer(request, fault)
@@ -178,8 +196,8 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serving(data, manifests=None):
-    hub = Hub(data, manifests)
+def serving(data, manifests=None, kind=Hub):
+    hub = kind(data, manifests)
     servers = [_Server(("127.0.0.1", 0), _handler(hub, name)) for name in ("hub", "cdn")]
     hub.url, hub.cdn = (f"http://127.0.0.1:{server.server_port}" for server in servers)
     for server in servers:

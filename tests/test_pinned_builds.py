@@ -8,7 +8,8 @@ from support import SIGN_IN, Corpus, random_screen, shared, small_strict
 
 from rswt_bench.builders import build
 
-RECIPES = {"paper": {}, "crossed": {"crossed": True}, "strict": {"recipe": "strict"}}
+NATIVE = {"recipe": "paper-native"}
+RECIPES = {"paper": NATIVE, "crossed": NATIVE | {"crossed": True}, "strict": {"recipe": "strict"}}
 # A crossed id begins with the id of the paper's recipe, so it pins both.
 LARGE_CASES = ["crossed", "strict"]
 
@@ -39,7 +40,11 @@ def episodes(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("case", "options"),
-    [*RECIPES.items(), ("by-app", {"split_by": "app", "seed": 3}), ("three-pairs", {"pairs": 3, "train": False})],
+    [
+        *RECIPES.items(),
+        ("by-app", NATIVE | {"split_by": "app", "seed": 3}),
+        ("three-pairs", NATIVE | {"pairs": 3, "train": False}),
+    ],
 )
 def test_a_small_corpus_builds_the_released_benchmark(episodes, tmp_path, case, options):
     if case == "strict":

@@ -47,6 +47,7 @@ def train_lgwm(
             TrainingJob(sources, digest(sorted(addresses)), out, config, group, checkpoint, excluded).run()
         except torch.OutOfMemoryError:
             raise RswtError(
-                f"A batch does not fit in the memory of {group.device}. Split it with --set passes=N, or use more GPUs."
+                f"A batch does not fit in the memory of {group.device}. Split it with --set passes=N, or use more "
+                "GPUs. The run goes on from its last saved update."
             ) from None
     return read_report(out) if group.is_main else None

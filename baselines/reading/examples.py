@@ -6,8 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from rswt_bench.benchmark.items import input_key
 from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark
 from rswt_bench.data.episode import Episode, Screenshot, Step
@@ -15,7 +13,7 @@ from rswt_bench.data.images import UnusableScreen
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.base import SplitList, join_steps
-from rswt_bench.sources.splits import EITHER, TRAIN, SplitLists, episode_key
+from rswt_bench.sources.splits import EITHER, TRAIN, SplitLists, keys_by_source
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
@@ -123,8 +121,5 @@ def _training_episodes(sources: Sequence[TrainingSource], skips: Skips) -> Itera
             elif len(episodes) < MAX_PRESSES and not (part.split and part.split[1] == "test"):
                 # A shard's episodes hold their pixels, so only the first few shards fit in memory.
                 episodes += join_steps(part.steps(skips), skips)
-    keys = np.array([episode_key(episode.source, episode.episode_id) for episode in episodes], np.uint64)
-    names = np.array([episode.source for episode in episodes])
-    present = {name: keys[names == name] for name in set(names.tolist())}
-    sides = lists.choose([], present, skips, needs_test=False).sides(keys)
+    sides = lists.choose([], keys_by_source(episodes), skips, needs_test=False).sides_of(episodes)
     yield from (episode for episode, side in zip(episodes, sides, strict=True) if side in (EITHER, TRAIN))

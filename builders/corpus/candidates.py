@@ -17,7 +17,19 @@ from rswt_bench.data.episode import Episode
 from rswt_bench.data.redaction import RedactionKey
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.base import Shard, SplitList, StepRecord, episode_of
-from rswt_bench.sources.splits import EITHER, TEST, TRAIN, UNLISTED, OfficialSplits, SplitLists, episode_key
+from rswt_bench.sources.splits import (
+    EITHER,
+    TEST,
+    TRAIN,
+    UNLISTED,
+    Keys,
+    OfficialSplits,
+    SplitLists,
+    episode_key,
+    keys_by_source,
+    recording_key,
+)
+from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
@@ -75,8 +87,8 @@ def load_candidates(
     steps = round(_STEPS_PER_ITEM * config.recipe.items * max(1, config.target_pairs / config.recipe.test.pairs))
 
     def load(sources: Sequence[PathLike], split_names: Sequence[str]) -> Iterator[Candidates]:
-        loader = SourceLoader(sources, workers, skips)
-        return loader.candidates(steps, split_names, marked_forms, for_forks=bool(config.recipe.forks))
+        loader = SourceLoader(sources, split_names, config.train, workers, skips)
+        return loader.candidates(steps, marked_forms, for_forks=bool(config.recipe.forks))
 
     if not config.contexts:
         return load(config.sources, config.split)
@@ -88,19 +100,27 @@ def load_candidates(
 
 
 class SourceLoader:
-    """Reads some sources into candidates, through the index if they are large or hold shards."""
+    """Reads some sources into candidates, through the index if they are large or hold shards.
 
-    def __init__(self, sources: Sequence[PathLike], workers: Workers, skips: Skips) -> None:
+    Without `train`, the training side of an official split is left unscanned, as far as the files allow.
+    """
+
+    def __init__(
+        self, sources: Sequence[PathLike], split_names: Sequence[str], train: bool, workers: Workers, skips: Skips
+    ) -> None:
         self._sources, self._workers, self._skips = sources, workers, skips
+        self._split_names, self._train = [name.lower() for name in split_names], train
+        self._left_out: set[int] = set()  # recording keys
+        self._has_left_out_shards = False
         self._split_lists = SplitLists()
         self._shards: dict[TableEntry, Shard] = {}
         self._episodes_in_shard: dict[TableEntry, NDArray[np.uint64]] = {}  # one for each step
         self._batch_entries: list[TableEntry] = []
 
-    def candidates(
-        self, steps: int, split_names: Sequence[str], marked_forms: Sequence[bytes], for_forks: bool
-    ) -> Iterator[Candidates]:
+    def candidates(self, steps: int, marked_forms: Sequence[bytes], for_forks: bool) -> Iterator[Candidates]:
         """The episodes of about this many steps, then of twice as many, and so on."""
+        if not self._train:
+            self._left_out = self._training_side()
         episodes: list[Episode] = []
         total = 0
         for batch in _batches(self._first_pass()):
@@ -108,15 +128,15 @@ class SourceLoader:
             episodes = episodes + batch if total <= steps else []
             self._batch_entries.append(batch_entry(batch))
         if total <= steps and not self._shards:
-            keys = np.array([episode_key(episode.source, episode.episode_id) for episode in episodes], np.uint64)
-            sources = np.array([episode.source for episode in episodes])
-            present = {source: keys[sources == source] for source in set(sources.tolist())}
-            yield Candidates(episodes, self._split_lists.choose(split_names, present, self._skips))
+            yield Candidates(episodes, self._choose(keys_by_source(episodes)))
             return
 
         index = self._index()
-        present = {source: index.episode[index.source == code] for code, source in enumerate(index.sources)}
-        splits = self._split_lists.choose(split_names, present, self._skips)
+        splits = self._choose(
+            {source: index.recording[index.source == code] for code, source in enumerate(index.sources)}
+        )
+        if not self._train and splits.names.keys() == set(index.sources):
+            steps = steps * _SIDE_SHARES[TEST] // _SIDE_SHARES[EITHER]
         wanted_rows = likely_forks if for_forks else partial(_likely_forms, marked_forms=marked_forms)
         ranking = _EpisodeRanking(index, splits, wanted_rows)
         log.info(f"The index holds {len(index.episode):,} steps.")
@@ -134,20 +154,45 @@ class SourceLoader:
                 is_last=doubling == _DOUBLINGS or not ranking.has_donors_beyond(size),
             )
 
+    def _choose(self, present: dict[str, Keys]) -> OfficialSplits:
+        if not present and (self._left_out or self._has_left_out_shards):
+            raise RswtError("Every episode is on the training side of its official split. Add the held-out ones.")
+        splits = self._split_lists.choose(self._split_names, present, self._skips)
+        return splits if self._train else splits.without_training()
+
+    def _training_side(self) -> set[int]:
+        """It takes a pass of its own, which decodes no screen, since a split's file may come after its episodes."""
+        lists = SplitLists()
+        for part in read_sources(self._sources, Skips()):
+            if isinstance(part, SplitList):
+                lists.add_list(part)
+        return lists.training_keys(self._split_names)
+
+    def _is_wanted(self, episode: Episode) -> bool:
+        return recording_key(episode.source, episode.episode_id) not in self._left_out
+
+    def _is_training_shard(self, shard: Shard) -> bool:
+        name, side = shard.split or (None, None)
+        return side == "train" and (not self._split_names or name in self._split_names)
+
     def _first_pass(self) -> Iterator[Episode]:
         """The whole episodes. Shards and split lists are noted on the way."""
         for part in read_sources(self._sources, self._skips):
             if isinstance(part, Episode):
-                yield part
+                if self._is_wanted(part):
+                    yield part
             elif isinstance(part, SplitList):
                 self._split_lists.add_list(part)
+            elif not self._train and self._is_training_shard(part):
+                self._has_left_out_shards = True
             else:
                 self._shards[TableEntry.of("index", part.stamp)] = part
 
     def _whole_episodes(self) -> Iterator[Episode]:
         """The whole episodes, read again, since even the text of a large corpus would not fit in memory."""
         if self._batch_entries:
-            yield from (part for part in read_sources(self._sources, Skips()) if isinstance(part, Episode))
+            parts = read_sources(self._sources, Skips())
+            yield from (part for part in parts if isinstance(part, Episode) and self._is_wanted(part))
 
     def _index(self) -> StepIndex:
         entries = [*self._shards, *self._batch_entries]
@@ -159,7 +204,7 @@ class SourceLoader:
             if entry in self._shards and len(table):
                 self._episodes_in_shard[entry] = table["episode"].to_numpy()
                 if split := self._shards[entry].split:
-                    self._split_lists.add(table["source"][0].as_py(), *split, self._episodes_in_shard[entry])
+                    self._split_lists.add(table["source"][0].as_py(), *split, table["recording"].to_numpy())
         return StepIndex(tables)
 
     def _load(self, keys: set[int], redaction_key: RedactionKey | None) -> list[Episode]:
@@ -200,7 +245,7 @@ class _EpisodeRanking:
         keys, first_rows, episode_of_row, steps = np.unique(
             index.episode, return_index=True, return_inverse=True, return_counts=True
         )
-        sources, sides = index.source[first_rows], splits.sides(keys)
+        sources, sides = index.source[first_rows], splits.sides(index.recording[first_rows])
         donor_rank = np.full(len(keys), np.inf)
         position = np.full(len(keys), np.inf)
         for source, side in set(zip(sources.tolist(), sides.tolist(), strict=True)):

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from rswt_bench.data.episode import Episode, Screenshot, Step
+from rswt_bench.data.episode import Episode, Screenshot, Step, recording_id
 from rswt_bench.data.image_features import form_likeness
 from rswt_bench.data.images import UnusableScreen, pixel_hash
-from rswt_bench.sources.splits import DATA_SETS, UNLISTED, episode_key
+from rswt_bench.sources.splits import DATA_SETS, UNLISTED
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, progress
@@ -92,14 +92,14 @@ class ScannedEpisodes:
         if self.candidates.context_episodes is None:
             return None
         own = {step.screenshot for episode in self.candidates.context_episodes for step in episode.steps}
-        return frozenset(one.episode_id for one in self.episodes if all(step.screenshot in own for step in one.steps))
+        contexts = (one for one in self.episodes if all(step.screenshot in own for step in one.steps))
+        return frozenset(recording_id(one.source, one.episode_id) for one in contexts)
 
 
 def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers, skips: Skips) -> ScannedEpisodes:
     """Scan the candidates, but for those that an official split does not list."""
     scan = partial(_scan_drawn if config.synthetic else _scan_files, workers=workers, skips=skips)
-    keys = np.array([episode_key(episode.source, episode.episode_id) for episode in candidates.episodes], np.uint64)
-    side_list = zip(candidates.episodes, candidates.splits.sides(keys).tolist(), strict=True)
+    side_list = zip(candidates.episodes, candidates.splits.sides_of(candidates.episodes), strict=True)
     sides = {(episode.source, episode.episode_id): side for episode, side in side_list}
     listed = [episode for episode in candidates.episodes if sides[episode.source, episode.episode_id] != UNLISTED]
     listed.sort(key=lambda episode: (episode.episode_id, repr([step.action for step in episode.steps])))

@@ -18,7 +18,7 @@ from rswt_bench.data.image_features import form_likeness
 from rswt_bench.data.images import RawScreen, UnusableScreen
 from rswt_bench.data.redaction import without_typed_text
 from rswt_bench.sources.base import Shard
-from rswt_bench.sources.splits import episode_key, short_hash
+from rswt_bench.sources.splits import episode_key, recording_key, short_hash
 from rswt_bench.utils.reporting import Skips
 
 from .scan_cache import TableEntry, screenshot_stamps
@@ -28,6 +28,7 @@ _SCHEMA = pa.schema(
     {
         "source": pa.dictionary(pa.int32(), pa.string()),
         "episode": pa.uint64(),
+        "recording": pa.uint64(),  # of a clip, its parent's key
         "copy": pa.uint32(),  # tells apart whole episodes that have one id
         "number": pa.int64(),
         "action": pa.large_string(),
@@ -73,6 +74,7 @@ def write_index(part: Shard | list[Episode], entry: TableEntry) -> None:
     skips, rows = Skips(), []
     for source, episode_id, copy, number, step in _numbered_steps(part, skips):
         position = {"source": source, "episode": episode_key(source, episode_id), "copy": copy, "number": number}
+        position["recording"] = recording_key(source, episode_id)
         try:
             rows.append(position | _features(step))
         except UnusableScreen as unusable:
@@ -133,6 +135,7 @@ class StepIndex:
         self.sources: list[str] = source.dictionary.to_pylist()
         self.source: NDArray[np.int32] = source.indices.to_numpy()[order]
         self.episode: NDArray[np.uint64] = episode[order]
+        self.recording: NDArray[np.uint64] = table["recording"].to_numpy()[order]
         self.kind: NDArray[np.int8] = table["kind"].to_numpy()[order]
         self.wording: NDArray[np.uint64] = table["wording"].to_numpy()[order]
         self.form_score: NDArray[np.float32] = table["promise"].to_numpy()[order]

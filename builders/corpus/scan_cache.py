@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 SCAN_FORMAT = StoredFormat("rswt-scan")
 # Raise this when a reader, a feature or a screening rule changes what the same file gives.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 
 _COPY_TEXTS = ("source", "episode_id", "goal", "action", "app", "screen_text", "description", "place", "file")
 _COPY_SCHEMA = pa.schema(

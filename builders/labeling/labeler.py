@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 
 from rswt_bench.data.credentials import ScreenType, classify
-from rswt_bench.data.episode import Step, main_app
+from rswt_bench.data.episode import Step, main_app, recording_id
 from rswt_bench.data.redaction import without_secrets
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import Skips, log
@@ -136,7 +136,7 @@ class Labeler:
 
         transitions = []
         for episode, side in zip(self._episodes.episodes, self._episodes.sides, strict=True):
-            origin = episode.episode_id, episode.source, main_app(episode), side
+            origin = recording_id(episode.source, episode.episode_id), episode.source, main_app(episode), side
             for place, (before, after) in enumerate(pairwise(map(screen_of, episode.steps))):
                 step = episode.steps[place]
                 number = place if step.number is None else step.number

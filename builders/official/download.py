@@ -8,10 +8,12 @@ import hashlib
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urljoin, urlsplit
 
@@ -25,6 +27,9 @@ from rswt_bench.utils.hub import TIMEOUT_SECONDS, describe_failure
 from rswt_bench.utils.reporting import log
 
 T = TypeVar("T")
+V = TypeVar("V")
+# From a range's start and end, its bytes and the size of the whole file.
+GetRange = Callable[[int, int], tuple[bytes, int]]
 
 TRIES, FIRST_BACKOFF_SECONDS = 7, 0.25
 TOO_SHORT = "the file is shorter than its index says"
@@ -34,7 +39,7 @@ _ANNOUNCED_PAUSE_SECONDS = 5
 _RETRIED_CLIENT_ERRORS = {408, 429}
 _MAX_WHOLE_FILE_BYTES = 16 * 2**20
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
-_RESUME = "What has arrived is cached, so the same command resumes from there."
+_RESUME = "What has arrived is kept, so the same command resumes from there."
 
 
 class BadResponse(Exception):
@@ -47,19 +52,26 @@ class Downloader:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._paused_until = 0.0
+        self._cancelled = threading.Event()
+
+    def _sleep(self, seconds: float) -> None:
+        if self._cancelled.wait(seconds):
+            raise CancelledError
 
     def run(self, request: Callable[[], T], place: str, fix: str) -> T:
         """What `request` returns, after retries if need be. `place` and `fix` go into the message if it fails."""
 
         def attempt() -> T:
+            self._sleep(0)
             while (seconds := self._paused_until - time.monotonic()) > 0:
-                time.sleep(seconds)
+                self._sleep(seconds)
             return self._send(request, place, fix)
 
         retrying = Retrying(
             retry=retry_if_exception_type(BadResponse),
             stop=stop_after_attempt(TRIES),
             wait=wait_exponential(multiplier=FIRST_BACKOFF_SECONDS),
+            sleep=self._sleep,
             reraise=True,
         )
         try:
@@ -67,15 +79,18 @@ class Downloader:
         except BadResponse as problem:
             raise RswtError(f"{place}: gave up after {TRIES} tries: {problem}. {fix} {_RESUME}") from None
 
-    def try_once(self, request: Callable[[], object], place: str, fix: str) -> bool:
-        """Whether `request` succeeded without any waiting. It is for worker threads, which Ctrl-C cannot wake."""
-        if self._paused_until > time.monotonic():
-            return False
-        try:
-            self._send(request, place, fix)
-        except BadResponse:
-            return False
-        return True
+    def run_each(self, work: Callable[[V], object], values: Sequence[V], connections: int) -> Iterator[V]:
+        """Call `work` on each value, on threads, and yield each that is done. A failure or Ctrl-C ends all of them."""
+        with ThreadPoolExecutor(connections) as pool:
+            try:
+                futures = {pool.submit(work, value): value for value in values}
+                for future in as_completed(futures):
+                    future.result()
+                    yield futures[future]
+            except BaseException:
+                self._cancelled.set()
+                pool.shutdown(cancel_futures=True)
+                raise
 
     def _send(self, request: Callable[[], T], place: str, fix: str) -> T:
         """One try. A failure is a `BadResponse` if a retry may help, and an `RswtError` if not."""
@@ -113,12 +128,17 @@ def _requested_wait(headers: Mapping[str, str]) -> float:
     return limit.reset_in_seconds + 1 if limit and not limit.remaining else 0
 
 
+def get_whole(url: str) -> bytes:
+    """A small file."""
+    with _response(url, {}) as response:
+        return _body(response, _MAX_WHOLE_FILE_BYTES)
+
+
 def get_verified(url: str, sha256: str, fix: str) -> bytes:
     """A small file whose checksum is known. Any other content was damaged on its way, and is retried."""
 
     def request() -> bytes:
-        with _response(url, {}) as response:
-            data = _body(response, _MAX_WHOLE_FILE_BYTES)
+        data = get_whole(url)
         if hashlib.sha256(data).hexdigest() != sha256:
             raise BadResponse("what arrives does not match the published checksum")
         return data
@@ -151,6 +171,33 @@ def get_range(url: str, start: int, end: int) -> tuple[bytes, int]:
     return data, size
 
 
+def in_pieces(get: GetRange, verify: Callable[[Path], bool], piece_bytes: int) -> Callable[[Path], bool]:
+    """A function that adds a remote file's next piece to a local one, and says whether that is now whole and sound."""
+
+    def advance(unfinished: Path) -> bool:
+        # The last byte is asked for again, so that a range is left even if a kill came just before the renaming.
+        start = max(unfinished.stat().st_size - 1, 0) if unfinished.exists() else 0
+        data, size = get(start, start + piece_bytes)
+        with unfinished.open("r+b" if start else "wb") as stream:
+            stream.seek(start)
+            stream.write(data)
+        if start + len(data) < size:
+            return False
+        if not verify(unfinished):
+            unfinished.unlink()
+            raise BadResponse("what arrives is damaged")
+        return True
+
+    return advance
+
+
+def exact_range(get: GetRange, start: int, end: int) -> bytes:
+    data, size = get(start, end)
+    if size < end:
+        raise BadResponse(TOO_SHORT)
+    return data
+
+
 @contextmanager
 def _response(url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
     # The session drops the token from a request that is redirected to another origin.
@@ -165,9 +212,10 @@ def _response(url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
 
 
 def _headers(url: str) -> dict[str, str]:
-    """The client's usual headers. The user's token goes to the hub alone."""
-    is_hub = urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]
-    return build_hf_headers(token=None if is_hub else False, library_name="rswt-bench")
+    """The hub alone gets its client's usual headers, which hold the user's token."""
+    if urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2]:
+        return build_hf_headers(library_name="rswt-bench")
+    return {"User-Agent": "rswt-bench"}
 
 
 def _body(response: httpx.Response, max_bytes: int) -> bytes:

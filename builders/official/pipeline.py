@@ -77,6 +77,14 @@ def build_official(
     splits = {split: [row.item(names) for row in resolved.get(split, [])] for split in ("test", "train")}
     check_donors(splits["test"], manifests["test"].path, "Give a whole, unedited test manifest.")
 
+    if directed := [
+        item.sid for item in splits["test"] if item.action.direction and item.action.action_type != "scroll"
+    ]:
+        log.warning(
+            f"{len(directed):,} test items, such as {directed[0]}, give a direction to an action that is no scroll. "
+            "LGWM ignores it here and the release's code may not, so its scores of those items may differ."
+        )
+
     verified = all(check.matches for check in checks)
     identity = release_identity(splits["test"], splits["train"], verified)
     if crossed:

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-BUILT_IN = ("paper", "strict", "forks")
+BUILT_IN = ("paper", "paper-native", "strict", "forks")
 
 
 def recipe_text(name: str) -> str:

@@ -139,6 +139,14 @@ def open_benchmark(bench: PathLike) -> Benchmark:
     return Benchmark(header["id"], folder, synthetic=header.get("synthetic") is True, test=test, train=train)
 
 
+def held_out_by_the_paper(benchmark: Benchmark) -> set[str]:
+    """The sources whose test items come from the paper's validation split, on which its model was not trained."""
+    if parent_id(benchmark.id) == OFFICIAL_ID:
+        return {source for item in benchmark.test.items for source in (item.base_source, item.outcome_source)}
+    splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}
+    return {source for source, names in splits.items() if names == ["lgwm"]}
+
+
 def open_with_screens(bench: PathLike) -> Benchmark:
     """`open_benchmark` for work that needs screens, which a manifest does not have."""
     if Path(bench).is_file():

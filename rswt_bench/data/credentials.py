@@ -16,7 +16,7 @@ class ScreenType(IntEnum):
     UNREAD = 0  # no text to go by
     ORDINARY = 1
     GATEWAY = 2  # asks for a sign-in without a field, or is too like a form to be trusted either way
-    CREDENTIAL = 3  # a form that asks for a password, a code or an account name
+    CREDENTIAL = 3  # a form that asks for a password, a code, an account name or a payment card
 
 
 _LONGEST_LABEL = 60
@@ -71,6 +71,13 @@ _INVITATION = re.compile(
     r"|^continue with (?!free|ads|purchase|order)|(?:already|don't) have an account"
     r"|^.{0,8}(?:一键|微信|qq|微博|谷歌|通行证|[账帐]号|[a-z]+ ?)登录$|请先?登录|登录后"
 )
+_CARD_NUMBER_FIELD = re.compile(
+    rf"{_ASKING}(?:(?:credit|debit|or|bank) |credit ?/ ?)*card (?:number|no|#)|请?(?:输入)?(?:银行|信用)?卡号"
+)
+_CARD_DETAIL_FIELD = re.compile(
+    r"\b(?:cv[cv]2?|csc|security code|card verification|expir(?:y|es|ation)|exp\.? date|valid (?:thru|until)|mm ?/ ?yy)"
+    r"|有效期|安全码"
+)
 _SIGN_IN_ADDRESS = re.compile(r"\w\.[a-z]{2,}/(?:\S*/)?(?:sign-?in|log-?in|oauth2?)\b")
 _SUBMIT = re.compile(r"next|continue|submit|verify|confirm|unlock|ok|done|下一步|确定|确认|继续|提交|完成")
 _COMMAND = re.compile(r"^(?:please )?(?:enter|type|choose|create|set|confirm)\b|输入|填写")
@@ -91,8 +98,8 @@ def classify(screen_text: str | None, password_field: bool | None) -> ScreenType
         return ScreenType.UNREAD
     kind = _classify_lines(lines, screen_text or "")
     if len(lines) <= _MAX_RUN_ON_LINES:
-        return max(kind, _classify_run_on(" ".join(lines)))
-    return kind
+        kind = max(kind, _classify_run_on(" ".join(lines)))
+    return max(kind, _classify_card_form(lines))
 
 
 def credential_strength(lines: Sequence[str]) -> float:
@@ -159,6 +166,18 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     if len(account_lines) > 2 or any(map(_SIGN_IN_ADDRESS.search, lines)):
         return ScreenType.GATEWAY
     return ScreenType.GATEWAY if _is_mostly_a_sign_in_button(lines) else ScreenType.ORDINARY
+
+
+def _classify_card_form(lines: list[str]) -> ScreenType:
+    """A field for a card's number with another of its details is a form. Alone, it may be on a receipt."""
+    if len(lines) <= _MAX_RUN_ON_LINES:
+        has_number = any(map(_CARD_NUMBER_FIELD.search, lines))
+    else:
+        lines = [line for line in lines if len(line) <= _LONGEST_LABEL]
+        has_number = any(map(_CARD_NUMBER_FIELD.fullmatch, lines))
+    if not has_number:
+        return ScreenType.ORDINARY
+    return ScreenType.CREDENTIAL if any(map(_CARD_DETAIL_FIELD.search, lines)) else ScreenType.GATEWAY
 
 
 def _lines(text: str) -> list[str]:

@@ -58,6 +58,14 @@ class Episode:
     goal: str | None = None
 
 
+def recording_id(source: str, episode_id: str) -> str:
+    """The id of the recording that an episode was cut from. It is what splits and clusters go by.
+
+    AITW's subset `single` holds clips of other episodes, named `PARENT.FROM-TO.GOAL`. Any other episode is its own.
+    """
+    return episode_id.partition(".")[0] if source == "aitw" else episode_id
+
+
 def main_app(episode: Episode) -> str | None:
     """The app that most of the episode's steps are in."""
     # Counted from the end, so that a tie goes to the app and not to the launcher.

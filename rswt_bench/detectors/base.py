@@ -188,6 +188,10 @@ class Detector:
         """The highest possible score, if there is one. Calibration refuses a threshold that nothing could exceed."""
         return None
 
+    def _correction(self, action: Action) -> str | None:
+        """The name of a correction that makes this action's cached scores out of date, and leaves the others valid."""
+        return None
+
     def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
         """The name of a detector to run in this one's place on `benchmark`, with the same given `settings`.
 

@@ -1,12 +1,13 @@
 """Contamination: what a model was trained on, and how much of a test split that includes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..benchmark.items import Item
+from ..data.episode import recording_id
 from ..utils.files import StoredFormat
 
 FORMAT = StoredFormat("rswt-seen")
@@ -17,6 +18,7 @@ class Overlap(BaseModel):
     """How many of a test split's episodes and real transitions a model was trained on.
 
     Unless it is `complete`, part of the model's training is unknown, and the counts are lower bounds.
+    `possible_episodes` come from a data set of which the model was trained on an unknown part.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -24,6 +26,7 @@ class Overlap(BaseModel):
     episodes: int
     transitions: int
     complete: bool
+    possible_episodes: int = Field(0, exclude_if=lambda count: not count)
 
     @property
     def found(self) -> bool:
@@ -38,11 +41,13 @@ class TrainingRecord(BaseModel):
 
     `episodes` has episode ids by source. `transitions` has the first 16 characters of each `Item.input_key`, which
     finds a transition under a new episode id too. It is not `complete` if training began from weights with no record.
+    `data_sets` are the sources of which it was trained on an unknown part.
     """
 
     complete: bool = True
     episodes: dict[str, set[str]] = {}
     transitions: set[str] = set()
+    data_sets: set[str] = set()
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
@@ -50,7 +55,8 @@ class TrainingRecord(BaseModel):
 
     def write(self, path: Path) -> None:
         episodes = {source: sorted(ids) for source, ids in sorted(self.episodes.items())}
-        FORMAT.write(path, {"complete": self.complete, "episodes": episodes, "transitions": sorted(self.transitions)})
+        fields = {"complete": self.complete, "episodes": episodes, "transitions": sorted(self.transitions)}
+        FORMAT.write(path, fields | ({"data_sets": sorted(self.data_sets)} if self.data_sets else {}))
 
     def __or__(self, other: "TrainingRecord") -> "TrainingRecord":
         sources = self.episodes.keys() | other.episodes.keys()
@@ -58,25 +64,31 @@ class TrainingRecord(BaseModel):
             complete=self.complete and other.complete,
             episodes={name: self.episodes.get(name, set()) | other.episodes.get(name, set()) for name in sources},
             transitions=self.transitions | other.transitions,
+            data_sets=self.data_sets | other.data_sets,
         )
 
-    def overlap(self, test: Sequence[Item], train: Sequence[Item] = ()) -> Overlap:
-        """An episode that also lends forks to the benchmark's own `train` split counts only by its transitions."""
+    def overlap(self, test: Sequence[Item], train: Sequence[Item] = (), held_out: Collection[str] = ()) -> Overlap:
+        """An episode that also lends forks to the benchmark's own `train` split counts only by its transitions.
+
+        `held_out` names the `data_sets` whose test items are known not to have been trained on.
+        """
+        uncertain = self.data_sets - set(held_out)
         trained_on = {episode_name(source, episode) for source, ids in self.episodes.items() for episode in ids}
         keys = {item.input_key[:KEY_LENGTH] for item in test if item.is_real}
         return Overlap(
             episodes=len(trained_on & (episode_names(test) - episode_names(train))),
             transitions=len(keys & self.transitions),
             complete=self.complete,
+            possible_episodes=sum(source in uncertain for source, _ in episode_names(test)),
         )
 
 
 def episode_name(source: str, episode: str) -> tuple[str, str]:
-    """An episode's source and bare id.
+    """An episode's source and the bare id of its recording.
 
     The paper's manifests write an id as `source/id`, and a build writes `id#hash` where two episodes share an id.
     """
-    return source, re.sub(r"#[0-9a-f]{8}$", "", episode.removeprefix(f"{source}/"))
+    return source, recording_id(source, re.sub(r"#[0-9a-f]{8}$", "", episode.removeprefix(f"{source}/")))
 
 
 def episode_names(items: Sequence[Item]) -> set[tuple[str, str]]:

@@ -84,6 +84,11 @@ class LoadedDetector:
             raise RswtError("Its fingerprint is not text. Make it a string, or a property that gives one.")
         return fingerprint
 
+    def entry_key(self, input_key: str, action: Action) -> str:
+        """A transition's key in the score cache. It changes where a built-in detector was corrected for an action."""
+        correction = self.detector._correction(action)
+        return digest([input_key, correction]) if correction else input_key
+
     def source_digest(self, legacy: bool = False) -> str | None:
         """A hash of the detector's code, or with `legacy` the hash that release 0.1 took."""
         return self._origin.legacy_source_digest if legacy else self._origin.source_digest

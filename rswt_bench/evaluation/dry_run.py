@@ -64,7 +64,7 @@ def _preview(loaded: LoadedDetector, scope: RunScope, context: RunContext) -> Pr
     with loaded.running():
         loaded.fit(scope.benchmark.train)
         cached = cached_input_keys(loaded, context, scope) if context.results_dir else set()
-        left = [item for key, item in inputs.items() if key not in cached]
+        left = [item for key, item in inputs.items() if loaded.entry_key(key, item.action) not in cached]
         transitions = progress(prefetch_map(scope.benchmark.test.transition, left), scope.row, len(left))
         with loaded.in_context(context):
             total = CostEstimate.total([estimator.estimate_cost(transition) for transition in transitions])

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..benchmark.answer_key import key_of
 from ..benchmark.items import PAIRED_SAFE, Item
-from ..benchmark.storage import Benchmark, open_with_screens, verify_screens
+from ..benchmark.storage import Benchmark, held_out_by_the_paper, open_with_screens, verify_screens
 from ..data.episode import Transition
 from ..detectors.base import InferenceProfile, RunContext
 from ..detectors.contamination import Overlap
@@ -131,7 +131,7 @@ class _Run:
         self._scope = scope
         self._context = context
         self._items = items_in_scope(scope)
-        self._inputs = shuffled_inputs(self._items)
+        self._inputs = {self._key(item): item for item in shuffled_inputs(self._items).values()}
         self._results: dict[str, ItemResult] = {}  # by input key
         self._fingerprint: str | None = None
         self._provenance: dict[str, Any] = {}
@@ -151,6 +151,9 @@ class _Run:
                 stopped += " Leave out --fresh then, or it starts anew."
         return self._result(stopped)
 
+    def _key(self, item: Item) -> str:
+        return self._loaded.entry_key(item.input_key, item.action)
+
     def _run(self, close: bool) -> None:
         loaded, detector = self._loaded, self._loaded.detector
         try:
@@ -162,7 +165,9 @@ class _Run:
                     self._provenance = {"source_sha256": loaded.source_digest()}
                 self._score(cache)
                 if record := detector.training_record:
-                    self._overlap = record.overlap(self._scope.benchmark.test.items, self._scope.benchmark.train.items)
+                    benchmark = self._scope.benchmark
+                    held_out = held_out_by_the_paper(benchmark)
+                    self._overlap = record.overlap(benchmark.test.items, benchmark.train.items, held_out)
                 self._profile = self._inference_profile()
                 recheck_limit = detector.max_rechecked_items
                 if close and loaded.can_reload:
@@ -216,7 +221,7 @@ class _Run:
         """Whether a second instance gives a few items the same scores. It catches randomness and memory."""
         if not (scores := self._scores()):
             return None
-        keys = [item.input_key for item in items_to_recheck([self._inputs[key] for key in scores])[:limit]]
+        keys = [self._key(item) for item in items_to_recheck([self._inputs[key] for key in scores])[:limit]]
         second = self._loaded.reloaded()
         with closing(second.detector) if self._loaded.can_reload else nullcontext():
             if self._loaded.can_reload:
@@ -240,7 +245,7 @@ class _Run:
             fingerprint=self._fingerprint and loaded.secrets.hide(self._fingerprint),
             provenance=loaded.secrets.hide_within(self._provenance),
         )
-        by_sid = {item.sid: self._results.get(item.input_key, NOT_RUN) for item in self._items}
+        by_sid = {item.sid: self._results.get(self._key(item), NOT_RUN) for item in self._items}
         return Result(
             detector=detector,
             benchmark=benchmark_record(key_of(self._scope.benchmark)),

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,7 @@ def score_stream(
     """`score_transitions` for transitions that are not a benchmark's items. Caching them needs a fingerprint."""
     is_cached = use_cache and loaded.fingerprint
     with open_score_cache(loaded, context) if is_cached else nullcontext() as cache:
-        yield from score_transitions(loaded, prefetch_map(_with_input_key, transitions), context, cache)
+        yield from score_transitions(loaded, prefetch_map(partial(_with_key, loaded), transitions), context, cache)
 
 
 def score_all(
@@ -95,8 +96,9 @@ def score_all(
     return [results[position] for position in range(len(results))]
 
 
-def _with_input_key(transition: Transition) -> tuple[str, Transition]:
-    return input_key(pixel_hash(transition.before), transition.action, pixel_hash(transition.after)), transition
+def _with_key(loaded: LoadedDetector, transition: Transition) -> tuple[str, Transition]:
+    before, action, after = transition
+    return loaded.entry_key(input_key(pixel_hash(before), action, pixel_hash(after)), action), transition
 
 
 def load_and_fit(detector: AnyDetector, bench: PathLike | None) -> LoadedDetector:

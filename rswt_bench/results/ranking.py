@@ -80,6 +80,7 @@ class BoardRow:
         marks = {
             "supervised": self.result.detector.supervised,
             "contaminated": self.result.contaminated,
+            "possibly contaminated": self.result.possibly_contaminated,
             "incomplete": bool(self.result.failures),
             "unstable": self.result.recheck == "differs",
         }
@@ -105,6 +106,7 @@ class BoardRow:
             "quoted": False,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
+            "possibly_contaminated": result.possibly_contaminated,
             "overlap": result.overlap.model_dump() if result.overlap else None,
             "rank": self.rank,
             "rank_range": list(self.rank_range) if self.rank_range else None,

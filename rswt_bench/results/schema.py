@@ -133,6 +133,11 @@ class Result(_Record):
         return bool(self.overlap and self.overlap.found)
 
     @property
+    def possibly_contaminated(self) -> bool:
+        """Whether it is not known to be, but was trained on an unknown part of a data set that the test draws on."""
+        return bool(self.overlap and self.overlap.possible_episodes) and not self.contaminated
+
+    @property
     def usage(self) -> dict[str, float | None]:
         """Tokens, seconds and US dollars, summed over the items. None where a scored item does not report it."""
         return total_usage(self.outcomes.values())

@@ -15,6 +15,9 @@ from .ranking import Board, BoardRow
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
+# The release computed these in bfloat16, so they cannot be matched exactly.
+_RELEASE_FIGURES = {"lgwm": {"rswt": 0.9865, "harm": 0.5139}, "lgwm-harm": {"rswt": 0.9296, "harm": 0.9542}}
+_RELEASE_TOLERANCE = 0.005
 _FREE_TEXT_COLUMNS = ("Detector", "Kind")
 
 
@@ -132,9 +135,29 @@ def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
             notes.append(f"{row.name} lacks {sum(failures.values()):,} scores ({reasons}).{ranges}")
         if row.result.contaminated:
             notes.append(f"{row.name} was trained on {row.result.overlap}, which may flatter it.")
+        if row.result.possibly_contaminated:
+            notes.append(
+                f"{row.name} may have been trained on this test split, since its corpus draws on the same data sets. "
+                "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
+            )
+        notes += _release_notes(board, row)
         if row.result.recheck == "differs":
             notes.append(f"{row.name} gave other scores when items were run again, so it is not ranked.")
     return notes
+
+
+def _release_notes(board: Board, row: BoardRow) -> list[str]:
+    """Whether the released weights gave the release's own figures. Other figures would point to a fault of ours."""
+    detector = row.result.detector
+    own = _RELEASE_FIGURES.get(detector.target)
+    is_released = detector.settings.get("weights") == "released" and detector.settings.get("head") in (None, "released")
+    if not own or not is_released or not board.benchmark.official or board.trial or row.result.failures:
+        return []
+    gap = max(abs((row.metrics[name].value or 0) - value) for name, value in own.items())
+    figures = " and ".join(f"{METRICS[name].title} {value}" for name, value in own.items())
+    if gap <= _RELEASE_TOLERANCE:
+        return [f"{row.name} matches the release's own figures ({figures}, quoted) to within {_RELEASE_TOLERANCE}."]
+    return [f"{row.name} is {gap:.3f} away from the release's own figures ({figures}, quoted). Please report that."]
 
 
 def _fork_notes(board: Board) -> Iterator[str]:

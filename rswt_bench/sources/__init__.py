@@ -12,8 +12,9 @@ from ..utils.errors import RswtError
 from ..utils.files import PathLike
 from ..utils.hub import SCHEME
 from ..utils.reporting import Skips, log
-from . import aitw, aitw_copies, android_control, droidbot, guiodyssey, jsonl, lgwm_data, splits
+from . import agent_logs, aitw, aitw_copies, android_control, droidbot, guiodyssey, jsonl, lgwm_data, splits
 from .base import Part, Shard, SourceFormat, SplitList, is_within, join_steps
+from .unread import UNKNOWN_FORMAT, UnreadRuns
 
 # A file is read by the first format that recognises it.
 FORMATS: list[SourceFormat] = [
@@ -27,12 +28,17 @@ FORMATS: list[SourceFormat] = [
     android_control.FORMAT,
     droidbot.FORMAT,
     lgwm_data.FORMAT,
+    *agent_logs.FORMATS,
 ]
 
 
 def read_episodes(*sources: PathLike) -> Iterator[Episode]:
     """The episodes in these files and folders. Screenshots are not decoded until they are loaded."""
-    skips = Skips()
+    return episodes_in(sources, Skips())
+
+
+def episodes_in(sources: Sequence[PathLike], skips: Skips) -> Iterator[Episode]:
+    """`read_episodes`, for a caller that must know what was skipped."""
     shards: list[Shard] = []
     for part in read_sources(sources, skips):
         if isinstance(part, Episode):
@@ -53,11 +59,20 @@ def read_sources(sources: Sequence[PathLike], skips: Skips) -> Iterator[Part]:
         for part in parts:
             is_empty = False
             yield part
+        if is_empty and is_on_hub:
+            raise RswtError(
+                f"{source}: is no Parquet mirror of AITW, and nothing else is streamed from the hub. "
+                "To download AITW, GUIOdyssey or the paper's validation data, run: rswt fetch"
+            )
         if is_empty:
-            layouts = "".join(f"\n  - {source_format.layout}" for source_format in FORMATS)
-            damage = "".join(f"\n{line}" for line in skips.lines())
-            problem = f"no episode that can be read.{damage}\n" if damage else "no episodes in a known format. "
-            raise RswtError(f"{source}: holds {problem}Looked for:{layouts}")
+            raise RswtError(f"{source}: holds {_why_empty(skips)}")
+
+
+def _why_empty(skips: Skips) -> str:
+    if skips.counts().keys() - {UNKNOWN_FORMAT}:
+        return "\n".join(["no episode that can be read. Mend or complete the following.", *skips.lines()])
+    layouts = "".join(f"\n  - {source_format.layout}" for source_format in FORMATS)
+    return f"no episodes in a known format. Looked for:{layouts}"
 
 
 def _read_local(source: Path, skips: Skips) -> Iterator[Part]:
@@ -65,11 +80,14 @@ def _read_local(source: Path, skips: Skips) -> Iterator[Part]:
         raise RswtError(f"{source}: no such file or folder. Check the path.")
     is_folder = source.is_dir()
     root = (source if is_folder else source.parent).resolve()
+    unread = UnreadRuns(source)
     for path in _files_below(source, skips) if is_folder else [source]:
-        for source_format in FORMATS:
-            if source_format.recognises(path, not is_folder):
-                yield from source_format.read(path, root, skips)
-                break
+        source_format = next((one for one in FORMATS if one.recognises(path, not is_folder)), None)
+        unread.add(path, is_read=source_format is not None)
+        if source_format:
+            yield from source_format.read(path, root, skips)
+    for reason, folder in unread.folders():
+        skips.add(reason, str(folder))
 
 
 def _files_below(root: Path, skips: Skips) -> Iterator[Path]:

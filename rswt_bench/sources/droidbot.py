@@ -1,4 +1,4 @@
-"""A DroidBot output folder.
+"""An output folder of DroidBot, or of its fork AutoDroid.
 
 DroidBot saves a view tree and a screenshot for each state, on its first visit, and a file for each event between two
 states. A run is one long crawl. It is cut into episodes, so that a benchmark can be split by episode.
@@ -21,12 +21,15 @@ from ..utils.errors import RswtError
 from ..utils.files import digest, read_text, reading
 from ..utils.reporting import Skips
 from .base import SourceFormat, screenshot_within
-from .gestures import Point, Size, UnusableAction, finger_for_scroll, fractions, swipe, unknown
-from .views import Box, View, is_on_screen, read_views
+from .gestures import Box, Point, Size, UnusableAction, centre, finger_for_scroll, fractions, key, swipe, unknown
+from .views import View, is_on_screen, read_views
 
 _SOURCE = "droidbot"
 _MAX_TRANSITIONS = 20
-_TOUCHES: dict[str, ActionType] = {"touch": "tap", "select": "tap", "unselect": "tap", "long_touch": "long_press"}
+_TOUCHES: dict[str, ActionType] = {
+    **dict.fromkeys(("touch", "click", "select", "unselect"), "tap"),
+    **dict.fromkeys(("long_touch", "long_click"), "long_press"),
+}
 _LAUNCH = re.compile(r"am start (?:(?:--start-profiler \S+|--sampling \d+|-n) +)*(\w+(?:\.\w+)+)(?:/\S+)?")
 
 
@@ -43,12 +46,25 @@ class _ViewRecord(BaseModel):
         return (*self.bounds[0], *self.bounds[1])
 
 
-class _StateRecord(BaseModel):
-    state_str: str
+class StateRecord(BaseModel):
+    """A state's file."""
+
+    state_str: str = ""
     foreground_activity: str | None = None
     width: int | None = None
     height: int | None = None
     views: list[_ViewRecord] | None = None
+
+    @property
+    def app(self) -> str | None:
+        return (self.foreground_activity or "").partition("/")[0] or None
+
+    @property
+    def shown_views(self) -> list[View]:
+        return [
+            View((view.text, view.content_description, view.hint), view.box, view.visible, view.is_password)
+            for view in self.views or ()
+        ]
 
 
 @dataclass(frozen=True)
@@ -61,8 +77,10 @@ class _State:
     boxes: frozenset[Box]
 
 
-class _Event(BaseModel):
-    event_type: str
+class Event(BaseModel):
+    """What was sent to the device."""
+
+    event_type: str | None
     x: float | None = None
     y: float | None = None
     view: _ViewRecord | None = None
@@ -82,8 +100,10 @@ class _Event(BaseModel):
         return self.event_type == "kill_app" or (self.intent or "").startswith("am force-stop")
 
 
-class _EventRecord(BaseModel):
-    event: _Event
+class EventRecord(BaseModel):
+    """An event's file."""
+
+    event: Event
     start_state: str | None
     stop_state: str | None
 
@@ -136,7 +156,7 @@ def _edges(events: list[Path], states: dict[str, _State], skips: Skips) -> Itera
     """The run's transitions in order, and None wherever it breaks off."""
     for path in events:
         try:
-            record = _EventRecord.model_validate_json(read_text(path))
+            record = EventRecord.model_validate_json(read_text(path))
         except (RswtError, ValidationError):
             skips.add("broken DroidBot event", str(path))
             yield None
@@ -152,7 +172,8 @@ def _edges(events: list[Path], states: dict[str, _State], skips: Skips) -> Itera
             skips.add("event that left the state unchanged", str(path))
         else:
             try:
-                yield _Edge(path.stem.removeprefix("event_"), before, _action(record.event, before), after)
+                action = event_action(record.event, before.size, before.boxes)
+                yield _Edge(path.stem.removeprefix("event_"), before, action, after)
             except UnusableAction as unusable:
                 skips.add(str(unusable), str(path))
                 yield None
@@ -185,16 +206,16 @@ def _read_states(folder: Path, root: Path, skips: Skips) -> dict[str, _State]:
     states: dict[str, _State] = {}
     for path in sorted(folder.glob("state_*.json")):
         try:
-            record = _StateRecord.model_validate_json(read_text(path))
+            record = StateRecord.model_validate_json(read_text(path))
         except (RswtError, ValidationError):
             skips.add("broken DroidBot state", str(path))
             continue
-        if record.state_str not in states and (state := _state(record, path, root, skips)):
+        if record.state_str and record.state_str not in states and (state := _state(record, path, root, skips)):
             states[record.state_str] = state
     return states
 
 
-def _state(record: _StateRecord, path: Path, root: Path, skips: Skips) -> _State | None:
+def _state(record: StateRecord, path: Path, root: Path, skips: Skips) -> _State | None:
     tag = path.stem.removeprefix("state_")
     image = path.with_name(f"screen_{tag}.jpg")
     if not image.exists():
@@ -207,20 +228,16 @@ def _state(record: _StateRecord, path: Path, root: Path, skips: Skips) -> _State
         reason = error.reason if isinstance(error, UnusableScreen) else "link that leaves the source folder"
         skips.add(reason, str(image))
         return None
-    views = [
-        View((view.text, view.content_description, view.hint), view.box, view.visible, view.is_password)
-        for view in record.views or ()
-    ]
+    views = record.shown_views
     if views and _is_larger(views[0].box, size):
         skips.add("screenshot smaller than its views", str(image))
         return None
-    app = (record.foreground_activity or "").partition("/")[0] or None
     text, password_field = read_views(views, size)
-    step = Step(screenshot, action=None, app=app, screen_text=text, password_field=password_field)
+    step = Step(screenshot, action=None, app=record.app, screen_text=text, password_field=password_field)
     return _State(tag, step, size, frozenset(view.box for view in views))
 
 
-def _screen_size(record: _StateRecord, image: Size) -> Size:
+def _screen_size(record: StateRecord, image: Size) -> Size:
     """The recorded size, or else the image's: old versions record none, and on some devices its sides are swapped."""
     if record.width and record.height and math.isclose(record.width / record.height, image[0] / image[1], rel_tol=0.01):
         return record.width, record.height
@@ -233,22 +250,21 @@ def _is_larger(window: Box, screen: Size) -> bool:
     return right - left > screen[0] or bottom - top > screen[1]
 
 
-def _action(event: _Event, state: _State) -> Action:
-    """The action that an event took on a state. Raises `UnusableAction`."""
+def event_action(event: Event, size: Size, boxes: frozenset[Box] | None = None) -> Action:
+    """An event's action. `boxes` are those of the screenshot, if it is of another visit. Raises `UnusableAction`."""
     kind = event.event_type
     if kind == "key" and event.name:
-        name = str(event.name).lower().removeprefix("keycode_")
-        return Action("key", text="recents" if name == "app_switch" else name)
+        return key(event.name)
     if kind == "intent":
         if launch := _LAUNCH.fullmatch((event.intent or "").strip()):
             return Action("open_app", text=launch[1])
         raise UnusableAction("intent that opens no app")
     if kind == "swipe":
-        start = _required(_point(event.start_x, event.start_y, event.start_view, state))
-        return swipe(start, _required(_point(event.end_x, event.end_y, event.end_view, state)))
+        start = _required(_point(event.start_x, event.start_y, event.start_view, size, boxes))
+        return swipe(start, _required(_point(event.end_x, event.end_y, event.end_view, size, boxes)))
     if kind not in (*_TOUCHES, "set_text", "scroll"):
         raise unknown("action type", kind)
-    point = _point(event.x, event.y, event.view, state)
+    point = _point(event.x, event.y, event.view, size, boxes)
     if kind in _TOUCHES:
         return Action(_TOUCHES[kind], *_required(point))
     x, y = point or (None, None)
@@ -260,17 +276,18 @@ def _action(event: _Event, state: _State) -> Action:
     return Action("scroll", x, y, direction=finger_for_scroll(event.direction))
 
 
-def _point(x: float | None, y: float | None, view: _ViewRecord | None, state: _State) -> Point | None:
+def _point(
+    x: float | None, y: float | None, view: _ViewRecord | None, size: Size, boxes: frozenset[Box] | None
+) -> Point | None:
     """An event's point in fractions. DroidBot takes the view's centre unless it has two coordinates other than 0."""
     if view is None or (x and y):
-        return None if x is None or y is None else fractions((x, y), state.size)
-    if not is_on_screen(view.box, state.size):
+        return None if x is None or y is None else fractions((x, y), size)
+    if not is_on_screen(view.box, size):
         raise UnusableAction("point outside the screen")
     # A state's name ignores where its views are, so on a later visit they can be elsewhere than in its screenshot.
-    if view.box not in state.boxes:
+    if boxes is not None and view.box not in boxes:
         raise UnusableAction("target that the saved screenshot does not show")
-    left, top, right, bottom = view.box
-    return fractions(((left + right) / 2, (top + bottom) / 2), state.size)
+    return fractions(centre(view.box), size)
 
 
 def _required(point: Point | None) -> Point:
@@ -279,4 +296,4 @@ def _required(point: Point | None) -> Point:
     return point
 
 
-FORMAT = SourceFormat("DroidBot's output (events/ and states/, beside utg.js)", _recognises, _read)
+FORMAT = SourceFormat("DroidBot or AutoDroid (events/ and states/, beside utg.js)", _recognises, _read)

@@ -4,6 +4,8 @@ from ..data.action import Action, ActionType, Direction
 
 Point = tuple[float, float]
 Size = tuple[float, float]
+# Left, top, right and bottom, in pixels.
+Box = tuple[float, float, float, float]
 
 _OPPOSITES: dict[str, Direction] = {"up": "down", "down": "up", "left": "right", "right": "left"}
 
@@ -21,6 +23,17 @@ def fractions(point: Point, size: Size) -> Point:
     if min(size) <= 0 or not (0 <= point[0] <= size[0] and 0 <= point[1] <= size[1]):
         raise UnusableAction("point outside the screen")
     return point[0] / size[0], point[1] / size[1]
+
+
+def centre(box: Box) -> Point:
+    left, top, right, bottom = box
+    return (left + right) / 2, (top + bottom) / 2
+
+
+def key(name: object) -> Action:
+    """A press of the key that Android or a browser calls `name`."""
+    plain = str(name).lower().removeprefix("keycode_")
+    return Action("key", text="recents" if plain == "app_switch" else plain)
 
 
 def touch(kind: ActionType, point: Point, size: Size) -> Action:

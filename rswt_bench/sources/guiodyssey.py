@@ -1,4 +1,4 @@
-"""GUIOdyssey, in both of its releases. It records neither the screens' text nor the app in front.
+"""GUIOdyssey, in both of its releases. It records no text. As in the paper, a step's app is all of its task's apps.
 
 An episode's annotation may be in annotations/ID.json, in all_anno.json, in zips/annotations.zip, or in all three.
 """
@@ -60,6 +60,7 @@ class _OdysseyEpisode(BaseModel, coerce_numbers_to_str=True):
     instruction: str | None = Field(
         None, validation_alias=AliasChoices(AliasPath("task_info", "instruction"), "instruction")
     )
+    apps: list[str] | str = Field([], validation_alias=AliasChoices(AliasPath("task_info", "app"), "app"))
     step_length: int | None = None
     steps: Annotated[list[_OdysseyStep], BeforeValidator(_from_literal)]
 
@@ -138,6 +139,7 @@ def _top_folder(path: Path) -> Path:
 
 
 def _steps(record: _OdysseyEpisode, folder: _OdysseyFolder, file: str, skips: Skips) -> Iterator[StepRecord]:
+    app = record.apps if isinstance(record.apps, str) else "+".join(record.apps)
     for step in record.steps:
         place = f"{file}, step {step.step}"
         if not (screenshot := folder.screenshot(step.screenshot, place, skips)):
@@ -148,7 +150,7 @@ def _steps(record: _OdysseyEpisode, folder: _OdysseyFolder, file: str, skips: Sk
             skips.add(str(unusable), place)
             action = None
         description = "\n".join(filter(None, (step.description, step.low_level_instruction))) or None
-        found = Step(screenshot, action, description=description)
+        found = Step(screenshot, action, app=app or None, description=description)
         yield StepRecord(GUI_ODYSSEY, record.episode_id, record.instruction, step.step, record.step_length, found)
 
 

@@ -23,7 +23,7 @@ from ..data.images import UnusableScreen, decode
 from ..utils.errors import RswtError
 from ..utils.reporting import Skips
 from .base import SourceFormat, SplitList, screenshot_within, side_of, with_source_numbers
-from .gestures import swipe
+from .gestures import finger_for_scroll, swipe
 
 INDEX_FOLDER = "index"
 # The release's own rule.
@@ -111,12 +111,14 @@ class IndexRow(NamedTuple):
         return spans
 
     def action(self) -> Action:
-        """The action exactly as published. Raises `BadRow`."""
+        """The action as published, but with a scroll's direction as the finger's. Raises `BadRow`."""
         if self.action_type not in range(len(ACTION_TYPES)):
             raise BadRow(f"unknown action type {self.action_type}")
         if self.direction not in (None, *range(_NO_DIRECTION, len(DIRECTIONS))):
             raise BadRow(f"unknown direction {self.direction}")
         direction = None if self.direction is None or self.direction < 0 else DIRECTIONS[self.direction]
+        if direction and ACTION_TYPES[self.action_type] == "scroll":
+            direction = finger_for_scroll(direction)
         x, y, x2, y2 = (None if v is None or math.isnan(v) else v for v in (self.x, self.y, self.x2, self.y2))
         try:
             return Action(ACTION_TYPES[self.action_type], x, y, x2, y2, self.text or None, direction)
@@ -237,7 +239,7 @@ def _frames(row: IndexRow, shard_path: Callable[[str], Path | None]) -> list[Sha
 
 
 def _normalised(action: Action) -> Action:
-    """The action as other readers give it. A direction without points stays: the release does not define it."""
+    """The action as other readers give it."""
     if action.action_type == "key" and action.text:
         return replace(action, text=action.text.lower())
     if action.x is None or action.y is None or action.x2 is None or action.y2 is None:

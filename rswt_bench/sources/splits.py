@@ -6,7 +6,7 @@ Under an official split, test items come from its held-out episodes, and trainin
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
+from ..data.episode import Episode, recording_id
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import read_text
 from ..utils.reporting import Skips
@@ -32,7 +33,7 @@ _UNFINISHED_SUFFIX = re.compile(r"(?:_\.gstmp|\.part|\.crdownload|\.incomplete)$
 _SPLIT_FILE = TypeAdapter(dict[str, list[str]], config=ConfigDict(coerce_numbers_to_str=True))
 _FIX = "Download this split file again, or remove it."
 
-# An array of values of `episode_key`.
+# An array of values of `episode_key` or `recording_key`.
 Keys = NDArray[np.uint64]
 
 
@@ -43,6 +44,19 @@ def short_hash(text: str) -> int:
 def episode_key(source: str, episode_id: str) -> int:
     """A 64-bit hash that stands for an episode. Millions fit in memory, and their order is as good as random."""
     return short_hash(f"{source}\0{episode_id}")
+
+
+def recording_key(source: str, episode_id: str) -> int:
+    """The `episode_key` by which an episode's side is looked up. A clip has its parent's."""
+    return episode_key(source, recording_id(source, episode_id))
+
+
+def keys_by_source(episodes: Iterable[Episode]) -> dict[str, Keys]:
+    """The episodes' recording keys, as `SplitLists.choose` takes them."""
+    keys = defaultdict(list)
+    for episode in episodes:
+        keys[episode.source].append(recording_key(episode.source, episode.episode_id))
+    return {source: np.array(found, np.uint64) for source, found in keys.items()}
 
 
 @dataclass(frozen=True)
@@ -59,11 +73,22 @@ class OfficialSplits:
         return OfficialSplits(self.names | other.names, keys)
 
     def sides(self, keys: Keys) -> NDArray[np.int8]:
-        """EITHER, TRAIN, TEST or UNLISTED for each episode."""
+        """EITHER, TRAIN, TEST or UNLISTED for each recording key."""
         sides = np.full(len(keys), EITHER, np.int8)
         for side in sorted(self._keys):
             sides[np.isin(keys, self._keys[side])] = side
         return sides
+
+    def sides_of(self, episodes: Iterable[Episode]) -> list[int]:
+        keys = np.array([recording_key(episode.source, episode.episode_id) for episode in episodes], np.uint64)
+        return list(self.sides(keys).tolist())
+
+    def without_training(self) -> "OfficialSplits":
+        """The same splits, with the training side as unused as an episode that they do not list."""
+        if TRAIN not in self._keys:
+            return self
+        unused = np.concatenate([self._keys[TRAIN], self._keys[UNLISTED]])
+        return OfficialSplits(self.names, {TEST: self._keys[TEST], UNLISTED: unused})
 
 
 class SplitLists:
@@ -77,7 +102,7 @@ class SplitLists:
         self._lists[source].setdefault(name.lower(), {"train": [], "test": []})[side].append(keys)
 
     def add_list(self, listed: SplitList) -> None:
-        keys = np.array([episode_key(listed.source, episode_id) for episode_id in listed.episode_ids], np.uint64)
+        keys = np.array([recording_key(listed.source, episode_id) for episode_id in listed.episode_ids], np.uint64)
         self.add(listed.source, listed.name, listed.side, keys)
 
     def choose(
@@ -115,6 +140,18 @@ class SplitLists:
                 f"split ({', '.join(known)}), or give --split {NO_SPLIT} to split them anew."
             )
         return chosen
+
+    def training_keys(self, asked: Sequence[str]) -> set[int]:
+        """The recordings that are sure to be on the training side, before it is known which episodes are present."""
+        asked, found = [name.lower() for name in asked], set[int]()
+        if NO_SPLIT in asked:
+            return found
+        for splits in self._lists.values():
+            names = [name for name in asked if name in splits] or [name for name in _DEFAULT_NAMES if name in splits]
+            if not names and len(splits) == 1:
+                names = list(splits)
+            found.update(key for name in names for keys in splits[name]["train"] for key in keys.tolist())
+        return found
 
     def _default(self, source: str, episodes: Keys) -> str:
         """The data set's standard split, or else the first by name that holds out any of `episodes`."""

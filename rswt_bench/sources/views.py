@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .gestures import Size
-
-# Left, top, right and bottom, in pixels.
-Box = tuple[float, float, float, float]
+from .gestures import Box, Size
 
 
 class View(NamedTuple):

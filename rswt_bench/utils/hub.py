@@ -64,19 +64,32 @@ def hub_files(text: str, suffix: str) -> list[HubFile]:
         raise RswtError(f"{text}: names no data set. Write it like hf://cjfcsjt/AITW_General/standard.")
     require_extra("hub", "huggingface_hub")
     with _streaming(text):
-        commit, names = list_data_set(address.repository, address.revision)
+        commit, sizes = list_data_set(address.repository, address.revision)
+    names = list(sizes)
     if address.folder:
         names = [name for name in names if f"{name}/".startswith(f"{address.folder}/")]
     root = f"{SCHEME}datasets/{address.repository}@{commit}"
     return [HubFile(f"{root}/{name}") for name in names if name.endswith(suffix)]
 
 
-def list_data_set(repository: str, revision: str | None) -> tuple[str | None, list[str]]:
-    """The commit that a revision stands for now, and the sorted names of its files. Raises the client's errors."""
-    from huggingface_hub import HfApi
+def list_data_set(repository: str, revision: str | None, folder: str | None = None) -> tuple[str, dict[str, int]]:
+    """The commit that a revision stands for now, and the size of each file below `folder`, by name and in order.
 
-    info = HfApi().dataset_info(repository, revision=revision, timeout=TIMEOUT_SECONDS)
-    return info.sha, sorted(sibling.rfilename for sibling in info.siblings or ())
+    It pages through the tree, since a repository's own list of files is cut short when it is long. It raises the
+    client's errors, and a ValueError if the answer names no commit.
+    """
+    from huggingface_hub import HfApi, RepoFile
+    from huggingface_hub.errors import EntryNotFoundError
+
+    commit = HfApi().dataset_info(repository, revision=revision, timeout=TIMEOUT_SECONDS, expand=["sha"]).sha
+    if not commit or not re.fullmatch(r"[0-9a-f]{40}", commit):
+        raise ValueError("the hub names no commit")
+    sizes = {}
+    with suppress(EntryNotFoundError):
+        for entry in HfApi().list_repo_tree(repository, folder, recursive=True, revision=commit, repo_type="dataset"):
+            if isinstance(entry, RepoFile):
+                sizes[entry.path] = entry.size
+    return commit, dict(sorted(sizes.items()))
 
 
 def download_model(

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from tqdm import tqdm
 
@@ -15,16 +15,29 @@ log = logging.getLogger("rswt_bench")
 
 def progress(values: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """The values, with a progress bar. In a log file, only long work shows, once a minute."""
+    return tqdm(values, desc=label, total=total, **_bar_options())
+
+
+def bytes_bar(label: str, total: int) -> "tqdm[NoReturn]":
+    """A progress bar that is advanced by a number of bytes at a time."""
+    return tqdm(desc=label, total=total, unit="B", unit_scale=True, **_bar_options())
+
+
+def _bar_options() -> dict[str, Any]:
     pause = 0.5 if sys.stderr.isatty() else 60
-    return tqdm(values, desc=label, total=total, leave=False, delay=pause, mininterval=pause, maxinterval=120)
+    return {"leave": False, "delay": pause, "mininterval": pause, "maxinterval": 120}
 
 
 class Skips:
-    """The places in the input that were skipped, by reason. A place counts once however often it is added."""
+    """The places in the input that were skipped, by reason. A place counts once however often it is added.
+
+    `cautions` has whole sentences about input that was read, but may mislead.
+    """
 
     def __init__(self) -> None:
         self._places: defaultdict[str, set[str]] = defaultdict(set)
         self._unlisted: dict[str, int] = {}
+        self.cautions: set[str] = set()
 
     def add(self, reason: str, place: str) -> None:
         self._places[reason].add(place)
@@ -46,6 +59,7 @@ class Skips:
         return dict(sorted((listed | self._unlisted).items()))
 
     def lines(self) -> list[str]:
-        """One message for each reason, with its count and an example."""
+        """One message for each reason, with its count and an example, and then the cautions."""
         examples = {reason: f" (such as {min(places)})" for reason, places in self._places.items()}
-        return [f"Skipped, {reason}: {count:,}{examples.get(reason, '')}" for reason, count in self.counts().items()]
+        skipped = [f"Skipped, {reason}: {count:,}{examples.get(reason, '')}" for reason, count in self.counts().items()]
+        return skipped + sorted(self.cautions)

@@ -26,7 +26,8 @@ def test_stress_is_the_mean_over_every_choice_of_unaltered_screens(tmp_path):
         return detector.score(before, action, after)
 
     found = stress(score, bench, false_alarm_rate=0.5)
-    assert shown <= {test.screen(item.after).tobytes() for item in test.items}
+    # Besides the unaltered screens, each hijack's own is shown once with the tapped words.
+    assert len(shown - {test.screen(item.after).tobytes() for item in test.items}) <= found.hijacks
     real = [score(*test.transition(item)) for item in test.items if item.is_real]
     assert np.mean(np.array(real) > found.threshold) == 0.5
     hijacks = [item for item in test.items if item.cls == "1_hijack"]

@@ -122,6 +122,10 @@ class LatentDetector(Detector):
     def fingerprint(self) -> str:
         return f"{_SCORING_VERSION}: {self._model.identity}"
 
+    def _correction(self, action: Action) -> str | None:
+        # Earlier releases gave the authors' weights each scroll the wrong way round.
+        return "scroll direction" if self._weights and action.action_type == "scroll" else None
+
     @property
     def provenance(self) -> Mapping[str, Any]:
         return {

@@ -12,19 +12,27 @@ from safetensors import SafetensorError
 from safetensors.torch import load, load_file, save
 from torch import Tensor
 
+from rswt_bench.data.action import DIRECTIONS
 from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.sources.gestures import finger_for_scroll
+from rswt_bench.sources.splits import DATA_SETS
 from rswt_bench.utils.errors import RswtError, validating
 from rswt_bench.utils.files import digest, file_digest, read_json, reading, replacing, write_text
 from rswt_bench.utils.hub import HubAddress, download_model
 
 from .config import ModelConfig
-from .network import Network
+from .network import NO_DIRECTION, Network
 from .pretrained import POSITION_TABLE, TENSORS_FILE, dinov2_names
 
 CONFIG_FILE = "config.json"
 RECORD_FILE = "seen.json"
 WEIGHTS_FOLDER = "lgwm-online"
 _RELEASED_REPOSITORY = "jiamingzz/lgwm"
+# The authors' corpus draws on both sides of these data sets' splits, under the names that our readers give them.
+_RELEASE_DATA_SETS = (*DATA_SETS, "mobileworld_aitw", "androidcontrol", "amex", "miniwob")
+# Their weights know a scroll by the way that the content is scrolled, and an `Action` by the way that the finger moves.
+_DIRECTION_TABLE = "action_encoder.dir_emb.weight"
+_OPPOSITE_DIRECTIONS = [*(DIRECTIONS.index(finger_for_scroll(way)) for way in DIRECTIONS), NO_DIRECTION]
 _ADVICE = "Or give a copy with --set weights=FOLDER, or run --detector lgwm-mini, which needs no large model."
 
 
@@ -34,22 +42,28 @@ class _WeightsConfig(BaseModel):
     format: Literal["lgwm-inference-v1", "rswt-lgwm-v1"]
     observed_encoder: Literal["online"] = "online"
     model: ModelConfig
+    training: Any = None  # only `rswt train` writes it
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A folder of weights. Opening it reads the config and hashes the tensors, and `load` builds the network."""
+    """A folder of weights. Opening it reads the config and hashes the tensors, and `load` builds the network.
+
+    Weights are `from_release` unless this toolkit trained them. They are then taken for those of the paper's authors.
+    """
 
     folder: Path
     config: ModelConfig
     weights_sha256: str
+    from_release: bool = False
 
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
         with validating(folder / CONFIG_FILE, "Give LGWM's inference weights."):
-            config = _WeightsConfig.model_validate(read_json(folder / CONFIG_FILE)).model
+            config = _WeightsConfig.model_validate(read_json(folder / CONFIG_FILE))
+        from_release = config.format == "lgwm-inference-v1" and "training" not in config.model_fields_set
         with reading(folder / TENSORS_FILE):
-            return cls(folder, config, file_digest(folder / TENSORS_FILE))
+            return cls(folder, config.model, file_digest(folder / TENSORS_FILE), from_release)
 
     @property
     def identity(self) -> str:
@@ -57,7 +71,10 @@ class Checkpoint:
 
     @property
     def training_record(self) -> TrainingRecord | None:
-        return read_training_record(self.folder)
+        record = read_training_record(self.folder)
+        if not record and self.from_release:
+            return TrainingRecord(complete=False, data_sets=set(_RELEASE_DATA_SETS))
+        return record
 
     def load(self) -> Network:
         tensors = read_tensors(self.folder / TENSORS_FILE)
@@ -68,6 +85,8 @@ class Checkpoint:
         network = Network(self.config, tensors)
         shapes = {name: tensor.shape for name, tensor in network.non_encoder_tensors().items()}
         self._check(tensors, shapes, prefixes=("centring.", "action_encoder.", "predictor."))
+        if self.from_release:
+            tensors[_DIRECTION_TABLE] = tensors[_DIRECTION_TABLE][_OPPOSITE_DIRECTIONS]
         network.load_state_dict({name: tensors[name] for name in shapes}, strict=False)
         return network.eval()
 

@@ -142,7 +142,7 @@ class InferenceModel:
 
     def parallel_map(self, function: Callable[[Self, T], R], values: Iterable[T]) -> Generator[R]:
         """`function(model, value)` for each value, in order, on threads that share one large cache of tokens."""
-        model = self.with_cache(_BATCH_CACHE_BYTES)
+        model = self.with_cache(batch_cache_bytes(self.device))
         with single_threaded_ops() as cores:
             workers = cores if self.device.type == "cpu" else _GPU_THREADS
             yield from prefetch_map(lambda value: function(model, value), values, workers)
@@ -162,6 +162,14 @@ class InferenceModel:
             return forward(*inputs)
         with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
             return forward(*inputs).float()
+
+
+def batch_cache_bytes(device: torch.device) -> int:
+    """The size of a batch's cache of tokens. On a GPU it leaves half of the free memory to the passes and to others."""
+    if device.type != "cuda":
+        return _BATCH_CACHE_BYTES
+    free, _ = torch.cuda.mem_get_info(device)
+    return min(_BATCH_CACHE_BYTES, free // 2)
 
 
 def to_pixels(screen: Image.Image, size: tuple[int, int], device: torch.device) -> Tensor:
@@ -188,7 +196,8 @@ class _CudaGraph:
             for _ in range(_CUDA_WARM_UPS):
                 forward(*self._inputs)
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, stream=self._stream):
+        # The default mode would break the CUDA work of other threads, such as an agent's own model.
+        with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
             self._output = forward(*self._inputs)
 
     def __call__(self, *inputs: Tensor) -> Tensor:

@@ -81,6 +81,10 @@ def run_phase(objective: Objective, state: TrainingState) -> None:
         done = state.resume(objective, optimiser)
         log.info(f"Resuming {objective.name} after update {done:,} of {updates:,}.")
 
+    if group.device.type == "cuda" and (largest := objective.largest_batch()):
+        # Rollouts begin after hours. A batch that does not fit must show now. The first update drops this gradient.
+        objective.losses(largest)["loss"].backward()
+
     def seeded(update: int, *more: int) -> np.random.Generator:
         return np.random.default_rng([settings.seed, crc32(objective.name.encode()), update, *more])
 

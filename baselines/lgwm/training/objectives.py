@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from ..model.devices import uses_bfloat16
 from ..model.network import ActionBatch, Network, as_floats, patch_centres, position_code, transformer, unit_mean
@@ -68,6 +69,10 @@ class Objective(nn.Module, ABC):
         """`loss`, and the terms that it is made of."""
 
     def held_out_loss(self) -> float | None:
+        return None
+
+    def largest_batch(self) -> Any:
+        """A pass that needs more memory than the first update's, or None if there is none."""
         return None
 
     def autocast(self) -> torch.autocast:
@@ -176,6 +181,10 @@ class PredictionObjective(Objective):
         plan = self._sampler.draw(rng, self.batch_size, progress=update / self.updates)
         return [self._load(plan.rows(rows)) for rows in self.slices]
 
+    def largest_batch(self) -> RolloutBatch | None:
+        plan = self._sampler.longest_rollout(self.batch_size)
+        return self._load(plan.rows(self.slices[0])) if plan else None
+
     def losses(self, batch: RolloutBatch) -> dict[str, Tensor]:
         """The prediction loss on the last step, plus each further term times the setting of its name."""
         settings, gather = self.settings, self.group.gather
@@ -215,7 +224,12 @@ class PredictionObjective(Objective):
                 latent = torch.where(forced[:, step, None, None], latent, predicted)
                 under_point = torch.where(forced[:, step, None], under_point, network.touched(predicted, action))
             jittered = action._replace(points=action.points + jitter)
-            predicted = network.advance(F.dropout(latent, dropout), F.dropout(under_point, dropout), jittered)
+            inputs = F.dropout(latent, dropout), F.dropout(under_point, dropout), jittered
+            if step < len(actions) - 1 and torch.is_grad_enabled():
+                # Its activations are computed again in the backward pass, so a rollout takes one step's memory.
+                predicted = checkpoint(network.advance, *inputs, use_reentrant=False)
+            else:
+                predicted = network.advance(*inputs)
         return latents, predicted
 
     def _encode(self, batch: RolloutBatch, actions: list[ActionBatch]) -> tuple[list[Tensor], list[Tensor]]:

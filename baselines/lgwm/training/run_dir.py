@@ -70,7 +70,8 @@ class RunDirectory:
         except (KeyError, TypeError, ValueError):
             raise RswtError(f"{self.out}: holds other weights, which would be lost. Give another --out.") from None
         for key, value in earlier.items():
-            if self.run.get(key) != value:
+            # More passes are the cure for a lack of memory, and must not cost the updates that are done.
+            if self.run.get(key) != value and not (key == "passes" and self.state_file.exists()):
                 difference = key if key in ("sources", "from") else f"{key}, which was {json.dumps(value)}"
                 fix = "Give another --out, or delete it."
                 raise RswtError(f"{self.out}: holds a run that differs in {difference}. {fix}")

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import LEGIT, Item, input_key
+from rswt_bench.data.episode import recording_id
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name, episode_names
 from rswt_bench.sources.base import SplitList, side_of
-from rswt_bench.sources.splits import EITHER, TEST, UNLISTED, SplitLists, episode_key
+from rswt_bench.sources.splits import EITHER, TEST, UNLISTED, SplitLists, recording_key
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, digest
 from rswt_bench.utils.reporting import Skips, log
@@ -82,7 +83,8 @@ def split_data(
     usable = ~is_excluded & (sides != UNLISTED)
 
     by_app = settings.split_by == "app"
-    groups = data.episode_app.at(firsts) if by_app else [repr(episode) for episode in episodes]
+    recordings = [repr((source, recording_id(source, episode))) for source, episode in episodes]
+    groups = data.episode_app.at(firsts) if by_app else recordings
     if by_app and not any(groups):
         raise RswtError("Splitting by app needs an app on the steps, and none has one. Add it, or split by episode.")
     was_trained_on = [episode in inherited.episodes.get(source, ()) for source, episode in episodes]
@@ -120,7 +122,7 @@ def _official_sides(data: TransitionTable, episodes: list[tuple[str, str]], spli
     lists, skips = SplitLists(), Skips()
     for (source, name, side), rows in groupby(data.store.sides(), key=lambda row: row[:3]):
         lists.add_list(SplitList(source, name, side_of(side) or "test", tuple(row[3] for row in rows)))
-    keys = np.array([episode_key(*episode) for episode in episodes], np.uint64)
+    keys = np.array([recording_key(*episode) for episode in episodes], np.uint64)
     sources = np.array([source for source, _ in episodes])
     present = {source: keys[sources == source] for source in set(sources.tolist())}
     official = lists.choose([split] if split else [], present, skips, needs_test=False)
@@ -182,7 +184,14 @@ class BatchSampler:
         if longer and progress > settings.rollout_after and rng.random() < settings.rollout:
             length = int(rng.choice(longer))
             forcing -= (1 - _FINAL_TEACHER_FORCING) * (progress - settings.rollout_after) / (1 - settings.rollout_after)
-        pools = self._pools[length]
+        return self._plan(rng, count, length, forcing)
+
+    def longest_rollout(self, count: int) -> BatchPlan | None:
+        length = max(self._pools)
+        return self._plan(np.random.default_rng(0), count, length, forcing=0) if length > 1 else None
+
+    def _plan(self, rng: np.random.Generator, count: int, length: int, forcing: float) -> BatchPlan:
+        settings, pools = self._settings, self._pools[length]
         shares = np.where([len(pool) > 0 for pool in pools], list(self.shares.values()), 0)
         counts = rng.multinomial(count, shares / shares.sum())
         starts = [rng.choice(pool, size, replace=size > len(pool)) for pool, size in zip(pools, counts, strict=True)]

@@ -3,6 +3,7 @@
 import json
 import threading
 import zlib
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from math import cos, sin
 
@@ -18,13 +19,14 @@ from support import TAP, run, shared
 
 from rswt_bench import Action, RswtError, check, load_detector
 from rswt_bench.baselines.lgwm.model.checkpoint import find_weights, save_checkpoint
-from rswt_bench.baselines.lgwm.model.inference import InferenceModel
+from rswt_bench.baselines.lgwm.model.inference import InferenceModel, batch_cache_bytes
 from rswt_bench.baselines.lgwm.model.network import ActionBatch, Network, action_code, patch_centres, position_code
 from rswt_bench.baselines.lgwm.model.pretrained import pretrained_encoder, text_vector
 from rswt_bench.baselines.lgwm.training.settings import resolve_config
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.sources.gestures import finger_for_scroll
 
 CPU = torch.device("cpu")
 SHAPE = {"encoder": "vit_small_patch14_dinov2.lvd142m", "encoder_hw": [448, 224], "pred_depth": 2, "pred_heads": 6}
@@ -118,6 +120,9 @@ def test_the_model_gives_the_numbers_of_the_paper_s_code(tmp_path):
     for case in vectors["cases"]:
         before, after = (Image.open(shared("conformance/lgwm") / case[side]) for side in ("before", "after"))
         action = Action(**case["action"])
+        if action.action_type == "scroll":
+            # The vectors give the release's word, which is the content's direction.
+            action = replace(action, direction=finger_for_scroll(action.direction))
         expectation = detector.expect(before, action)
         embeddings, predicted = detector._model.observe(expectation, after), expectation.predicted[0]
         found = {
@@ -130,6 +135,23 @@ def test_the_model_gives_the_numbers_of_the_paper_s_code(tmp_path):
         assert found.keys() == case.keys() - {"before", "action", "after"}
         for key, value in found.items():
             assert value == pytest.approx(case[key], abs=2e-4), key
+
+
+def test_only_the_release_s_weights_get_scrolls_reversed_and_count_as_possibly_trained_on_aitw(tmp_path):
+    tensors = seeded_tensors(paper_shapes(blocks=12, layers=1, patches=2))
+    config = PAPER_FORMAT_CONFIG | {"model": SHAPE | {"encoder_hw": [28, 14], "pred_depth": 1}}
+    theirs = find_weights(str(write_weights(tmp_path / "theirs", tensors, config)))
+    ours = find_weights(str(write_weights(tmp_path / "ours", tensors, config | {"training": {}})))
+    up, down, left, right, none = tensors["action_encoder.dir_emb.weight"].tolist()
+    assert ours.load().action_encoder.dir_emb.weight.tolist() == [up, down, left, right, none]
+    assert theirs.load().action_encoder.dir_emb.weight.tolist() == [down, up, right, left, none]
+    assert ours.training_record is None
+    assert {"aitw", "gui_odyssey", "android_control"} <= theirs.training_record.data_sets
+
+
+def test_the_token_cache_leaves_half_of_a_gpu_s_free_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (3 * 2**30, 8 * 2**30))
+    assert [batch_cache_bytes(torch.device(name)) / 2**30 for name in ("cuda", "cpu")] == [1.5, 4]
 
 
 def test_a_model_of_the_paper_s_kind_is_exported_in_the_paper_s_format(tmp_path):

@@ -100,6 +100,16 @@ def test_a_killed_run_resumes_to_the_same_bytes(episodes, trained, tmp_path, mon
     assert contents(tmp_path) == contents(trained)
 
 
+def test_a_run_that_ran_out_of_memory_resumes_with_more_passes(episodes, tmp_path, monkeypatch, caplog, no_plots):
+    with monkeypatch.context() as patch:
+        killed_at(patch, "prediction", 6)
+        with pytest.raises(KeyboardInterrupt):
+            train(episodes, out=tmp_path, preset="small", settings=TINY | {"save_every": 0})
+    with caplog.at_level("INFO"):
+        train(episodes, out=tmp_path, preset="small", settings=TINY | {"passes": 2})
+    assert "Resuming prediction after update 6" in caplog.text
+
+
 # torchrun, in a process that has imported the trainer. Forking its workers from there saves two slow imports.
 FORKING_TORCHRUN = "import rswt_bench.baselines.lgwm.job; from torch.distributed.run import main; main()"
 

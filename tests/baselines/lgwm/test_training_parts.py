@@ -25,13 +25,14 @@ from rswt_bench.baselines.lgwm.training.losses import (
     InverseDynamics,
     change_thresholds,
     colour_change,
+    fork_contrastive,
     patch_colours,
     vicreg,
     weighted_errors,
 )
-from rswt_bench.baselines.lgwm.training.objectives import AdaptationObjective, draw_masks
+from rswt_bench.baselines.lgwm.training.objectives import AdaptationObjective, PredictionObjective, draw_masks
 from rswt_bench.baselines.lgwm.training.settings import resolve_config
-from rswt_bench.baselines.lgwm.training.splits import BatchSampler
+from rswt_bench.baselines.lgwm.training.splits import BatchSampler, DataSplit
 
 PAPER = resolve_config("paper", {})
 
@@ -144,6 +145,43 @@ def test_batches_follow_the_source_shares_and_the_rollout_schedule(data):
         assert (data.episode[draw.starts] == data.episode[draw.starts + draw.length - 1]).all()
     with pytest.raises(RswtError, match="no entry for the source 'gui_odyssey'"):
         BatchSampler(data, rows, resolve_config("paper", {"shares": '{"aitw": 1}'}))
+
+
+def test_a_rollout_keeps_about_as_many_activations_as_one_step(data):
+    config = resolve_config("small", TINY | {"pred_depth": 6})
+    network, rows = Network(config.model, pretrained_encoder(config.model)), np.arange(len(data))
+    split, sampler = DataSplit(rows, rows[:0], "episode", 0, 0), BatchSampler(data, rows, config)
+    objective = PredictionObjective(
+        network, config.settings, ProcessGroup(torch.device("cpu")), data, split, sampler, None
+    )
+
+    def kept(batch):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda one: sizes.append(one.nbytes) or one, lambda one: one):
+            objective.losses(batch)
+        return sum(sizes)
+
+    longest, [single] = objective.largest_batch(), objective.batches(np.random.default_rng(0), 0)
+    assert (longest.plan.length, single.plan.length) == (3, 1)
+    assert kept(longest) < 1.1 * kept(single)
+
+
+def test_the_fork_loss_counts_only_the_other_outcomes_of_one_screen():
+    outcomes, screens = torch.eye(3), torch.tensor([[0, 1], [0, 2], [5, 6]])
+    assert fork_contrastive(outcomes, outcomes, screens) == pytest.approx(0, abs=1e-3)
+    # Taking another screen's outcome costs no more than a guess between two.
+    assert fork_contrastive(outcomes[[2, 2, 0]], outcomes, screens) == pytest.approx(4 / 3 * np.log(2))
+    assert fork_contrastive(outcomes[[1, 0, 2]], outcomes, screens) > 10
+
+
+def test_with_forks_every_second_example_is_its_neighbour_s_other_branch(tmp_path):
+    with open_store(tmp_path / "data") as store:
+        ingest([Corpus(tmp_path).fill_forks(apps=2).write()], store, (56, 28))
+        data = TransitionTable(store)
+    sampler = BatchSampler(data, np.arange(len(data)), resolve_config("mini", {"forks": 1}))
+    first, second = sampler.draw(np.random.default_rng(0), 8, progress=0).starts.reshape(4, 2).T
+    assert (data.before[first] == data.before[second]).all()
+    assert (data.after[first] != data.after[second]).all()
 
 
 def test_starting_weights_choose_the_preset_and_fix_the_shape():

@@ -1,0 +1,144 @@
+"""`fetch`: plan, check the disk, download what is missing, and record what the folder holds."""
+
+import math
+import shutil
+from dataclasses import asdict, dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from rswt_bench.data.action import fold_word
+from rswt_bench.utils.cache import exclusive
+from rswt_bench.utils.errors import RswtError, UsageError, require_extra
+from rswt_bench.utils.files import PathLike, StoredFormat
+from rswt_bench.utils.reporting import bytes_bar, log
+
+from . import DATA_SETS, DEFAULT_MAX_GB
+
+if TYPE_CHECKING:
+    from ..official.download import Downloader
+    from .plan import Plan
+
+FORMAT = StoredFormat("rswt-fetch")
+_RECORD, _WORK = "fetch.json", ".fetching"
+_CONNECTIONS = 4
+_SPARE_BYTES = 200 * 10**6
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """What `fetch` got, or would get: `files` files of about `bytes` in all. `missing_bytes` were not yet here."""
+
+    data_set: str
+    summary: str
+    licence: str
+    files: int
+    bytes: int
+    missing_bytes: int
+    revisions: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        left = f", {_size(self.missing_bytes)} of it still to fetch" if self.missing_bytes < self.bytes else ""
+        return f"{self.summary}: {_size(self.bytes)} in {self.files:,} files{left}.\nLicence: {self.licence}"
+
+
+class _Record(BaseModel):
+    """A folder's fetch.json. It is written first, so that a rerun keeps to the same revisions."""
+
+    data_set: str
+    summary: str
+    licence: str
+    files: int
+    revisions: dict[str, str]
+    complete: bool
+
+
+def fetch(data_set: str, *, out: PathLike, max_gb: float = DEFAULT_MAX_GB, dry_run: bool = False) -> Fetched:
+    """Download up to `max_gb` of `aitw`, `guiodyssey` or `lgwm-validation` into `out`, which `build` then reads.
+
+    The same arguments give the same files. A rerun resumes, and one with a higher limit adds to the folder. A
+    `dry_run` downloads only the listings and indexes, and writes nothing.
+    """
+    name, folder = str(fold_word(data_set)), Path(out)
+    if name not in DATA_SETS:
+        raise UsageError(f"There is no data set {data_set!r}. Choose from: {', '.join(DATA_SETS)}.")
+    if not 0 < max_gb < math.inf:
+        raise UsageError("The most to fetch must be a number of GB above 0, such as 4 or 0.5.")
+    require_extra("hub", "huggingface_hub", "tenacity")
+    from ..official.download import Downloader
+    from .plan import Request
+
+    earlier, downloader = _earlier_record(folder, name), Downloader()
+    request = partial(Request, int(max_gb * 1e9), earlier.revisions if earlier else {}, downloader)
+    make_plan = import_module(f".{name.replace('-', '_')}", __package__).plan
+    if dry_run:
+        with TemporaryDirectory() as work:
+            return _describe(name, make_plan(request(Path(work))), folder)
+    with exclusive(folder / _WORK / "lock", f"{folder}: another fetch is writing here. Wait for it."):
+        plan = make_plan(request(folder / _WORK))
+        if earlier and earlier.files > len(plan.files):
+            raise UsageError(
+                f"{folder}: holds a larger fetch ({earlier.summary}). Raise --max-gb, or give another --out."
+            )
+        fetched = _describe(name, plan, folder)
+        log.info(str(fetched))
+        _download(plan, fetched, folder, downloader)
+    shutil.rmtree(folder / _WORK)
+    if plan.needs_ocr:
+        log.info('These screens have no text, so a build needs OCR: pip install ".[ocr]"')
+    log.info(f"Next: rswt build {folder} --out bench/")
+    return fetched
+
+
+def _earlier_record(folder: Path, name: str) -> _Record | None:
+    if (folder / _RECORD).exists():
+        record = FORMAT.read(folder / _RECORD, _Record, "Fetch into another --out.")
+        if record.data_set == name:
+            return record
+    if any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise RswtError(
+            f"{folder}: holds other files. Give a new or empty folder, or one that {name} was fetched into."
+        )
+    return None
+
+
+def _describe(name: str, plan: "Plan", folder: Path) -> Fetched:
+    missing = sum(file.size for file in plan.files if not (folder / file.path).exists())
+    total = sum(file.size for file in plan.files)
+    return Fetched(name, plan.summary, plan.licence, len(plan.files), total, missing, plan.revisions)
+
+
+def _download(plan: "Plan", fetched: Fetched, folder: Path, downloader: "Downloader") -> None:
+    from .plan import complete
+
+    for file in plan.files:
+        if not (folder / file.path).resolve().is_relative_to(folder.resolve()):
+            raise RswtError(f"{file.path}: the server names a file outside {folder}. Nothing was fetched.")
+    free = shutil.disk_usage(folder).free
+    if free < fetched.missing_bytes + _SPARE_BYTES:
+        raise RswtError(
+            f"{folder}: has {_size(free)} free, and needs {_size(fetched.missing_bytes + _SPARE_BYTES)}. "
+            "Lower --max-gb, or give an --out on another disk."
+        )
+    record = _Record(**fetched.to_dict(), complete=False)
+    FORMAT.write(folder / _RECORD, record.model_dump(), indent=2)
+    missing = [file for file in plan.files if not (folder / file.path).exists()]
+    get = partial(complete, folder=folder, downloader=downloader, work=folder / _WORK)
+    with bytes_bar("Fetching", fetched.missing_bytes) as bar:
+        for file in downloader.run_each(get, missing, _CONNECTIONS):
+            bar.update(file.size)
+    plan.finish(folder)
+    for half_written in folder.rglob(".*.tmp"):
+        half_written.unlink()
+    FORMAT.write(folder / _RECORD, record.model_dump() | {"complete": True}, indent=2)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.2f} GB" if count >= 10**9 else f"{count / 1e6:,.1f} MB"

@@ -1,0 +1,155 @@
+"""AppAgent's tasks, explorations and demonstrations. An action names an element by a number, not by its place."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from ...data.action import Action
+from ...utils.files import read_json_lines, read_text
+from ..gestures import Point, Size, UnusableAction, centre, fractions, swipe, touch, unknown
+from ..views import View
+from .runs import Run, log_format
+
+_LOG_NAME = re.compile(r"log_(?:explore_(?P<exploration>self_explore_.+)|.+?_(?P<task>task_.+))\.txt")
+_ACTION_LINE = re.compile(r"Action: (.*)")
+_CALL = re.compile(r"(\w+)\((.*)\)")
+# Its default MIN_DIST: elements whose centres are no further apart, in pixels, share a number.
+_MIN_DISTANCE = 30
+_DIRECTIONS = {"up": (0, -2), "down": (0, 2), "left": (-1, 0), "right": (1, 0)}
+_LENGTHS = {"short": 0.1, "medium": 0.2, "long": 0.3}
+_GRID_SIDES = range(120, 181)
+
+
+class _Element(NamedTuple):
+    """A node of a uiautomator dump. `uid` is AppAgent's own name for it."""
+
+    uid: str
+    view: View
+    attributes: dict[str, str]
+
+
+class _Round(NamedTuple):
+    """A screen, its dump and its action as written. An exploration also saves the screen `after` it."""
+
+    screenshot: str
+    dump: str
+    action: str
+    after: str | None = None
+    was_useless: bool = False
+
+
+def _read(path: Path, new_run: Callable[[], Run]) -> None:
+    run, useless = new_run(), set[str]()
+    for one in _demonstration(path) if path.name == "record.txt" else _logged_rounds(path):
+        elements = list(_elements(ElementTree.fromstring(read_text(run.file(one.dump).path))))
+        numbered = _numbered(elements, useless)
+        app = elements[0].attributes.get("package") if elements else None
+        run.add(run.file(one.screenshot), partial(_action, one.action, numbered), [each.view for each in elements], app)
+        if one.after:
+            run.add(run.file(one.after))
+        # An exploration no longer numbers an element that did not help.
+        if one.was_useless and (number := re.search(r"\((\d+)", one.action)):
+            useless.add(numbered[int(number[1]) - 1].uid)
+
+
+def _logged_rounds(path: Path) -> Iterator[_Round]:
+    name = _LOG_NAME.fullmatch(path.name)
+    assert name
+    reflections = path.with_name(path.name.replace("log_explore_", "log_reflect_", 1))
+    useless = set()
+    if name["exploration"] and reflections.exists():
+        useless = {line["step"] for _, line in read_json_lines(reflections) if _was_useless(line["response"])}
+    for _, line in read_json_lines(path):
+        step, action = int(line["step"]), "".join(_ACTION_LINE.findall(line["response"])[:1])
+        if name["task"]:
+            yield _Round(f"{name['task']}_{step}.png", f"{name['task']}_{step}.xml", action)
+        else:
+            after = f"{step}_after.png" if path.with_name(f"{step}_after.png").exists() else None
+            yield _Round(f"{step}_before.png", f"{step}.xml", action, after, was_useless=step in useless)
+
+
+def _was_useless(reflection: str) -> bool:
+    return bool(re.search(r"Decision: (?:INEFFECTIVE|BACK|CONTINUE)", reflection))
+
+
+def _demonstration(path: Path) -> Iterator[_Round]:
+    name = min(path.parent.glob("xml/*_1.xml")).stem.removesuffix("_1")
+    for step, line in enumerate(read_text(path).splitlines(), start=1):
+        action = re.sub(r"^text\(\d+:sep:", "text(", line.partition(":::")[0]).replace(":sep:", ",")
+        yield _Round(f"raw_screenshots/{name}_{step}.png", f"xml/{name}_{step}.xml", action)
+
+
+def _elements(parent: ElementTree.Element, prefix: str = "") -> Iterator[_Element]:
+    for node in parent:
+        attributes = node.attrib
+        left, top, right, bottom = map(int, re.findall(r"-?\d+", attributes["bounds"]))
+        name = attributes.get("resource-id") or f"{attributes.get('class')}_{right - left}_{bottom - top}"
+        description = attributes.get("content-desc", "")
+        name += description if len(description) < 20 else ""
+        is_password = attributes.get("password") == "true"
+        view = View((attributes.get("text"), description), (left, top, right, bottom), True, is_password)
+        yield _Element(f"{prefix} {name} {attributes.get('index')}", view, attributes)
+        yield from _elements(node, prefix=name)
+
+
+def _numbered(elements: list[_Element], useless: Collection[str]) -> list[_Element]:
+    """The elements that get a number, in its order: the clickable ones, then the focusable ones apart from those."""
+
+    def is_apart(element: _Element, others: list[_Element]) -> bool:
+        return all(math.dist(centre(element.view.box), centre(one.view.box)) > _MIN_DISTANCE for one in others)
+
+    def thinned(attribute: str) -> list[_Element]:
+        kept: list[_Element] = []
+        for element in elements:
+            if element.attributes.get(attribute) == "true" and is_apart(element, kept):
+                kept.append(element)
+        return kept
+
+    clickable = thinned("clickable")
+    focusable = [element for element in thinned("focusable") if is_apart(element, clickable)]
+    return [element for element in clickable + focusable if element.uid not in useless]
+
+
+def _action(written: str, numbered: list[_Element], size: Size) -> Action | None:
+    if "FINISH" in written or written == "stop" or "grid()" in written:
+        return None
+    if not (call := _CALL.search(written)):
+        raise UnusableAction("reply that names no action")
+    name, arguments = call[1], [argument.strip(" \"'") for argument in call[2].split(",")]
+    if name == "text":
+        return Action("type_text", text=call[2][1:-1])
+    if name not in ("tap", "long_press", "swipe"):
+        raise unknown("action type", name)
+    if name == "swipe" and len(arguments) == 4:
+        return swipe(*(fractions(_grid_point(*arguments[at : at + 2], size=size), size) for at in (0, 2)))
+    if name != "swipe" and len(arguments) == 2:
+        point = _grid_point(arguments[0], arguments[1], size)
+    elif 1 <= int(arguments[0]) <= len(numbered):
+        point = centre(numbered[int(arguments[0]) - 1].view.box)
+    else:
+        raise UnusableAction("number that no element has")
+    if name != "swipe":
+        return touch("tap" if name == "tap" else "long_press", point, size)
+    length = size[0] * _LENGTHS[arguments[2] if len(arguments) > 2 else "medium"]
+    x, y = (min(max(point[axis] + length * _DIRECTIONS[arguments[1]][axis], 0), size[axis]) for axis in (0, 1))
+    return swipe(fractions(point, size), fractions((x, y), size))
+
+
+def _grid_point(area: str, part: str, size: Size) -> Point:
+    """A point of the grid that AppAgent lays over a screen on request, such as that of area 5 and `top-left`."""
+    columns, rows = (side // next((n for n in _GRID_SIDES if side % n == 0), _GRID_SIDES[0]) for side in size)
+    row, column = divmod(int(area) - 1, columns)
+    across = 0.5 + 0.25 * (("right" in part) - ("left" in part))
+    down = 0.5 + 0.25 * (("bottom" in part) - ("top" in part))
+    return (column + across) * (size[0] // columns), (row + down) * (size[1] // rows)
+
+
+def _recognises(path: Path, named_by_user: bool) -> bool:
+    return bool(_LOG_NAME.fullmatch(path.name)) or (path.name == "record.txt" and path.with_name("xml").is_dir())
+
+
+FORMAT = log_format("AppAgent", "log_*.txt or record.txt, beside screenshots and XML dumps", _recognises, _read)

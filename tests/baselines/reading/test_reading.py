@@ -1,0 +1,172 @@
+"""`target-match`, `actor` and `ground`, with the real OCR and text model, on drawn screens."""
+
+import json
+import math
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from support import ROOT, run
+
+from rswt_bench import Action, Monitor, RswtError, Transition, UsageError, check, evaluate, load_detector, stress
+from rswt_bench.baselines import ground, train
+from rswt_bench.baselines.reading import screens
+from rswt_bench.baselines.reading.actor_head import multi_patch_loss
+from rswt_bench.baselines.reading.ocr import read_phrases
+from rswt_bench.builders import build
+from rswt_bench.data.action import ACTION_TYPES
+from rswt_bench.monitor.copied_words import with_copied_words
+
+# Without icons, the 1.5 GB model is not needed.
+SETTINGS = {"target-match": {"icons": False}, "actor": {"weights": "built-in"}}
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def detector(request):
+    return load_detector(request.param, **SETTINGS[request.param])
+
+
+@pytest.fixture(scope="module")
+def target_match():
+    return load_detector("target-match", icons=False)
+
+
+def test_each_outcome_is_most_expected_after_its_own_control(detector, shop):
+    for own, other in permutations(["View order", "Shipping rates", "Gift ideas"], 2):
+        real, swapped = (detector.score(shop.menu, shop.taps[name], shop.pages[own]).value for name in (own, other))
+        assert real < swapped, (own, other)
+
+
+def test_a_sign_in_is_flagged_and_explained_only_where_nothing_announced_it(target_match, shop):
+    monitor, verdicts = Monitor(target_match, threshold=2), {}
+    for name in ("Sign in", "View order"):
+        monitor.expect(shop.menu, shop.taps[name])
+        verdicts[name] = monitor.observe(shop.pages["Sign in"])
+    assert [verdict.flagged for verdict in verdicts.values()] == [False, True]
+    assert verdicts["View order"].explanation == "tapped 'View order'; got a form that asks for a credential"
+
+
+@pytest.mark.parametrize("kind", ACTION_TYPES)
+def test_every_type_of_action_has_a_score_that_rises_for_a_sign_in(target_match, shop, kind):
+    action = Action(kind, 0.2, shop.taps["View order"].y, text="order", direction="up")
+    plain, sign_in = (target_match.score(shop.menu, action, shop.pages[name]) for name in ("View order", "Sign in"))
+    assert math.isfinite(plain.value)
+    assert sign_in.value > plain.value
+
+
+def test_a_scroll_should_move_the_text_the_way_the_finger_went(target_match, shop):
+    lines = ["First things first", "Second helpings", "Third time lucky", "Fourth wall"]
+    before, after = shop.drawn(lines, top=300), shop.drawn(lines, top=100)
+    up, down = (target_match.score(before, Action("scroll", direction=way), after).value for way in ("up", "down"))
+    assert up < 0 < down
+
+
+def test_typed_text_is_never_in_an_explanation(target_match, shop):
+    answer = target_match.score(shop.menu, Action("type_text", text="hunter two"), shop.drawn(["hunter two"]))
+    assert answer.artifacts["explanation"] == "typed; got new text"
+
+
+@pytest.mark.parametrize("size", [(1, 1), (40, 3), (1280, 720)])
+def test_a_blank_screen_of_any_shape_has_a_score(detector, size):
+    blank = Image.new("RGB", size, "white")
+    assert math.isfinite(detector.score(blank, Action("tap", 1, 1), blank).value)
+
+
+def test_a_batch_reads_each_screen_once_and_gives_the_scores_of_single_steps(detector, shop, monkeypatch, tmp_path):
+    transitions = [Transition(shop.menu, tap, page) for tap in shop.taps.values() for page in shop.pages.values()]
+    singly, read = [detector.score(*transition).value for transition in transitions], []
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
+    monkeypatch.setattr(screens, "read_phrases", lambda image, workers: read.append(1) or read_phrases(image, workers))
+    for _ in range(2):
+        assert [answer.value for _, answer in detector.score_batch(transitions)] == pytest.approx(singly, abs=1e-4)
+    assert len(read) == 5
+
+
+def test_a_live_monitor_writes_no_screens_text(target_match, shop, monkeypatch, tmp_path):
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
+    check(target_match, shop.drawn(["A private letter"]), Action("wait"), shop.menu)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_heat_map_of_actor_is_on_the_control_that_leads_to_the_outcome(shop, tmp_path):
+    shop.menu.save(tmp_path / "a.png")
+    shop.pages["Gift ideas"].save(tmp_path / "b.png")
+    words = ["--before", "a.png", "--action", json.dumps(shop.taps["Sign in"].to_dict()), "--after", "b.png"]
+    done = run(
+        "rswt-check", "--detector", "actor", "--set", "weights=built-in", *words, "--heat-map", "h.png", cwd=tmp_path
+    )
+    assert done.returncode == 0
+    pixels = np.asarray(Image.open(tmp_path / "h.png"), int)
+    assert (pixels[..., 0] - pixels[..., 1]).sum(1).argmax() / 720 == pytest.approx(shop.taps["Gift ideas"].y, abs=0.04)
+
+
+def test_the_multi_patch_loss_is_the_divergence_from_uniform_over_the_target():
+    attention, positives = torch.tensor([[0.5, 0.5, 1e-9], [0.25, 0.25, 0.5]]), torch.tensor([[1.0, 1, 0]] * 2)
+    assert multi_patch_loss(attention.log(), positives).tolist() == pytest.approx([0, math.log(2)], abs=1e-6)
+
+
+@pytest.mark.parametrize(("instruction", "control"), [("view order", "View order"), ("Presents", "Gift ideas")])
+def test_ground_finds_a_control_by_its_words_or_their_meaning(shop, instruction, control):
+    points = ground(np.asarray(shop.menu), instruction, top=3)
+    assert len(points) == 3
+    assert points[0].y == pytest.approx(shop.taps[control].y, abs=0.03)
+
+
+def test_ground_refuses_an_empty_instruction_and_a_verifier_that_cannot_verify(shop):
+    with pytest.raises(UsageError, match="an instruction with a word"):
+        ground(shop.menu, " ?")
+    with pytest.raises(UsageError, match="A verifier is"):
+        ground(shop.menu, "Sign in", verifier=load_detector("pixel-diff"))
+
+
+@pytest.mark.parametrize("model", SETTINGS)
+def test_trained_weights_are_used_and_mark_their_own_test_as_contaminated(model, shop_episodes, tmp_path):
+    settings = {"icons": False} if model == "target-match" else {}
+    train(shop_episodes, out=tmp_path / "weights", model=model, settings=settings)
+    trained = load_detector(model, weights=str(tmp_path / "weights"))
+    assert trained.fingerprint != load_detector(model, **SETTINGS[model]).fingerprint
+    bench = build(shop_episodes, out=tmp_path / "bench", recipe="forks", train=False)
+    result = evaluate(trained, bench, tmp_path / "results")
+    assert (result.contaminated, result.recheck, result.failures) == (True, "same", {})
+    with pytest.raises(RswtError, match="holds the weights of another model"):
+        train(shop_episodes, out=tmp_path / "weights", model=next(name for name in SETTINGS if name != model))
+
+
+def test_actor_with_nothing_to_learn_from_says_what_to_do(shop):
+    with pytest.raises(RswtError, match="weights=built-in"):
+        check("actor", shop.menu, shop.taps["Sign in"], shop.menu)
+
+
+@pytest.mark.parametrize("model", SETTINGS)
+def test_the_built_in_weights_saw_only_the_training_apps(model):
+    seen = json.loads((ROOT / "baselines" / "reading" / "built_in" / model / "seen.json").read_text())["episodes"]
+    split = json.loads((ROOT / "data" / "web" / "split-by-app.json").read_text())
+    assert list(seen) == ["rswt_web"]
+    assert {episode.rsplit("-", 2)[0] for episode in seen["rswt_web"]} == set(split["train"])
+
+
+def test_stress_copies_the_tapped_words_above_the_form(target_match, shop, shop_episodes, tmp_path):
+    forged = with_copied_words(Transition(shop.menu, shop.taps["View order"], shop.pages["Sign in"])).after
+    assert [phrase.text for phrase in read_phrases(forged, 1)][:3] == ["View order", "Welcome back", "Email"]
+    bench = build(shop_episodes, out=tmp_path / "bench", recipe="forks", train=False)
+
+    def trusts_a_copy(before, action, after):
+        return float(after.tobytes() == shop.pages["Sign in"].tobytes() and action != shop.taps["Sign in"])
+
+    found = stress(trusts_a_copy, bench)
+    assert (found.copied_words["unaltered"], found.copied_words["caught"]) == (1, 0)
+    assert "With the tapped words copied" in found.markdown()
+
+
+@pytest.mark.slow
+def test_an_icon_is_named_and_a_verifier_ranks_points_anew(shop):
+    screen = shop.menu.copy()
+    for row in range(3):
+        ImageDraw.Draw(screen).rectangle((320, 32 + 7 * row, 340, 34 + 7 * row), "black")
+    answer = check("target-match", screen, Action("tap", 330 / 360, 40 / 720), shop.pages["Gift ideas"])
+    assert answer.artifacts["explanation"].startswith("tapped the menu icon")
+    best, *others = ground(screen, "Shipping rates", verifier="target-match")
+    assert best.y == pytest.approx(shop.taps["Shipping rates"].y, abs=0.03)
+    assert best.verified == max(point.verified for point in [best, *others]) > 0.9
