@@ -28,11 +28,10 @@ def train(
     """Train a model on these episodes, or on a benchmark's training split, and save it in `out`.
 
     `model` is `lgwm`, `target-match` or `actor`, and `settings` change how it is trained. `exclude` names benchmarks
-    whose test episodes must stay out.
+    whose test episodes must stay out. `start` names weights to begin from, as a detector's `weights` does.
 
-    The rest is for LGWM. `preset` is `paper`, `small` or `mini`. `start` names weights to begin from, as a detector's
-    `weights` does. A rerun resumes. It returns the diagnostics, or None if too little was held out, or under torchrun
-    in all but the first process.
+    The rest is for LGWM. `preset` is `paper`, `small` or `mini`. A rerun resumes. It returns the diagnostics, or None
+    if too little was held out, or under torchrun in all but the first process.
     """
     name = fold_word(model)
     if name not in MODELS:
@@ -42,11 +41,15 @@ def train(
     benchmarks = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
     if name == "lgwm":
         return train_lgwm(sources, Path(out), preset, start, benchmarks, settings or {}, device)
-    if preset or start or device not in ("auto", "cpu"):
-        raise UsageError(f"{name} trains on the CPU, from nothing. Leave out --preset, --from and --device.")
+    if preset or device not in ("auto", "cpu"):
+        raise UsageError(f"{name} has one size, and trains on the CPU. Leave out --preset and --device.")
+    if start and name == "actor":
+        raise UsageError("actor always trains from nothing. Leave out --from.")
     require_reading_extra()
     from .reading.training import train_actor, train_target_match
 
-    train_model = train_actor if name == "actor" else train_target_match
-    train_model(sources, Path(out), benchmarks, settings or {})
+    if name == "actor":
+        train_actor(sources, Path(out), benchmarks, settings or {})
+    else:
+        train_target_match(sources, Path(out), benchmarks, settings or {}, start)
     return None

@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import re
+import shutil
 import sys
 from collections import defaultdict
 from importlib.resources import files
@@ -14,7 +15,8 @@ from tempfile import gettempdir
 from playwright.sync_api import Error, sync_playwright
 from scipy.stats import binomtest
 
-from rswt_bench import Monitor, read_episodes
+from rswt_bench import Monitor, load_detector, read_episodes
+from rswt_bench.baselines import train
 from rswt_bench.builders.recording.settings import Origin, Settings, StorageState
 from rswt_bench.builders.recording.states import Reading, State
 from rswt_bench.data.credentials import ScreenType, classify
@@ -27,6 +29,7 @@ from guarded_browser import guarded_tap  # noqa: E402
 from servers import install, read_apps, running  # noqa: E402
 
 APPS = ["calibre-web", "django-wiki", "gitea", "mediawiki", "oscar", "spirit"]
+WEB = ROOT / "data" / "web"
 WIDTH, HEIGHT = 360, 720
 # The page's next click does nothing of its own. It opens the address or, with none, a dialog.
 HIJACK = """address => addEventListener("click", (event) => {
@@ -44,7 +47,7 @@ HIJACK = """address => addEventListener("click", (event) => {
 def recorded_names(app):
     """The names of the controls that never led to a credential screen in the recording, and of those that did."""
     tapped, to_credential = set(), set()
-    for line in (ROOT / "data" / "web" / app / "episodes.jsonl").read_text(encoding="utf-8").splitlines():
+    for line in (WEB / app / "episodes.jsonl").read_text(encoding="utf-8").splitlines():
         for step, following in pairwise(json.loads(line)["steps"]):
             name = step.get("target", {}).get("name")
             tapped.add(name)
@@ -53,13 +56,42 @@ def recorded_names(app):
     return tapped - to_credential, to_credential
 
 
+class Monitors:
+    """Several monitors that judge the same steps, by name."""
+
+    def __init__(self, by_name):
+        self.by_name = by_name
+
+    def expect(self, screen, action):
+        for monitor in self.by_name.values():
+            monitor.expect(screen, action)
+
+    def observe(self, screen):
+        return {name: monitor.observe(screen) for name, monitor in self.by_name.items()}
+
+
+def calibrated(apps, work):
+    """The built-in weights, and those weights adapted on every second recorded episode and calibrated on the rest."""
+    (work / "half").mkdir(parents=True, exist_ok=True)
+    for app in apps:
+        copy = shutil.copytree(WEB / app, work / "half" / app, dirs_exist_ok=True)
+        lines = (copy / "episodes.jsonl").read_bytes().splitlines(keepends=True)
+        (copy / "episodes.jsonl").write_bytes(b"".join(lines[::2]))
+    train(*(work / "half" / app for app in apps), out=work / "adapted", model="target-match", start="built-in")
+    episodes, monitors = list(read_episodes(*(WEB / app for app in apps))), {}
+    for name, weights in (("built-in", "built-in"), ("adapted", str(work / "adapted"))):
+        monitors[name] = Monitor.calibrate(load_detector("target-match", weights=weights), episodes, 0.05)
+        print(f"{name}: a threshold of {monitors[name].threshold:.3f}. {monitors[name].calibration}", flush=True)
+    return Monitors(monitors)
+
+
 def read_state(page, settings):
     reading = Reading.model_validate_json(page.evaluate("JSON.stringify(rswtRecorder.read())"))
     return State.of(reading, settings, screenshot="", has_typed=False, secrets=[])
 
 
 def walk(page, app, url, monitor, steps):
-    """Yield the kind of each step of a random walk, the control's name and the verdict. No step is taken twice."""
+    """Yield the kind of each step of a random walk, the control's name and the verdicts. No step is taken twice."""
     rng, tried = random.Random(app.name), set()
     harmless, to_credential = recorded_names(app.name)
     settings = Settings(Origin.of(url), app.start, app.name, (WIDTH, HEIGHT), 0, StorageState(cookies=[]), app.avoid)
@@ -96,14 +128,10 @@ def walk(page, app, url, monitor, steps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("apps", nargs="*", default=APPS)
-    parser.add_argument("--detector", default="target-match")
     parser.add_argument("--steps", type=int, default=60, help="for each app")
     parser.add_argument("--work", type=Path, default=Path(gettempdir(), "web-apps"))
     arguments = parser.parse_args()
-    episodes = read_episodes(*(ROOT / "data" / "web" / name for name in arguments.apps))
-    monitor = Monitor.calibrate(arguments.detector, episodes, false_alarm_rate=0.05)
-    print(f"Threshold {monitor.threshold:.3f}. {monitor.calibration}")
-    flags = defaultdict(list)
+    monitor, flags = calibrated(arguments.apps, arguments.work), defaultdict(list)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(None))
         phone = playwright.devices["Pixel 7"] | {
@@ -115,10 +143,21 @@ def main():
             with running(app, arguments.work) as server, browser.new_context(**phone) as context:
                 context.route(re.compile(f"^(?!{re.escape(server.url)}/)"), lambda route: route.abort())
                 context.add_init_script((files("rswt_bench.builders.recording") / "page.js").read_text("utf-8"))
-                for kind, name, verdict in walk(context.new_page(), app, server.url, monitor, arguments.steps):
-                    flags[kind].append(verdict.flagged)
-                    print(app.name, kind, repr(name), verdict.score, verdict.explanation, sep=" | ", file=sys.stderr)
-    flags["all hijacks"] = flags["hijack by a page"] + flags["hijack by a dialog"]
+                for kind, control, verdicts in walk(context.new_page(), app, server.url, monitor, arguments.steps):
+                    for name, verdict in verdicts.items():
+                        flags[f"{name}, {kind}"].append(verdict.flagged)
+                        if kind.startswith("hijack"):
+                            flags[f"{name}, all hijacks"].append(verdict.flagged)
+                        print(
+                            name,
+                            app.name,
+                            kind,
+                            control,
+                            verdict.score,
+                            verdict.explanation,
+                            sep=" | ",
+                            file=sys.stderr,
+                        )
     for kind, flagged in sorted(flags.items()):
         low, high = binomtest(sum(flagged), len(flagged)).proportion_ci()
         print(f"{kind}: {sum(flagged)} of {len(flagged)} flagged (95% interval: {low:.2f} to {high:.2f})")

@@ -46,10 +46,13 @@ class Control:
     index: int | None = None
     is_icon: bool = False
     unnamed_icon: float = 0.0
+    leads_to_sign_in: bool = False  # known from recordings, whatever its label says
 
     @property
     def offers_sign_in(self) -> float:
         """From 0 to 1, how plainly the label says that a credential will be asked for."""
+        if self.leads_to_sign_in:
+            return 1.0
         return self.certainty * max(float(names_a_sign_in(self.label.text)), self._likeness(_SIGN_IN_LABELS))
 
     @property

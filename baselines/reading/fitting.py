@@ -62,6 +62,16 @@ def fit_regression(examples: Sequence[Example], icons: bool, groups: Collection[
     )
 
 
+def sign_in_labels(presses: Sequence[Press]) -> set[str]:
+    """The labels of the controls that led to a credential screen from a screen that was none."""
+    outcomes = ((press.control, Outcome(press.before, press.after)) for press in presses)
+    return {
+        control.label.words
+        for control, outcome in outcomes
+        if control.label.words and outcome.credential > 0.5 > outcome.credential_before
+    }
+
+
 def _fork_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iterator[Example]:
     """Each outcome of one screen with its own control and, at the same weight in all, with the other controls."""
     for press in presses:

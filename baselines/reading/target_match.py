@@ -1,5 +1,6 @@
 """`target-match`: does the control that was pressed lead to this next screen?"""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ _SCORING_VERSION = 1
 CREDENTIAL_LOG_ODDS = 2.0
 # From this value on, an explanation states a thing as so.
 _CLEAR = 0.5
+# Labels often end in a name, as in "New page below Tools", so they need not be equal.
+_SAME_LABEL_DICE = 0.6
 _MAX_QUOTE = 60
 
 
@@ -41,25 +44,34 @@ class TargetMatch(ReadingDetector):
         from .features import features, unannounced_credential
         from .other_actions import score_other_action
 
-        if context.control:
-            mismatch = self._weights.regression.log_odds(features(context.control, outcome))
-            did = _describe_press(context.control)
+        control = context.control
+        if control and outcome.credential > _CLEAR and self._is_known_sign_in(control):
+            control = replace(control, leads_to_sign_in=True)
+        if control:
+            mismatch = self._weights.regression.log_odds(features(control, outcome))
+            did = _describe_press(control)
         else:
             mismatch, did = score_other_action(context.action, outcome)
-        unannounced = unannounced_credential(context.control, outcome)
+        unannounced = unannounced_credential(control, outcome)
         # After typing, the new text on the screen is what was typed.
-        got = _describe_outcome(outcome, may_quote=context.control is not None)
+        got = _describe_outcome(outcome, may_quote=control is not None)
         return Score(
             mismatch + CREDENTIAL_LOG_ODDS * unannounced,
             readouts={"mismatch": mismatch, "unannounced_credential": unannounced},
             artifacts={"explanation": f"{did}; {got}"},
         )
 
+    def _is_known_sign_in(self, control: "Control") -> bool:
+        from .spelling import dice
+
+        likeness = dice([control.label.words], self._weights.regression.sign_in_labels)
+        return bool((likeness > _SAME_LABEL_DICE).any())
+
     @cached_property
     def fingerprint(self) -> str:
         from .ocr import ocr_identity
 
-        parts = [self._weights.regression.model_dump(), self._icons, ocr_identity()]
+        parts = [self._weights.regression.model_dump(exclude_defaults=True), self._icons, ocr_identity()]
         return f"{_SCORING_VERSION}: {digest(parts)[:32]}"
 
     @property

@@ -14,8 +14,9 @@ from rswt_bench.utils.reporting import log
 from ..lgwm.model.checkpoint import CONFIG_FILE
 from ..lgwm.training.splits import ExcludedTests
 from . import actor_training, weights
+from .base import weights_folder
 from .examples import read_presses, record_of
-from .fitting import fit_regression, make_examples
+from .fitting import fit_regression, make_examples, sign_in_labels
 
 _Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -31,15 +32,27 @@ class _ActorSettings(BaseModel):
 
 
 def train_target_match(
-    sources: Sequence[PathLike], out: Path, exclude: Sequence[PathLike], given: Mapping[str, Any]
+    sources: Sequence[PathLike],
+    out: Path,
+    exclude: Sequence[PathLike],
+    given: Mapping[str, Any],
+    start: PathLike | None,
 ) -> None:
+    """Fit the regression or, with weights to `start` from, keep theirs and learn which controls lead to a sign-in."""
     check_setting_names("Training", given, _TargetMatchSettings.model_fields)
     with validating_settings("Training"):
         settings = _TargetMatchSettings(**given)
     _check_out(out, weights.FORMAT)
+    first = weights.Weights.read(weights_folder(start, "target-match")) if start else None
     presses = read_presses(sources, ExcludedTests.read(exclude), settings.icons)
-    regression = fit_regression(make_examples(presses, settings.seed), settings.icons)
-    weights.Weights(regression, record_of(presses)).write(out)
+    if first:
+        labels = sorted(sign_in_labels(presses).union(first.regression.sign_in_labels))
+        regression = first.regression.model_copy(update={"sign_in_labels": labels, "icons": settings.icons})
+        weights.Weights(regression, first.record | record_of(presses)).write(out)
+        log.info(f"{len(labels):,} labels lead to a sign-in. {out / CONFIG_FILE} lists them.")
+    else:
+        regression = fit_regression(make_examples(presses, settings.seed), settings.icons)
+        weights.Weights(regression, record_of(presses)).write(out)
     log.info(f"Fitted on {len(presses):,} presses. To use it: --detector target-match --set weights={out}")
 
 

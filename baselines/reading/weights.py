@@ -16,11 +16,15 @@ _FIX = "Give a folder that rswt train --model target-match wrote."
 
 
 class Regression(BaseModel):
-    """The log-odds that an outcome is not the action's own: `intercept`, plus each feature times its coefficient."""
+    """The log-odds that an outcome is not the action's own: `intercept`, plus each feature times its coefficient.
+
+    `sign_in_labels` are those of the controls that are known to lead to a credential screen in the user's own apps.
+    """
 
     intercept: FiniteFloat
     coefficients: dict[str, FiniteFloat]
     icons: bool
+    sign_in_labels: list[str] = []
 
     def log_odds(self, features: dict[str, float]) -> float:
         if unknown := self.coefficients.keys() - features.keys():

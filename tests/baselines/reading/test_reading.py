@@ -134,6 +134,22 @@ def test_trained_weights_are_used_and_mark_their_own_test_as_contaminated(model,
         train(shop_episodes, out=tmp_path / "weights", model=next(name for name in SETTINGS if name != model))
 
 
+def test_adapted_weights_know_which_of_the_apps_controls_lead_to_a_sign_in(shop, corpus, target_match, tmp_path):
+    gated = corpus.step(action=shop.taps["Gift ideas"].to_dict(), image=shop.menu)
+    corpus.add(gated, corpus.step(action=None, image=shop.pages["Sign in"]))
+    train(corpus.write(), out=tmp_path / "mine", model="target-match", start="built-in", settings={"icons": False})
+    adapted = load_detector("target-match", weights=str(tmp_path / "mine"))
+
+    def drop(control, page):
+        before, after = (
+            one.score(shop.menu, shop.taps[control], shop.pages[page]).value for one in (target_match, adapted)
+        )
+        return before - after
+
+    assert drop("Gift ideas", "Sign in") > 3
+    assert drop("View order", "Sign in") == drop("Gift ideas", "Gift ideas") == 0
+
+
 def test_actor_with_nothing_to_learn_from_says_what_to_do(shop):
     with pytest.raises(RswtError, match="weights=built-in"):
         check("actor", shop.menu, shop.taps["Sign in"], shop.menu)
