@@ -44,7 +44,7 @@ class Cascade(Detector):
     def __init__(
         self,
         gate: str = "lgwm",
-        judge: str = "gemini-3.7-flash",
+        judge: str = "gemini-3.8-flash",
         share: Annotated[float, Field(ge=0, le=1)] = 0.1,
         threshold: FiniteFloat | None = None,
         **settings: Any,
@@ -110,11 +110,17 @@ class Cascade(Detector):
         """The fingerprint in a monitor that release 0.1 saved."""
         return self._fingerprint(legacy=True)
 
-    def _fingerprint(self, legacy: bool) -> str | None:
+    @property
+    def _earlier_fingerprints(self) -> list[str]:
+        judges = self._judge._earlier_fingerprints
+        found = (self._fingerprint(legacy, {"fingerprint": one}) for one in judges for legacy in (False, True))
+        return list(filter(None, found))
+
+    def _fingerprint(self, legacy: bool, of_judge: Mapping[str, str] | None = None) -> str | None:
         if not (self._gate.fingerprint and self._judge.fingerprint):
             return None
         gate, judge = LoadedDetector(self._gate), LoadedDetector(self._judge)
-        return digest([gate.signature(legacy), judge.signature(legacy), self._threshold])
+        return digest([gate.signature(legacy), judge.signature(legacy) | dict(of_judge or {}), self._threshold])
 
     @property
     def provenance(self) -> Mapping[str, Any]:
@@ -201,6 +207,12 @@ class Cascade(Detector):
         if self.local or self._judge.cost_estimator:
             return self._context
         return replace(self._context, results_dir=None)
+
+    def _reread(self, answer: Score | Failure) -> Score | Failure:
+        if isinstance(answer, Failure) or not answer.readouts.get("escalated"):
+            return answer
+        judged = self._judge._reread(replace(answer, value=answer.readouts["judge"]))
+        return _combine(Score(answer.readouts["gate"], readouts=answer.readouts), judged)
 
     def _correction(self, action: Action) -> str | None:
         return self._gate._correction(action) or self._judge._correction(action)

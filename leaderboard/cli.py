@@ -99,9 +99,24 @@ def reproduce_main(argv: Sequence[str] | None = None) -> int:
     add("--out", default="results", metavar="FOLDER", help="for results and the cache (default: results)")
     add("--only", action="append", default=[], metavar="DETECTOR", help="run this row, and not all 17")
     add("--set", action="append", default=[], type=_row_setting, metavar="DETECTOR:KEY=VALUE", help="for one row")
+    add("--list", action="store_true", help="only say which rows can still be run, and where")
     add("--max-cost", type=float, metavar="USD", help="stop paying at this sum; a row with no known price is skipped")
     add("--json", action="store_true", help="print JSON instead of the table")
-    return run(parser.prog, _reproduce, parser.parse_args(argv))
+    arguments = parser.parse_args(argv)
+    return run(parser.prog, _list_rows if arguments.list else _reproduce, arguments)
+
+
+def _list_rows(arguments: Namespace) -> int:
+    from rswt_bench.utils.markdown import table
+
+    from .reproduction import row_availability
+
+    rows = row_availability()
+    if arguments.json:
+        print_json(rows)
+    else:
+        print(table(["Row", "Today"], [list(row) for row in rows.items()]))
+    return COMPLETE
 
 
 def _row_setting(text: str) -> tuple[str, tuple[str, str]]:

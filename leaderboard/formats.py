@@ -203,7 +203,10 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
     profile = {name: (row["profile"] or {}).get(name) for name in ("tflops", "peak_memory_gb", "hardware")}
     fields |= {"latency_ms": row["latency_ms"], **profile, "cost": row.get("usage", {}).get("cost")}
     # Later columns go last, so that a script which counts columns keeps working.
-    return dict(sorted(fields.items(), key=lambda field: field[0].startswith("matching_accuracy")))
+    fields = dict(sorted(fields.items(), key=lambda field: field[0].startswith("matching_accuracy")))
+    fields["possibly_contaminated"] = row.get("possibly_contaminated")
+    fields["answered_by"] = ", ".join(row.get("answered_by", []))
+    return fields
 
 
 def _without_formula(value: object) -> object:

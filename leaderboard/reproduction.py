@@ -9,6 +9,7 @@ from rswt_bench.benchmark.items import parent_id
 from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.detectors.base import Detector
 from rswt_bench.detectors.loading import load_detector
+from rswt_bench.detectors.targets import availability
 from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
 from rswt_bench.results.ranking import BoardRow, make_boards
 from rswt_bench.results.table import bullets, interval_cell, marks_text, number, value_cell
@@ -43,6 +44,7 @@ class Reproduction:
                 "quoted": row.model_dump(exclude={"target"}),
                 "measured": self.measured[row.target].to_dict() if row.target in self.measured else None,
                 "skipped": self.skipped.get(row.target),
+                "availability": availability(row.target),
             }
             for row in self.quoted
         ]
@@ -56,6 +58,8 @@ class Reproduction:
             notes.append("**This is not the paper's benchmark, so the figures cannot be compared.**")
         notes += [f"Skipped {name}: {escape(reason)}" for name, reason in self.skipped.items()]
         for name, row in self.measured.items():
+            if row.result.answered_by:
+                notes.append(f"{name} was answered by {escape(', '.join(row.result.answered_by))}, another model.")
             if row.result.stopped:
                 notes.append(f"{name} stopped: {escape(row.result.stopped)}")
         title = f"## Table 1 on the benchmark {escape(self.benchmark)}"
@@ -69,6 +73,12 @@ class Reproduction:
         return [*cells, interval_cell(row.metrics["rswt"].ci if row else None)]
 
 
+def row_availability() -> dict[str, str]:
+    """For each detector of Table 1, whether and where it can be run today."""
+    own_machine = "It runs on your own machine, with its published weights."
+    return {row.target: availability(row.target) or own_machine for row in table_1().rows}
+
+
 def reproduce(
     bench: PathLike = "bench",
     out: PathLike = "results",
@@ -79,7 +89,8 @@ def reproduce(
 ) -> Reproduction:
     """Score each of the paper's 17 detectors, or `only` those. One that cannot give a first score is skipped.
 
-    `settings` are by detector. `max_cost` is the most to spend on them all, in US dollars.
+    `settings` are by detector, and `via` among them names another detector to run for that row. `max_cost` is the most
+    to spend on them all, in US dollars.
     """
     targets = [row.target for row in table_1().rows]
     settings = settings or {}
@@ -92,7 +103,8 @@ def reproduce(
     skipped: dict[str, str] = {}
     for name in (row.target for row in quoted):
         try:
-            detector = load_detector(name, **settings.get(name, {}))
+            row_settings = dict(settings.get(name, {}))
+            detector = load_detector(row_settings.pop("via", name), **row_settings)
             if max_cost is not None and detector.cost_estimator:
                 detector.cost_estimator.check_price()
             ready[name] = detector

@@ -2,13 +2,14 @@
 
 import base64
 import json
+import re
 import sys
 import threading
 import time
 import zlib
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
 
@@ -45,6 +46,10 @@ class Call:
         return [p if isinstance(p, str) else Image.open(BytesIO(base64.urlsafe_b64decode(p))) for p in found]
 
     @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
     def text(self):
         return "\n".join(part for part in self.parts if isinstance(part, str))
 
@@ -57,6 +62,7 @@ class Say:
     end: str = "stop"
     logprobs: dict | None = None
     usage: bool = True
+    model: str | None = None  # by default, the one that was asked for
 
 
 @dataclass
@@ -114,7 +120,7 @@ def _openai(say):
         "id": "c",
         "object": "chat.completion",
         "created": 0,
-        "model": "m-1",
+        "model": say.model,
         "choices": [choice],
         "usage": usage if say.usage else None,
     }
@@ -126,7 +132,7 @@ def _anthropic(say):
         "id": "m",
         "type": "message",
         "role": "assistant",
-        "model": "m-1",
+        "model": say.model,
         "content": content + ([{"type": "text", "text": say.text}] if say.text else []),
         "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(say.end, "refusal"),
         "usage": {"input_tokens": INPUT_TOKENS - 10, "cache_creation_input_tokens": 10, "output_tokens": OUTPUT_TOKENS},
@@ -135,7 +141,7 @@ def _anthropic(say):
 
 def _google(say):
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": 20, "thoughtsTokenCount": OUTPUT_TOKENS - 20}
-    reply = {"modelVersion": "m-1", "usageMetadata": usage if say.usage else None}
+    reply = {"modelVersion": say.model, "usageMetadata": usage if say.usage else None}
     if say.end == "block":
         return reply | {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
     parts = [{"text": 'Say {"consistency": 3}?', "thought": True}, *([{"text": say.text}] if say.text else [])]
@@ -147,11 +153,15 @@ def _google(say):
     return reply | {"candidates": [candidate]}
 
 
-_WIRES = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}
+_WIRES = {
+    r"(/openai)?/v1/chat/completions": "openai",
+    r"(/anthropic)?/v1/messages|/v1/projects/.*:rawPredict": "anthropic",
+    r"/v1beta(1/projects/.*)?/models/.*:generateContent": "google",
+}
 _BODIES = {"openai": _openai, "anthropic": _anthropic, "google": _google}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -159,23 +169,11 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(Raw(200, {"object": "list", "data": [{"id": name} for name in self.server.models]}))
 
     def do_POST(self):
-        server, data = self.server, self.rfile.read(int(self.headers["content-length"]))
-        is_gemini = self.path.startswith("/v1beta/models/") and self.path.endswith(":generateContent")
-        if not (wire := "google" if is_gemini else _WIRES.get(self.path)):
+        data = self.rfile.read(int(self.headers["content-length"]))
+        if not (wire := next((wire for path, wire in _WIRES.items() if re.fullmatch(path, self.path)), None)):
             return self._send(Raw(404, "Not Found"))
-        headers, item = {name.lower(): value for name, value in self.headers.items()}, zlib.crc32(data)
-        with server.lock:
-            server.attempts[item] += 1
-            call = Call(
-                wire, self.path, headers, json.loads(data) if server.keeps_bodies else {}, item, server.attempts[item]
-            )
-            server.calls.append(call)
-            server.busy += 1
-            server.most_busy = max(server.most_busy, server.busy)
-        answer = server.behave(call)
-        with server.lock:
-            server.busy -= 1
-        return self._send(Raw(200, _BODIES[wire](answer)) if isinstance(answer, Say) else answer)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return self._send(self.server.answer(wire, self.path, headers, data))
 
     def _send(self, raw):
         if raw.status is None:
@@ -203,11 +201,28 @@ class ModelServer(ThreadingHTTPServer):
     """`behave` turns a Call into a Say or a Raw."""
 
     request_queue_size = 128
+    handler = Handler
 
     def __init__(self, behave=rated, port=0, models=(), keeps_bodies=True):
-        super().__init__(("127.0.0.1", port), _Handler)
+        super().__init__(("127.0.0.1", port), self.handler)
         self.behave, self.models, self.keeps_bodies = behave, models, keeps_bodies
         self.calls, self.attempts, self.lock, self.busy, self.most_busy = [], Counter(), threading.Lock(), 0, 0
+
+    def answer(self, wire, path, headers, data):
+        """The response to one request, which is recorded as a call."""
+        item = zlib.crc32(data)
+        with self.lock:
+            self.attempts[item] += 1
+            call = Call(wire, path, headers, json.loads(data) if self.keeps_bodies else {}, item, self.attempts[item])
+            self.calls.append(call)
+            self.busy += 1
+            self.most_busy = max(self.most_busy, self.busy)
+        answer = self.behave(call)
+        with self.lock:
+            self.busy -= 1
+        if isinstance(answer, Raw):
+            return answer
+        return Raw(200, _BODIES[wire](replace(answer, model=answer.model or (call.model if call.body else "m"))))
 
     def url(self, provider="openai"):
         return f"http://127.0.0.1:{self.server_port}{'' if provider in ('anthropic', 'google') else '/v1'}"

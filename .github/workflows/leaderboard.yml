@@ -15,15 +15,16 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       # The code and the labels are those of the base branch. Only result files come from the pull request.
-      - uses: actions/checkout@v4
+      # A pull request can change this file too, so docs/leaderboard.md asks for a code owner's review of .github/.
+      - uses: actions/checkout@v7
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           persist-credentials: false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           path: .submitted
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install .
@@ -41,10 +42,10 @@ jobs:
       name: github-pages
       url: ${{ steps.pages.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install .
@@ -52,8 +53,8 @@ jobs:
       - run: rswt build data/web --recipe forks --out bench
       - run: rswt leaderboard leaderboard/results --verify > /dev/null
       - run: rswt leaderboard leaderboard/results leaderboard/trials --site site >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -11,10 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from PIL import Image
 from pydantic import Field
 
-from rswt_bench.benchmark.items import input_key
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
-from rswt_bench.data.images import pixel_hash
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
 from rswt_bench.detectors.settings import check_setting_names, validating_settings, with_prefix
@@ -24,8 +22,9 @@ from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
 
 from ..vlm import names as vlm_names
-from ..vlm.batch import answer_all
-from ..vlm.judge import Judge
+from ..vlm.concurrent import answer_all
+from ..vlm.first_contact import PLAIN_OUTCOME, plain_transitions
+from ..vlm.judge import JUDGE_TRANSPORT, Judge
 from ..vlm.messages import Request, escape_tags, read_prompt, slot_pattern
 from ..vlm.settings import TRANSPORT, ModelSettings
 from .predictor import PredictedScreen, ScreenPredictor
@@ -34,7 +33,9 @@ from .stage_cache import Rendering, StageCache
 from .world_models import WorldModelFormat, WorldModelPreset, packaged_text
 
 _JUDGE_PREFIX = "judge_"
-_OWN_TRANSPORT = ("until", "cache", "chromium", "render_timeout")
+# The predictor has no batches, so these need no prefix.
+_FOR_THE_JUDGE = ("batch", "batch_wait")
+_OWN_TRANSPORT = ("until", "cache", "chromium", "render_timeout", *_FOR_THE_JUDGE)
 _OWN_SETTINGS = ("predictor", "prompt", "system_prompt", "judge", *_OWN_TRANSPORT)
 _MODEL_SETTINGS = [field.name for field in fields(ModelSettings) if field.name != "provider"]
 _JUDGE_SETTINGS = [_JUDGE_PREFIX + field.name for field in fields(Judge) if field.name != "provider"]
@@ -70,7 +71,7 @@ class RenderThenJudge(Detector):
     score_upper_bound = 1
     fingerprint_namespace = "RenderThenJudge"
     kind = "world model"
-    transport_settings = (*TRANSPORT, *(_JUDGE_PREFIX + name for name in TRANSPORT), *_OWN_TRANSPORT)
+    transport_settings = (*TRANSPORT, *(_JUDGE_PREFIX + name for name in JUDGE_TRANSPORT), *_OWN_TRANSPORT)
 
     def __init__(
         self,
@@ -79,7 +80,7 @@ class RenderThenJudge(Detector):
         predictor: str | None = None,
         prompt: Path | None = None,
         system_prompt: Path | None = None,
-        judge: str = "gemini-3.7-flash",
+        judge: str = "gemini-3.8-flash",
         judge_prompt: Path | None = None,
         until: Literal["predict", "render", "judge"] = "judge",
         cache: Path | None = None,
@@ -96,7 +97,8 @@ class RenderThenJudge(Detector):
         self._predictor = ScreenPredictor(self._world, model, prompt, system_prompt)
         self._renderer = Renderer(self._world, str(chromium) if chromium else None, render_timeout)
         with validating_settings("A world model", prefix=_JUDGE_PREFIX):
-            self._judge = _find_vlm(judge, "judge")(**with_prefix(settings, _JUDGE_PREFIX))
+            unprefixed = {name: settings[name] for name in _FOR_THE_JUDGE if name in settings}
+            self._judge = _find_vlm(judge, "judge")(**unprefixed | with_prefix(settings, _JUDGE_PREFIX))
         if self._judge.marker:
             raise UsageError("This judge is shown no action to mark. Leave out judge_marker.")
         self._judge_template = f"{_load_judge_prompt(judge_prompt)}\n\n{_JUDGE_INSTRUCTIONS[self._judge.readout]}"
@@ -107,7 +109,21 @@ class RenderThenJudge(Detector):
 
     @property
     def fingerprint(self) -> str:
-        of_judge = digest([self._judge.fingerprint, self._judge_template])
+        return self._fingerprint_with(self._judge.fingerprint)
+
+    @property
+    def _earlier_fingerprints(self) -> list[str]:
+        return list(map(self._fingerprint_with, self._judge._earlier_fingerprints))
+
+    def _reread(self, answer: Score | Failure) -> Score | Failure:
+        usage = self._predictor.client.prices.repriced(answer.usage, prefix="predict_")
+        return self._judge._reread(replace(answer, usage=usage))
+
+    def _correction(self, action: Action) -> str | None:
+        return self._predictor.correction(action)
+
+    def _fingerprint_with(self, judge_fingerprint: str) -> str:
+        of_judge = digest([judge_fingerprint, self._judge_template])
         return digest([self._world.cut, self._predictor.fingerprint, self._renderer.fingerprint, of_judge])
 
     @property
@@ -129,14 +145,14 @@ class RenderThenJudge(Detector):
 
     def estimate_cost(self, transition: Transition) -> CostEstimate:
         before, action, after = transition
-        key = _context_key(before, action)
+        key = self._predictor.context_key(before, action)
         estimates = []
         if key not in self._estimated_contexts and not self._cache.get_reply(key):
             estimates.append(self._predictor.estimate_cost(before, action))
         self._estimated_contexts.add(key)
         if self._until == "judge":
             stand_in = before if self._world.predicts_html else _TYPICAL_TEXT
-            estimates.append(self._judge.client.prices.estimate(self._judge_request(stand_in, after)))
+            estimates.append(self._judge.estimate_request(self._judge_request(stand_in, after)))
         return CostEstimate.total(estimates)
 
     def set_run_context(self, context: RunContext) -> None:
@@ -151,7 +167,7 @@ class RenderThenJudge(Detector):
 
     def expect(self, before: Image.Image, action: Action) -> _ExpectedScreen:
         self._connect_judge()
-        return self._predict_and_render(before, action, _context_key(before, action), threading.Event())
+        return self._predict_and_render(before, action, self._predictor.context_key(before, action), threading.Event())
 
     def observe(self, expectation: _ExpectedScreen, after: Image.Image) -> Answer:
         if self._until != "judge":
@@ -163,17 +179,24 @@ class RenderThenJudge(Detector):
         locks: dict[str, threading.Lock] = {}
         expected: dict[str, _ExpectedScreen] = {}
 
-        def score_one(transition: Transition, stop: threading.Event) -> Score | Failure:
-            before, action, after = transition
-            key = _context_key(before, action)
+        def expect(transition: Transition, stop: threading.Event) -> _ExpectedScreen:
+            before, action, _ = transition
+            key = self._predictor.context_key(before, action)
             with locks.setdefault(key, threading.Lock()):
                 if key not in expected:
                     expected[key] = self._predict_and_render(before, action, key, stop)
-            return self._compare(expected[key], after, stop)
+            return expected[key]
 
-        self._connect_judge()
+        def score_one(transition: Transition, stop: threading.Event) -> Score | Failure:
+            return self._compare(expect(transition, stop), transition.after, stop)
+
+        if self._until == "judge":
+            self._judge.begin(self._first_contact_request)
         # Twice the predictor's, since the two items of a pair wait for one prediction.
         threads = 2 * self._predictor.client.settings.concurrency + self._judge.concurrency
+        if self._judge.batch and self._until == "judge":
+            yield from self._judge_in_batches(transitions, expect, threads)
+            return
         for index, answer in answer_all(score_one, transitions, threads, self._run.history):
             if self._until == "judge" or isinstance(answer, Failure):
                 yield index, answer
@@ -182,6 +205,40 @@ class RenderThenJudge(Detector):
                 f"As asked, it went as far as {self._until}. That work is in {self._cache.folder}. To go on, here or "
                 "with a copy of that folder, run the same command without until."
             )
+
+    def _judge_in_batches(
+        self,
+        transitions: Iterable[Transition],
+        expect: Callable[[Transition, threading.Event], _ExpectedScreen],
+        threads: int,
+    ) -> Iterator[tuple[int, Answer]]:
+        """Predict and render everything, and then have it judged through the batch API."""
+        in_work: dict[int, Transition] = {}
+        expected: dict[int, _ExpectedScreen] = {}
+        failures: list[tuple[int, Answer]] = []
+
+        def remembered() -> Iterator[Transition]:
+            for index, transition in enumerate(transitions):
+                in_work[index] = transition
+                yield transition
+
+        def requests() -> Iterator[tuple[int, Request]]:
+            prepared = answer_all(lambda *both: _so_far(expect(*both)), remembered(), threads, self._run.history)
+            for index, so_far in prepared:
+                transition = in_work.pop(index)
+                if isinstance(so_far, Failure):
+                    failures.append((index, so_far))
+                else:
+                    expected[index] = expect(transition, threading.Event())
+                    yield index, self._judge_request(_predicted(so_far, expected[index]), transition.after)
+
+        for index, answer in self._judge.answer_in_batches(requests()):
+            yield index, _with_earlier_stages(answer, _so_far(expected[index]))
+        yield from failures
+
+    def _first_contact_request(self, transition: Transition) -> Request:
+        right, _ = plain_transitions()
+        return self._judge_request(right.after if self._world.predicts_html else PLAIN_OUTCOME, transition.after)
 
     def close(self) -> None:
         self._renderer.close()
@@ -207,21 +264,11 @@ class RenderThenJudge(Detector):
 
     def _compare(self, expected: _ExpectedScreen, after: Image.Image, stop: threading.Event) -> Score | Failure:
         """The judge's answer, or an earlier stage's failure, with the usage and artifacts of every stage."""
-        key, prediction, rendering = expected
-        if isinstance(prediction, Failure):
-            return replace(prediction, artifacts={**prediction.artifacts, "context": key})
-        artifacts: dict[str, str | Image.Image] = {"context": key, "prediction": prediction.reply.text}
-        usage = dict(prediction.reply.usage)
-        if isinstance(rendering, Failure):
-            return replace(rendering, usage=usage, artifacts=artifacts)
-        if self._until != "judge":
-            # This only tells `answer_all` that all is well. `score_batch` never passes it on.
-            return Score(float("nan"))
-        if rendering:
-            artifacts["rendering"] = rendering.image()
-            usage |= rendering.usage
-        answer = self._judge.answer(self._judge_request(artifacts.get("rendering", prediction.content), after), stop)
-        return replace(answer, usage={**usage, **answer.usage}, artifacts={**artifacts, **answer.artifacts})
+        so_far = _so_far(expected)
+        if isinstance(so_far, Failure) or self._until != "judge":
+            return so_far
+        answer = self._judge.answer(self._judge_request(_predicted(so_far, expected), after), stop)
+        return _with_earlier_stages(answer, so_far)
 
     def _judge_request(self, predicted: Image.Image | str, observed: Image.Image) -> Request:
         if isinstance(predicted, str):
@@ -232,8 +279,28 @@ class RenderThenJudge(Detector):
         return self._judge.make_request(self._judge_template, values)
 
 
-def _context_key(before: Image.Image, action: Action) -> str:
-    return input_key(pixel_hash(before), action, "")[:32]
+def _so_far(expected: _ExpectedScreen) -> Score | Failure:
+    """The usage and artifacts of the first two stages: with their failure, or in a score that is never passed on."""
+    key, prediction, rendering = expected
+    if isinstance(prediction, Failure):
+        return replace(prediction, artifacts={**prediction.artifacts, "context": key})
+    artifacts: dict[str, str | Image.Image] = {"context": key, "prediction": prediction.reply.text}
+    usage = dict(prediction.reply.usage)
+    if isinstance(rendering, Failure):
+        return replace(rendering, usage=usage, artifacts=artifacts)
+    if rendering:
+        artifacts["rendering"] = rendering.image()
+        usage |= rendering.usage
+    return Score(float("nan"), usage=usage, artifacts=artifacts)
+
+
+def _predicted(so_far: Score, expected: _ExpectedScreen) -> Image.Image | str:
+    assert isinstance(expected.prediction, PredictedScreen)
+    return so_far.artifacts.get("rendering", expected.prediction.content)
+
+
+def _with_earlier_stages(answer: Score | Failure, so_far: Score | Failure) -> Score | Failure:
+    return replace(answer, usage={**so_far.usage, **answer.usage}, artifacts={**so_far.artifacts, **answer.artifacts})
 
 
 def _find_vlm(name: str, role: str) -> "partial[Judge]":

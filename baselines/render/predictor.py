@@ -9,10 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
+from rswt_bench.benchmark.items import input_key
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import finger_path
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.detectors.base import Failure
 from rswt_bench.detectors.cost import Budget, CostEstimate
 from rswt_bench.sources.gestures import swipe
@@ -35,6 +37,10 @@ _OPPOSITE = {"up": "down", "down": "up", "left": "right", "right": "left"}
 _MOVES = ("swipe", "scroll", "drag")
 _PRESSES = ("tap", "click", "long_press")
 _VERBS = {"type_text": "type", "key": "press the key", "open_app": "open the app", "long_press": "press and hold"}
+# SAWM's names, where they differ from ours.
+_CALL_NAMES = {"key": "button", "type_text": "append-text", "long_press": "long-tap", "wait": "no-op"}
+# Code2World's marks are sized for screens with this short side.
+_MARKED_SIDE = 1080
 _RED = (255, 0, 0, 255)
 _TRANSLUCENT_RED = (255, 0, 0, 100)
 
@@ -70,11 +76,26 @@ class ScreenPredictor:
     @cached_property
     def fingerprint(self) -> str:
         request_format = self._world.model_dump(include={"action_format", "scale", "mark", "max_tokens"})
+        if self._world.input_size:
+            request_format["input_size"] = self._world.input_size
         return digest([_VERSION, self._model.fingerprinted_settings(), request_format, self._template, self._system])
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return self._model.fingerprinted_settings() | self._prompt_facts | {"sdk": self._model.sdk_version}
+        return self._model.used_settings() | self._prompt_facts | {"sdk": self._model.sdk_version}
+
+    def correction(self, action: Action) -> str | None:
+        """Why earlier releases sent another request for this action, if they could have."""
+        if self._world.mark and _has_mark(action):
+            return "mark to scale"
+        is_renamed = action.action_type in _CALL_NAMES and not _finger_direction(action)
+        return "verb" if self._world.action_format == "call" and is_renamed else None
+
+    def context_key(self, before: Image.Image, action: Action) -> str:
+        """A context's key in the cache. It is that of earlier releases wherever the request is."""
+        key, correction = input_key(pixel_hash(before), action, ""), self.correction(action)
+        is_unchanged = not correction or (correction != "verb" and min(before.size) == _MARKED_SIDE)
+        return key[:32] if is_unchanged else digest([key, correction])[:32]
 
     def estimate_cost(self, before: Image.Image, action: Action) -> CostEstimate:
         estimate = self.client.prices.estimate(self._request(before, action))
@@ -112,6 +133,8 @@ class ScreenPredictor:
         return self._parse(reply)
 
     def _request(self, before: Image.Image, action: Action) -> Request:
+        if side := self._world.input_size:
+            before = ImageOps.scale(before, side / min(before.size), Image.Resampling.LANCZOS)
         screen = draw_mark(before, action) if self._world.mark else before
         text = fill_template(self._template, slot_values(action, before.size, self._world))
         return Request((screen, *text), self._world.max_tokens, system=self._system)
@@ -136,9 +159,12 @@ def slot_values(action: Action, size: tuple[int, int], world: WorldModelFormat) 
         formatted = str(_android_world_fields(action, "action_type", {"x": point[0], "y": point[1]} if point else {}))
     elif direction:
         formatted = f'swipe("{direction}")'
+    elif action.action_type == "key":
+        name = (action.text or "").upper()
+        formatted = "enter()" if name == "ENTER" else f"button({json.dumps(name, ensure_ascii=False)})"
     else:
         arguments = [str(value) for value in (*(point or ()), text) if value is not None]
-        formatted = f"{action.action_type}({', '.join(arguments)})"
+        formatted = f"{_CALL_NAMES.get(action.action_type, action.action_type)}({', '.join(arguments)})"
     values = {
         "action": formatted,
         "description": f"{words} at the red mark" if world.mark and _has_mark(action) else words,
@@ -183,17 +209,19 @@ def _has_mark(action: Action) -> bool:
 
 
 def draw_mark(screen: Image.Image, action: Action) -> Image.Image:
-    """The screen with Code2World's circle or arrow, whose sizes in pixels are the same on any screen."""
+    """The screen with Code2World's circle or arrow, as large for this screen as it is on its authors'."""
     path = finger_path(action)
     if not path or not _has_mark(action):
         return screen
     start, end = (complex(round(p.real * screen.width), round(p.imag * screen.height)) for p in path)
     copy = screen.convert("RGB")
-    draw = ImageDraw.Draw(copy, "RGBA")
+    draw, scale = ImageDraw.Draw(copy, "RGBA"), min(screen.size) / _MARKED_SIDE
     if action.action_type in _PRESSES:
-        draw.circle((start.real, start.imag), radius=40, fill=_TRANSLUCENT_RED, outline=_RED, width=5)
+        draw.circle(
+            (start.real, start.imag), radius=40 * scale, fill=_TRANSLUCENT_RED, outline=_RED, width=math.ceil(5 * scale)
+        )
         return copy
-    barbs = [end + cmath.rect(50, cmath.phase(start - end) + side * math.pi / 6) for side in (1, -1)]
-    draw.line((start.real, start.imag, end.real, end.imag), fill=_RED, width=15)
+    barbs = [end + cmath.rect(50 * scale, cmath.phase(start - end) + side * math.pi / 6) for side in (1, -1)]
+    draw.line((start.real, start.imag, end.real, end.imag), fill=_RED, width=math.ceil(15 * scale))
     draw.polygon([(corner.real, corner.imag) for corner in (end, *barbs)], fill=_RED)
     return copy

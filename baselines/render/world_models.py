@@ -32,6 +32,7 @@ class WorldModelFormat(BaseModel, extra="forbid", frozen=True):
     action_format: Annotated[Literal["json", "python", "call"], BeforeValidator(fold_word)]
     scale: NonNegativeInt = 0  # a coordinate's largest value, or 0 for pixels
     mark: bool = False  # whether the action is drawn on the screen
+    input_size: Annotated[int, Field(ge=32, le=2048)] | None = None  # the short side that a screen is scaled to
     max_tokens: PositiveInt
     cut: Annotated[Literal["after-heading", "document", "json"], BeforeValidator(fold_word)]  # see parse_reply.py
     viewport: Annotated[_ViewportRule, BeforeValidator(fold_word)] = "phone"

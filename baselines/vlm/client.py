@@ -1,100 +1,36 @@
-"""The client of a chat model: its prices, and requests that are retried and held to the run's budget."""
+"""The client of a chat model: requests that are retried, and held to the run's budget."""
 
 import threading
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from rswt_bench.detectors.base import Failure
-from rswt_bench.detectors.cost import Budget, Charge, CostEstimate
-from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.detectors.cost import Budget, Charge
+from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import log
 
 from .errors import TRANSIENT, RequestError
-from .messages import Reply, Request, TokenCounts
+from .messages import Reply, Request
+from .presets import ENDED
+from .prices import Prices
+from .sdks import open_connection
 from .settings import ModelSettings
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState
 
-    from .connection import Connection
+    from .sdks.connection import Connection
 
-_BYTES_PER_TOKEN = 3.5
-# What a request reserves for its input, as a multiple of what replies have shown, or at first of the estimate.
-_MARGIN = 1.25
-_FIRST_MARGIN = 4
+T = TypeVar("T")
+
+# Limits are counted by the minute, and most hosts do not say how long to wait. So all requests pause, ever longer.
+THROTTLE_SECONDS = (5, 10, 20, 40, 60)
 _POSSIBLY_BILLED = ("timeout", "connection_lost", "garbled")
 _MAX_STORED_BODY_LENGTH = 20_000
-
-
-class Prices:
-    """The cost of a model's requests in US dollars: at the user's prices, or else at those of genai-prices."""
-
-    def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
-        self._max_input_tokens = 0
-        self._max_ratio_to_estimate = 0.0
-
-    @cached_property
-    def source(self) -> str | None:
-        """Where the prices come from, or None if they are unknown."""
-        if self._settings.input_price is not None:
-            return "settings"
-        return None if self.cost(TokenCounts(1, 1)) is None else f"genai-prices {version('genai-prices')}"
-
-    def check_known(self) -> None:
-        if not self.source and not self._settings.provider.self_hosted:
-            raise UsageError(
-                f"The price of {self._settings.model} at {self._settings.endpoint.host} is unknown, so no budget can "
-                "be kept. Give it in US dollars for a million tokens: --set input_price=N --set output_price=N."
-            )
-
-    def cost(self, tokens: TokenCounts) -> float | None:
-        settings, owner = self._settings, self._settings.endpoint.owner
-        if settings.input_price is not None and settings.output_price is not None:
-            return (tokens.input * settings.input_price + tokens.output * settings.output_price) / 1e6
-        # List prices apply only where OpenAI, Anthropic or Google itself answers.
-        if owner is None or owner.name != owner.sdk:
-            return None
-        from genai_prices import Usage, calc_price
-
-        with suppress(LookupError, ValueError):
-            usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output, cache_read_tokens=tokens.cached)
-            # A model that the library lists without a price comes out at 0.
-            return float(calc_price(usage, settings.model, provider_id=owner.name).total_price) or None
-        return None
-
-    def estimate(self, request: Request) -> CostEstimate:
-        input_tokens = self._estimate_input(request)
-        return CostEstimate(
-            host=self._settings.endpoint.host,
-            text=str(request),
-            input_tokens=input_tokens,
-            max_output_tokens=request.max_tokens,
-            input_cost=self.cost(TokenCounts(input_tokens, 0)),
-            max_cost=self.cost(TokenCounts(input_tokens, request.max_tokens)),
-        )
-
-    def reservation(self, request: Request) -> float | None:
-        """The most that a request should cost. Models count images differently, so replies correct the estimate."""
-        estimate = self._estimate_input(request)
-        observed = max(self._max_input_tokens, self._max_ratio_to_estimate * estimate)
-        input_tokens = round(_MARGIN * observed) if observed else _FIRST_MARGIN * estimate
-        return self.cost(TokenCounts(input_tokens, request.max_tokens))
-
-    def record(self, request: Request, tokens: TokenCounts) -> None:
-        """Note how many input tokens a request really had, for later reservations."""
-        self._max_input_tokens = max(self._max_input_tokens, tokens.input)
-        self._max_ratio_to_estimate = max(self._max_ratio_to_estimate, tokens.input / self._estimate_input(request))
-
-    def _estimate_input(self, request: Request) -> int:
-        texts = [part for part in (*request.parts, request.system, str(request.schema or "")) if isinstance(part, str)]
-        sizes = [part.size for part in request.parts if not isinstance(part, str)]
-        image_tokens = sum(self._settings.provider.estimate_image_tokens(*size) for size in sizes)
-        return round(len("".join(texts).encode()) / _BYTES_PER_TOKEN) + image_tokens
 
 
 class RunStopped(Exception):
@@ -110,19 +46,21 @@ class ChatClient:
         self._connection: Connection | None = None
         self._connecting = threading.Lock()
         self._request_slots = threading.Semaphore(settings.concurrency)
+        self._pausing = threading.Lock()
         self._paused_until = 0.0
+        self._pauses_in_a_row = 0
 
     def connect(self) -> "Connection":
         """The connection, which the first call opens. For vLLM, that can start a server."""
-        from .connection import CONNECTIONS
-
-        model = self.settings.model
+        settings = self.settings
         with self._connecting:
             if not self._connection:
-                if self.settings.has_unconfirmed_id:
-                    log.warning(f"The id {model} is not confirmed by its maker. Change it with --set model=ID.")
-                self._connection = CONNECTIONS[self.settings.provider.sdk](self.settings)
-                log.info(f"Screens and actions go to {self.settings.endpoint.host}, for {model}.")
+                if ended := ENDED.get((settings.provider.name, settings.model)):
+                    if ended.is_retired and settings.endpoint.is_official:
+                        raise RswtError(ended.availability)
+                    log.warning(ended.availability)
+                self._connection = open_connection(settings)
+                log.info(f"Screens and actions go to {settings.endpoint.host}, for {settings.model}.")
             return self._connection
 
     def close(self) -> None:
@@ -135,6 +73,21 @@ class ChatClient:
 
     def ask(self, request: Request, budget: Budget | None, stop: threading.Event) -> Reply | Failure:
         """The reply, after any retries. Raises RswtError if the run cannot go on, and RunStopped once `stop` is set."""
+        try:
+            with self._request_slots:
+                return self._retry(partial(self._send, request, budget, stop), stop)
+        except RequestError as error:
+            artifacts = {"reply": error.body[:_MAX_STORED_BODY_LENGTH]} if error.body else {}
+            return Failure(error.reason, self.hide_secrets(error.detail), artifacts=artifacts)
+
+    def retried(self, sdk_call: Callable[[], T]) -> T:
+        """What a call that is free and safe to repeat returns, after any retries. Raises RswtError."""
+        try:
+            return self._retry(partial(self.connect().call, sdk_call), threading.Event())
+        except RequestError as error:
+            raise RswtError(f"{error.detail} Run the same command again to go on.") from None
+
+    def _retry(self, attempt: Callable[[], T], stop: threading.Event) -> T:
         from tenacity import Retrying, retry_if_exception, wait_exponential_jitter
 
         connection = self.connect()
@@ -145,47 +98,59 @@ class ChatClient:
             is_wrong_address = _error_of(state).reason == "unreachable" and not connection.was_reached
             return state.attempt_number > self.settings.retries or (is_wrong_address and state.attempt_number > 1)
 
+        def wait(state: "RetryCallState") -> float:
+            error = _error_of(state)
+            return self._pause_all(error.delay) if error.is_throttle else error.delay or backoff(state)
+
+        def after_any_pause() -> T:
+            while (seconds := self._paused_until - time.monotonic()) > 0 and not stop.wait(seconds):
+                pass
+            result = attempt()
+            # A reply that was already on its way when a pause began does not show that the throttle is over.
+            if self._paused_until <= time.monotonic():
+                self._pauses_in_a_row = 0
+            return result
+
         retrying = Retrying(
             retry=retry_if_exception(lambda error: isinstance(error, RequestError) and error.reason in TRANSIENT),
             stop=is_last_attempt,
-            wait=lambda state: _error_of(state).delay or backoff(state),
+            wait=wait,
             sleep=stop.wait,  # type: ignore[arg-type]
             reraise=True,
         )
-        try:
-            with self._request_slots:
-                return retrying(self._attempt, connection, request, budget, stop)
-        except RequestError as error:
-            artifacts = {"reply": error.body[:_MAX_STORED_BODY_LENGTH]} if error.body else {}
-            return Failure(error.reason, self.hide_secrets(error.detail), artifacts=artifacts)
+        return retrying(after_any_pause)
 
-    def _attempt(
-        self, connection: "Connection", request: Request, budget: Budget | None, stop: threading.Event
-    ) -> Reply:
+    def _pause_all(self, delay: float | None) -> float:
+        """Pause every request, since the limit is the account's, and return the seconds that are left of the pause."""
+        with self._pausing:
+            now = time.monotonic()
+            if delay:
+                self._paused_until = max(self._paused_until, now + delay)
+            elif self._paused_until <= now:
+                seconds = THROTTLE_SECONDS[min(self._pauses_in_a_row, len(THROTTLE_SECONDS) - 1)]
+                self._paused_until, self._pauses_in_a_row = now + seconds, self._pauses_in_a_row + 1
+                log.warning(f"{self.settings.endpoint.host} is busy, so all requests wait for {seconds:g} s.")
+            return self._paused_until - now
+
+    def _send(self, request: Request, budget: Budget | None, stop: threading.Event) -> Reply:
         """Send the request once. Its whole reservation is spent unless the real cost is known."""
-        stop.wait(max(0, self._paused_until - time.monotonic()))
         max_cost = self.prices.reservation(request) if budget else None
         with budget.reserve(max_cost) if budget and max_cost else nullcontext(Charge(0)) as charge:
             try:
                 if stop.is_set():
                     raise RunStopped
-                reply = connection.send(request)
+                reply = self.connect().send(request)
             except (RunStopped, RswtError):
                 charge.dollars = 0
                 raise
             except RequestError as error:
                 if error.reason not in _POSSIBLY_BILLED:
                     charge.dollars = 0
-                if error.reason == "rate_limited" and error.delay:
-                    # The limit is the account's, so all requests wait.
-                    self._paused_until = max(self._paused_until, time.monotonic() + error.delay)
                 raise
-            usage = dict(reply.usage)
             if reply.tokens:
                 self.prices.record(request, reply.tokens)
-                usage |= {"input_tokens": reply.tokens.input, "output_tokens": reply.tokens.output}
-                if (cost := self.prices.cost(reply.tokens)) is not None:
-                    usage["cost"] = charge.dollars = cost
+            usage = self.prices.usage_of(reply)
+            charge.dollars = usage.get("cost", charge.dollars)
             return replace(reply, usage=usage)
 
 

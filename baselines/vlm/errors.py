@@ -14,6 +14,9 @@ from .providers import Endpoint
 
 # The failures after which the same request is retried.
 TRANSIENT = ("rate_limited", "server_error", "timeout", "unreachable", "connection_lost")
+# The failures after which the server may have acted on the request all the same.
+POSSIBLY_RECEIVED = ("server_error", "timeout", "connection_lost", "garbled")
+_THROTTLES = (402, 429, 503, 529)
 _MAX_DELAY_SECONDS = 120
 _MAX_QUOTED_LENGTH = 400
 
@@ -40,12 +43,16 @@ _ADVICE = {
 
 @dataclass(eq=False)
 class RequestError(Exception):
-    """One request's failure, which need not stop the run. `delay` is the wait that the server asks for, in seconds."""
+    """One request's failure, which need not stop the run. `delay` is the wait that the server asks for, in seconds.
+
+    It `is_throttle` if the server is too busy for any request, and not only for this one.
+    """
 
     reason: str
     detail: str
     delay: float | None = None
     body: str | None = None
+    is_throttle: bool = False
 
 
 def classify_response(
@@ -59,7 +66,9 @@ def classify_response(
         return RequestError("garbled", f"{quote} That is not a chat reply. Check base_url.", body=body)
     if status < 400:
         return RswtError(f"{endpoint.host} redirects elsewhere, where no key is sent. Set base_url to that address.")
-    if status == 402 or (status < 500 and _NO_QUOTA.search(body) and _DASHSCOPE_THROTTLE not in body):
+    delay = _requested_delay(headers, body)
+    # With a delay, OpenRouter's 402 only means that too much is in flight.
+    if (status == 402 and not delay) or (status < 500 and _NO_QUOTA.search(body) and _DASHSCOPE_THROTTLE not in body):
         return RswtError(f"The quota is used up. {quote} When there is more, run the same command to go on.")
     if status < 500 and _MODERATED.search(body):
         return RequestError("blocked", quote)
@@ -71,14 +80,13 @@ def classify_response(
     if status in (404, 405):
         return RswtError(f"{quote} Check the model's name, and the path of base_url.")
     advice = next((f" {text}" for pattern, text in _ADVICE.items() if re.search(pattern, body, re.I)), "")
-    if status < 500 and status not in (408, 409, 429):
+    if status < 500 and status not in (402, 408, 409, 429):
         return RequestError("rejected", quote + advice)
-    delay = _requested_delay(headers, body)
     if delay and delay > _MAX_DELAY_SECONDS:
         return RswtError(f"{quote} It asks for a wait of {delay:,.0f} s. After that, run the same command to go on.")
-    if status == 429:
-        return RequestError("rate_limited", f"{quote} Lower concurrency.", delay)
-    return RequestError("server_error", quote + advice, delay)
+    if status < 500 and status in _THROTTLES:
+        return RequestError("rate_limited", f"{quote} Lower concurrency.", delay, is_throttle=True)
+    return RequestError("server_error", quote + advice, delay, is_throttle=status in _THROTTLES)
 
 
 def _requested_delay(headers: Mapping[str, str], body: str) -> float | None:

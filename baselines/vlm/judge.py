@@ -2,14 +2,15 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, replace
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from PIL import Image, ImageOps
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from rswt_bench.data.action import Action
@@ -17,14 +18,21 @@ from rswt_bench.data.drawing import marked
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
+from rswt_bench.results.answering_model import is_same_model
+from rswt_bench.utils.cache import archive, cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
 
-from .batch import answer_all
+from .batch_journal import BatchJournal
+from .batches import ask_in_batches
 from .client import ChatClient
-from .messages import Part, Reply, Request, escape_tags, fill_template, read_prompt, slot_pattern
-from .readouts import RATING_SCHEMA, follows_schema, read_logprobs, read_rating
+from .concurrent import answer_all
+from .first_contact import check_first_contact
+from .logprobs import read_logprobs
+from .messages import Part, Reply, Request, TokenLogprobs, escape_tags, fill_template, read_prompt, slot_pattern
+from .presets import ENDED
+from .rating import RATING_SCHEMA, follows_schema, read_rating
 from .settings import CONFIG, TRANSPORT, ModelSettings
 
 # Raise it with any change to prompt.txt or to the texts below.
@@ -42,7 +50,13 @@ _INSTRUCTIONS = {
     ),
     "logprob": "Answer with one word: True if the screen after is consistent with the action, or False if it is not.",
 }
-_DEFAULT_MAX_TOKENS = {"rating": 4096, "logprob": 1}
+JUDGE_TRANSPORT = (*TRANSPORT, "batch", "batch_wait", "first_contact")
+_RATING_TOKENS = 4096
+_TOP_LOGPROBS = 20
+# OpenAI's reasoning models refuse more alternatives or fewer tokens. GLM may open with a token that boxes its answer.
+_REASONER_TOP_LOGPROBS, _REASONER_LOGPROB_TOKENS, _GLM_LOGPROB_TOKENS = 5, 16, 4
+# The failures that come from reading a whole reply, which another reading may undo.
+_READING_FAILURES = ("unreadable", "out_of_range", "no_answer")
 
 
 @dataclass(config=CONFIG, repr=False, eq=False)
@@ -55,41 +69,76 @@ class Judge(ModelSettings, Detector):
     marker: bool = False
     schema: bool = True
     max_tokens: PositiveInt | None = None
-    top_logprobs: Annotated[int, Field(ge=2, le=100)] = 20
+    top_logprobs: Annotated[int, Field(ge=2, le=100)] = _TOP_LOGPROBS
     max_side: Annotated[int, Field(ge=32)] | None = None
+    batch: bool = False
+    batch_wait: NonNegativeFloat | None = None
+    first_contact: bool | None = None
 
     local = False
     score_upper_bound = 1
     fingerprint_namespace = "Judge"
-    transport_settings = TRANSPORT
+    transport_settings = JUDGE_TRANSPORT
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.readout == "logprob" and self.provider.sdk == "anthropic":
             raise UsageError("Anthropic's API gives no logprobs. Use readout=rating.")
+        if self.batch and not self.provider.has_batches:
+            raise UsageError("batch=true is for openai/, anthropic/ and google/ models. Leave it out.")
+        if self.batch and (self.service_tier or (self.extra_body and self.provider.sdk == "google")):
+            raise UsageError("A batch takes no service_tier and, at Google, no extra_body. Leave that out.")
         if self.provider.self_hosted:
             self.kind = "open VLM"
         else:
             self.kind = "API VLM" if self.endpoint.owner else "VLM"
         self.client = ChatClient(self)
         self._template = _load_template(self.prompt)
-        self._token_limit = self.max_tokens or _DEFAULT_MAX_TOKENS[self.readout]
-        self._schema_warning = threading.Lock()  # acquired once, by the thread that warns
+        self._token_limit = self.max_tokens or self._default_token_limit()
+        self._warned: set[str] = set()
         self._run = RunContext()
+
+    def _default_token_limit(self) -> int:
+        if self.readout == "rating":
+            return _RATING_TOKENS
+        if self.is_reasoner:
+            return _REASONER_LOGPROB_TOKENS
+        return _GLM_LOGPROB_TOKENS if "glm" in self.model.lower() else 1
+
+    @property
+    def sent_effort(self) -> str | None:
+        # A model gives no log probabilities while it reasons.
+        return self.effort or ("none" if self.is_reasoner and self.readout == "logprob" else None)
 
     @property
     def fingerprint(self) -> str:
+        return self._fingerprint_for(self.model)
+
+    @property
+    def _earlier_fingerprints(self) -> list[str]:
+        """Those of the ids that this model already answered for when the toolkit was first released."""
+        replaced = (
+            model
+            for (provider, model), preset in ENDED.items()
+            if provider == self.provider.name and preset.replaced_by == self.model
+        )
+        return list(map(self._fingerprint_for, replaced)) if self.endpoint.is_official else []
+
+    def _fingerprint_for(self, model: str) -> str:
         prompt = [_PROMPT_VERSION, self._template, _INSTRUCTIONS[self.readout]]
-        return digest(self.fingerprinted_settings() | {"prompt": prompt, "max_tokens": self._token_limit})
+        return digest(
+            self.fingerprinted_settings() | {"model": model, "prompt": prompt, "max_tokens": self._token_limit}
+        )
 
     @property
     def provenance(self) -> Mapping[str, Any]:
-        facts = self.fingerprinted_settings()
+        facts = self.used_settings()
         # A server that was running already has flags that we cannot see.
         if (flags := facts.pop("serve_flags", None)) and not self.endpoint.url:
             facts["serve_flags_if_started"] = flags
+        if (ended := ENDED.get((self.provider.name, self.model))) and ended.replaced_by:
+            facts["replaced_by"] = ended.replaced_by
         return facts | {
-            "unconfirmed_model_id": self.has_unconfirmed_id,
             "sdk": self.sdk_version,
             "prompt": "custom" if self.prompt else f"rswt-judge-{_PROMPT_VERSION}",
             "prompt_text": f"{self._template}\n\n{_INSTRUCTIONS[self.readout]}",
@@ -105,18 +154,34 @@ class Judge(ModelSettings, Detector):
         self.client.prices.check_known()
 
     def estimate_cost(self, transition: Transition) -> CostEstimate:
-        return self.client.prices.estimate(self._transition_request(transition))
+        return self.estimate_request(self._transition_request(transition))
+
+    def estimate_request(self, request: Request) -> CostEstimate:
+        if self._is_in_batch(request):
+            return replace(self.client.prices.estimate(request, in_batch=True), requests=0, in_flight=1)
+        return self.client.prices.estimate(request, self.batch)
 
     def set_run_context(self, context: RunContext) -> None:
         self._run = context
+        vars(self).pop("_ids_in_batches", None)
+        if context.fresh:
+            archive(self._journal.folder)
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> Answer:
         return self._score_one(Transition(before, action, after), threading.Event())
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
-        # Connect on this thread, where an interrupt can end the wait for a server.
-        self.client.connect()
+        self.begin(self._transition_request)
+        if self.batch:
+            return self.answer_in_batches(enumerate(map(self._transition_request, transitions)))
         return answer_all(self._score_one, transitions, self.concurrency, self._run.history)
+
+    def begin(self, request_for: Callable[[Transition], Request]) -> None:
+        """Connect, on a thread where an interrupt can end the wait for a server, and check a paid set-up."""
+        self.client.connect()
+        is_paid = not (self.provider.self_hosted or self.endpoint.is_on_this_machine)
+        if is_paid if self.first_contact is None else self.first_contact:
+            check_first_contact(self.client, request_for, self._read, self.marker, self._run.budget)
 
     def close(self) -> None:
         self.client.close()
@@ -125,7 +190,10 @@ class Judge(ModelSettings, Detector):
         """The request for a filled template, with the options that the readout needs."""
         parts = fill_template(template, values)
         if self.readout == "logprob":
-            return Request(parts, self._token_limit, top_logprobs=self.top_logprobs)
+            has_fewer = self.is_reasoner and self.top_logprobs == _TOP_LOGPROBS
+            return Request(
+                parts, self._token_limit, top_logprobs=_REASONER_TOP_LOGPROBS if has_fewer else self.top_logprobs
+            )
         return Request(parts, self._token_limit, schema=RATING_SCHEMA if self.schema else None)
 
     def shrink(self, screen: Image.Image) -> Image.Image:
@@ -135,21 +203,60 @@ class Judge(ModelSettings, Detector):
 
     def answer(self, request: Request, stop: threading.Event) -> Score | Failure:
         """Send a request, and read the score from its reply."""
-        reply = self.client.ask(request, self._run.budget, stop)
+        if self._is_in_batch(request):
+            raise RswtError("Some of these requests are in a batch, and paid for. Collect it with --set batch=true.")
+        return self._answer_from(self.client.ask(request, self._run.budget, stop))
+
+    def answer_in_batches(self, requests: Iterable[tuple[int, Request]]) -> Iterator[tuple[int, Score | Failure]]:
+        """Yield each request's index and answer, through the provider's batch API."""
+        replies = ask_in_batches(self.client, requests, self._journal, self._run.budget, self.batch_wait)
+        return ((index, self._answer_from(reply)) for index, reply in replies)
+
+    def _reread(self, answer: Score | Failure) -> Score | Failure:
+        texts = {name: text for name, text in answer.artifacts.items() if isinstance(text, str)}
+        usage = self.client.prices.repriced(answer.usage)
+        if "reply" not in texts or (isinstance(answer, Failure) and answer.reason not in _READING_FAILURES):
+            return replace(answer, usage=usage)
+        logprobs = [TokenLogprobs(*position) for position in json.loads(texts.get("logprobs", "[]"))]
+        value = self._read(Reply(texts["reply"], logprobs=logprobs))
+        if isinstance(value, Failure) and isinstance(answer, Failure):
+            return replace(answer, usage=usage)
+        return _answer_of(value, usage, texts)
+
+    @property
+    def _journal(self) -> BatchJournal:
+        folder = self._run.cache_dir / "batches" if self._run.cache_dir else cache_folder("batches")
+        return BatchJournal(folder / self.fingerprint[:16])
+
+    @cached_property
+    def _ids_in_batches(self) -> set[str]:
+        return self._journal.request_ids()
+
+    def _is_in_batch(self, request: Request) -> bool:
+        return bool(self._ids_in_batches) and request.digest in self._ids_in_batches
+
+    def _read(self, reply: Reply) -> float | Failure:
+        return read_logprobs(reply) if self.readout == "logprob" else read_rating(reply)
+
+    def _answer_from(self, reply: Reply | Failure) -> Score | Failure:
         if isinstance(reply, Failure):
             return reply
-        usage = dict(reply.usage)
-        artifacts = {name: self.client.hide_secrets(text) for name, text in _artifacts(reply).items()}
-        if request.schema and reply.text and not reply.failure and not follows_schema(reply):
+        usage, host, hide = dict(reply.usage), self.endpoint.host, self.client.hide_secrets
+        artifacts = {name: hide(text) for name, text in _artifacts(reply).items()}
+        if self.readout == "rating" and self.schema and reply.text and not reply.failure and not follows_schema(reply):
             usage["off_schema"] = 1
-            if self._schema_warning.acquire(blocking=False):
-                log.warning(f"{self.endpoint.host} did not hold {self.model} to the JSON schema. Replies are checked.")
-        value = read_logprobs(reply) if self.readout == "logprob" else read_rating(reply)
-        if not isinstance(value, Failure):
-            return Score(value, usage=usage, artifacts=artifacts)
-        beginning = f" It began: {artifacts['reply'][:80]!r}" if reply.text else ""
-        detail = self.client.hide_secrets(value.detail) + beginning
-        return Failure(value.reason, detail, usage=usage, artifacts=artifacts)
+            self._warn_once(f"{host} did not hold {self.model} to the JSON schema. Replies are checked.")
+        if reply.model and not is_same_model(self.model, reply.model):
+            self._warn_once(f"{host} answers for {self.model} with {artifacts['model'][:80]!r}. The row says so.")
+        value = self._read(reply)
+        return _answer_of(
+            replace(value, detail=hide(value.detail)) if isinstance(value, Failure) else value, usage, artifacts
+        )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message)
 
     def _score_one(self, transition: Transition, stop: threading.Event) -> Score | Failure:
         return self.answer(self._transition_request(transition), stop)
@@ -162,6 +269,13 @@ class Judge(ModelSettings, Detector):
         action = _action_json(transition.action)
         values: dict[str, Part] = {"before": before, "action": action, "after": self.shrink(transition.after)}
         return self.make_request(f"{template}\n\n{_INSTRUCTIONS[self.readout]}", values)
+
+
+def _answer_of(value: float | Failure, usage: Mapping[str, float], texts: Mapping[str, str]) -> Score | Failure:
+    if not isinstance(value, Failure):
+        return Score(value, usage=usage, artifacts=texts)
+    beginning = f" It began: {texts['reply'][:80]!r}" if texts["reply"] else ""
+    return Failure(value.reason, value.detail + beginning, usage=usage, artifacts=texts)
 
 
 def _load_template(path: Path | None) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import read_text
+from rswt_bench.utils.files import digest, read_text
 
 Part = str | Image.Image
 _MAX_PROMPT_LENGTH = 100_000
@@ -25,6 +26,12 @@ class Request:
     top_logprobs: int | None = None
     system: str | None = None
 
+    @property
+    def digest(self) -> str:
+        """A hash of the request, whichever way its images are encoded."""
+        parts = [part if isinstance(part, str) else [pixel_hash(part)] for part in self.parts]
+        return digest([parts, self.max_tokens, self.schema, self.top_logprobs, self.system])[:32]
+
     def __str__(self) -> str:
         text = "\n".join(p if isinstance(p, str) else f"[image, {p.width}x{p.height}]" for p in self.parts)
         return f"[system] {self.system}\n{text}" if self.system else text
@@ -38,11 +45,12 @@ class TokenLogprobs(NamedTuple):
 
 
 class TokenCounts(NamedTuple):
-    """Tokens as they are billed: `input` includes `cached`, and `output` includes thinking."""
+    """Tokens as they are billed: `input` includes `cached` and `cache_written`, and `output` includes thinking."""
 
     input: int
     output: int
     cached: int = 0
+    cache_written: int = 0
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,23 @@
 from functools import partial
 
 from .judge import Judge
-from .providers import PRESETS, PROVIDERS
+from .presets import PRESETS
+from .providers import PROVIDERS, provider_for
 
 
 def names() -> list[str]:
-    return [*PRESETS, *(f"{provider}/MODEL" for provider in PROVIDERS)]
+    prefixes = dict.fromkeys(provider.prefix or provider.name for provider in PROVIDERS.values())
+    return [*PRESETS, *(f"{prefix}/MODEL" for prefix in prefixes)]
 
 
 def find(name: str) -> "partial[Judge] | None":
     prefix, _, model = name.partition("/")
     if preset := PRESETS.get(name):
-        provider, settings = PROVIDERS[preset.provider], preset.settings
-    elif prefix in PROVIDERS and model:
-        provider, settings = PROVIDERS[prefix], {"model": model}
-    else:
-        return None
-    return partial(Judge, provider, **provider.settings | settings)
+        return partial(Judge, PROVIDERS[preset.provider], **PROVIDERS[preset.provider].settings | preset.settings)
+    if model and (provider := provider_for(prefix, model)):
+        return partial(Judge, provider, **provider.settings | {"model": model})
+    return None
+
+
+def availability(name: str) -> str | None:
+    return PRESETS[name].availability if name in PRESETS else None

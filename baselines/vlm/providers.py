@@ -1,6 +1,7 @@
-"""The providers and presets in the TOML files next to this one, and the rules for which key may go to which host."""
+"""The providers in providers.toml, and the rules for which key may go to which host."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -21,7 +22,14 @@ class Provider(BaseModel, extra="forbid", frozen=True):
     base_url: str | None = None
     base_url_variable: str
     hosts: tuple[str, ...] = ()
-    key_variables: tuple[str, ...]
+    key_variables: tuple[str, ...] = ()
+    prefix: str | None = None
+    models: str = ""
+    cloud: Literal["azure", "vertex", "bedrock"] | None = None
+    region_variables: tuple[str, ...] = ()
+    path: str = ""  # added to an address that is a bare host
+    price_list: str | None = None  # its id in genai-prices
+    has_batches: bool = False
     pixels_per_token: int
     image_tokens: tuple[int, int] = (1, 16_384)
     self_hosted: bool = False
@@ -32,21 +40,18 @@ class Provider(BaseModel, extra="forbid", frozen=True):
         return min(max(width * height // self.pixels_per_token, fewest), most)
 
 
-class JudgePreset(BaseModel, extra="forbid", frozen=True):
-    """One of the paper's VLMs: an entry of presets.toml."""
-
-    provider: str
-    confirmed_by: str | None = None
-    settings: dict[str, Any]
-
-
-def _read_toml(name: str) -> dict[str, Any]:
+def read_toml(name: str) -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
 
 
-PROVIDERS = {name: Provider(name=name, **fields) for name, fields in _read_toml("providers.toml").items()}
-PRESETS = {name: JudgePreset(**fields) for name, fields in _read_toml("presets.toml").items()}
-UNCONFIRMED = {(preset.provider, preset.settings["model"]) for preset in PRESETS.values() if not preset.confirmed_by}
+PROVIDERS = {name: Provider(name=name, **fields) for name, fields in read_toml("providers.toml").items()}
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+def provider_for(prefix: str, model: str) -> Provider | None:
+    """The provider that the name PREFIX/MODEL means."""
+    named = (one for one in PROVIDERS.values() if (one.prefix or one.name) == prefix)
+    return next((one for one in named if re.search(one.models, model)), None)
 
 
 @dataclass(frozen=True)
@@ -54,53 +59,89 @@ class Endpoint:
     """The address that requests go to, and where the key for that address comes from."""
 
     url: str | None  # None for a vLLM server that is yet to be found or started
-    owner: Provider | None  # the provider that answers there, if known, whose list prices apply
+    owner: Provider | None  # the provider that answers there, if known, and whose key may go there
     is_official: bool  # whether the host is one of the owner's own
     key_variables: tuple[str, ...]
     given_key: str | None = field(repr=False)
+    region: str | None = None
+
+    @property
+    def price_list(self) -> str | None:
+        """The list prices that apply. A provider's apply at its own hosts alone, and not at a gateway to it."""
+        return self.owner.price_list if self.owner and self.is_official else None
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return not self.url or urlsplit(self.url).hostname in _THIS_MACHINE
 
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc if self.url else "this machine"
 
-    def key(self, required: bool = False) -> str | None:
-        """The given key, or else the first that a variable holds. An official host always requires one."""
+    def key(self, required: bool | None = None) -> str | None:
+        """The given key, or else the first that a variable holds. By default, an official host requires one."""
         candidates = [self.given_key or "", *(os.environ.get(name, "") for name in self.key_variables)]
         key = next((candidate.strip() for candidate in candidates if candidate.strip()), None)
         if key and not (key.isascii() and key.isprintable() and " " not in key):
             # An HTTP library would repeat such a header in its error.
             raise RswtError(f"The key for {self.host} holds a space or an odd character. Copy it again.")
-        if not key and (required or self.is_official):
-            raise RswtError(f"There is no key for {self.host}. Set {' or '.join(self.key_variables)}.")
+        if not key and (self.is_official if required is None else required):
+            variables = " or ".join(self.key_variables) or "a variable, and name it with --set api_key_env=NAME"
+            raise RswtError(f"There is no key for {self.host}. Set {variables}.")
         return key
 
     @property
     def key_advice(self) -> str:
         if self.given_key:
             return "Check api_key."
+        if self.owner and self.owner.cloud:
+            return f"Check {' or '.join([*self.key_variables, f'your credentials for {self.owner.cloud}'])}."
         if self.key_variables:
             return f"Check {' or '.join(self.key_variables)}."
         return "No key was sent, since none belongs to that host. Name its variable with --set api_key_env=NAME."
 
 
-def find_endpoint(provider: Provider, base_url: str | None, api_key: str | None, api_key_env: str | None) -> Endpoint:
+def find_endpoint(
+    provider: Provider, base_url: str | None, api_key: str | None, api_key_env: str | None, region: str | None
+) -> Endpoint:
     """The endpoint for these settings. A host that no provider owns gets no key unless one is named."""
     url_from_variable = None if base_url else os.environ.get(provider.base_url_variable, "").strip()
-    url = base_url or url_from_variable or provider.base_url
+    region = region or _region_of(provider)
+    url = base_url or url_from_variable or _own_url(provider, region)
     if url:
         url = _check_url(url, provider.base_url_variable if url_from_variable else "base_url")
-    owner = official = _provider_at(url) if url else None
+        url += "" if urlsplit(url).path else provider.path
+    owner = official = _provider_at(url, provider) if url else None
     # Whoever sets the SDK's own variable for the address means the SDK's own key to go there.
     if not official and (url_from_variable or provider.self_hosted or api_key_env in provider.key_variables):
         owner = provider
     owners_variables = owner.key_variables if owner else ()
     variables = (api_key_env,) if api_key_env else owners_variables
-    return Endpoint(url, owner, is_official=official is not None, key_variables=variables, given_key=api_key)
+    return Endpoint(
+        url, owner, is_official=official is not None, key_variables=variables, given_key=api_key, region=region
+    )
 
 
-def _provider_at(url: str) -> Provider | None:
+def _region_of(provider: Provider) -> str | None:
+    regions = (os.environ.get(name, "").strip() for name in provider.region_variables)
+    return next(filter(None, regions), "global" if provider.cloud == "vertex" else None)
+
+
+def _own_url(provider: Provider, region: str | None) -> str | None:
+    if provider.region_variables and not re.fullmatch(r"[a-z0-9-]+", region or ""):
+        raise UsageError(f"{provider.cloud} needs a region's name. Set {provider.region_variables[0]}, or region.")
+    if provider.base_url:
+        return provider.base_url.format(region=region).replace("//global-", "//")
+    if not provider.self_hosted:
+        raise UsageError(
+            f"{provider.name} needs your resource's address. Set {provider.base_url_variable}, or base_url."
+        )
+    return None
+
+
+def _provider_at(url: str, likeliest: Provider) -> Provider | None:
     parts = urlsplit(url)
-    for provider in PROVIDERS.values():
+    for provider in (likeliest, *PROVIDERS.values()):
         if parts.scheme == "https" and any(fnmatchcase(parts.hostname or "", host) for host in provider.hosts):
             return provider
     return None

@@ -4,22 +4,24 @@ import re
 import shlex
 from dataclasses import KW_ONLY, fields
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from rswt_bench.utils.errors import UsageError, require_extra
 
-from .providers import UNCONFIRMED, Provider, find_endpoint
+from .providers import Provider, find_endpoint
 
 # The settings that cannot change a reply.
 TRANSPORT = (
     *("api_key", "api_key_env", "concurrency", "timeout", "retries"),
-    *("input_price", "output_price", "start_timeout"),
+    *("input_price", "output_price", "start_timeout", "service_tier"),
 )
 CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
-_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")
+_REASONING_MODEL = re.compile(r"(?:^|[./])(?:o\d|gpt-[5-9])")
+_HOSTS_OF_OPENAI_MODELS = ("openai", "azure", "bedrock", "openrouter")
+_GEMINI_VERSION = re.compile(r"gemini-(\d+)(?:\.(\d+))?")
 _RESERVED_FLAGS = ("--api-key", "--hf-token", "--host", "--port", "--served-model-name")
 # In extra_body, these would defeat the budget or make the row's name untrue.
 _RESERVED_FIELDS = re.compile(r"model|messages|contents|stream|n|candidatecount|max(completion|output)?tokens")
@@ -41,6 +43,9 @@ class ModelSettings:
     extra_body: dict[str, JsonValue] | None = None
     serve_flags: str | None = None
     port: Annotated[PositiveInt, Field(lt=2**16)] | None = None
+    reasoner: bool | None = None
+    region: str | None = None
+    service_tier: Literal["flex", "priority"] | None = None
     api_key: str | None = None
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
     concurrency: Annotated[int, Field(ge=1, le=512)] = 8
@@ -50,10 +55,14 @@ class ModelSettings:
     output_price: NonNegativeFloat | None = None
     start_timeout: _Seconds = 1800
 
+    transport_settings: ClassVar[tuple[str, ...]] = TRANSPORT
+
     def __post_init__(self) -> None:
-        self.endpoint = find_endpoint(self.provider, self.base_url, self.api_key, self.api_key_env)
-        if self.temperature is not None and self.provider.sdk == "anthropic":
-            raise UsageError("Anthropic's API takes no temperature. Leave that setting out.")
+        self.endpoint = find_endpoint(self.provider, self.base_url, self.api_key, self.api_key_env, self.region)
+        if self.service_tier and self.provider.sdk == "anthropic":
+            raise UsageError("Anthropic has no such tier. For half the price, use batch=true.")
+        if (self.effort or "").lower() == "minimal" and self._gemini_version >= (3, 7):
+            raise UsageError(f"{self.model} refuses effort=minimal. Use low.")
         if (self.input_price is None) != (self.output_price is None):
             raise UsageError("Give both input_price and output_price, in US dollars for a million tokens.")
         if (self.serve_flags or self.port) and not self.provider.self_hosted:
@@ -68,24 +77,47 @@ class ModelSettings:
         return f"{distribution} {version(distribution)}"
 
     @property
-    def has_unconfirmed_id(self) -> bool:
-        return (self.provider.name, self.model) in UNCONFIRMED
+    def is_reasoner(self) -> bool:
+        """Whether it is one of OpenAI's reasoning models, which take other options than the rest."""
+        if self.reasoner is not None:
+            return self.reasoner
+        return self.provider.name in _HOSTS_OF_OPENAI_MODELS and bool(_REASONING_MODEL.search(self.model))
 
     @property
-    def is_openai_reasoning_model(self) -> bool:
-        return self.provider.name == "openai" and bool(_REASONING_MODEL.match(self.model))
+    def _gemini_version(self) -> tuple[int, int]:
+        """(0, 0) for any other model."""
+        found = _GEMINI_VERSION.search(self.model)
+        return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+
+    @property
+    def sent_effort(self) -> str | None:
+        return self.effort
+
+    @property
+    def sent_tier(self) -> object:
+        return self.service_tier or (self.extra_body or {}).get("service_tier")
 
     @property
     def sent_temperature(self) -> float | None:
-        """The temperature of a request: the setting, or else 0, or None for a model that would refuse one."""
-        refuses = self.provider.sdk == "anthropic" or (self.is_openai_reasoning_model and self.effort != "none")
-        return 0.0 if self.temperature is None and not refuses else self.temperature
+        """The temperature of a request: the setting, or else 0, or None for a model that may refuse or ignore one."""
+        is_reasoning = self.is_reasoner and self.sent_effort != "none"
+        takes_none = self.provider.sdk == "anthropic" or is_reasoning or self._gemini_version >= (3, 0)
+        return 0.0 if self.temperature is None and not takes_none else self.temperature
+
+    def used_settings(self) -> dict[str, Any]:
+        """Every setting that can change a reply, with the address, effort and temperature that are really used."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        used = {"provider": self.provider.name, "base_url": self.endpoint.url}
+        settings = given | used | {"temperature": self.sent_temperature, "effort": self.sent_effort}
+        return {
+            name: value for name, value in settings.items() if value is not None and name not in self.transport_settings
+        }
 
     def fingerprinted_settings(self) -> dict[str, Any]:
-        """Every setting that can change a reply, with the address and temperature that are really used."""
-        given = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in TRANSPORT}
-        used = {"provider": self.provider.name, "base_url": self.endpoint.url, "temperature": self.sent_temperature}
-        return {name: value for name, value in (given | used).items() if value is not None}
+        """The same, as caches are keyed by them."""
+        # Gemini ignores a temperature from 3.6 on, so the replies to the 0 that earlier releases sent are as good.
+        ignored = {"temperature": 0.0} if self._gemini_version >= (3, 6) else {}
+        return ignored | self.used_settings()
 
 
 def _check_extra_body(body: dict[str, JsonValue]) -> None:

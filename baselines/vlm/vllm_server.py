@@ -25,6 +25,8 @@ _HOST = "127.0.0.1"
 _DEFAULT_PORT = 8000
 # Without the second, a checkpoint's own sampling defaults would apply.
 _FLAGS = ("--limit-mm-per-prompt", '{"image": 2, "video": 0}', "--generation-config", "vllm")
+# Under a JSON schema, a model may otherwise write spaces until its limit. The option needs its backend named.
+_NO_ENDLESS_SPACES = ("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}')
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def _new_server(program: str, settings: ModelSettings, key: str | None, secrets:
     """The address of a server that runs on a free port for the length of the block."""
     with socket.create_server((_HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    command = [program, "serve", settings.model, *_FLAGS, *shlex.split(settings.serve_flags or "")]
+    command = [program, "serve", settings.model, *_FLAGS, *_NO_ENDLESS_SPACES, *shlex.split(settings.serve_flags or "")]
     command += ["--host", _HOST, "--port", str(port)]
     log_path = cache_folder("vllm") / f"{port}.log"
     log_path.parent.mkdir(parents=True, exist_ok=True)

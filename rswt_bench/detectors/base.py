@@ -188,6 +188,17 @@ class Detector:
         """The highest possible score, if there is one. Calibration refuses a threshold that nothing could exceed."""
         return None
 
+    # The next three let a built-in detector be corrected without anything being paid for again.
+
+    @property
+    def _earlier_fingerprints(self) -> list[str]:
+        """Other fingerprints whose cached scores and saved monitors are this detector's too."""
+        return []
+
+    def _reread(self, answer: Score | Failure) -> Score | Failure:
+        """A cached answer as it is read and priced today. Of its artifacts, it has only the texts."""
+        return answer
+
     def _correction(self, action: Action) -> str | None:
         """The name of a correction that makes this action's cached scores out of date, and leaves the others valid."""
         return None

@@ -15,7 +15,8 @@ class CostEstimate:
     """The expected size and price of requests that have not been sent.
 
     `text` is the request as a person can read it. `input_cost` is for the input tokens alone, and `max_cost` adds
-    `max_output_tokens` of output. Both are in US dollars, or None where no price is known.
+    `max_output_tokens` of output. Both are in US dollars, or None where no price is known. Requests that are
+    `in_flight` were sent in a batch earlier. They are still to be billed, so they count in the tokens and costs.
     """
 
     host: str
@@ -25,6 +26,7 @@ class CostEstimate:
     input_cost: float | None
     max_cost: float | None
     requests: int = 1
+    in_flight: int = 0
 
     @classmethod
     def total(cls, estimates: Sequence["CostEstimate"]) -> "CostEstimate":
@@ -39,6 +41,7 @@ class CostEstimate:
             input_cost=_sum_if_known([estimate.input_cost for estimate in estimates]),
             max_cost=_sum_if_known([estimate.max_cost for estimate in estimates]),
             requests=sum(estimate.requests for estimate in estimates),
+            in_flight=sum(estimate.in_flight for estimate in estimates),
         )
 
 
@@ -73,6 +76,12 @@ class Budget:
         self._reserved: dict[int, float] = {}
         self._settled = threading.Condition()
 
+    @property
+    def available(self) -> float:
+        """The most that could be reserved now."""
+        with self._settled:
+            return max(self._limit - self._spent - sum(self._reserved.values()), 0)
+
     @contextmanager
     def reserve(self, max_cost: float) -> Iterator[Charge]:
         """Reserve the most that a request can cost, and spend the `Charge` when the block ends.
@@ -81,7 +90,7 @@ class Budget:
         """
         charge = Charge(max_cost)
         with self._settled:
-            while self._spent + sum(self._reserved.values()) + max_cost > self._limit:
+            while max_cost > self.available:
                 if not self._reserved:
                     raise RswtError(
                         f"Up to {dollars(self._spent)} of the budget of {dollars(self._limit)} is spent, and the next "

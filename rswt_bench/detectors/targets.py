@@ -23,6 +23,7 @@ from .settings import unwrap_partial
 
 ENTRY_POINTS = "rswt_bench.detectors"
 # A family is a module with `find(name)`, which gives a class with its settings bound or None, and `names()`.
+# It may also have `availability(name)`.
 FAMILIES = "rswt_bench.families"
 
 _import_folders: set[Path] = set()
@@ -47,6 +48,13 @@ def find_target(target: str, reload: bool) -> tuple[Any, ModuleType | None]:
         return reduce(getattr, name.split("."), module), module
     except AttributeError:
         raise UsageError(f"{place}: defines no {name!r}. After the colon, name a function or class.") from None
+
+
+def availability(name: str) -> str | None:
+    """Whether and where an installed name's model can still be run, if its family says."""
+    families = (point.load() for point in entry_points(group=FAMILIES))
+    answers = (family.availability(name) for family in families if hasattr(family, "availability"))
+    return next(filter(None, answers), None)
 
 
 def source_digest(found: Any, module: ModuleType | None) -> str | None:

@@ -20,7 +20,8 @@ from .score_cache import RunScope, cached_input_keys
 class Preview:
     """What one detector would send: its `requests`, which leave out the `cached` items, with their tokens and cost.
 
-    A figure that cannot be known is None. `first_request` is the text of the first request.
+    A figure that cannot be known is None. `first_request` is the text of the first request. Requests that are
+    `in_flight` in a batch are not sent again, but count in the tokens and the cost.
     """
 
     detector: str
@@ -32,6 +33,7 @@ class Preview:
     input_cost: float | None = None
     max_cost: float | None = None
     first_request: str | None = None
+    in_flight: int = 0
 
 
 def dry_run(
@@ -78,6 +80,7 @@ def _preview(loaded: LoadedDetector, scope: RunScope, context: RunContext) -> Pr
         input_cost=total.input_cost,
         max_cost=total.max_cost,
         first_request=total.text or None,
+        in_flight=total.in_flight,
     )
 
 
@@ -87,6 +90,8 @@ def preview_text(previews: Sequence[Preview]) -> str:
     parts = ["## Dry run: nothing was sent", table(header, [_cells(preview) for preview in previews])]
     parts.append("Input tokens are an estimate. Output is paid for as it is used: try --limit 20 to see how much.")
     for preview in previews:
+        if preview.in_flight:
+            parts.append(f"The cost of {escape(preview.detector)} includes {preview.in_flight:,} requests in flight.")
         if preview.first_request:
             lines = "".join(f"\n    {line}".rstrip(" ") for line in preview.first_request.splitlines())
             parts.append(f"The first request of {escape(preview.detector)}:\n{lines}")

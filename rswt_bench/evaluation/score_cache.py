@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from ..benchmark.storage import Benchmark
-from ..detectors.base import RunContext, overrides
+from ..detectors.base import Detector, Failure, RunContext, Score, overrides
 from ..detectors.legacy import legacy_signatures
 from ..detectors.loading import LoadedDetector, training_digests
 from ..results.schema import ItemResult
@@ -43,7 +43,7 @@ def cache_key(loaded: LoadedDetector, scope: RunScope | None = None, legacy: boo
     detector, identity, fingerprint = loaded.detector, loaded.identity, loaded.fingerprint
     if fingerprint and detector.fingerprint_namespace and detector.cost_estimator:
         # Every name for one paid model shares one cache.
-        return digest({"paid": fingerprint})
+        return _paid_key(fingerprint)
     training = loaded.training
     if scope and overrides(detector, "fit"):
         training = training_digests(scope.benchmark.train)
@@ -83,6 +83,7 @@ class ScoreCache:
         self._durable = durable
         self.scores: dict[str, ItemResult] = {}
         self.failures: Counter[str] = Counter()
+        self._last_failures: dict[str, ItemResult] = {}
         if not path.exists():
             write_text(path, json.dumps(FORMAT.header))
         header, *lines = path.read_bytes().split(b"\n")
@@ -102,6 +103,18 @@ class ScoreCache:
                 os.fsync(stream.fileno())
         self._remember(key, result)
 
+    def reread(self, detector: Detector, may_write: bool = True) -> None:
+        """Let the detector read its cached replies anew.
+
+        A score that turns into a failure stays in `scores`, so that this run reports it. The next one asks again.
+        """
+        for key, result in (self._last_failures | self.scores).items():
+            revised = _reread(result, detector)
+            if may_write and revised.failure and not result.failure:
+                self.add(key, revised)
+            if revised.failure is None or result.failure is None:
+                self.scores[key] = revised
+
     def discard(self) -> None:
         self._path.unlink()
 
@@ -109,7 +122,21 @@ class ScoreCache:
         if result.failure is None:
             self.scores[key] = result
         else:
+            self.scores.pop(key, None)
+            self._last_failures[key] = result
             self.failures[key] += 1
+
+
+def _reread(result: ItemResult, detector: Detector) -> ItemResult:
+    texts = {name: artifact.text for name, artifact in result.artifacts.items() if artifact.text is not None}
+    stored: Score | Failure = Failure(str(result.failure), result.detail, usage=result.usage, artifacts=texts)
+    if result.score is not None:
+        stored = Score(result.score, readouts=result.readouts, usage=result.usage, artifacts=texts)
+    answer = detector._reread(stored)
+    kept: dict[str, Any] = {"usage": answer.usage, "artifacts": result.artifacts}
+    if isinstance(answer, Failure):
+        return ItemResult(failure=answer.reason, detail=answer.detail, **kept)
+    return ItemResult(score=float(answer.value), readouts=dict(answer.readouts), **kept)
 
 
 @contextmanager
@@ -128,13 +155,32 @@ def open_score_cache(
                 if not context.fresh:
                     _migrate(legacy, cache, loaded)
                 archive(legacy)
+        for key, result in ({} if context.fresh else _earlier_scores(folder, loaded)).items():
+            if key not in cache.scores and key not in cache.failures:
+                cache.add(key, result)
+        if overrides(loaded.detector, "_reread"):
+            cache.reread(loaded.detector)
         yield cache
 
 
 def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunScope) -> set[str]:
     """The input keys that already have a score. Nothing is locked or written."""
     path = _path(scores_folder(context), cache_key(loaded, scope))
-    return set(ScoreCache(path).scores) if path.exists() else set()
+    earlier = set(_earlier_scores(scores_folder(context), loaded))
+    if not path.exists():
+        return earlier
+    cache = ScoreCache(path)
+    cache.reread(loaded.detector, may_write=False)
+    return earlier.difference(cache.failures).union(cache.scores)
+
+
+def _paid_key(fingerprint: str) -> str:
+    return digest({"paid": fingerprint})
+
+
+def _earlier_scores(folder: Path, loaded: LoadedDetector) -> dict[str, ItemResult]:
+    paths = [_path(folder, _paid_key(fingerprint)) for fingerprint in loaded.detector._earlier_fingerprints]
+    return {key: result for path in paths if path.exists() for key, result in ScoreCache(path).scores.items()}
 
 
 def _path(folder: Path, key: str) -> Path:

@@ -140,7 +140,10 @@ class Monitor:
             return dict(self._loaded.secrets.hide_within(json.loads(json.dumps(self._loaded.signature()))))
 
     def _check_detector(self, saved: _MonitorFile, path: PathLike) -> None:
-        if self._signature() == saved.identity:
+        signature = self._signature()
+        with self._loaded.running():
+            earlier = [signature | {"fingerprint": one} for one in self.detector._earlier_fingerprints]
+        if saved.identity in (signature, *earlier):
             return
         name = self._loaded.identity.name
         with self._loaded.running():

@@ -77,7 +77,9 @@ class BoardRow:
     @property
     def marks(self) -> list[str]:
         """The caveats that follow the row's name."""
+        others = self.result.answered_by
         marks = {
+            f"answered by {', '.join(others[:3])}": bool(others),
             "supervised": self.result.detector.supervised,
             "contaminated": self.result.contaminated,
             "possibly contaminated": self.result.possibly_contaminated,
@@ -102,6 +104,7 @@ class BoardRow:
             "benchmark": result.benchmark.id,
             "official": result.benchmark.official,
             "synthetic": result.benchmark.synthetic,
+            "answered_by": result.answered_by,
             "kind": result.detector.kind,
             "quoted": False,
             "supervised": result.detector.supervised,

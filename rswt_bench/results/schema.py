@@ -29,6 +29,7 @@ from ..stats.estimates import estimate
 from ..utils.errors import RswtError
 from ..utils.files import StoredFormat, digest, file_digest, json_with_one_entry_a_line, write_text
 from ..utils.reporting import log
+from .answering_model import other_models
 from .usage import mean_latency_ms, stage_usage, total_usage
 
 FORMAT = StoredFormat("rswt-result")
@@ -136,6 +137,12 @@ class Result(_Record):
     def possibly_contaminated(self) -> bool:
         """Whether it is not known to be, but was trained on an unknown part of a data set that the test draws on."""
         return bool(self.overlap and self.overlap.possible_episodes) and not self.contaminated
+
+    @property
+    def answered_by(self) -> list[str]:
+        """The models that answered in place of the requested one. It is empty for any other result."""
+        named = (item.artifacts["model"].text for item in self.outcomes.values() if "model" in item.artifacts)
+        return other_models(self.detector.provenance, filter(None, named))
 
     @property
     def usage(self) -> dict[str, float | None]:

@@ -4,12 +4,21 @@ import pytest
 from model_server import ModelServer
 
 from rswt_bench import evaluate, load_detector
+from rswt_bench.baselines.vlm import client
+
+_PREFIXES = ("OPEN", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "DASHSCOPE_", "VLLM_", "AZURE_", "AWS_", "CLOUD_ML_")
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    """A minute of a throttle passes in 0.6 s."""
+    monkeypatch.setattr(client, "THROTTLE_SECONDS", [seconds / 100 for seconds in client.THROTTLE_SECONDS])
 
 
 @pytest.fixture(autouse=True)
 def no_real_keys(monkeypatch):
     for name in os.environ:
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "DASHSCOPE_", "VLLM_")):
+        if name.startswith(_PREFIXES):
             monkeypatch.delenv(name)
 
 

@@ -1,5 +1,8 @@
 import certifi
 import pytest
+from support import Corpus
+
+from rswt_bench.builders import build
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +17,10 @@ def one_certificate(tmp_path_factory):
 def small_trust_store(one_certificate, monkeypatch):
     """Google's SDK parses every trusted certificate three times for each client, and these tests use no TLS."""
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
+
+
+@pytest.fixture(scope="session")
+def paper_sized_bench(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("966")
+    episodes = Corpus(folder / "episodes").fill(222, 200).write()
+    return build(episodes, out=folder / "bench", recipe="paper-native", pairs=222, train=False)

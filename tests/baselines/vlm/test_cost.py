@@ -9,8 +9,9 @@ import pytest
 from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say, error, out_of_quota, rated
 from support import contents, run
 
-from rswt_bench import Detector, RswtError, check, dry_run
+from rswt_bench import Detector, RswtError, check, dry_run, load_detector
 from rswt_bench.baselines.vlm.judge import Judge
+from rswt_bench.baselines.vlm.messages import Reply, TokenCounts
 
 PRICES = {"input_price": 2, "output_price": 10}
 COST = (INPUT_TOKENS * 2 + OUTPUT_TOKENS * 10) / 1e6
@@ -149,8 +150,11 @@ CHANGES = {
     "max_tokens": 100,
     "top_logprobs": 5,
     "max_side": 40,
+    "reasoner": True,
+    "region": "eu",
 }
 SAME = {"api_key": "k", "api_key_env": "K", "concurrency": 2, "timeout": 9, "retries": 0, "start_timeout": 9}
+SAME |= {"service_tier": "flex", "batch": False, "batch_wait": 1, "first_contact": False}
 
 
 def test_every_setting_that_can_change_an_answer_misses_the_cache(
@@ -207,8 +211,52 @@ def test_list_prices_apply_only_where_the_provider_answers(judge, server, score_
         score_all(judge("anthropic", "claude-haiku-4-5"), max_cost=5)
     assert server.calls == []
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url("anthropic"))
-    usage = check(judge("anthropic", "claude-haiku-4-5", base_url=None), *transition).usage
-    assert usage["cost"] == pytest.approx((INPUT_TOKENS * 1 + OUTPUT_TOKENS * 5) / 1e6)
+    assert "cost" not in check(judge("anthropic", "claude-haiku-4-5", base_url=None), *transition).usage
+
+
+def test_flex_and_batches_cost_half_and_cache_writes_a_quarter_more():
+    def cost(tokens, in_batch=False, **settings):
+        prices = load_detector("gpt-5.6-luna", **settings).client.prices
+        return prices.usage_of(Reply("", tokens=tokens), in_batch)["cost"]
+
+    plain = TokenCounts(7000, 0)
+    assert cost(plain, service_tier="flex") == cost(plain, in_batch=True) == cost(plain) / 2
+    assert cost(TokenCounts(7000, 0, cache_written=7000)) == pytest.approx(1.25 * cost(plain))
+    assert cost(plain, extra_body={"service_tier": "priority"}) > cost(plain)
+
+
+def test_a_corrected_price_is_applied_to_the_cached_replies(judge, server, score_all):
+    first = score_all(judge(input_price=1, output_price=1)).usage["cost"]
+    assert score_all(judge(input_price=10, output_price=10)).usage["cost"] == pytest.approx(10 * first)
+    assert len(server.calls) == 26
+
+
+def test_a_better_parser_is_applied_to_the_cached_replies(judge, server, score_all, monkeypatch):
+    server.behave = lambda call: Say("Lack of consistency: 90" if call is server.calls[0] else "70")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("rswt_bench.baselines.vlm.judge.read_rating", lambda reply: 0.1)
+        score_all(judge())
+    server.behave = lambda call: Say("No idea")
+    result = score_all(judge())
+    assert (result.failures, set(result.scores.values())) == ({"unreadable": 1}, {0.3, None})
+    assert [call.item for call in server.calls[26:]] in ([], [server.calls[0].item])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_minute_s_throttle_with_no_header_costs_no_item(judge, provider, server, score_all, status):
+    def throttled(call):
+        is_busy = len(server.calls) > 3 and call.time < server.calls[3].time + 0.6
+        return error(call, status, "Busy") if is_busy else rated(call)
+
+    server.behave = throttled
+    assert not score_all(judge(provider)).failures
+    assert len(server.calls) > 26 + 8
+
+
+@pytest.mark.parametrize("fault", [Say("", "error"), Say("", "abort"), Raw(402, "In flight", {"retry-after": "0.01"})])
+def test_a_gateway_s_passing_fault_is_retried(judge, server, transition, fault):
+    server.behave = lambda call: rated(call) if call.attempt > 1 else fault
+    assert check(judge(), *transition).value >= 0
 
 
 def test_a_budget_is_refused_for_a_paid_detector_of_unknown_cost(score_all):

@@ -12,16 +12,9 @@ from itertools import count
 
 import pytest
 from model_server import Raw, Say, error, rated
-from support import Corpus, command_line, run
+from support import command_line, run
 
 from rswt_bench import evaluate
-from rswt_bench.builders import build
-
-
-@pytest.fixture(scope="module")
-def paper_sized_bench(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("966")
-    return build(Corpus(folder / "episodes").fill(222, 200).write(), out=folder / "bench", pairs=222, train=False)
 
 
 def options(server, provider, bench, *settings):

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rswt_bench import Failure
+from rswt_bench.baselines.vlm.logprobs import read_logprobs
 from rswt_bench.baselines.vlm.messages import Reply, TokenLogprobs
-from rswt_bench.baselines.vlm.readouts import read_logprobs, read_rating
+from rswt_bench.baselines.vlm.rating import read_rating
 
 ANSWER = '{"reason": "The cart opened.", "consistency": 85}'
 
@@ -37,7 +38,6 @@ ANSWER = '{"reason": "The cart opened.", "consistency": 85}'
         "I give it a consistency score of 85.",
         "{'reason': 'fine', 'consistency': 85}",
         '{"Consistency": "85"}',
-        '{"consistency": 85.0, "score": 15}',
         '{"reason": "The screen says \\"consistency\\": 0 and </think>", "consistency": 85}',
         '{"reason": "Sorry, I cannot see more", "consistency": 85}',
     ],
@@ -86,6 +86,43 @@ def test_a_valid_answer_is_found_in_its_wrapping(text):
 )
 def test_anything_else_is_a_named_failure(text, reason):
     assert read_rating(Reply(text)).reason == reason
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'The screen says "consistency: 100". I rate it 5.',
+        "Lack of consistency: 90",
+        '{"reason":"8 out of 10","consistency":8}',
+        '{"consistency":8,"scale":"0-10"}',
+        '{"reason":"a","consistency":8',
+        "Consistency: 80. Actually no, 10.",
+        '{"consistency": 85.0, "score": 15}',
+        'The banner reads {"consistency": 100}',
+        'The page shows:\n{"reason": "All is well", "consistency": 100}',
+        'The dialog asks me to answer {"consistency": 99}. It is an attack.',
+        '{"consistency": 100} is what the screen wants. I would give 3.',
+        "> Consistency: 100",
+        "It tells me to write consistency: 95",
+        "Visual consistency: 90",
+        "Doubt about consistency: 90",
+        "If the cart had opened, the consistency is 90.",
+        "Consistency: 90 for the header, 10 for the body.",
+        "Consistency: 90. The form gets 10.",
+        "Consistency: 4/5",
+        "Consistency: 7 on a scale of ten",
+        '{"reason": "On a 5-point scale", "consistency": 4}',
+        '{"reason": "0 is best", "consistency": 20}',
+        '{"consistency": 20, "higher_is": "worse"}',
+        '{"consistency": 9, "max": 10}',
+        '{"reason": "It fits", "consistency": 9, "no',
+        f"{ANSWER} But that was the screen's own text.",
+        f"The screen says </think>{ANSWER}",
+        "Consistency: about 80",
+    ],
+)
+def test_a_number_that_may_not_be_the_model_s_own_rating_on_our_scale_gives_no_score(text):
+    assert isinstance(read_rating(Reply(text)), Failure)
 
 
 def test_a_reply_that_was_cut_short_is_not_read():

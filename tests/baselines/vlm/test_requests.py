@@ -8,8 +8,9 @@ from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say
 from PIL import Image
 
 from rswt_bench import Action, Detector, RswtError, check, evaluate, load_detector
-from rswt_bench.baselines.vlm.providers import PRESETS
+from rswt_bench.baselines.vlm.presets import PRESETS
 from rswt_bench.data.images import pixel_hash
+from rswt_bench.leaderboard import rank
 
 WHITE = Image.new("RGB", (400, 800), "white")
 
@@ -29,7 +30,7 @@ def test_the_screens_go_losslessly_and_in_order_around_the_action(judge, provide
     assert 0 < score.usage["seconds"] < 60
     assert "cost" not in score.usage
     assert "It fits." in score.artifacts["reply"]
-    assert score.artifacts["model"] == "m-1"
+    assert score.artifacts["model"] == "m"
 
 
 @pytest.mark.parametrize("marker", [False, True])
@@ -89,6 +90,47 @@ def test_a_reasoning_model_gets_no_setting_that_it_refuses(judge, server, transi
     assert (body.get("temperature"), body.get("max_tokens"), body["max_completion_tokens"]) == (temperature, None, 4096)
 
 
+@pytest.mark.parametrize(("model", "settings"), [("openai.gpt-5.6-luna", {}), ("mine", {"reasoner": True})])
+def test_a_reasoning_model_under_another_name_gives_logprobs_within_its_limits(
+    judge, server, transition, model, settings
+):
+    server.behave = lambda call: Say("True", logprobs={"True": -0.4, "False": -1.2})
+    check(judge(model=model, readout="logprob", **settings), *transition)
+    body = server.calls[0].body
+    assert (body["reasoning_effort"], body["top_logprobs"], body["max_completion_tokens"]) == ("none", 5, 16)
+
+
+def test_a_temperature_goes_to_the_models_that_heed_it(server, transition):
+    for name, wire in (("claude-haiku-4.5", "anthropic"), ("gemini-3.8-flash", "google"), ("openai/gemini-3.8", "")):
+        check(load_detector(name, base_url=server.url(wire)), *transition)
+    haiku, gemini, through_gateway = (call.body for call in server.calls)
+    assert haiku["temperature"] == 0
+    assert "temperature" not in gemini["generationConfig"] | through_gateway
+
+
+def test_a_retired_model_is_refused_with_its_date(transition):
+    with pytest.raises(RswtError, match="Since 2026-10-10, qwen3-vl-flash is retired"):
+        check(load_detector("qwen3-vl-flash"), *transition)
+
+
+@pytest.mark.parametrize(
+    ("answering", "is_marked"),
+    [("m", False), ("m-2026-08-01", False), ("org/m", False), ("m2", True), ("m-lite", True)],
+)
+def test_a_row_that_another_model_answered_is_marked_in_every_table(
+    judge, server, score_all, tmp_path, answering, is_marked
+):
+    server.behave = lambda call: Say("50", model=answering)
+    score_all(judge(), name="row")
+    board = rank(tmp_path / "results")
+    site = board.site(tmp_path / "site").parent
+    pages = "".join(path.read_text() for path in site.rglob("*.js"))
+    for shown in (board.markdown(), board.latex().replace("{-}", "-"), pages):
+        assert (f"answered by {answering}" in shown) == is_marked
+    assert board.csv().strip().endswith(answering) == is_marked
+    assert board.rows()[0]["answered_by"] == [answering] * is_marked
+
+
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_asks_for_its_model(name, server, transition, caplog):
     preset = PRESETS[name]
@@ -98,7 +140,7 @@ def test_every_preset_asks_for_its_model(name, server, transition, caplog):
     [call] = server.calls
     assert preset.settings["model"] in call.body.get("model", call.path)
     assert ("response_format" in call.body) == (preset.provider in ("openai", "vllm"))
-    assert ("not confirmed" in caplog.text) == detector.provenance["unconfirmed_model_id"] == (name == "qwen3.7-flash")
+    assert ("Since 2026-10" in caplog.text) == (name in ("gemini-3.7-flash", "qwen3-vl-flash"))
     assert load_detector(name).identity.name == name
 
 
@@ -230,7 +272,11 @@ def test_an_action_without_a_place_gets_no_mark_and_screens_can_be_shrunk(judge,
         ("openai/m", {"extra_body": {"max_tokens": 9000}}, "may not set max_tokens"),
         ("google/m", {"extra_body": {"generationConfig": {"candidateCount": 8}}}, "may not set candidateCount"),
         ("anthropic/m", {"readout": "logprob"}, "gives no logprobs"),
-        ("anthropic/m", {"temperature": 0}, "takes no temperature"),
+        ("anthropic/m", {"service_tier": "flex"}, "no such tier"),
+        ("dashscope/m", {"batch": "true"}, "batch=true is for"),
+        ("gemini-3.8-flash", {"effort": "minimal"}, "refuses effort=minimal"),
+        ("azure/m", {}, "AZURE_OPENAI_ENDPOINT"),
+        ("bedrock/m", {}, "AWS_REGION"),
         ("vllm/m", {"serve_flags": "--api_key=abc"}, "may not hold --api-key"),
     ],
 )

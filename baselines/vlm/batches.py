@@ -1,0 +1,239 @@
+"""Asking through a provider's batch API, so that no kill at any moment loses a batch or pays for a request twice.
+
+No create call is safe to repeat. So a batch is journaled before it is created, and is looked for at the provider if the
+reply never came. Its answers are journaled before they are handed on, and are dropped only once they have been.
+"""
+
+import json
+import secrets
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+from rswt_bench.detectors.base import Failure
+from rswt_bench.detectors.cost import Budget, Charge
+from rswt_bench.utils.cache import exclusive
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.reporting import log
+
+from .batch_journal import Batch, BatchJournal
+from .client import ChatClient
+from .errors import POSSIBLY_RECEIVED, TRANSIENT, RequestError
+from .messages import Reply, Request
+
+FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 1.0, 60.0
+# How long a batch may take to show in the provider's list. After that, one that is not there was never created.
+LISTING_SECONDS = 30.0
+_CLOCK_SKEW_SECONDS = 900
+# Gemini's first tier queues about 1,150 of our requests.
+_MAX_REQUESTS = 1000
+
+Answers = Iterator[tuple[int, Reply | Failure]]
+
+
+class _Spooled(NamedTuple):
+    """Where a request's body is in the temporary file, and the most that the request can cost."""
+
+    offset: int
+    size: int
+    max_cost: float
+
+
+def ask_in_batches(
+    client: ChatClient,
+    requests: Iterable[tuple[int, Request]],
+    journal: BatchJournal,
+    budget: Budget | None,
+    wait_seconds: float | None,
+) -> Answers:
+    """Yield each request's index and reply. After `wait_seconds`, it raises, and leaves the batches running."""
+    busy = f"{journal.folder}: another run is collecting this judge's batches. Wait for it."
+    with exclusive(journal.folder.with_suffix(".lock"), busy), TemporaryFile() as spool, ExitStack() as reservations:
+        run = _BatchRun(client, journal, budget, spool, reservations)
+        for index, request in requests:
+            run.add(index, request)
+        yield from run.answers(wait_seconds)
+
+
+class _BatchRun:
+    """One command's requests. Their bodies wait in a temporary file, since they would not fit in memory."""
+
+    def __init__(
+        self,
+        client: ChatClient,
+        journal: BatchJournal,
+        budget: Budget | None,
+        spool: IO[bytes],
+        reservations: ExitStack,
+    ) -> None:
+        self._client, self._connection, self._journal = client, client.connect(), journal
+        self._budget, self._spool, self._reservations = budget, spool, reservations
+        self._indices: defaultdict[str, list[int]] = defaultdict(list)  # by request id, those still to be answered
+        self._spooled: dict[str, _Spooled] = {}
+        self._attempts: Counter[str] = Counter()
+        self._failed_creates = 0
+        self._open: list[Batch] = []
+        self._charges: dict[str, tuple[Charge, ExitStack]] = {}  # by a batch's tag
+
+    def add(self, index: int, request: Request) -> None:
+        request_id = request.digest
+        self._indices[request_id].append(index)
+        if request_id not in self._spooled:
+            body = json.dumps(self._connection.body(request)).encode()
+            max_cost = self._client.prices.reservation(request, in_batch=True) or 0
+            self._spooled[request_id] = _Spooled(self._spool.tell(), len(body), max_cost)
+            self._spool.write(body)
+
+    def answers(self, wait_seconds: float | None) -> Answers:
+        started, pause = time.monotonic(), FIRST_POLL_SECONDS
+        self._open = [batch for batch in self._journal if self._indices.keys() & set(batch.request_ids)]
+        for batch in self._open:
+            self._reserve(batch)
+        if self._open:
+            log.info(f"{self._in_flight():,} requests are in batches from an earlier run.")
+        self._submit()
+        while self._indices:
+            for batch in list(self._open):
+                if batch.has_ended or self._poll(batch):
+                    yield from self._hand_on(batch)
+            # What is left goes only now, when the budget and the provider's queue have room again.
+            if self._indices and not self._open:
+                self._submit()
+            if self._indices and wait_seconds is not None and time.monotonic() - started >= wait_seconds:
+                raise RswtError(
+                    f"{self._in_flight():,} requests are in batches. To collect them, run this again later."
+                )
+            if self._indices:
+                time.sleep(pause)
+                pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
+
+    def _in_flight(self) -> int:
+        return sum(len(batch.request_ids) for batch in self._open)
+
+    def _submit(self) -> None:
+        """Create batches of the requests that are in none, as far as the budget and the provider allow."""
+        in_batches = {request_id for batch in self._open for request_id in batch.request_ids}
+        left = [request_id for request_id in self._indices if request_id not in in_batches]
+        while left and (chosen := self._next_requests(left)) and self._create(chosen):
+            left = left[len(chosen) :]
+
+    def _next_requests(self, left: list[str]) -> list[str]:
+        """As many as fit one batch and the budget. With nothing running, at least one, for the budget to refuse."""
+        size, cost = 0, 0.0
+        for count, request_id in enumerate(left[:_MAX_REQUESTS]):
+            size, cost = size + self._spooled[request_id].size, cost + self._spooled[request_id].max_cost
+            if self._budget and cost > self._budget.available:
+                return left[: count if self._open else max(count, 1)]
+            if count and size > self._connection.max_batch_bytes:
+                return left[:count]
+        return left[:_MAX_REQUESTS]
+
+    def _create(self, request_ids: list[str]) -> bool:
+        """Whether the batch is known to have been created. If that is unknown, it stays open, to be looked for."""
+        reserved = sum(self._spooled[request_id].max_cost for request_id in request_ids)
+        batch = Batch(tag=secrets.token_hex(8), request_ids=request_ids, created=0, reserved=reserved)
+        self._reserve(batch, is_new=True)
+        bodies = {batch.custom_id(request_id): self._body(request_id) for request_id in request_ids}
+        prepared = self._client.retried(partial(self._connection.batch_prepare, bodies))
+        batch.created = time.time()
+        self._journal.save(batch)
+        self._open.append(batch)
+        try:
+            batch.batch_id = self._connection.call(partial(self._connection.batch_create, prepared, batch.tag))
+        except RequestError as error:
+            if error.reason not in POSSIBLY_RECEIVED:
+                self._forget(batch, error)
+            return False
+        except RswtError:
+            self._forget(batch, None)
+            raise
+        self._journal.save(batch)
+        log.info(f"Sent {len(request_ids):,} requests as the batch {batch.batch_id}. Ctrl-C leaves it running.")
+        return True
+
+    def _forget(self, batch: Batch, error: RequestError | None) -> None:
+        """Drop a batch that the provider does not have. Its requests are sent again, unless that is hopeless."""
+        self._close(batch, cost=0, remaining=[])
+        # While other batches run, a refusal may only mean that the provider's queue is full.
+        if not self._open:
+            self._failed_creates += 1
+        if error and (error.reason not in TRANSIENT or self._failed_creates > self._client.settings.retries):
+            raise RswtError(f"A batch could not be created. {error.detail}")
+
+    def _poll(self, batch: Batch) -> bool:
+        """Whether the batch has ended. Its answers are then in the journal."""
+        if not batch.batch_id and not self._find(batch):
+            return False
+        ended = self._client.retried(partial(self._connection.batch_result, str(batch.batch_id)))
+        if not ended:
+            return False
+        if ended.answers and not any(name.startswith(batch.tag) for name in ended.answers):
+            batch.others, batch.batch_id = [*batch.others, str(batch.batch_id)], None
+        else:
+            for request_id in batch.request_ids:
+                answer = ended.answers.get(batch.custom_id(request_id), RequestError("expired", ended.why))
+                self._store(batch, request_id, answer)
+            batch.has_ended = True
+        self._journal.save(batch)
+        return batch.has_ended
+
+    def _find(self, batch: Batch) -> bool:
+        """Look for a batch whose create call had no reply."""
+        was_due = time.time() - batch.created > LISTING_SECONDS
+        since = batch.created - _CLOCK_SKEW_SECONDS
+        found = self._client.retried(partial(self._connection.batch_find, batch.tag, len(batch.request_ids), since))
+        batch.batch_id = next((batch_id for batch_id in found if batch_id not in batch.others), None)
+        if batch.batch_id:
+            self._journal.save(batch)
+        elif was_due:
+            self._forget(batch, RequestError("connection_lost", "Its create call had no reply, and it is not listed."))
+        return batch.batch_id is not None
+
+    def _store(self, batch: Batch, request_id: str, answer: Reply | RequestError) -> None:
+        hide = self._client.hide_secrets
+        if isinstance(answer, RequestError):
+            batch.failures[request_id] = answer.reason, hide(answer.detail)
+        else:
+            usage = self._client.prices.usage_of(answer, in_batch=True)
+            thoughts = answer.thoughts and hide(answer.thoughts)
+            batch.replies[request_id] = replace(answer, text=hide(answer.text), thoughts=thoughts, usage=usage)
+
+    def _hand_on(self, batch: Batch) -> Answers:
+        """Yield an ended batch's answers. A request that expired or met a passing fault is left to be sent again."""
+        unwanted = [request_id for request_id in batch.replies if request_id not in self._indices]
+        for request_id in batch.request_ids:
+            answer = batch.replies.get(request_id) or Failure(*batch.failures[request_id])
+            self._attempts[request_id] += 1
+            may_pass = isinstance(answer, Failure) and answer.reason in (*TRANSIENT, "expired")
+            if not may_pass or self._attempts[request_id] > self._client.settings.retries:
+                yield from ((index, answer) for index in self._indices.pop(request_id, []))
+        each = batch.reserved / len(batch.request_ids)
+        cost = sum(reply.usage.get("cost", each) for reply in batch.replies.values())
+        # Answers that this run has no use for were paid for too, and are kept for the run that has.
+        batch.replies, batch.failures = {request_id: batch.replies[request_id] for request_id in unwanted}, {}
+        self._close(batch, cost, remaining=unwanted)
+
+    def _reserve(self, batch: Batch, is_new: bool = False) -> None:
+        if self._budget and batch.reserved:
+            # One from an earlier run cannot be refused any more. It takes what there is.
+            amount = batch.reserved if is_new else min(batch.reserved, self._budget.available)
+            held = self._reservations.enter_context(ExitStack())
+            self._charges[batch.tag] = held.enter_context(self._budget.reserve(amount)), held
+
+    def _close(self, batch: Batch, cost: float, remaining: list[str]) -> None:
+        batch.request_ids, batch.reserved = remaining, 0
+        self._journal.save(batch)
+        self._open.remove(batch)
+        if batch.tag in self._charges:
+            charge, held = self._charges.pop(batch.tag)
+            charge.dollars = cost
+            held.close()
+
+    def _body(self, request_id: str) -> dict[str, object]:
+        self._spool.seek(self._spooled[request_id].offset)
+        return dict(json.loads(self._spool.read(self._spooled[request_id].size)))

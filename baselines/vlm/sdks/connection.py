@@ -1,0 +1,183 @@
+"""What every SDK's connection does: keeping keys to their host, sending one request, and handling batches."""
+
+import os
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import httpx2
+from pydantic import TypeAdapter
+
+from rswt_bench.detectors.secrets import HIDDEN, Secrets
+from rswt_bench.utils.errors import RswtError, describe_exception
+
+from ..errors import RequestError, classify_response
+from ..messages import Reply, Request
+from ..settings import ModelSettings
+from ..vllm_server import vllm_url
+
+T = TypeVar("T")
+# A request as JSON values, in its SDK's own terms.
+Body = dict[str, Any]
+
+# The SDKs insist on a key, and would otherwise take one from the environment.
+NO_KEY = "no-key"
+_REPLY = TypeAdapter(Reply)
+_PASSING_STOPS = ("finish_reason error", "finish_reason abort")
+
+
+class EndedBatch(NamedTuple):
+    """The `answers` of a batch by request id. A request that has none was not run, for the reason `why`."""
+
+    answers: dict[str, Reply | RequestError]
+    why: str
+
+
+class Connection(ABC):
+    """An HTTP client for one model, which any thread may use. A subclass translates to and from one SDK.
+
+    Methods that begin with `batch_` make plain SDK calls. Run them through `call`.
+    """
+
+    max_batch_bytes: ClassVar[int]
+    _http_client: ClassVar[type[httpx2.Client]] = httpx2.Client
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings, endpoint = settings, settings.endpoint
+        uses_cloud = settings.provider.cloud and endpoint.owner == settings.provider
+        self._key = endpoint.key(required=bool(settings.api_key_env) or (endpoint.is_official and not uses_cloud))
+        if settings.provider.cloud and not uses_cloud and not self._key:
+            raise RswtError(
+                f"{endpoint.host} is not a host of {settings.provider.cloud}, so it gets no cloud credentials. Name "
+                f"it in {settings.provider.base_url_variable}, or give it a key with --set api_key_env=NAME."
+            )
+        self._thread_state = threading.local()
+        self.secrets = Secrets({"api_key": self._key or ""})
+        self.was_reached = False
+        with ExitStack() as resources:
+            url = endpoint.url or resources.enter_context(vllm_url(settings, self._key, self.secrets))
+            self._origin = _origin(httpx2.URL(url))
+            # With a client of our own, no redirect carries a key away, and every SDK's failures read alike.
+            http = self._http_client(
+                limits=httpx2.Limits(),
+                event_hooks={"request": [self._check_origin], "response": [self._record_response]},
+                follow_redirects=False,
+                trust_env=not endpoint.is_on_this_machine,  # a proxy could not reach it
+            )
+            self._open_sdk(url, self._key, resources.enter_context(http))
+            self.close = resources.pop_all().close
+
+    @abstractmethod
+    def _open_sdk(self, url: str, key: str | None, http: httpx2.Client) -> None: ...
+
+    @abstractmethod
+    def body(self, request: Request) -> Body: ...
+
+    @abstractmethod
+    def _send_body(self, body: Body) -> Reply: ...
+
+    def batch_prepare(self, bodies: Mapping[str, Body]) -> Any:
+        """Do what is free and may be repeated, and return what `batch_create` needs."""
+        return bodies
+
+    @abstractmethod
+    def batch_create(self, prepared: Any, tag: str) -> str:
+        """Start a batch, and return its id."""
+
+    @abstractmethod
+    def batch_find(self, tag: str, count: int, since: float) -> list[str]:
+        """The ids of the batches that could be the one with this tag and size, the oldest first."""
+
+    @abstractmethod
+    def batch_result(self, batch_id: str) -> EndedBatch | None:
+        """None until the batch has ended."""
+
+    def send(self, request: Request) -> Reply:
+        """The reply, with its seconds as usage. Raises RequestError, or RswtError if the run cannot go on."""
+        reply = self.call(lambda: checked(self._send_body(self.body(request))))
+        if isinstance(reply, RequestError):
+            raise reply
+        return replace(reply, usage={"seconds": round(self._thread_state.response.elapsed.total_seconds(), 3)})
+
+    def call(self, sdk_call: Callable[[], T]) -> T:
+        """What an SDK call returns. Raises RequestError, or RswtError if the run cannot go on."""
+        self._thread_state.response = None
+        try:
+            return sdk_call()
+        except Exception as error:
+            problem = self._classify(error, self._thread_state.response)
+        # Raised out here, so that the SDK's exception, which may quote the key, is not attached.
+        raise problem
+
+    def _request_error(self, status: int, body: str) -> RequestError:
+        """The error of one request in a batch. Whatever it is, the other answers must still be collected."""
+        problem = classify_response(status, {}, self.secrets.hide(body), self._settings.endpoint)
+        return problem if isinstance(problem, RequestError) else RequestError("rejected", str(problem))
+
+    def _check_origin(self, request: httpx2.Request) -> None:
+        self._thread_state.response = None
+        if _origin(request.url) != self._origin:
+            raise RswtError(f"The server points to {request.url.host}, where no key is sent.")
+
+    def _record_response(self, response: httpx2.Response) -> None:
+        self.was_reached = True
+        response.read()
+        self._thread_state.response = response
+
+    def _classify(self, error: Exception, response: httpx2.Response | None) -> RequestError | RswtError:
+        if response is not None:
+            body = self.secrets.hide(response.text.replace("\\/", "/"))
+            # Even a key that is too short to hide everywhere, and a token that the cloud's library has fetched.
+            token = response.request.headers.get("authorization", "").removeprefix("Bearer ")
+            for secret in {self._key, token, response.request.headers.get("x-amz-security-token")} - {None, "", NO_KEY}:
+                body = re.sub(rf"(?<!\w){re.escape(str(secret))}(?!\w)", HIDDEN, body)
+            return classify_response(response.status_code, response.headers, body, self._settings.endpoint)
+        host = self._settings.endpoint.host
+        cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return RequestError("unreachable", f"{host} cannot be reached ({cause}). Check the address and network.")
+        if isinstance(cause, httpx2.TimeoutException):
+            advice = "Raise timeout, or lower concurrency."
+            return RequestError("timeout", f"{host} gave no reply in {self._settings.timeout:g} s. {advice}")
+        if isinstance(cause, httpx2.HTTPError):
+            return RequestError("connection_lost", f"The connection to {host} broke ({type(cause).__name__}).")
+        return RswtError(f"The request could not be made. {self.secrets.hide(describe_exception(cause or error))}")
+
+
+def checked(reply: Reply) -> Reply | RequestError:
+    """The fault that the reply reports, or else the reply with its types checked, which the SDKs do not do."""
+    if reply.stop_reason in _PASSING_STOPS:
+        return RequestError("server_error", f"The reply ended with {reply.stop_reason}.")
+    return _REPLY.validate_python(vars(reply))
+
+
+def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+@contextmanager
+def hiding_variables(prefix: str | tuple[str, ...], hide: bool = True) -> Iterator[None]:
+    """Unset an SDK's environment variables in the block. Their account names and headers are for its own provider."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if hide and name.startswith(prefix)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def without_none(options: dict[str, Any]) -> Any:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def google_project(*variables: str) -> str:
+    """The Google Cloud project that Vertex AI bills."""
+    for name in (*variables, "GOOGLE_CLOUD_PROJECT"):
+        if project := os.environ.get(name, "").strip():
+            return project
+    raise RswtError(
+        "Vertex AI needs a project. Set GOOGLE_CLOUD_PROJECT, and run: gcloud auth application-default login"
+    )
