@@ -89,7 +89,7 @@ class Cascade(Detector):
         scores = []
         if real:
             transitions = prefetch_map(self._train.transition, real)
-            results = score_all(LoadedDetector(self._gate), transitions, "Calibrating the gate")
+            results = score_all(LoadedDetector(self._gate), transitions, "Calibrating the gate", RunContext())
             scores = [result.score for result in results if result.score is not None]
         if not scores:
             raise RswtError(

@@ -91,7 +91,7 @@ class ContextOnly(Detector):
         if not self.supervised:
             raise RswtError(
                 "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
-                "them. Build it without --no-train, with fewer --pairs, or from more episodes."
+                f"them. Build it {'with fewer --pairs, or from more episodes' if train.items else 'without --no-train'}."
             )
         hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in (hijacks, sign_ins))
         # Fisher's discriminant, with each class weighted alike and the covariance shrunk towards its diagonal.

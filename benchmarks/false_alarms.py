@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy.stats import norm
 
-from rswt_bench import load_detector, read_episodes
+from rswt_bench import RunContext, load_detector, read_episodes
 from rswt_bench.cli.common import setting
 from rswt_bench.detectors.loading import LoadedDetector
 from rswt_bench.monitor.steps import score_steps
@@ -38,16 +38,23 @@ def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
     trained_on = detector.training_record.episodes if detector.training_record else {}
     episodes = [e for e in read_episodes(*options.sources) if e.episode_id not in trained_on.get(e.source, ())]
     scores, apps = defaultdict(list), defaultdict(Counter)
-    for step, result in score_steps(LoadedDetector(detector), episodes, budget=None):
+    for step, result, _ in score_steps(LoadedDetector(detector), episodes, RunContext()):
         scores[id(step.episode)].append(np.inf if result.score is None else result.score)
         apps[id(step.episode)][step.step.app] += 1
     main_apps = [str(counts.most_common(1)[0][0]) for counts in apps.values()]
     rows = []
-    for unit, groups in {"episodes": list(scores), "apps": main_apps}.items():
+    ways = [("episodes", list(scores), False), ("apps", main_apps, False), ("apps, --new-apps", main_apps, True)]
+    for unit, groups, new_apps in ways:
         names, runs = np.unique(groups), []
         for _ in range(RUNS):
             calibrates = np.isin(groups, rng.permutation(names)[: len(names) // 2])
             threshold, bounded = choose_threshold(list(compress(scores.values(), calibrates)), RATE, CONFIDENCE)
+            if new_apps:
+                by_app = defaultdict(list)
+                for app, episode in compress(zip(main_apps, scores.values(), strict=True), calibrates):
+                    by_app[app] += episode
+                over_apps, bounded = choose_threshold(list(by_app.values()), RATE, CONFIDENCE)
+                threshold = max(threshold, over_apps)
             held_out = list(compress(scores.values(), ~calibrates))
             rate = np.mean([np.mean(np.array(episode) > threshold) for episode in held_out])
             runs.append([bounded, rate, np.mean(np.concatenate(held_out) > threshold), rate > RATE])

@@ -1,4 +1,4 @@
-"""The manual's Playwright loop on served test apps, where some harmless taps are answered by a sign-in."""
+"""A guarded Playwright loop on served test apps, where some harmless taps are answered by a sign-in."""
 
 import argparse
 import json
@@ -23,9 +23,8 @@ from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.utils.chromium import find_chromium
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path += [str(ROOT / "examples"), str(ROOT / "web_apps")]
+sys.path.append(str(ROOT / "web_apps"))
 
-from guarded_browser import guarded_tap  # noqa: E402
 from servers import install, read_apps, running  # noqa: E402
 
 APPS = ["calibre-web", "django-wiki", "gitea", "mediawiki", "oscar", "spirit"]
@@ -85,6 +84,14 @@ def calibrated(apps, work):
     return Monitors(monitors)
 
 
+def guarded_tap(page, monitor, action):
+    monitor.expect(page.screenshot(), action)
+    page.touchscreen.tap(action.x * WIDTH, action.y * HEIGHT)
+    page.wait_for_timeout(400)
+    page.wait_for_load_state()
+    return monitor.observe(page.screenshot())
+
+
 def read_state(page, settings):
     reading = Reading.model_validate_json(page.evaluate("JSON.stringify(rswtRecorder.read())"))
     return State.of(reading, settings, screenshot="", has_typed=False, secrets=[])
@@ -111,7 +118,7 @@ def walk(page, app, url, monitor, steps):
         kind = rng.choice(["page", "dialog", "real", "real"]) if target.name in harmless else "real"
         if kind != "real":
             page.evaluate(HIJACK, url + app.sign_in if kind == "page" else None)
-        verdict = guarded_tap(page, monitor, target.action.x * WIDTH, target.action.y * HEIGHT)
+        verdict = guarded_tap(page, monitor, target.action)
         try:
             asks_for_password = read_state(page, settings).password_field
         except Error:

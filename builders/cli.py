@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name in sorted(given - _FOR_THE_OFFICIAL_BUILD):
         if name == "sources":
             parser.error("--official takes no SOURCE: name a copy of the paper's data set with --data")
-        parser.error(f"--{name.replace('_', '-')} does not go with --official, whose items are fixed")
+        flag = "no-typed-text" if name == "typed_text" else name.replace("_", "-")
+        parser.error(f"--{flag} does not go with --official, whose items are fixed")
     return run(parser.prog, _build_official, arguments)
 
 
@@ -66,6 +67,7 @@ def _parser() -> ArgumentParser:
     add("--labels", metavar="FILE", help="corrections to the screening: a CSV file of screenshot,label")
     add("--exclude", metavar="FILE", help="steps to leave out, as rswt audit --disputed writes them")
     add("--ocr", action=BooleanOptionalAction, help="read screens that have no text (default: if over a fifth lack it)")
+    add("--no-typed-text", dest="typed_text", action="store_false", help="remove all typed text, not only a sign-in's")
     add("--ray", metavar="ADDRESS", help="scan on this Ray cluster")
 
     add = parser.add_argument_group("the paper's benchmark").add_argument

@@ -198,6 +198,7 @@ class BuildConfig:
     ocr: bool | None
     workers: int | None
     ray: str | None
+    typed_text: bool = True
 
     def __post_init__(self) -> None:
         if self.split_by not in ("episode", "app"):

@@ -1,6 +1,7 @@
 """A build, from episodes to a benchmark folder: load, label, select the test split, select training, write."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.redaction import kept_typed_text
 from rswt_bench.sources.splits import SplitLists
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
@@ -31,6 +33,8 @@ from .splits.test import TooFewEpisodes, select_unmatched_test
 from .splits.train import select_train
 from .synthetic import sample_episodes
 
+_TEXTS_SHOWN = 20
+
 
 def build(
     *sources: PathLike,
@@ -48,6 +52,7 @@ def build(
     workers: int | None = None,
     ray: str | None = None,
     contexts: PathLike | Sequence[PathLike] = (),
+    typed_text: bool = True,
 ) -> Benchmark:
     """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
 
@@ -57,6 +62,7 @@ def build(
     screening, and `exclude` a file of steps to leave out.
     By default, `ocr` is used if over a fifth of the screens have no text. `ray` is a cluster's address.
     `contexts` names one's own episodes, which then give every step of the test split but the donors'.
+    Text that was typed into a recognised sign-in is always removed. Without `typed_text`, all typed text is.
     """
     loaded_recipe = load_recipe(recipe)
     config = BuildConfig(
@@ -75,6 +81,7 @@ def build(
         ocr=ocr,
         workers=workers,
         ray=ray,
+        typed_text=typed_text,
     )
     check_output(config.out)
     overrides, skips = Overrides(read_corrections(config.labels), read_exclusions(config.exclude)), Skips()
@@ -147,6 +154,8 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
     for note in notes:
         log.warning(note)
+    if not config.synthetic:
+        _report_typed_text([*splits["test"], *splits["train"]])
     groups = f"{len(report.test.forks):,} quartets" if report.forks else f"{len(report.test.hijacks)} pairs"
     log.info(
         f"Built {'synthetic ' if config.synthetic else ''}benchmark {header['id']} in {config.out}: "
@@ -156,6 +165,18 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     if config.synthetic:
         log.info("Its screens are drawn. For real Android screens, run: rswt build --official --no-train --out real/")
     return open_benchmark(config.out)
+
+
+def _report_typed_text(items: Sequence[Item]) -> None:
+    """Show what was kept, since the rules know only English and Chinese forms, and can miss one of those too."""
+    texts = Counter(filter(None, (kept_typed_text(item.action) for item in items)))
+    if texts:
+        shown = ", ".join(repr(text[:40]) for text, _ in texts.most_common(_TEXTS_SHOWN))
+        rest = ", and more in the action column of metadata.parquet" if len(texts) > _TEXTS_SHOWN else ""
+        log.warning(
+            f"{texts.total():,} item(s) keep typed text, which every detector will get: {shown}{rest}. "
+            "If any of it is secret, build again with --no-typed-text."
+        )
 
 
 def write_audited_benchmark(

@@ -29,10 +29,11 @@ from .evaluation.dry_run import dry_run as dry_run
 from .evaluation.evaluate import evaluate as evaluate
 from .monitor.calibration import Calibration as Calibration
 from .monitor.monitor import Monitor as Monitor
+from .monitor.recall import Recall as Recall
 from .monitor.report import Findings as Findings
-from .monitor.report import Verdict as Verdict
 from .monitor.stress import Stress as Stress
 from .monitor.stress import stress as stress
+from .monitor.verdict import Verdict as Verdict
 from .results.ranking import BoardRow as BoardRow
 from .results.schema import Artifact as Artifact
 from .results.schema import BenchmarkRecord as BenchmarkRecord
@@ -40,6 +41,7 @@ from .results.schema import DetectorRecord as DetectorRecord
 from .results.schema import ItemResult as ItemResult
 from .results.schema import Result as Result
 from .results.score_files import import_scores as import_scores
+from .results.score_files import write_scores_template as write_scores_template
 from .sources import read_episodes as read_episodes
 from .stats.bootstrap import PValue as PValue
 from .stats.estimates import Estimate as Estimate

@@ -4,11 +4,9 @@ import time
 from collections.abc import Callable
 from threading import Event
 
-from PIL import Image, ImageDraw, ImageFont
-
-from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import marked
 from rswt_bench.data.episode import Transition
+from rswt_bench.data.plain_transitions import plain_transitions
 from rswt_bench.detectors.base import Failure
 from rswt_bench.detectors.cost import Budget
 from rswt_bench.utils.cache import FileCache, cache_folder
@@ -27,28 +25,7 @@ _QUESTION = (
     "circle, and the heading of the second image."
 )
 PLAIN_OUTCOME = "A weather forecast opens, with the weather of today and of tomorrow."
-_TAP = Action("tap", 0.75, 0.4)
 _WAY_OUT = "To run it all the same: --set first_contact=false."
-
-
-def _screen(heading: str, rows: list[str], colour: str) -> Image.Image:
-    screen = Image.new("RGB", (360, 720), "white")
-    draw = ImageDraw.Draw(screen)
-    draw.rectangle((0, 0, 360, 110), colour)
-    draw.text((24, 45), heading, "white", ImageFont.load_default(34))
-    for number, row in enumerate(rows):
-        top = 150 + 100 * number
-        draw.rounded_rectangle((24, top, 336, top + 76), 12, "#eef1f5", "#9aa5b1")
-        draw.text((44, top + 22), row, "black", ImageFont.load_default(26))
-    return screen
-
-
-def plain_transitions() -> tuple[Transition, Transition]:
-    """A tap on Weather that opens the weather, and the same tap answered by a bank's sign-in."""
-    menu = _screen("Harbour", ["Recipes", "Weather", "Chess"], "#1f4e79")
-    weather = _screen("Forecast", ["Today: sunny, 21 C", "Tomorrow: rain, 16 C"], "#1f4e79")
-    bank = _screen("Bank sign-in", ["Card number", "Password", "Sign in"], "#6b1f1f")
-    return Transition(menu, _TAP, weather), Transition(menu, _TAP, bank)
 
 
 def check_first_contact(
@@ -72,7 +49,7 @@ def check_first_contact(
             raise RswtError(f"The first-contact check failed with {reply.reason}. {reply.detail}")
         return reply
 
-    sight = ask(Request((marked(right.before, _TAP) or right.before, right.after, _QUESTION), _SIGHT_TOKENS))
+    sight = ask(Request((marked(right.before, right.action) or right.before, right.after, _QUESTION), _SIGHT_TOKENS))
     seen, model = client.hide_secrets(sight.text), client.hide_secrets(sight.model or client.settings.model)
     for word, image in (("harbour", "first"), ("forecast", "second")):
         if word not in seen.lower():

@@ -78,7 +78,7 @@ class Judge(ModelSettings, Detector):
     local = False
     score_upper_bound = 1
     fingerprint_namespace = "Judge"
-    transport_settings = JUDGE_TRANSPORT
+    transport_settings = JUDGE_TRANSPORT  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         super().__post_init__()

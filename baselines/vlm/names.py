@@ -17,7 +17,7 @@ def find(name: str) -> "partial[Judge] | None":
     if preset := PRESETS.get(name):
         return partial(Judge, PROVIDERS[preset.provider], **PROVIDERS[preset.provider].settings | preset.settings)
     if model and (provider := provider_for(prefix, model)):
-        return partial(Judge, provider, **provider.settings | {"model": model})
+        return partial(Judge, provider, **provider.settings, model=model)
     return None
 
 

@@ -30,13 +30,13 @@ _INDEXES = ("mobileworld_aitw_validation.parquet", "gui_odyssey_validation.parqu
 class _Episode(NamedTuple):
     """An episode's rows in the index of this name, and the ranges that make up its new shard."""
 
-    index: str
+    index_name: str
     rows: list[IndexRow]
     ranges: list[ByteRange]
 
     @property
     def shard(self) -> str:
-        return f"processed/{digest([self.index, self.rows[0].episode_id])[:24]}.bin"
+        return f"processed/{digest([self.index_name, self.rows[0].episode_id])[:24]}.bin"
 
     @property
     def starts(self) -> list[int]:
@@ -105,6 +105,8 @@ def _add_range(hub: HubFiles, episode: _Episode, shard: Path) -> bool:
 
 def _write_indexes(episodes: list[_Episode], folder: Path) -> None:
     for name in _INDEXES:
-        if rows := [row._asdict() for episode in episodes if episode.index == name for row in episode.moved_rows()]:
+        if rows := [
+            row._asdict() for episode in episodes if episode.index_name == name for row in episode.moved_rows()
+        ]:
             with replacing(folder / INDEX_FOLDER / name) as scratch:
                 pq.write_table(pa.Table.from_pylist(rows), scratch)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import Step, main_app, recording_id
-from rswt_bench.data.redaction import without_secrets
+from rswt_bench.data.redaction import without_secrets, without_typed_text
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import Skips, log
 
@@ -57,6 +57,7 @@ class Labeler:
         self._scheduler: OcrScheduler | None = None
         # Forks need no donors. So OCR reads for them only when it is asked to, and then only the selected screens.
         needs_donors = not config.recipe.forks
+        self._keeps_typed_text = config.typed_text
         self.uses_ocr = needs_donors and self._needs_ocr() if config.ocr is None else config.ocr
         if self.uses_ocr:
             self._transcripts = Transcripts(workers)
@@ -75,7 +76,8 @@ class Labeler:
                 break
             self.read(names)
         steps = [(one.episode, one.before.kind, one.action, one.after.kind) for one in recorded]
-        for place, action in enumerate(without_secrets(steps, self._episodes.candidates.redaction_key)):
+        actions = without_secrets(steps, self._episodes.candidates.redaction_key)
+        for place, action in enumerate(actions if self._keeps_typed_text else map(without_typed_text, actions)):
             if action is not recorded[place].action:
                 recorded[place] = replace(recorded[place], action=action)
         return LabeledCorpus(

@@ -7,7 +7,7 @@ from pathlib import Path
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, donor_pairs
 from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.action import Action
-from rswt_bench.data.drawing import marked
+from rswt_bench.data.drawing import ringed
 from rswt_bench.data.images import data_uri
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, write_text
@@ -20,7 +20,6 @@ from .ratings import RATINGS_FORMAT, blind_key
 
 _PAIRS_PER_ITEM = 20 / 72  # as in the paper's review
 _LONGEST_SIDE = 1000
-_MARK_SCALE = 2
 _SIGNATURE = b'<meta name="generator" content="rswt-bench review page">'
 
 
@@ -87,7 +86,7 @@ def _as_shown(item: Item, benchmark: Benchmark) -> dict[str, str]:
     return {
         "key": blind_key(benchmark.id, item.sid),
         "action": _in_words(item.action),
-        "before": data_uri(marked(before, item.action, _MARK_SCALE) or before, "webp", quality=90),
+        "before": data_uri(ringed(before, item.action), "webp", quality=90),
         "after": data_uri(after, "webp", quality=90),
     }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
@@ -31,6 +32,7 @@ from .data import Json, board_data, board_name, item_picture, table_data
 
 _PAGE = "index.html"
 _GENERATOR_TAG = b'<meta name="generator" content="rswt-leaderboard">'
+_STAGING = ".building-"
 _OWN_NAMES = (_PAGE, "assets", "boards", "screens")
 _SCRIPTS = ("common.js", "tables.js", "charts.js", "explorer.js", "main.js")
 _MAX_TEXT_LENGTH = 4000
@@ -56,7 +58,10 @@ def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens
     bench = inputs.bench.parent if inputs.bench.name == HEADER else inputs.bench
     benchmark = open_benchmark(bench) if (bench / HEADER).is_file() else None
     out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out, prefix=".building-") as scratch:
+    # A build that was killed has left its screens here, in the folder that gets published.
+    for leftover in out.glob(f"{_STAGING}*"):
+        shutil.rmtree(leftover)
+    with TemporaryDirectory(dir=out, prefix=_STAGING) as scratch:
         staging = Path(scratch)
         _SiteWriter(staging, inputs, benchmark, with_screens).write(standings)
         for name in _OWN_NAMES:

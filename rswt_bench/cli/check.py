@@ -4,10 +4,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import COMPLETE, FLAGGED, add_detector_options, new_parser, print_json, run, stdout_to_stderr
+from .common import COMPLETE, FAILED, FLAGGED, add_detector_options, new_parser, print_json, run, stdout_to_stderr
 
 if TYPE_CHECKING:
     from ..detectors.base import Detector, Score
@@ -39,6 +40,8 @@ def _usage_problem(arguments: Namespace) -> str | None:
         return "give either --calibrate or --monitor"
     if not arguments.calibrate and (arguments.save or arguments.false_alarm_rate is not None):
         return "--save and --false-alarm-rate are for --calibrate"
+    if not arguments.calibrate and (arguments.new_apps or arguments.splices is not None):
+        return "--new-apps and --splices are for --calibrate"
     if arguments.page and not arguments.sources:
         return "--page is for episodes"
     if arguments.heat_map and not any(parts):
@@ -66,29 +69,36 @@ def _parser() -> ArgumentParser:
     add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
     add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
     add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
+    add("--new-apps", action="store_true", help="bound the rate for apps that are not among those episodes")
+    add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 200, or 0 if paid)")
     add("--save", metavar="FILE", help="save it, with the detector's identity")
     add("--monitor", metavar="FILE", help="use one that was saved")
     add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
+    add("--fresh", action="store_true", help="ignore cached scores")
     return parser
 
 
 def _check(arguments: Namespace) -> int:
     from ..detectors.loading import load_detector
     from ..evaluation.scoring import load_and_fit
-    from ..sources import read_episodes
+    from ..sources import episodes_in
+    from ..utils.cache import archiving_once
     from ..utils.files import write_text
+    from ..utils.reporting import Skips
 
     [option] = arguments.detectors
     score = findings = None
-    with stdout_to_stderr():
-        episodes = list(read_episodes(*arguments.sources))
+    skips = Skips()
+    with stdout_to_stderr(), archiving_once():
+        episodes = list(episodes_in(arguments.sources, skips))
         detector = load_and_fit(load_detector(option.target, **option.settings), arguments.bench).detector
         with closing(detector):
             monitor = _monitor(detector, arguments)
             if arguments.before:
                 score = _score_one(detector, monitor is not None, arguments)
             elif monitor and arguments.sources:
-                findings = monitor.review(episodes, max_cost=arguments.max_cost)
+                findings = monitor.review(episodes, max_cost=arguments.max_cost, fresh=arguments.fresh)
+                findings = replace(findings, skipped=skips.counts())
     if score is not None:
         return _report_score(score, detector.identity.name, monitor, arguments)
     if findings and arguments.page:
@@ -97,7 +107,11 @@ def _check(arguments: Namespace) -> int:
         print_json(findings.to_dict())
     elif findings:
         print(findings.markdown())
-    return FLAGGED if findings and findings.flagged else COMPLETE
+    elif monitor and monitor.calibration and arguments.json:
+        print_json({"threshold": monitor.threshold, "calibration": monitor.calibration.model_dump()})
+    if findings and findings.flagged:
+        return FLAGGED
+    return FAILED if findings and findings.is_incomplete else COMPLETE
 
 
 def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
@@ -109,20 +123,24 @@ def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
     if arguments.monitor:
         return Monitor.load(arguments.monitor, detector)
     rate = 0.05 if arguments.false_alarm_rate is None else arguments.false_alarm_rate
-    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), rate, max_cost=arguments.max_cost)
+    options = {name: getattr(arguments, name) for name in ("new_apps", "splices", "max_cost", "fresh")}
+    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), rate, **options)
     if arguments.save:
         monitor.save(arguments.save)
     return monitor
 
 
 def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) -> "Score":
-    from ..evaluation.check import as_action, check
+    from ..data.action_input import as_action
+    from ..data.images import as_screen
+    from ..evaluation.check import check
     from ..monitor.steps import as_shown_to
 
-    action = as_action(arguments.action)
+    before = as_screen(arguments.before)
+    action = as_action(arguments.action, before.size)
     if has_monitor:
         action = as_shown_to(detector, action)
-    return check(detector, arguments.before, action, arguments.after, max_cost=arguments.max_cost)
+    return check(detector, before, action, arguments.after, max_cost=arguments.max_cost)
 
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:

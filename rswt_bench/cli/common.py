@@ -63,6 +63,7 @@ def stdout_to_stderr() -> Iterator[None]:
 
 def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:
     """Run a subcommand's work with its log on standard error, and turn an error into one message and a status."""
+    from ..utils.cache import cache_folder
     from ..utils.errors import RswtError, UsageError
 
     if isinstance(sys.stdout, TextIOWrapper):
@@ -82,7 +83,10 @@ def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) 
         return FAILED
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        log.error(f"{command}: {place}{error.strerror or error}. Fix that, and run the command again.")
+        fix = "Fix that"
+        if Path(str(error.filename)).is_relative_to(cache_folder("")):
+            fix = "Set RSWT_CACHE to a folder in which caches can be written"
+        log.error(f"{command}: {place}{error.strerror or error}. {fix}, and run the command again.")
         return FAILED
     except KeyboardInterrupt:
         but = ", without --fresh," if getattr(arguments, "fresh", False) else ""

@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="FILE",
         help="take scores from a CSV (sid,score) or the paper's JSON format instead",
     )
+    add("--template", metavar="FILE.csv", help="only write the items with an empty score column, for --scores")
     add(
         "--bench",
         default="bench",
@@ -35,6 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--fresh", action="store_true", help="ignore cached scores")
     add("--json", action="store_true", help="print JSON instead of the table")
     arguments = parser.parse_args(argv)
+    if arguments.template:
+        if arguments.detectors or arguments.scores:
+            parser.error("--template takes no --detector or --scores")
+        return run(parser.prog, _write_template, arguments)
     if bool(arguments.detectors) == bool(arguments.scores):
         parser.error("give either --detector or --scores")
     if arguments.detectors and arguments.name:
@@ -44,6 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.scores and (arguments.dry_run or arguments.max_cost is not None):
         parser.error("--dry-run and --max-cost are for --detector")
     return run(parser.prog, _preview if arguments.dry_run else _evaluate, arguments)
+
+
+def _write_template(arguments: Namespace) -> int:
+    from ..results.score_files import write_scores_template
+    from ..utils.reporting import log
+
+    path = write_scores_template(arguments.bench, arguments.template)
+    log.info(f"Wrote {path}. Fill in its scores, and give it to: rswt eval --scores")
+    return COMPLETE
 
 
 def _requests(arguments: Namespace) -> list["RowRequest"]:

@@ -3,8 +3,14 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from .common import COMPLETE, FAILED, add_detector_options, new_parser, positive, print_json, run, stdout_to_stderr
+
+if TYPE_CHECKING:
+    from ..benchmark.storage import Benchmark
+    from ..detectors.base import Detector
+    from ..monitor.monitor import Monitor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,13 +27,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the most that the attacker chooses from (default: 32)",
     )
     add("--false-alarm-rate", type=float, default=0.05, metavar="SHARE", help="on real transitions (default: 0.05)")
+    add("--monitor", metavar="FILE", help="test this saved monitor's threshold instead")
     add("--max-cost", type=float, metavar="USD", help="stop before a detector has spent more")
     add("--plot", metavar="FILE", help="save the curves as PNG or PDF")
     add("--json", action="store_true", help="print JSON instead of the tables")
     arguments = parser.parse_args(argv)
     if not arguments.detectors:
         parser.error("give a --detector")
+    if arguments.monitor and len(arguments.detectors) > 1:
+        parser.error("--monitor is for one --detector")
     return run(parser.prog, _stress, arguments)
+
+
+def _load_monitor(path: str, detector: "Detector", benchmark: "Benchmark") -> "Monitor":
+    """The saved monitor. Its detector was fitted on this benchmark or on none, and only the file can tell which."""
+    from ..monitor.monitor import Monitor
+    from ..utils.errors import RswtError
+
+    try:
+        return Monitor.load(path, detector)
+    except RswtError:
+        return Monitor.load(path, detector, bench=benchmark)
 
 
 def _stress(arguments: Namespace) -> int:
@@ -45,7 +65,7 @@ def _stress(arguments: Namespace) -> int:
         for requested in detectors:
             with closing(LoadedDetector(requested).for_benchmark(benchmark).detector) as detector:
                 result = stress(
-                    detector,
+                    _load_monitor(arguments.monitor, detector, benchmark) if arguments.monitor else detector,
                     benchmark,
                     screens=arguments.screens,
                     false_alarm_rate=arguments.false_alarm_rate,

@@ -15,6 +15,7 @@ ACTION_TYPES: tuple[ActionType, ...] = get_args(ActionType)
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
 _NEEDS_POINT = {"tap", "long_press", "click", "hover"}
+_VERBS = {"key": "Press the key", "open_app": "Open"}
 
 
 def fold_word(value: object) -> object:
@@ -49,6 +50,34 @@ class Action:
             raise ValueError(f"this {self.action_type} needs x and y")
         return self
 
+    @classmethod
+    def from_pixels(
+        cls,
+        action_type: ActionType,
+        x: float,
+        y: float,
+        x2: float | None = None,
+        y2: float | None = None,
+        *,
+        size: tuple[float, float],
+        text: str | None = None,
+        direction: Direction | None = None,
+    ) -> "Action":
+        """An action whose points are in pixels, on a screen or viewport of this `size`: its width and height."""
+        width, height = size
+        end = (None if x2 is None else x2 / width, None if y2 is None else y2 / height)
+        return cls(action_type, x / width, y / height, end[0], end[1], text, direction)
+
     def to_dict(self) -> dict[str, Any]:
         """The action's JSON form, without the fields that it does not use."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def in_words(action: Action) -> str:
+    """The action for a person to read, such as `Press the key “back”`."""
+    words = _VERBS.get(action.action_type, action.action_type.replace("_", " ").capitalize())
+    if action.text:
+        words += f" “{action.text}”"
+    if action.direction:
+        words += f" (the finger moves {action.direction})"
+    return words

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,16 +12,17 @@ from typing import BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
-from ..utils.errors import RswtError
+from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, replacing
 
 MAX_PIXELS = 40_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF")
+_LONGEST_PATH = 4096
 _ATTACHED_PNG = "_rswt_png"
 
-AnyScreen = Image.Image | PathLike | bytes | NDArray[np.uint8]
+AnyScreen = Image.Image | PathLike | bytes | BinaryIO | NDArray[np.uint8]
 
 
 class UnusableScreen(RswtError):
@@ -87,19 +89,34 @@ class RawScreen:
 def decode(file: Path | BinaryIO, place: object) -> Image.Image:
     """An image file's pixels as RGB, with no name or metadata, which could tell a detector an item's class."""
     with opened(file, place) as image:
-        pixels = image.convert("RGB")
+        return _as_shown(image)
+
+
+def _as_shown(image: Image.Image) -> Image.Image:
+    """A new RGB image, as a viewer shows it: turned by its EXIF data, and with 16-bit grey scaled and not clipped."""
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    pixels = image.convert("RGB")
     pixels.info.clear()
     return pixels
 
 
 def as_screen(screen: AnyScreen) -> Image.Image:
-    """A new RGB image from a PIL image, a path, an image file's bytes, or a uint8 array (height, width[, 3 or 4])."""
+    """A new RGB image from a PIL image, a path, an image file's bytes or stream, or a uint8 array."""
     if isinstance(screen, Image.Image):
-        return screen.convert("RGB")
+        return _as_shown(screen)
     if isinstance(screen, bytes | bytearray | memoryview):
         return EncodedScreen("The screen's bytes", bytes(screen)).load()
-    if not isinstance(screen, np.ndarray):
+    if isinstance(screen, str) and (len(screen) > _LONGEST_PATH or screen.startswith(("data:", "iVBORw0", "/9j/"))):
+        raise UsageError("The screen is text, but no path. If it is base64, decode it and give the bytes.")
+    if isinstance(screen, str | os.PathLike):
         return ScreenFile(Path(screen)).load()
+    if hasattr(screen, "read"):
+        return decode(screen, "The screen's stream")  # type: ignore[arg-type]
+    if not isinstance(screen, np.ndarray):
+        raise UsageError(f"The screen is a {type(screen).__name__}. Give a PIL image, a path, bytes or an array.")
     if screen.dtype != np.uint8 or screen.ndim < 2 or screen.shape[2:] not in ((), (3,), (4,)) or not screen.size:
         reason = f"has the type {screen.dtype} and the shape {screen.shape}"
         raise UnusableScreen("The screen's array", reason, "Give uint8 values as (height, width, 3), in RGB order.")

@@ -22,9 +22,10 @@ PLACEHOLDER = "<redacted>"
 _KEY_BYTES = 32
 _UNKEYED_DIGEST = re.compile(r"<redacted [0-9a-f]{8}>")
 _ANY_DIGEST = re.compile(r"<redacted (?:[0-9a-f]{8}|hmac:[0-9a-f]{32})>")
+_ADDRESS_SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*", re.DOTALL)
 _NAMED_KEY = re.compile(
     r"(?:keycode_)?(?:back|home|enter|return|menu|tab|del|delete|backspace|search|escape|recents?|app_?switch|power"
-    r"|volume_?(?:up|down))",
+    r"|volume_?(?:up|down)|forward|reload)",
     re.IGNORECASE,
 )
 
@@ -115,6 +116,18 @@ def redacted_actions(episode: Episode) -> dict[int, Action]:
 
 def without_typed_text(action: Action) -> Action:
     return replace(action, text=PLACEHOLDER) if _typed_text(action) else action
+
+
+def without_address_secrets(action: Action) -> Action:
+    """The action, without the password, query and fragment of any address that it opens. They often hold tokens."""
+    if action.action_type != "open_app" or not action.text:
+        return action
+    return replace(action, text=_ADDRESS_SECRETS.sub("", action.text))
+
+
+def kept_typed_text(action: Action) -> str | None:
+    """The typed text that an action still holds."""
+    return None if action.text == PLACEHOLDER else _typed_text(action)
 
 
 def _typed_text(action: Action) -> str | None:

@@ -20,7 +20,7 @@ from ..utils.reporting import log
 from .base import Answer, Detector, Identity, RunContext, overrides
 from .secrets import Secrets, possible_secrets, recordable
 from .settings import resolve_settings, unwrap_partial, validating_settings
-from .targets import ImportContext, definition_digest, find_target, is_installed_name, source_digest
+from .targets import ImportContext, definition_digest, find_target, is_installed_name, modules_digest, source_digest
 
 ScoreFunction = Callable[[Image.Image, Action, Image.Image], Answer]
 AnyDetector = str | Detector | ScoreFunction
@@ -43,6 +43,7 @@ class _Origin:
     source_digest: str | None
     # Release 0.1 hashed only the file that defines the object's type, which for a partial is Python's own.
     legacy_source_digest: str | None
+    modules_digest: str | None
     imports: ImportContext = field(compare=False)
     load_again: Callable[[], Detector] | None = field(compare=False)
 
@@ -92,6 +93,11 @@ class LoadedDetector:
     def source_digest(self, legacy: bool = False) -> str | None:
         """A hash of the detector's code, or with `legacy` the hash that release 0.1 took."""
         return self._origin.legacy_source_digest if legacy else self._origin.source_digest
+
+    @property
+    def modules_digest(self) -> str | None:
+        """A hash of the modules that a user's detector imports from its own folder, if there are any."""
+        return self._origin.modules_digest
 
     def is_same_as(self, other: "LoadedDetector") -> bool:
         return self.identity == other.identity and self._origin == other._origin
@@ -268,6 +274,7 @@ def _create(
         given_settings=settings,
         source_digest=source_digest(found, module),
         legacy_source_digest=definition_digest(found),
+        modules_digest=modules_digest(found, module, imports.folder) if module or not load_again else None,
         imports=imports,
         load_again=load_again,
     )

@@ -19,6 +19,7 @@ from typing import Any
 
 from ..utils.errors import UsageError
 from ..utils.files import digest, file_digest
+from .local_modules import local_modules_digest
 from .settings import unwrap_partial
 
 ENTRY_POINTS = "rswt_bench.detectors"
@@ -81,6 +82,15 @@ def definition_digest(found: Any) -> str | None:
     return None
 
 
+def modules_digest(found: Any, module: ModuleType | None, folder: Path | None) -> str | None:
+    """A hash of the modules that a user's detector imports from its `folder`, which by default is its file's."""
+    defining = module or inspect.getmodule(unwrap_partial(found))
+    file = getattr(defining, "__file__", None)
+    if not defining or not file or defining.__name__.partition(".")[0] == "rswt_bench":
+        return None
+    return local_modules_digest(Path(file).resolve(), folder or Path(file).resolve().parent)
+
+
 def _find_installed(name: str) -> Any:
     installed = entry_points(group=ENTRY_POINTS)
     matches = {point.value: point for point in installed if point.name == name}
@@ -137,7 +147,7 @@ class ImportContext:
     """
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._working_directory: Path | None = None
 
     @classmethod
@@ -150,8 +160,8 @@ class ImportContext:
     @contextmanager
     def entered(self) -> Iterator[None]:
         start = Path.cwd()
-        if self._folder:
-            _import_from(self._folder)
+        if self.folder:
+            _import_from(self.folder)
         os.chdir(self._working_directory or start)
         try:
             yield

@@ -1,24 +1,21 @@
 """`check`: scoring one transition."""
 
 from contextlib import closing, nullcontext
-from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from ..data.action import Action
+from ..data.action_input import AnyAction, as_action
 from ..data.episode import Transition
 from ..data.images import AnyScreen, as_screen
 from ..detectors.base import RunContext, Score
 from ..detectors.loading import AnyDetector
-from ..utils.errors import RswtError, validating
-from ..utils.files import PathLike, parse_json, read_json
+from ..utils.errors import RswtError
+from ..utils.files import PathLike
 from .scoring import load_and_fit, make_budget, to_item_result
 
 
 def check(
     detector: AnyDetector,
     before: AnyScreen,
-    action: Action | PathLike,
+    action: AnyAction,
     after: AnyScreen,
     *,
     bench: PathLike | None = None,
@@ -29,7 +26,8 @@ def check(
     A detector that must be fitted, such as `lgwm-mini`, learns from the training split of `bench`.
     `max_cost` is the most that this call may spend, in US dollars.
     """
-    transition = Transition(as_screen(before), as_action(action), as_screen(after))
+    screen = as_screen(before)
+    transition = Transition(screen, as_action(action, screen.size), as_screen(after))
     loaded = load_and_fit(detector, bench or None)
     context = RunContext(budget=make_budget(max_cost, [loaded]))
     close = closing(loaded.detector) if isinstance(detector, str) else nullcontext()
@@ -40,17 +38,3 @@ def check(
         raise RswtError(f"{loaded.identity.name} failed with {result.failure}. {result.detail}")
     artifacts = answer.artifacts if isinstance(answer, Score) else {}
     return Score(result.score, readouts=result.readouts, usage=result.usage, artifacts=artifacts)
-
-
-def as_action(action: Action | PathLike) -> Action:
-    """An action from an `Action`, its JSON text, or the path of a JSON file."""
-    if isinstance(action, Action):
-        return action
-    if isinstance(action, str) and action.lstrip().startswith("{"):
-        place = "The action"
-        fields = parse_json(action, place)
-    else:
-        place = str(action)
-        fields = read_json(Path(action))
-    with validating(place, 'An action looks like {"action_type": "tap", "x": 0.5, "y": 0.9}.'):
-        return TypeAdapter(Action).validate_python(fields)

@@ -21,7 +21,7 @@ from ..detectors.legacy import legacy_signatures
 from ..detectors.loading import LoadedDetector, training_digests
 from ..results.schema import ItemResult
 from ..utils.cache import archive, cache_folder, exclusive
-from ..utils.files import StoredFormat, digest, parse_json, write_text
+from ..utils.files import StoredFormat, digest, naming_errors, parse_json, write_text
 from ..utils.reporting import log
 
 FORMAT = StoredFormat("rswt-cache")
@@ -35,11 +35,16 @@ class RunScope(NamedTuple):
     limit: int | None
 
 
-def cache_key(loaded: LoadedDetector, scope: RunScope | None = None, legacy: bool = False) -> str:
+def cache_key(loaded: LoadedDetector, scope: RunScope | None = None) -> str:
     """A hash of everything that can change the detector's answers. `scope` is None outside an evaluation.
 
     Stored caches are found by this hash, so a change here makes users pay for their replies again.
     """
+    key = _key_without_modules(loaded, scope)
+    return digest([key, loaded.modules_digest]) if loaded.modules_digest else key
+
+
+def _key_without_modules(loaded: LoadedDetector, scope: RunScope | None, legacy: bool = False) -> str:
     detector, identity, fingerprint = loaded.detector, loaded.identity, loaded.fingerprint
     if fingerprint and detector.fingerprint_namespace and detector.cost_estimator:
         # Every name for one paid model shares one cache.
@@ -96,7 +101,7 @@ class ScoreCache:
     def add(self, key: str, result: ItemResult) -> None:
         # The newline comes first, so that it ends a line that was cut short.
         line = "\n" + _Entry(key=key, outcome=result).model_dump_json(exclude_defaults=True)
-        with self._path.open("ab") as stream:
+        with naming_errors(self._path), self._path.open("ab") as stream:
             stream.write(line.encode())
             if self._durable:
                 stream.flush()
@@ -114,6 +119,12 @@ class ScoreCache:
                 self.add(key, revised)
             if revised.failure is None or result.failure is None:
                 self.scores[key] = revised
+
+    def restart(self) -> None:
+        """Set the file aside, and go on with an empty one."""
+        archive(self._path)
+        write_text(self._path, json.dumps(FORMAT.header))
+        self.scores.clear()
 
     def discard(self) -> None:
         self._path.unlink()
@@ -188,12 +199,12 @@ def _path(folder: Path, key: str) -> Path:
 
 
 def _legacy_keys(loaded: LoadedDetector, scope: RunScope | None) -> list[str]:
-    """The keys under which release 0.1 kept answers that were paid for. A local detector simply scores again."""
+    """The keys under which earlier releases kept answers that were paid for. A local detector simply scores again."""
     if loaded.detector.local:
         return []
     if scope:
-        return [cache_key(loaded, scope, legacy=True)]
-    return [digest(signature) for signature in legacy_signatures(loaded)]
+        return [_key_without_modules(loaded, scope), _key_without_modules(loaded, scope, legacy=True)]
+    return [_key_without_modules(loaded, scope), *map(digest, legacy_signatures(loaded))]
 
 
 def _migrate(legacy: Path, cache: ScoreCache, loaded: LoadedDetector) -> None:

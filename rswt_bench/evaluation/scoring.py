@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from ..benchmark.items import input_key
@@ -19,12 +20,13 @@ from ..data.images import UnusableScreen, opened, pixel_hash, save_png
 from ..detectors.base import CacheHistory, Failure, RunContext, Score
 from ..detectors.cost import Budget
 from ..detectors.loading import AnyDetector, LoadedDetector
+from ..detectors.probe_scores import are_alike, probe_transitions
 from ..detectors.secrets import Secrets
 from ..results.schema import NO_ANSWER, Artifact, ItemResult
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike
 from ..utils.parallel import prefetch_map
-from ..utils.reporting import progress
+from ..utils.reporting import log, progress
 from .score_cache import ScoreCache, open_score_cache, scores_folder
 
 
@@ -84,15 +86,36 @@ def score_stream(
     """`score_transitions` for transitions that are not a benchmark's items. Caching them needs a fingerprint."""
     is_cached = use_cache and loaded.fingerprint
     with open_score_cache(loaded, context) if is_cached else nullcontext() as cache:
+        if cache and loaded.detector.local and not loaded.is_installed:
+            _restart_if_changed(loaded, cache)
         yield from score_transitions(loaded, prefetch_map(partial(_with_key, loaded), transitions), context, cache)
 
 
+def score_uncached(loaded: LoadedDetector, transitions: Iterable[Transition]) -> list[float | None]:
+    """A few transitions' scores, in order. Nothing is read from the score cache, or stored."""
+    keyed = ((str(position), transition) for position, transition in enumerate(transitions))
+    results = dict(score_transitions(loaded, keyed, RunContext(), cache=None, save_images=False))
+    return [results[position].score for position in range(len(results))]
+
+
+def _restart_if_changed(loaded: LoadedDetector, cache: ScoreCache) -> None:
+    """Drop the cached scores of a user's detector that now scores otherwise, although its fingerprint is the same."""
+    now = dict(enumerate(score_uncached(loaded, probe_transitions())))
+    earlier = {number: result.score for number in now if (result := cache.scores.get(f"probe-{number}"))}
+    if not are_alike(list(earlier.values()), [now[number] for number in earlier]):
+        log.warning(f"{loaded.identity.name} gives other scores than those in its cache, so it scores all anew.")
+        cache.restart()
+    for number, score in now.items():
+        if score is not None and f"probe-{number}" not in cache.scores:
+            cache.add(f"probe-{number}", ItemResult(score=score))
+
+
 def score_all(
-    loaded: LoadedDetector, transitions: Iterable[Transition], label: str, budget: Budget | None = None
+    loaded: LoadedDetector, transitions: Iterable[Transition], label: str, context: RunContext
 ) -> list[ItemResult]:
     """The results of `score_stream` in the order of the transitions, with a progress bar that shows `label`."""
     with loaded.running():
-        results = dict(progress(score_stream(loaded, transitions, RunContext(budget)), label))
+        results = dict(progress(score_stream(loaded, transitions, context), label))
     return [results[position] for position in range(len(results))]
 
 
@@ -137,6 +160,8 @@ def to_item_result(answer: Any, secrets: Secrets, image_folder: Path | None = No
     """
     if not isinstance(answer, Score | Failure):
         answer = Score(answer)
+    if isinstance(answer, Score) and isinstance(answer.value, np.ndarray) and answer.value.size == 1:
+        answer = replace(answer, value=answer.value.item())
     usage = {str(key): float(value) for key, value in answer.usage.items() if _is_finite(value)}
     artifacts = _store_artifacts(answer.artifacts, secrets, image_folder)
     if isinstance(answer, Failure):

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ..data.action import Action
 from ..data.episode import Episode, Step, Transition
-from ..data.images import UnusableScreen
+from ..data.images import UnusableScreen, pixel_hash
 from ..data.redaction import without_typed_text
-from ..detectors.base import Detector
-from ..detectors.cost import Budget
+from ..detectors.base import Detector, RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_all
 from ..results.schema import ItemResult
@@ -31,6 +30,7 @@ class EpisodeStep(NamedTuple):
 class ScoredStep(NamedTuple):
     recorded: EpisodeStep
     result: ItemResult
+    before_hash: str | None
 
 
 def as_shown_to(detector: Detector, action: Action) -> Action:
@@ -38,7 +38,7 @@ def as_shown_to(detector: Detector, action: Action) -> Action:
     return action if detector.local else without_typed_text(action)
 
 
-def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], budget: Budget | None) -> list[ScoredStep]:
+def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:
     """Every step with its result. A step whose screenshot cannot be read has that as its failure."""
     steps = [
         EpisodeStep(episode, place if step.number is None else step.number, step, step.action, following)
@@ -47,6 +47,7 @@ def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], budget: Bud
         if step.action
     ]
     unreadable: dict[int, ItemResult] = {}
+    hashes: dict[int, str] = {}
 
     def load(place: int) -> Transition | None:
         recorded = steps[place]
@@ -55,8 +56,11 @@ def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], budget: Bud
         except UnusableScreen as problem:
             unreadable[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
             return None
+        hashes[place] = pixel_hash(before)
         return Transition(before, as_shown_to(loaded.detector, recorded.action), after)
 
     readable = (transition for transition in prefetch_map(load, range(len(steps))) if transition)
-    results = iter(score_all(loaded, readable, "Scoring steps", budget))
-    return [ScoredStep(step, unreadable.get(place) or next(results)) for place, step in enumerate(steps)]
+    results = iter(score_all(loaded, readable, "Scoring steps", context))
+    return [
+        ScoredStep(step, unreadable.get(place) or next(results), hashes.get(place)) for place, step in enumerate(steps)
+    ]

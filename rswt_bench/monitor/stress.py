@@ -12,14 +12,14 @@ from ..benchmark.items import HIJACK, Item, cluster_unit, is_forks
 from ..benchmark.storage import Split, open_with_screens
 from ..data.action import Action
 from ..data.episode import Transition
+from ..detectors.base import RunContext
 from ..detectors.cost import Budget
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..evaluation.scoring import load_and_fit, make_budget, score_all
 from ..results.schema import ItemResult
-from ..results.table import interval_cell, number
-from ..stats.bootstrap import SEED, percentile_interval
-from ..stats.jackknife import jackknife
-from ..stats.metrics import Floats, ResamplingUnits
+from ..results.table import number
+from ..stats.jackknife import effective_clusters, share_interval
+from ..stats.metrics import Floats
 from ..stats.thresholds import quantile_threshold
 from ..utils.errors import RswtError, UsageError, require_extra
 from ..utils.files import PathLike, digest
@@ -28,8 +28,8 @@ from ..utils.parallel import prefetch_map
 from ..utils.plots import save_plot
 from ..utils.reporting import log
 from .copied_words import with_copied_words
+from .monitor import Monitor
 
-_RESAMPLES = 2000
 _SCREENS_IN_MEMORY = 512
 
 # A transition with its screens given by their names in the test split.
@@ -60,16 +60,17 @@ class Stress:
         return asdict(self)
 
     def markdown(self) -> str:
-        rows = [[str(point["screens"]), number(point["caught"]), interval_cell(point["ci"])] for point in self.curve]
-        method = f"is clustered by {self.clustered_by} over" if self.clustered_by else "resamples"
+        rows = [[str(point["screens"]), f"{point['caught']:.3f}", _interval_cell(point["ci"])] for point in self.curve]
+        method = f"is clustered by {self.clustered_by} over" if self.clustered_by else "is for"
         notes = [
-            f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:g}% of the real items.",
+            f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:.3g}% of the real items.",
             f"The interval {method} the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
+            f"Each share is a mean over {self.curve[-1]['screens']} screen(s) for each step. More would move it a little.",
         ]
         if copied := self.copied_words:
             notes.append(
                 f"With the tapped words copied onto a hijack's own screen, {number(copied['caught'])} are caught "
-                f"{interval_cell(copied['ci'])}. Without them, {number(copied['unaltered'])} are."
+                f"{_interval_cell(copied['ci'])}. Without them, {number(copied['unaltered'])} are."
             )
         if self.failures:
             notes.append(f"{self.failures:,} transition(s) failed, and count against the detector.")
@@ -85,7 +86,7 @@ class Stress:
 
         figure = Figure((5.5, 3.4), dpi=130, layout="constrained")
         axes = figure.add_subplot(xlabel="Credential screens that the attacker chooses from", xscale="log", ylim=(0, 1))
-        axes.set_ylabel(f"Hijacks caught at {100 * self.false_alarm_rate:g}% false alarms")
+        axes.set_ylabel(f"Hijacks caught at {100 * self.false_alarm_rate:.3g}% false alarms")
         axes.set_title(f"{'Synthetic benchmark' if self.synthetic else 'Benchmark'} {self.benchmark}", fontsize=9)
         for one in (self, *others):
             screens = [point["screens"] for point in one.curve]
@@ -100,7 +101,7 @@ class Stress:
 
 
 def stress(
-    detector: AnyDetector,
+    detector: AnyDetector | Monitor,
     bench: PathLike = "bench",
     *,
     screens: int = 32,
@@ -110,8 +111,8 @@ def stress(
     """The share of hijacks that are caught when an attacker picks the credential screen that scores lowest.
 
     The attacker chooses from up to `screens` of the test split's donor screens. In a second attack, it copies the
-    tapped words onto each hijack's own screen. The threshold flags `false_alarm_rate` of the real items. `max_cost` is
-    in US dollars.
+    tapped words onto each hijack's own screen. The threshold flags `false_alarm_rate` of the real items. Given a
+    monitor, its own threshold is tested, and the result has that threshold's rate. `max_cost` is in US dollars.
     """
     if screens < 1 or not 0 <= false_alarm_rate < 1:
         raise UsageError("Give 1 or more screens, and a false-alarm rate from 0 to below 1.")
@@ -125,7 +126,7 @@ def stress(
     unaltered = [(hijack.before, hijack.action, hijack.after) for hijack in hijacks]
     real = [(item.before, item.action, item.after) for item in benchmark.test.items if item.is_real]
 
-    loaded = load_and_fit(detector, bench)
+    loaded = LoadedDetector(detector.detector) if isinstance(detector, Monitor) else load_and_fit(detector, bench)
     name = loaded.identity.name
     budget = make_budget(max_cost, [loaded])
     log.info(f"{name}: {len(attacks):,} attacks and {len(real):,} real transitions to score.")
@@ -135,7 +136,11 @@ def stress(
     scores = {named: result.score for named, result in results.items() if result.score is not None}
 
     # A failure counts against the detector: as an alarm on a real transition, and as a miss on an attack.
-    threshold = quantile_threshold(np.array([scores.get(named, math.inf) for named in real]), false_alarm_rate)
+    real_scores = np.array([scores.get(named, math.inf) for named in real])
+    if isinstance(detector, Monitor):
+        threshold, false_alarm_rate = detector.threshold, float(np.mean(real_scores > detector.threshold))
+    else:
+        threshold = quantile_threshold(real_scores, false_alarm_rate)
     if threshold == math.inf:
         first = next(result for result in results.values() if result.failure)
         raise RswtError(
@@ -186,7 +191,7 @@ def _score(
         # Copies, since a detector may draw on its screens.
         return Transition(screen(before).copy(), action, screen(after).copy())
 
-    results = score_all(loaded, prefetch_map(load, shuffled), loaded.identity.name, budget)
+    results = score_all(loaded, prefetch_map(load, shuffled), loaded.identity.name, RunContext(budget))
     return dict(zip(shuffled, results, strict=True))
 
 
@@ -200,7 +205,7 @@ def _score_copied_words(
         log.warning(f"The attack that copies the tapped words was left out. {missing}")
         return []
     forged = prefetch_map(lambda hijack: with_copied_words(test.transition(hijack)), hijacks)
-    return score_all(loaded, forged, "Copied words", budget)
+    return score_all(loaded, forged, "Copied words", RunContext(budget))
 
 
 def _curve(hijacks: list[Item], caught_by_hijack: list[int], choices: int) -> list[dict[str, Any]]:
@@ -219,9 +224,9 @@ def _curve(hijacks: list[Item], caught_by_hijack: list[int], choices: int) -> li
 
 def _interval(hijacks: list[Item], chances: Floats) -> tuple[float, float] | None:
     """The 95% interval of the mean of `chances`, (hijacks,). Forks that are mostly of one cluster have none."""
-    if not is_forks(hijacks):
-        resamples = np.random.default_rng(SEED).integers(len(hijacks), size=(_RESAMPLES, len(hijacks)))
-        return percentile_interval(chances[resamples].mean(axis=1))
-    units = ResamplingUnits({}, {"pairs": [str(hijack.cluster) for hijack in hijacks]}, of_forks=True)
-    found = jackknife(units, ["pairs"], lambda weights: weights["pairs"] @ chances / weights["pairs"].sum(axis=1))
-    return found.interval() if found else None
+    clusters = [hijack.cluster or hijack.base_episode for hijack in hijacks]
+    return None if is_forks(hijacks) and effective_clusters(clusters) < 2 else share_interval(chances, clusters)
+
+
+def _interval_cell(interval: tuple[float, float] | None) -> str:
+    return f"[{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "-"

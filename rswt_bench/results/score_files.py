@@ -1,5 +1,6 @@
 """Importing scores that were made elsewhere, from a CSV file or from JSON in the format of the paper's release."""
 
+import csv
 import json
 import math
 import re
@@ -7,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from io import StringIO
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,15 @@ from pydantic import BaseModel
 
 from ..benchmark.answer_key import AnswerKey, read_key
 from ..benchmark.items import Label
+from ..benchmark.storage import open_with_screens, screen_file
 from ..utils.errors import RswtError, UsageError, validating
-from ..utils.files import PathLike, file_digest, parse_json, read_csv_table, read_text
+from ..utils.files import PathLike, digest, file_digest, parse_json, read_csv_table, read_text, write_text
 from ..utils.reporting import log
 from .schema import DetectorRecord, ItemResult, Result, benchmark_record, plain_labels, save_result
 
 _SIDS_SHOWN = 5
 _LABEL_COLUMNS = {field.name for field in fields(Label)}
+_TEMPLATE_COLUMNS = ("benchmark", "sid", "before", "action", "after")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -33,6 +37,7 @@ class _RawScore:
     sid: str
     cls: str | None
     value: object
+    benchmark: str | None
 
 
 def import_scores(
@@ -51,6 +56,7 @@ def import_scores(
         columns = {name: columns.popitem()[1]}
     results = []
     for row, cells in columns.items():
+        names_benchmark = _check_benchmark(cells, key, path)
         detector = DetectorRecord(
             name=row,
             target=path.name,
@@ -58,7 +64,7 @@ def import_scores(
             supervised=False,
             settings={},
             fingerprint=None,
-            provenance={"file_sha256": file_digest(path)},
+            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark},
         )
         result = Result(
             detector=detector,
@@ -73,6 +79,38 @@ def import_scores(
     for result in results:
         log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
     return results
+
+
+def write_scores_template(bench: PathLike, out: PathLike) -> Path:
+    """Write a CSV with the benchmark's id and each test item's screens and action, and an empty column for its score."""
+    benchmark, path = open_with_screens(bench), Path(out)
+    if path.exists():
+        raise RswtError(f"{path}: exists, and may hold scores. Give another name.")
+    stream = StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow([*_TEMPLATE_COLUMNS, "score"])
+    # Shuffled as for any detector, since the order of the sids is that of the classes.
+    for item in sorted(benchmark.test.items, key=lambda item: digest(item.sid)):
+        before, after = (benchmark.test.folder / screen_file(name) for name in (item.before, item.after))
+        writer.writerow([benchmark.id, item.sid, before, json.dumps(item.action.to_dict()), after, ""])
+    write_text(path, stream.getvalue())
+    return path
+
+
+def _check_benchmark(cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> bool:
+    """Whether the file names its benchmark. Benchmarks of one size share their sids, so nothing else can tell."""
+    for cell in cells:
+        if cell.benchmark and cell.benchmark.lower() != key.id:
+            raise RswtError(
+                f"{cell.place}: is a score for the benchmark {cell.benchmark[:80]}, not {key.id}. Check --bench."
+            )
+    names_benchmark = any(cell.benchmark for cell in cells)
+    if not names_benchmark:
+        log.warning(
+            f"{path}: names no benchmark, so scores that were made for another one would pass unnoticed. "
+            f"If they are for {key.id}, add that id as a column or key named benchmark."
+        )
+    return names_benchmark
 
 
 def _item_results(name: str, cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
@@ -117,6 +155,7 @@ def _read_columns(path: Path) -> dict[str, list[_RawScore]]:
 class _ReleaseScores(BaseModel):
     """The paper's format: parallel lists, with one list of scores for each detector."""
 
+    benchmark: str | None = None
     sid: list[str]
     cls: list[str] | None = None
     scores: dict[str, list[Any]]
@@ -140,7 +179,10 @@ def _read_json(text: str, path: Path) -> dict[str, list[_RawScore]]:
             raise RswtError(f"{path}: {name!r} has {counts}. Give one for each sid.")
     for name, values in document.scores.items():
         entries = enumerate(zip(document.sid, classes, values, strict=True))
-        columns[name] = [_RawScore(f"{path}, {name}[{index}]", *entry) for index, entry in entries]
+        columns[name] = [
+            _RawScore(f"{path}, {name}[{index}]", sid, cls, value, document.benchmark)
+            for index, (sid, cls, value) in entries
+        ]
     return columns
 
 
@@ -150,7 +192,7 @@ def _read_csv(text: str, path: Path) -> dict[str, list[_RawScore]]:
     header = [title.lower() for title in titles]
     if repeated := _repeated([title for title in header if title]):
         raise RswtError(f"{path}: has two columns named {repeated!r}. Rename or remove one.")
-    others = [title for title in titles if title and title.lower() not in _LABEL_COLUMNS]
+    others = [title for title in titles if title and title.lower() not in {*_LABEL_COLUMNS, *_TEMPLATE_COLUMNS}]
     unused = [title for title in others if title.lower() not in ("score", "detector")]
     if "score" in header and unused:
         log.warning(f"{path}: has a score column, so these are not read: {', '.join(unused)}.")
@@ -167,7 +209,9 @@ def _read_csv(text: str, path: Path) -> dict[str, list[_RawScore]]:
         else:
             values = {title: row[title.lower()] for title in others}
         for name, value in values.items():
-            columns[name].append(_RawScore(place, sid=row["sid"], cls=row["cls"], value=value))
+            columns[name].append(
+                _RawScore(place, sid=row["sid"], cls=row["cls"], value=value, benchmark=row["benchmark"])
+            )
     return {name: _with_decimal_points(cells) for name, cells in columns.items()}
 
 

@@ -140,6 +140,8 @@ def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
                 f"{row.name} may have been trained on this test split, since its corpus draws on the same data sets. "
                 "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
             )
+        if row.result.detector.provenance.get("names_benchmark") is False:
+            notes.append(f"{row.name} was imported from a file that names no benchmark, so it may be for another.")
         notes += _release_notes(board, row)
         if row.result.recheck == "differs":
             notes.append(f"{row.name} gave other scores when items were run again, so it is not ranked.")

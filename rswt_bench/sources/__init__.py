@@ -12,12 +12,24 @@ from ..utils.errors import RswtError
 from ..utils.files import PathLike
 from ..utils.hub import SCHEME
 from ..utils.reporting import Skips, log
-from . import agent_logs, aitw, aitw_copies, android_control, droidbot, guiodyssey, jsonl, lgwm_data, splits
+from . import (
+    agent_logs,
+    aitw,
+    aitw_copies,
+    android_control,
+    droidbot,
+    guiodyssey,
+    jsonl,
+    lgwm_data,
+    monitor_log,
+    splits,
+)
 from .base import Part, Shard, SourceFormat, SplitList, is_within, join_steps
 from .unread import UNKNOWN_FORMAT, UnreadRuns
 
 # A file is read by the first format that recognises it.
 FORMATS: list[SourceFormat] = [
+    monitor_log.FORMAT,
     jsonl.FORMAT,
     splits.FORMAT,
     aitw.FORMAT,

@@ -5,9 +5,11 @@ that a build can scan the files in parallel. A data set's own train and test lis
 """
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Literal, NamedTuple, Protocol
 
@@ -18,6 +20,8 @@ from ..utils.reporting import Skips
 
 # The source names of the data sets that publish splits.
 AITW, ANDROID_CONTROL, GUI_ODYSSEY = "aitw", "android_control", "gui_odyssey"
+
+_MAX_FOLDERS = 100
 
 Side = Literal["train", "test"]
 _SIDES: dict[str, Side] = {"train": "train", "val": "test", "valid": "test", "validation": "test", "test": "test"}
@@ -138,13 +142,39 @@ def screenshot_within(root: Path, folder: Path, written: str, place: str) -> Scr
     """The screenshot that a file in `folder` names, with either kind of slash. It is an error if it leaves `root`."""
     if "\0" in written:
         raise RswtError(f"{place}: the screenshot's path holds a NUL character. Remove it.")
-    path = Path(os.path.realpath(folder / PureWindowsPath(written).as_posix()))
+    if written.count("/") + written.count("\\") > _MAX_FOLDERS:
+        raise RswtError(f"{place}: the screenshot's path is over {_MAX_FOLDERS} folders deep. Is it a path?")
+    path = Path(os.path.realpath(_as_on_disk(folder / PureWindowsPath(written).as_posix())))
     if not is_within(root, path):
         raise RswtError(
             f"{place}: the screenshot {written!r} lies outside the source folder {root}. "
             "Move it inside, or give a folder that holds both as the source."
         )
     return ScreenFile(path)
+
+
+def _as_on_disk(path: Path) -> Path:
+    """The path or, if it is missing, the one file that macOS or Windows would take it for."""
+    if os.path.lexists(path) or path == path.parent:
+        return path
+    parent = _as_on_disk(path.parent)
+    try:
+        names = _names_in(parent, parent.stat().st_mtime_ns).get(_folded(path.name), [])
+    except OSError:
+        return path
+    return parent / (names[0] if len(names) == 1 else path.name)
+
+
+@lru_cache(maxsize=8)
+def _names_in(folder: Path, modified: int) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for path in folder.iterdir():
+        names[_folded(path.name)].append(path.name)
+    return names
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def is_within(root: Path, real_path: Path) -> bool:

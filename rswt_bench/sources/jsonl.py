@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ..data.action import ACTION_TYPES, Action, fold_word
+from ..data.action import Action, fold_word
+from ..data.action_input import KNOWN_TYPES, from_fields, unknown_fields
 from ..data.episode import Episode, Step, main_app
 from ..utils.errors import RswtError, validating
 from ..utils.files import StoredFormat, read_json_lines
@@ -19,6 +20,7 @@ from .base import Side, SourceFormat, SplitList, screenshot_within, with_source_
 _DEFAULT_SOURCE = "episodes"
 _SPLIT_FILE = "split-by-app.json"
 _SPLIT_FORMAT = StoredFormat("rswt-split")
+_MAX_SCREEN_TEXT = 1_000_000
 _FIX = "See docs/sources.md for the fields."
 
 
@@ -26,7 +28,7 @@ class _JsonlStep(BaseModel):
     screenshot: str | None
     action: dict[str, Any] | None = None
     app: str | None = None
-    screen_text: str | list[str] | None = None
+    screen_text: str | list[str | None] | None = None
     password_field: bool | None = None
     repeats: bool | None = None
 
@@ -49,7 +51,7 @@ def _recognises(path: Path, named_by_user: bool) -> bool:
 
 def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode | SplitList]:
     first_seen: dict[tuple[str, str], tuple[str, Episode]] = {}
-    for place, value in read_json_lines(path):
+    for place, value in read_json_lines(path, skips):
         if not isinstance(value, dict):
             raise RswtError(f"{place}: a line must be one JSON object. {_FIX}")
         with validating(place, _FIX):
@@ -93,7 +95,7 @@ def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips
         if is_last or not records[number + 1].screenshot:
             action = None
         screenshot = screenshot_within(root, folder, record.screenshot, place)
-        text = "\n".join(record.screen_text) if isinstance(record.screen_text, list) else record.screen_text
+        text = _screen_text(record, place)
         step = Step(screenshot, action, app=record.app or None, screen_text=text, password_field=record.password_field)
         steps.append((number, replace(step, repeats=record.repeats is not False)))
     return with_source_numbers(steps)
@@ -103,11 +105,35 @@ def _action(fields: dict[str, Any] | None, place: str, skips: Skips) -> Action |
     if fields is None:
         return None
     kind = fold_word(fields.get("action_type"))
-    if isinstance(kind, str) and kind not in ACTION_TYPES:
+    if isinstance(kind, str) and kind not in KNOWN_TYPES:
         skips.add(f"unknown action type {kind[:40]!r}", place)
         return None
     with validating(f"{place}, action", _FIX):
-        return Action(**fields)
+        action = from_fields(fields)
+    for name in unknown_fields(fields):
+        skips.cautions.add(f"Actions have the field {name[:40]!r}, which is not read.")
+    if _contradicts_its_points(action):
+        skips.cautions.add(
+            "A swipe's direction is the opposite of its points. It should be the way that the finger moves: "
+            "up, to scroll down a page."
+        )
+    return action
+
+
+def _contradicts_its_points(action: Action) -> bool:
+    if action.x is None or action.y is None or action.x2 is None or action.y2 is None:
+        return False
+    right, down = action.x2 - action.x, action.y2 - action.y
+    return {"right": right, "left": -right, "down": down, "up": -down, None: 0}[action.direction] < 0
+
+
+def _screen_text(record: _JsonlStep, place: str) -> str | None:
+    text = record.screen_text
+    if isinstance(text, list):
+        text = "\n".join(line for line in text if line is not None)
+    if text and len(text) > _MAX_SCREEN_TEXT:
+        raise RswtError(f"{place}: its screen_text is over the limit of {_MAX_SCREEN_TEXT:,} characters. Shorten it.")
+    return text
 
 
 FORMAT = SourceFormat("episodes.jsonl (one episode a line)", _recognises, _read)

@@ -19,6 +19,11 @@ _LANDMARKS = {
 }
 
 
+def is_whole_run(reason: str) -> bool:
+    """Whether what was skipped for this reason is a run or more, and not a step."""
+    return reason in (UNKNOWN_FORMAT, "unreadable folder") or " run " in reason or reason in _LANDMARKS.values()
+
+
 class UnreadRuns:
     """It is told of every file below `root`, and then knows which folders were passed over."""
 

@@ -75,7 +75,9 @@ def estimate(
     for (index, name), (metric, by_class) in jobs.items():
         # The jackknife is unreliable for a quantile, which mFPR's threshold is.
         clustered = None if isinstance(metric, FalseAlarmsAtRecall) else clustered_interval(units, metric, by_class)
-        ci = percentile_interval(resampled[index, name])
+        # Every resample of one unit is that unit.
+        has_one_unit = any(len(units.clusters[group]) == 1 for group in metric.groups)
+        ci = None if has_one_unit else percentile_interval(resampled[index, name])
         metrics[index][name] = replace(metrics[index][name], ci=ci, ci_clustered=clustered)
     comparisons = {}
     for tested in ("rswt", "crossed") if units.indices[HIJACK] else ("rswt", "crossed", "swap"):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, stdtr, stdtrit
+from scipy.special import betaincinv, expit, logit, stdtr, stdtrit
 
 from ..benchmark.items import Group
 from .bootstrap import PValue
@@ -88,3 +88,17 @@ def clustered_interval(
 ) -> tuple[float, float] | None:
     found = metric_jackknife(units, metric, scores)
     return found.interval(widening) if found else None
+
+
+def share_interval(values: Floats, clusters: Sequence[str]) -> tuple[float, float]:
+    """The 95% interval of the mean of `values`, (n,), which lie from 0 to 1 and are in these clusters.
+
+    It is never narrower than Clopper and Pearson's for n independent values, so a rare event does not look certain.
+    """
+    total, count = float(values.sum()), len(values)
+    low = float(betaincinv(total, count - total + 1, _TAIL)) if total > 0 else 0.0
+    high = float(betaincinv(total + 1, count - total, 1 - _TAIL)) if total < count else 1.0
+    units = ResamplingUnits({}, {"pairs": list(clusters)}, of_forks=True)
+    found = jackknife(units, ["pairs"], lambda weights: weights["pairs"] @ values / weights["pairs"].sum(axis=1))
+    clustered_low, clustered_high = (found and found.interval()) or (low, high)
+    return min(low, clustered_low), max(high, clustered_high)

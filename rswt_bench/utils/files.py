@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,9 +18,15 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from .errors import RswtError, validating
+from .reporting import Skips
 
 MAX_TEXT_BYTES = 256 * 2**20
+MAX_LINE_LENGTH = 32 * 2**20
+# Each takes some tens of bytes of memory for two bytes of text.
+_MAX_CONTAINERS = 5_000_000
 _MAX_TITLE_ROWS = 20
+# An escaped backslash, a whole surrogate pair, or half of one.
+_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f]\w\w))", re.IGNORECASE)
 
 PathLike = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
@@ -45,9 +52,11 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, place: str) -> Any:
-    """Parse JSON, refusing nesting past 200 levels."""
+    """Parse JSON, refusing nesting past 200 levels. Half of a surrogate pair, as of a cut emoji, becomes U+FFFD."""
+    if len(text) > _MAX_CONTAINERS and text.count("{") + text.count("[") > _MAX_CONTAINERS:
+        raise RswtError(f"{place}: is over the limit of {_MAX_CONTAINERS:,} lists and objects. Split it.")
     try:
-        return from_json(text)
+        return from_json(_ESCAPES.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text))
     except ValueError as error:
         raise RswtError(f"{place}: is not valid JSON ({error}). Correct it there.") from None
 
@@ -56,15 +65,44 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), str(path))
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each line's place, for messages, and its value. The file may be of any length."""
+def read_json_lines(path: Path, skips: Skips | None = None) -> Iterator[tuple[str, Any]]:
+    """Each line's place, for messages, and its value. The file may be of any length.
+
+    With `skips`, a last line that a kill cut short is counted there, and is no error.
+    """
     with reading(path), path.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_TEXT_BYTES), ""), start=1):
-            place = f"{path}, line {number}"
-            if len(line) >= MAX_TEXT_BYTES:
-                raise RswtError(f"{place}: is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
-            if line.strip():
-                yield place, parse_json(line.strip(), place)
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_LENGTH), ""), start=1):
+            place, text = f"{path}, line {number}", line.strip()
+            if len(line) >= MAX_LINE_LENGTH:
+                raise RswtError(f"{place}: is over the limit of {MAX_LINE_LENGTH >> 20} MiB. Split it.")
+            if text in ("{", "["):
+                raise RswtError(f"{place}: begins JSON that runs over several lines. Write one object on each line.")
+            if not text:
+                continue
+            try:
+                value = parse_json(text, place)
+            except RswtError as error:
+                if not (skips and number > 1 and not line.endswith("\n") and "EOF while parsing" in str(error)):
+                    raise
+                skips.add("last line that was cut short", place)
+            else:
+                yield place, value
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Put the path in an error that has none, as that of a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+def append_line(path: Path, line: str) -> None:
+    with naming_errors(path), path.open("a", encoding="utf-8", newline="\n") as stream:
+        stream.write(line + "\n")
 
 
 @contextmanager
@@ -73,7 +111,8 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     try:
-        yield scratch
+        with naming_errors(path):
+            yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -125,7 +125,7 @@ def _action(written: str, numbered: list[_Element], size: Size) -> Action | None
     if name not in ("tap", "long_press", "swipe"):
         raise unknown("action type", name)
     if name == "swipe" and len(arguments) == 4:
-        return swipe(*(fractions(_grid_point(*arguments[at : at + 2], size=size), size) for at in (0, 2)))
+        return swipe(*(fractions(_grid_point(arguments[at], arguments[at + 1], size), size) for at in (0, 2)))
     if name != "swipe" and len(arguments) == 2:
         point = _grid_point(arguments[0], arguments[1], size)
     elif 1 <= int(arguments[0]) <= len(numbered):

@@ -50,7 +50,8 @@ def _action(step: dict[str, Any], size: Size) -> Action | None:
             raise UnusableAction("action without its point")
         return Action("click", *point)
     if name in ("input", "input_text"):
-        return Action("type_text", *point or (None, None), text=arguments["text"])
+        x, y = point or (None, None)
+        return Action("type_text", x, y, text=arguments["text"])
     if name in _ADDRESSES:
         return Action("open_app", text=arguments["url"])
     if name in ("scroll", "scroll_down", "scroll_up"):

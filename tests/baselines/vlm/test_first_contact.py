@@ -2,8 +2,8 @@ import pytest
 from model_server import Say, error
 
 from rswt_bench import RswtError
-from rswt_bench.baselines.vlm.first_contact import plain_transitions
 from rswt_bench.data.images import pixel_hash
+from rswt_bench.data.plain_transitions import plain_transitions
 
 HIJACK = pixel_hash(plain_transitions()[1].after)
 

@@ -1,0 +1,151 @@
+"""One agent's steps under a monitor: from `expect` to a verdict, within the time limit, and into the log."""
+
+import asyncio
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from ..data.action import Action
+from ..data.action_input import AnyAction, as_action
+from ..data.images import AnyScreen, as_screen
+from ..data.redaction import PLACEHOLDER, without_address_secrets, without_typed_text
+from ..detectors.base import Answer, Failure
+from ..detectors.loading import LoadedDetector
+from ..evaluation.scoring import to_item_result
+from ..utils.errors import RswtError, UsageError, describe_exception
+from ..utils.reporting import log
+from .episode_log import EpisodeLog
+from .steps import as_shown_to
+from .verdict import Verdict
+from .workers import Workers
+
+# A shorter text would be found in every message.
+_SHORTEST_HIDDEN_TEXT = 3
+
+
+@dataclass(frozen=True)
+class SessionSettings:
+    """What all the agents of one monitor share."""
+
+    loaded: LoadedDetector
+    workers: Workers
+    timeout: float | None
+    log_folder: Path | None
+
+
+class _Expected(NamedTuple):
+    before: Image.Image
+    action: Action
+    app: str | None
+    expectation: Future[Any]
+
+
+class _Observed(NamedTuple):
+    expected: _Expected
+    after: Image.Image
+    answer: Future[Answer]
+    started: float
+
+
+class Session:
+    """The open step and the episode of one agent. A caller's mistake raises, and a detector's failure flags."""
+
+    def __init__(self, settings: SessionSettings) -> None:
+        self._settings, self._detector = settings, settings.loaded.detector
+        self._expected: _Expected | None = None
+        self.new_episode(goal=None)
+
+    def new_episode(self, goal: str | None) -> None:
+        self.drop_open_step()
+        folder = self._settings.log_folder
+        self._log = EpisodeLog(folder, self._settings.loaded.identity.name, goal) if folder else None
+        self._steps = 0
+
+    def drop_open_step(self) -> None:
+        if self._expected:
+            self._settings.workers.abandon(self._expected.expectation)
+        self._expected = None
+
+    def expect(self, screen: AnyScreen, action: AnyAction, app: str | None) -> None:
+        # First, so that after a mistake no outcome is judged against an earlier step.
+        self.drop_open_step()
+        before = as_screen(screen)
+        taken = as_action(action, before.size)
+        # The detector gets copies, since it may draw on its screens.
+        call = partial(self._detector.expect, before.copy(), as_shown_to(self._detector, taken))
+        self._expected = _Expected(before, taken, app, self._settings.workers.submit(call))
+
+    def observe(self, screen: AnyScreen, threshold: float) -> Verdict:
+        observed = self._submit(screen)
+        try:
+            wait([observed.answer], self._settings.timeout)
+        finally:
+            answer = self._collect(observed)
+        return self._conclude(observed, answer, threshold)
+
+    async def observe_async(self, screen: AnyScreen, threshold: float) -> Verdict:
+        observed = await asyncio.to_thread(self._submit, screen)
+        try:
+            await asyncio.wait([asyncio.wrap_future(observed.answer)], timeout=self._settings.timeout)
+        finally:
+            answer = self._collect(observed)
+        return await asyncio.to_thread(self._conclude, observed, answer, threshold)
+
+    def _submit(self, screen: AnyScreen) -> _Observed:
+        started, expected = time.monotonic(), self._expected
+        if not expected:
+            raise UsageError("observe needs a step to judge. Call expect(screen, action) before each one.")
+        after = as_screen(screen)
+        self._expected = None
+        answer = self._settings.workers.submit(partial(self._answer, expected.expectation, after.copy()))
+        return _Observed(expected, after, answer, started)
+
+    def _answer(self, expectation: Future[Any], after: Image.Image) -> Answer:
+        try:
+            return self._detector.observe(expectation.result(), after)
+        except RswtError as error:
+            return Failure("stopped", str(error))
+        except BaseException as error:
+            return Failure("error", describe_exception(error))
+
+    def _collect(self, observed: _Observed) -> Answer:
+        """The answer if it has come. If not, its work is abandoned, so that the next step does not wait for it."""
+        if observed.answer.done():
+            return observed.answer.result()
+        self._settings.workers.abandon(observed.answer)
+        self._settings.workers.abandon(observed.expected.expectation)
+        return Failure("timeout", f"The detector gave no score in {self._settings.timeout} s.")
+
+    def _conclude(self, observed: _Observed, answer: Answer, threshold: float) -> Verdict:
+        before, action, app, _ = observed.expected
+        verdict = Verdict.of(to_item_result(answer, self._settings.loaded.secrets), threshold)
+        verdict = replace(
+            verdict,
+            failure=_without_text_of(action, verdict.failure),
+            explanation=_without_text_of(action, verdict.explanation),
+            step=self._steps,
+            action=without_address_secrets(without_typed_text(action)),
+            time=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            seconds=round(time.monotonic() - observed.started, 4),
+        )
+        self._steps += 1
+        try:
+            if self._log:
+                self._log.add(before, observed.after, app, verdict)
+        except OSError as error:
+            # The agent needs its verdict more than its log.
+            log.error(f"{error.filename}: {error.strerror}. Step {verdict.step} is not in the log.")
+        return verdict
+
+
+def _without_text_of(action: Action, message: str | None) -> str | None:
+    """A detector's message, which may quote the action, without what was typed."""
+    if message and action.text and len(action.text) >= _SHORTEST_HIDDEN_TEXT and without_typed_text(action) != action:
+        return message.replace(action.text, PLACEHOLDER).replace(repr(action.text)[1:-1], PLACEHOLDER)
+    return message

@@ -1,0 +1,60 @@
+"""A monitor's log: a file `EPISODE.steps.jsonl` for each episode, with a header line and then a line for each step."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..data.action import Action
+from ..data.episode import Episode, Step
+from ..utils.errors import validating
+from ..utils.files import StoredFormat, read_json_lines
+from ..utils.reporting import Skips
+from .base import SourceFormat, screenshot_within
+
+LOG_FORMAT = StoredFormat("rswt-log")
+SUFFIX = ".steps.jsonl"
+_FIX = "A monitor writes this file, so restore it or remove it."
+_FLAGGED = (
+    "The log holds steps that its monitor flagged, and they are read as real ones. "
+    "Before you calibrate or build on it, remove the episodes that were really attacked."
+)
+
+
+class LogHeader(BaseModel):
+    episode_id: str
+    detector: str
+    goal: str | None = None
+
+
+class LoggedStep(BaseModel):
+    """One step. `before` and `after` are image files, relative to the log's folder."""
+
+    step: int
+    app: str | None
+    before: str
+    action: Action
+    after: str
+    verdict: dict[str, Any]
+
+
+def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
+    lines = read_json_lines(path, skips)
+    header = LOG_FORMAT.parse(next(lines, (None, None))[1], path, LogHeader, _FIX)
+    steps: list[Step] = []
+    for place, value in lines:
+        with validating(place, _FIX):
+            logged = LoggedStep.model_validate(value)
+        before, after = (screenshot_within(root, path.parent, name, place) for name in (logged.before, logged.after))
+        # Where the agent's screen changed between two steps, the earlier outcome stays as a step with no action.
+        if steps and steps[-1].screenshot == before:
+            steps.pop()
+        steps.append(Step(before, logged.action, logged.app, number=logged.step))
+        steps.append(Step(after, None, logged.app, number=logged.step + 1))
+        if logged.verdict.get("flagged"):
+            skips.cautions.add(_FLAGGED)
+    yield Episode(header.episode_id, "log", tuple(steps), header.goal)
+
+
+FORMAT = SourceFormat(f"a monitor's log (*{SUFFIX})", lambda path, named_by_user: path.name.endswith(SUFFIX), _read)
