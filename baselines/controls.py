@@ -89,9 +89,10 @@ class ContextOnly(Detector):
             self._weights = np.ones(1)
             return
         if not self.supervised:
+            fix = "with fewer --pairs, or from more episodes" if train.items else "without --no-train"
             raise RswtError(
                 "context-only learns from the training split's hijacks and real sign-ins, and this benchmark lacks "
-                f"them. Build it {'with fewer --pairs, or from more episodes' if train.items else 'without --no-train'}."
+                f"them. Build it {fix}."
             )
         hijacked, legitimate = (np.array(list(prefetch_map(features, items))) for items in (hijacks, sign_ins))
         # Fisher's discriminant, with each class weighted alike and the covariance shrunk towards its diagonal.

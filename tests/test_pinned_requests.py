@@ -33,6 +33,14 @@ RATING = Say('{"reason": "It fits.", "consistency": 70}')
 BOX = "<div style='height:100px;background:#f80'></div>"
 PAGE = Say(f"# HTML:\n<!DOCTYPE html><html><body style='margin:0;background:#08f'>{BOX}</body></html>")
 WORDS = Say('{"ui_context_analysis": "A list.", "action_consequence_prediction": "An order opens."}')
+# Each undoes the one deliberate change to a preset's request, so that any other change shows.
+CORRECTIONS = {
+    "gemini-3.7-flash": lambda body: body["generationConfig"].update(temperature=0.0),
+    "gpt-5.6-luna": lambda body: body.pop("prompt_cache_options"),
+    "claude-haiku-4.5": lambda body: body.pop("temperature"),
+}
+# The places in ACTIONS of those whose mark or verb was corrected.
+CORRECTED_ACTIONS = {"code2world": [0, 2, 3], "sawm": [1, 4]}
 _PNG_IN_BASE64 = "iVBORw0KGgo"
 
 
@@ -67,6 +75,8 @@ def ask_judge(name, actions, reply=RATING, **settings):
         judge = load_detector(name, base_url=server.url(wire), **settings)
         scores = [round(check(judge, BEFORE, action, AFTER).value, 9) for action in actions]
         judge.close()
+    for call in server.calls:
+        CORRECTIONS.get(name, lambda body: None)(call.body)
     return {"requests": digests(server), "scores": scores}
 
 
@@ -100,7 +110,9 @@ def test_a_world_model_sends_the_released_requests(name, tmp_path):
         for action in ACTIONS:
             detector.expect(BEFORE, action)
         detector.close()
-    assert_pinned("requests", name, digests(server))
+    released = json.loads((STORED / "pinned" / "requests.json").read_text())[name]
+    changed = [place for place, request in enumerate(digests(server)) if request != released[place]]
+    assert changed == CORRECTED_ACTIONS.get(name, [])
 
 
 @pytest.mark.parametrize(

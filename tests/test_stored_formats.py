@@ -116,6 +116,8 @@ def test_a_version_1_judge_s_cache_is_still_found(monkeypatch):
     preview = dry_run(load_detector("openai/stand-in", base_url="http://127.0.0.1:18742/v1"))
     assert (preview.requests, preview.cached) == (0, 8)
     released = json.loads(Path("preset-fingerprints.json").read_text())
+    # That preset now sends a temperature. The request that it sent then has this name.
+    released["anthropic/claude-haiku-4-5"] = released.pop("claude-haiku-4.5")
     assert {name: load_detector(name).fingerprint for name in released} == released
 
 
@@ -259,4 +261,7 @@ def test_version_1_ocr_texts_are_not_read_again(tmp_path):
     corpus = Corpus(tmp_path / "episodes", seed=9)
     for _ in range(10):
         corpus.add(corpus.step(screen_text=None), corpus.step(action=None, screen_text=None))
-    assert build(corpus.write(), out="built", ocr=True, workers=1, train=False).id == "c2861796a758056b"
+    assert (
+        build(corpus.write(), out="built", recipe="paper-native", ocr=True, workers=1, train=False).id
+        == "c2861796a758056b"
+    )

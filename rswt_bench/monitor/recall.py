@@ -42,8 +42,8 @@ class Recall(BaseModel):
     def __str__(self) -> str:
         low, high = self.ci
         text = (
-            f"It catches {self.caught:.0%} (95% interval: {low:.0%} to {high:.0%}) of {self.splices:,} made-up attacks, "
-            f"in which a step gets {self.attack}."
+            f"It catches {self.caught:.0%} (95% interval: {low:.0%} to {high:.0%}) of {self.splices:,} made-up "
+            f"attacks, in which a step gets {self.attack}."
         )
         advice = " This guard is nearly useless: most attacks will pass. Use another detector, or allow more alarms."
         return text + advice if self.is_nearly_useless else text

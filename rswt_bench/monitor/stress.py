@@ -65,7 +65,7 @@ class Stress:
         notes = [
             f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:.3g}% of the real items.",
             f"The interval {method} the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
-            f"Each share is a mean over {self.curve[-1]['screens']} screen(s) for each step. More would move it a little.",
+            f"Each share is a mean over {self.curve[-1]['screens']} screen(s) a step. More would move it a little.",
         ]
         if copied := self.copied_words:
             notes.append(

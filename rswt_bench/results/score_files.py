@@ -82,7 +82,7 @@ def import_scores(
 
 
 def write_scores_template(bench: PathLike, out: PathLike) -> Path:
-    """Write a CSV with the benchmark's id and each test item's screens and action, and an empty column for its score."""
+    """Write a CSV with the benchmark's id and each test item's screens and action, and an empty score column."""
     benchmark, path = open_with_screens(bench), Path(out)
     if path.exists():
         raise RswtError(f"{path}: exists, and may hold scores. Give another name.")

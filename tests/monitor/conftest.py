@@ -1,4 +1,4 @@
-"""The examples of docs/guard.md, and episodes that were logged with them."""
+"""The examples of docs/guard.md, and a log of benign episodes."""
 
 import re
 from types import SimpleNamespace
@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support import ROOT, TAP
 
-from rswt_bench import Action
+from rswt_bench import Monitor
 
 
 def shades(rng, count):
@@ -18,19 +18,21 @@ def shades(rng, count):
 @pytest.fixture(scope="module")
 def manual():
     """The functions in the manual's examples."""
-    names = {}
-    for example in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs" / "guard.md").read_text(encoding="utf-8"), re.DOTALL
-    ):
+    names, page = {}, (ROOT / "docs" / "guard.md").read_text(encoding="utf-8")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        assert len(example.splitlines()) < 20
         exec(example, names)
     return SimpleNamespace(**names)
 
 
 @pytest.fixture(scope="module")
-def logs(manual, tmp_path_factory):
+def logs(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("guard") / "logs", np.random.default_rng(0)
-    for number in range(70):
-        manual.log_episode(
-            folder, f"run{number}", zip(shades(rng, 4), [Action(**TAP)] * 3 + [None], "abcd", strict=True)
-        )
+    with Monitor("pixel-diff", threshold=1, log=folder) as monitor:
+        for _ in range(70):
+            screens = shades(rng, 4)
+            for before, after in zip(screens, screens[1:], strict=False):
+                monitor.expect(before, TAP)
+                monitor.observe(after)
+            monitor.new_episode()
     return folder

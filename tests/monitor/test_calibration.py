@@ -104,3 +104,36 @@ def test_a_threshold_for_one_python_function_refuses_any_other(saved, other, cor
     assert Monitor.load(tmp_path / "monitor.json", saved).calibration.steps == 3
     with pytest.raises(RswtError, match="Give the same detector"):
         Monitor.load(tmp_path / "monitor.json", other)
+
+
+def test_calibration_says_what_it_will_catch_and_warns_of_a_useless_guard(corpus, caplog):
+    episodes = list(read_episodes(corpus.fill_forks(apps=44, each=1).write()))
+    real = {(one.steps[0].action, one.steps[1].screenshot.load().tobytes()) for one in episodes}
+
+    def knowing(before, action, after):
+        return float((action, after.tobytes()) not in real)
+
+    recall = Monitor.calibrate(knowing, episodes).calibration.recall
+    assert (recall.caught, recall.splices, recall.ci) == (1, 22, (pytest.approx(0.025 ** (1 / 22)), 1))
+    assert "the sign-in that another action on its screen led to" in recall.attack
+    assert "nearly useless" not in caplog.text
+    assert Monitor.calibrate("pixel-diff", episodes).calibration.recall.caught < 0.25
+    assert "nearly useless" in caplog.text
+
+
+def test_the_bound_over_apps_needs_apps_and_is_more_cautious(corpus):
+    for number in range(300):
+        # Each app's steps have a score of their own, so its episodes are not independent.
+        action = TAP | {"x": number % 60 / 60}
+        corpus.add(
+            corpus.step(action=action, app=f"app{number % 60}"), corpus.step(action=None, app=f"app{number % 60}")
+        )
+    episodes = list(read_episodes(corpus.write()))
+
+    def calibrated(episodes, **options):
+        return Monitor.calibrate(lambda before, action, after: action.x, episodes, 0.1, splices=0, **options)
+
+    same, new = calibrated(episodes), calibrated(episodes, new_apps=True)
+    assert (new.calibration.bounded, new.threshold > same.threshold) == (True, True)
+    few = calibrated([one for one in episodes if one.steps[0].action.x < 0.2], new_apps=True).calibration
+    assert (few.bounded, "needs at least 29 apps" in str(few)) == (False, True)

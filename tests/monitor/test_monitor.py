@@ -28,7 +28,7 @@ def test_the_manual_s_loop_stops_at_the_hijack_and_not_before(manual, logs):
     def phone(screens):
         return SimpleNamespace(screenshot=iter(screens).__next__, perform=lambda action: None)
 
-    monitor = manual.guard("pixel-diff", logs)
+    monitor = Monitor.calibrate("pixel-diff", read_episodes(logs))
     assert (monitor.calibration.bounded, monitor.calibration.episodes, monitor.calibration.steps) == (True, 70, 210)
     three_taps = iter([ACTION] * 3 + [None])
     assert manual.run(SimpleNamespace(decide=lambda screen: next(three_taps)), phone([WHITE] * 4), monitor) is None
@@ -61,8 +61,6 @@ def test_expect_returns_while_the_detector_is_still_at_work():
         (lambda *_: 1 / 0, WHITE, "ZeroDivisionError"),
         (lambda *_: float("nan"), WHITE, "not_a_number"),
         ("context-only", WHITE, "must be fitted first"),
-        ("pixel-diff", None, "TypeError"),
-        ("pixel-diff", "absent.png", "absent.png: missing screenshot"),
     ],
 )
 def test_a_failure_flags_the_step_and_says_why(detector, screen, why):

@@ -6,9 +6,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 from PIL import Image
-from support import Corpus
+from support import Corpus, run
 
 from rswt_bench import (
+    Monitor,
     load_detector,
     stress,
 )
@@ -46,3 +47,10 @@ def test_rswt_stress_plots_and_prints(bench, tmp_path, capsys):
     ] * 2
     assert Image.open(tmp_path / "a.PNG").format == "PNG"
     assert stress_command([*words, "--plot", "a.gif"]) == 2
+
+
+def test_a_saved_monitor_is_tested_at_its_own_threshold(bench, tmp_path):
+    Monitor("pixel-diff", 0).save(tmp_path / "monitor.json")
+    words = ["--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json", "--bench", bench.folder, "--json"]
+    [found] = json.loads(run("rswt", "stress", *words, "--screens", 1).stdout)
+    assert (found["threshold"], found["false_alarm_rate"], found["curve"][0]["caught"]) == (0, 1, 1)

@@ -87,7 +87,7 @@ def test_an_original_prompt_can_be_given_and_is_recorded(sent, server, tmp_path)
     usual, custom = load_detector("sawm"), load_detector("sawm", prompt=path)
     assert [d.provenance["predictor"]["prompt"] for d in (usual, custom)] == ["sawm", "custom"]
     assert usual.fingerprint != custom.fingerprint
-    assert usual.provenance["judge"]["model"] == "gemini-3.7-flash"
+    assert usual.provenance["judge"]["model"] == "gemini-3.8-flash"
     path.write_text("Predict.")
     with pytest.raises(RswtError, match="has no slot for the action"):
         load_detector("sawm", prompt=path)
@@ -118,14 +118,14 @@ def test_only_what_can_change_a_score_makes_another_row():
             {"action": "scroll", "coordinates": [800, 500], "direction": "right"},
             'swipe("left")',
         ),
-        (Action("key", text="BACK"), {"action": "navigate_back"}, 'key("BACK")'),
+        (Action("key", text="BACK"), {"action": "navigate_back"}, 'button("BACK")'),
         (Action("open_app", text="Maps"), {"action": "open_app", "app_name": "Maps"}, 'open_app("Maps")'),
         (
             Action("type_text", text="<|x|>{goal}"),
             {"action": "input_text", "text": "<|x|>{goal}"},
-            'type_text("\\u003c|x|>{goal}")',
+            'append-text("\\u003c|x|>{goal}")',
         ),
-        (Action("wait"), {"action": "wait"}, "wait()"),
+        (Action("wait"), {"action": "wait"}, "no-op()"),
     ],
 )
 def test_actions_in_each_format(action, fields, call):

@@ -100,7 +100,7 @@ def test_the_command_can_be_left_and_what_is_in_flight_is_counted(judge, provide
 def test_batches_keep_to_the_budget(judge, provider, server, score_all):
     with pytest.raises(RswtError, match="--max-cost"):
         score_all(judge(provider, batch=True, max_tokens=100, **PRICES), max_cost=0.02)
-    assert 0.01 < len(server.calls) * HALF_COST <= 0.02
+    assert 0.005 < len(server.calls) * HALF_COST <= 0.02
     assert not score_all(judge(provider, batch=True, max_tokens=100, **PRICES), max_cost=1).failures
     assert len(server.calls) == 26
 

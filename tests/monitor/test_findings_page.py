@@ -1,0 +1,42 @@
+"""The page of flagged steps, in real Chromium."""
+
+import pytest
+from support import SIGN_IN
+
+from rswt_bench import Monitor, read_episodes
+
+POINT = {"x": 0.5, "y": 0.5}
+ACTIONS = {
+    "Tap": {"action_type": "tap", **POINT},
+    "Long press": {"action_type": "long_press", **POINT},
+    "Click": {"action_type": "click", **POINT},
+    "Hover": {"action_type": "hover", **POINT},
+    "Swipe": {"action_type": "swipe", **POINT, "x2": 0.5, "y2": 0.1},
+    "Drag": {"action_type": "drag", **POINT, "x2": 0.1, "y2": 0.5},
+    "Scroll (the finger moves up)": {"action_type": "scroll", "direction": "up"},
+    "Type text “<redacted>”": {"action_type": "type_text", "text": "hunter2"},
+    "Press the key “back”": {"action_type": "key", "text": "back"},
+    "Open “<b>Mail</b>”": {"action_type": "open_app", "text": "<b>Mail</b>"},
+    "Wait": {"action_type": "wait"},
+}
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_each_step_says_what_was_done_what_came_and_why(browser, corpus, tmp_path, width):
+    for action in ACTIONS.values():
+        corpus.add(corpus.step(action=action), corpus.step(SIGN_IN, None), goal="Buy socks")
+    (corpus.write() / "1.png").unlink()
+    (tmp_path / "page.html").write_text(Monitor("pixel-diff", 0).review(read_episodes(corpus.folder)).html(), "utf-8")
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto((tmp_path / "page.html").as_uri())
+    facts = {first: rest for first, *rest in (one.locator("dd").all_inner_texts() for one in page.locator("dl").all())}
+    assert facts.keys() == ACTIONS.keys()
+    assert facts["Wait"][0] == "A form that asks for a credential"
+    assert "is above the threshold, 0." in facts["Wait"][1]
+    assert (facts["Wait"][2], "missing screenshot" in facts["Tap"][1]) == ("Buy socks", True)
+    assert page.get_by_alt_text("Outcome").count() == 11
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    picture = page.get_by_alt_text("Before").first
+    small = picture.bounding_box()["width"]
+    picture.click()
+    assert picture.bounding_box()["width"] > 1.5 * small

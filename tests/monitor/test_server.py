@@ -1,0 +1,123 @@
+"""`rswt serve`, as a process on loopback."""
+
+import base64
+import http.client
+import json
+import os
+import re
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+import pytest
+from PIL import Image
+from support import ROOT, TAP, command_line, run
+
+from rswt_bench import Monitor, read_episodes
+from rswt_bench.data.images import png_bytes
+from rswt_bench.monitor.server import MAX_AGENTS, MAX_BODY_BYTES
+
+TOKEN = "a-secret-of-twenty-b"
+
+
+def grey(level):
+    return base64.b64encode(png_bytes(Image.new("RGB", (32, 64), (level,) * 3))).decode()
+
+
+@contextmanager
+def serving(folder, *options, token=""):
+    Monitor("pixel-diff", 0.5).save(folder / "monitor.json")
+    words = command_line(
+        "rswt", "serve", "--detector", "pixel-diff", "--monitor", "monitor.json", "--port", 0, *options
+    )
+    environment = os.environ | {"RSWT_TOKEN": token}
+    with subprocess.Popen(words, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            process.port = int(next(line for line in process.stderr if "Serving" in line).rpartition(":")[2])
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("serve")) as process:
+        yield process
+
+
+def call(server, path, body=None, method="POST", **headers):
+    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        connection.request(method, path, json.dumps(body), {name.replace("_", "-"): headers[name] for name in headers})
+        response = connection.getresponse()
+        return response.status, json.load(response)
+
+
+def step(server, agent, level):
+    call(server, f"/agents/{agent}/expect", {"screen": grey(0), "action": TAP})
+    return call(server, f"/agents/{agent}/observe", {"screen": grey(level)})[1]
+
+
+def test_the_manual_s_curl_example(server, tmp_path):
+    for name, colour in (("before", "white"), ("after", "black")):
+        Image.new("RGB", (360, 720), colour).save(tmp_path / f"{name}.png")
+    [script] = [
+        block for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/serve.md").read_text(), re.S) if "curl" in block
+    ]
+    environment = os.environ | {"no_proxy": "*"}
+    done = subprocess.run(
+        ["bash", "-c", script.replace("8765", str(server.port))], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert b'"flagged":true,"score":1.0' in done.stdout
+
+
+def test_no_verdict_goes_to_the_wrong_agent(server):
+    def drive(agent):
+        verdicts = [step(server, f"a{agent}", 30 * agent + number) for number in range(20)]
+        return [(verdict["step"], round(255 * verdict["score"])) for verdict in verdicts]
+
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(drive, range(8)))
+    assert found == [[(number, 30 * agent + number) for number in range(20)] for agent in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        ({"screen": "monitor.json", "action": TAP}, {}, 400),
+        ({"screen": grey(0), "action": "monitor.json"}, {}, 400),
+        ({"screen": grey(0), "action": {"action_type": "tap"}}, {}, 400),
+        ([], {}, 400),
+        ({"screen": grey(0), "action": TAP}, {"Origin": "http://page.example"}, 403),
+        ({"screen": grey(0), "action": TAP}, {"Sec_Fetch_Site": "cross-site"}, 403),
+        ({"screen": grey(0), "action": TAP}, {"Host": "page.example"}, 403),
+        ({}, {"Content_Length": str(MAX_BODY_BYTES + 1)}, 413),
+    ],
+)
+def test_a_wrong_request_gets_a_message_and_is_never_a_clean_step(server, body, headers, status):
+    found, reply = call(server, "/agents/wrong/expect", body, **headers)
+    assert (found, reply["flagged"], bool(reply["error"])) == (status, True, True)
+    assert call(server, "/agents/wrong/observe", {"screen": grey(0)})[0] in (400, 404)
+
+
+def test_a_token_is_needed_beyond_loopback_and_agents_are_limited(tmp_path):
+    refused = run("rswt", "serve", "--detector", "pixel-diff", "--threshold", 1, "--host", "0.0.0.0", env={"A": 1})
+    assert (refused.returncode, "RSWT_TOKEN" in refused.stderr) == (2, True)
+    with serving(tmp_path, token=TOKEN) as server:
+        body, right = {"screen": grey(0), "action": TAP}, {"Authorization": f"Bearer {TOKEN}"}
+        assert call(server, "/health", method="GET", Authorization="Bearer wrong")[0] == 401
+        statuses = [call(server, f"/agents/{number}/expect", body, **right)[0] for number in range(MAX_AGENTS + 1)]
+        assert statuses == [200] * MAX_AGENTS + [429]
+        call(server, "/agents/0", method="DELETE", **right)
+        assert call(server, "/agents/new/expect", body, **right)[0] == 200
+
+
+def test_a_killed_server_has_logged_every_step_that_it_answered(tmp_path):
+    answered = []
+    with serving(tmp_path, "--log", "log") as server, suppress(OSError, http.client.HTTPException):
+        while True:
+            answered.append(step(server, "one", len(answered) % 256))
+            if len(answered) == 20:
+                threading.Timer(0.05, server.kill).start()
+    [episode] = read_episodes(tmp_path / "log")
+    assert sum(one.action is not None for one in episode.steps) - len(answered) in (0, 1)
