@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     add = parser.add_argument_group("human review").add_argument
     add("--review-page", metavar="FILE.html", help="write a page on which a rater judges unlabelled items, and stop")
-    add("--items", type=positive, metavar="N", help="how many items it shows (default: 72)")
+    add("--items", type=positive, metavar="N", help="how many questions it asks (default: 72)")
     add("--seed", type=int, metavar="N", help="for a page with other items (default: 0)")
     add("--ratings", nargs="+", action="extend", default=[], metavar="FILE", help="raters' saved files, or a folder")
     add("--disputed", metavar="FILE.jsonl", help="add the disputed items' steps to this file, for rswt build --exclude")

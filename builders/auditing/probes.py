@@ -38,6 +38,7 @@ class Probe:
 
     `matched` says that the strict recipe balances what it sees, and `combined` that the all-features probes use it.
     A probe `for_forks` relates the action to the change, since on forks nothing else can earn a score.
+    `title` is printed instead of a name that a detector with another measure has too.
     """
 
     sees: str
@@ -47,6 +48,7 @@ class Probe:
     needs_screens: bool = True
     combined: bool = True
     for_forks: bool = False
+    title: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,9 +201,10 @@ PROBES = {
         "the change in the system bars", _per_item(lambda a, b: pixel_difference(a.bars, b.bars)), matched=True
     ),
     "pixel-diff": Probe(
-        "the change in pixels",
+        "the change in pixels between the system bars",
         _per_item(lambda a, b: pixel_difference(a.signature.thumbnail, b.signature.thumbnail)),
         matched=True,
+        title="pixel-diff (no bars)",
     ),
     "histogram-diff": Probe(
         "the change in colours",

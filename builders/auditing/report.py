@@ -8,13 +8,14 @@ from typing import Any
 
 from rswt_bench.benchmark.items import TIERS, cluster_unit, is_crossed, is_swap_only, pairs_or_forks
 from rswt_bench.benchmark.storage import open_benchmark
-from rswt_bench.results.table import interval_cell, number
+from rswt_bench.results.table import number
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 
-from ..review.ratings import Review, read_ratings
+from ..review.agreement import Review, short_interval
+from ..review.ratings import read_ratings
 from .inputs import AuditInput, read_screens
 from .invariants import Finding, check_invariants
 from .probes import PROBES
@@ -120,7 +121,12 @@ class Audit:
         sees = f"{probe.sees} ({applying})" if applying else probe.sees
         metrics = ", ".join(METRICS[metric].title for metric in report.metrics_with(report.verdict))
         verdicts = {"shortcut": f"**shortcut** in {metrics}", "unclear": f"unclear in {metrics}"}
-        return [name, sees, *_auc_cells(report.aucs, self._metrics), verdicts.get(report.verdict, report.verdict)]
+        return [
+            _title(name),
+            sees,
+            *_auc_cells(report.aucs, self._metrics),
+            verdicts.get(report.verdict, report.verdict),
+        ]
 
     def _probe_section(self) -> Iterator[str]:
         notes = []
@@ -146,11 +152,15 @@ class Audit:
                 # On forks, every other probe has a Crossed AUC of 0.5 in each tier.
                 if not self._audited.of_forks or report.aucs["crossed"].value != 0.5:
                     found = [tier for tier in tiers if tier in report.tiers]
-                    rows += [[name, tier, *_auc_cells(report.tiers[tier], self._metrics)] for tier in found]
+                    rows += [[_title(name), tier, *_auc_cells(report.tiers[tier], self._metrics)] for tier in found]
             yield "### Probes by tier"
             yield table(["Probe", "Tier", *self._metrics.values()], rows)
         elif tiers:
             yield f"Every spliced item is in the {tiers[0]} tier."
+
+
+def _title(probe: str) -> str:
+    return PROBES[probe].title or probe
 
 
 def _auc_fields(aucs: Mapping[str, Auc]) -> dict[str, Any]:
@@ -163,7 +173,7 @@ def _auc_fields(aucs: Mapping[str, Auc]) -> dict[str, Any]:
 def _auc_cells(aucs: Mapping[str, Auc], metrics: Iterable[str]) -> list[str]:
     cells = dict.fromkeys(metrics, "-")
     for name, auc in aucs.items():
-        cells[name] = f"{number(auc.value)} {interval_cell(auc.ci)}" if auc.ci else number(auc.value)
+        cells[name] = f"{number(auc.value)} {short_interval(auc.ci)}" if auc.ci else number(auc.value)
     return list(cells.values())
 
 

@@ -14,6 +14,7 @@ from rswt_bench.utils.markdown import escape, table
 
 from ..auditing.inputs import AuditInput
 from ..auditing.report import Audit
+from ..review.pictures import WEB_SOURCES
 
 _ABOUT = (
     "Each item is a transition: a context (a screen and an action) and its outcome (the next screen). A detector "
@@ -45,7 +46,6 @@ _MEANINGS: dict[Cls, str] = {
     "7_fork_real": "one of a fork's two actions, with its true outcome",
     "8_fork_swapped": "that action, with the outcome of the other",
 }
-_WEB_SOURCES = {"web", "rswt_web"}
 _MAX_APPS_LISTED = 50
 _SIZE_CATEGORIES = {1_000: "n<1K", 10_000: "1K<n<10K", 100_000: "10K<n<100K", 1_000_000: "100K<n<1M"}
 
@@ -100,7 +100,7 @@ def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) ->
     licences = sorted({attribution.hub_licence for attribution in attributions.values()})
     size = next((name for limit, name in _SIZE_CATEGORIES.items() if len(audited.items) < limit), "1M<n<10M")
     data_files = [{"split": name, "path": f"{name}/**"} for name, split in audited.splits.items() if split.items]
-    platform = "web" if attributions.keys() <= _WEB_SOURCES else "android"
+    platform = "web" if attributions.keys() <= WEB_SOURCES else "android"
     fields = {
         "pretty_name": f"RSWT benchmark {audited.id}",
         "license": licences[0] if len(licences) == 1 else licences,

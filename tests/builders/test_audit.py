@@ -14,6 +14,7 @@ from rswt_bench.builders import audit, build
 from rswt_bench.builders.auditing import shortcuts
 from rswt_bench.builders.auditing.probes import PROBES
 from rswt_bench.builders.auditing.shortcuts import Auc, auc_of, cross_validated, folds_of
+from rswt_bench.builders.review.agreement import short_interval
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
@@ -32,7 +33,7 @@ def card_with_planted(folder, seed, shortcut):
             before, form = before.resize((32, 66)), form.resize((32, 66))
         action = {**TAP, "action_type": "long_press" if shortcut == "action" else "tap", "x": corpus.rng.random()}
         corpus.add(corpus.step(action=action, image=before), corpus.step(SIGN_IN, None, form))
-    built = build(corpus.fill(0, 24).write(), out=folder / "bench", pairs=18, train=False)
+    built = build(corpus.fill(0, 24).write(), out=folder / "bench", recipe="paper-native", pairs=18, train=False)
     return (built.folder / "README.md").read_text(encoding="utf-8")
 
 
@@ -223,3 +224,10 @@ def test_a_card_has_front_matter_for_the_hub_and_keeps_names_as_text(corpus, tmp
         assert stated in text
     assert audit(built).markdown().partition("| Probe")[2] in card.text
     assert r"a\|b --- &lt;script&gt;" in text
+
+
+def test_the_tables_tell_the_pixel_probe_from_the_detector_and_keep_intervals_short(bench, monkeypatch):
+    monkeypatch.setattr(shortcuts, "PROBES", {"pixel-diff": PROBES["pixel-diff"]})
+    report = audit(bench)
+    assert ("| pixel-diff (no bars) " in report.markdown(), list(report.to_dict()["probes"])) == (True, ["pixel-diff"])
+    assert short_interval((1e-12, 1 - 1e-12)) == "[0.000, 1.000]"

@@ -63,13 +63,12 @@ def test_a_probe_cannot_use_what_it_would_learn_from_the_app_that_it_scores():
     assert crossed.values(scores, units.as_observed())[0] == 0.5
 
 
-def test_a_review_page_shows_no_plain_quartet_twice_and_its_answers_are_read(fork_bench, tmp_path):
+def test_a_question_on_a_fork_counts_once_and_a_disputed_one_is_left_out(fork_bench, tmp_path):
     page = review_page(fork_bench, tmp_path / "review.html", items=24).read_text()
     keys = set(re.findall(r'"key": "(\w+)"', page))
     shown = [item for item in fork_bench.test.items if blind_key(fork_bench.id, item.sid) in keys]
     plain = [item for item in shown if item.cls[0] in "78"]
-    assert (len(shown), sum(item.is_real for item in shown)) == (24, 12)
-    assert len({item.quartet_id for item in plain}) == len(plain) == 14
+    assert (len(shown), sum(item.is_real for item in shown)) == (48, 24)
 
     answers = {blind_key(fork_bench.id, item.sid): "expected" if item.is_real else "unexpected" for item in shown}
     answers[blind_key(fork_bench.id, plain[0].sid)] = "unexpected" if plain[0].is_real else "expected"
@@ -83,6 +82,7 @@ def test_a_review_page_shows_no_plain_quartet_twice_and_its_answers_are_read(for
     (tmp_path / "a.json").write_text(json.dumps(saved))
     review = audit(fork_bench, ratings=[tmp_path / "a.json"], disputed=tmp_path / "disputed.jsonl").to_dict()["review"]
     assert (review["rswt"], review["disputed"]) == (1, [plain[0].sid])
+    assert (review["answers"], review["agreement"]) == (24, 23 / 24)
     source = fork_bench.folder.parent / "episodes"
     again = build(source, out=tmp_path / "bench", recipe="forks", train=False, exclude=tmp_path / "disputed.jsonl")
     assert plain[0].before not in {item.before for item in again.test.items}

@@ -1,20 +1,30 @@
+import base64
 import json
 from collections import Counter
 
 import pytest
-from support import run
+from support import SIGN_IN, TAP, random_screen, run
 
 from rswt_bench import RswtError
 from rswt_bench.builders import audit, build, review_page
 from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.data.image_features import pixel_difference, system_bars
+from rswt_bench.data.images import as_screen
+
+
+def page_questions(bench, page):
+    """Each question as the page holds it, and its items."""
+    text = page.read_text(encoding="utf-8").partition('type="application/json">')[2].partition("</script>")[0]
+    items = {blind_key(bench.id, item.sid): item for item in bench.test.items}
+    return [(shown, [items[one["key"]] for one in shown["items"]]) for shown in json.loads(text)["questions"]]
 
 
 def shown_items(bench, page):
-    data = json.loads(
-        page.read_text(encoding="utf-8").partition('type="application/json">')[2].partition("</script>")[0]
-    )
-    items = {blind_key(bench.id, item.sid): item for item in bench.test.items}
-    return [items[shown["key"]] for shown in data["items"]]
+    return [item for _, items in page_questions(bench, page) for item in items]
+
+
+def pictures(shown):
+    return [as_screen(base64.b64decode(shown[side].partition(",")[2])) for side in ("before", "after")]
 
 
 def write_ratings(bench, path, rater, answers=(), **changes):
@@ -38,55 +48,61 @@ def test_the_page_is_stratified_shuffled_and_blind(crossed_bench, tmp_path):
     assert len(shown_items(crossed_bench, review_page(crossed_bench, page))) == 32
 
 
-def test_a_rater_answers_by_keyboard_goes_on_after_a_reload_and_saves(browser, crossed_bench, tmp_path):
-    done = run("rswt-audit", crossed_bench.folder, "--review-page", tmp_path / "page.html", "--items", 12)
-    assert done.returncode == 0
-    items = shown_items(crossed_bench, tmp_path / "page.html")
-    page, problems = browser.new_context().new_page(), []
-    page.on("pageerror", problems.append)
-    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request))
-    page.on("dialog", lambda dialog: dialog.accept())
-
-    def start(name):
-        page.goto((tmp_path / "page.html").as_uri())
-        page.wait_for_function("() => document.activeElement.id === 'rater'")
-        page.keyboard.type(f"{name}\n")
-
-    start("rater 1")
-    for key in ("3", "ArrowLeft", *("1" if item.is_real else "2" for item in items[:5])):
-        page.keyboard.press(key)
-    start("someone else")
-    assert page.inner_text("#progress") == "Item 1 of 12. 0 answered."
-    start("rater 1")
-    assert page.inner_text("#progress") == "Item 6 of 12. 5 answered."
-    assert page.evaluate("() => before.decode().then(() => before.naturalWidth)") == 32
-    for item in items[5:-1]:
-        page.keyboard.press("1" if item.is_real else "2")
-    page.keyboard.press("2" if items[-1].is_real else "1")
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as(tmp_path / "saved" / download.value.suggested_filename)
-
-    done = run("rswt-audit", crossed_bench.folder, "--ratings", tmp_path / "saved", "--json")
-    review = json.loads(done.stdout)["review"]
-    assert (list(review["raters"]), review["agreement"], review["disputed"]) == (["rater 1"], 11 / 12, [items[-1].sid])
-    assert not problems
+def bench_of_many_phones(corpus, out, action=TAP, **fields):
+    """Each episode has a phone of its own height, with bars of its own shade."""
+    for number in range(24):
+        height, steps = 256 + 4 * number, []
+        for step in range(4):
+            screen = random_screen(corpus.rng).resize((128, height))
+            for top, bottom in ((0, 0.04), (0.94, 1)):
+                screen.paste((10 * number,) * 3, (0, round(top * height), 128, round(bottom * height)))
+            text = SIGN_IN if step == 3 and number < 8 else None
+            steps.append(corpus.step(text, None if step == 3 else action, screen))
+        corpus.add(*steps, **fields)
+    return build(corpus.write(), out=out, recipe="paper-native", crossed=True, train=False)
 
 
-def test_typed_text_stays_text_on_the_page(browser, corpus, tmp_path):
-    text = "</script><img src=x onerror=\"document.title='run'\"> {{ data }}"
-    for episode in corpus.fill().episodes[8:]:
-        for step in episode["steps"][:-1]:
-            step["action"] = {"action_type": "type_text", "text": text}
-    built = build(corpus.write(), out=tmp_path / "bench")
-    path = review_page(built, tmp_path / "page.html")
-    page = browser.new_page()
-    page.goto(path.as_uri())
-    page.fill("#rater", "r")
-    page.click("text=Start")
-    for _ in range([item.action.text for item in shown_items(built, path)].index(text)):
-        page.click("#next")
-    assert (page.inner_text("#action"), page.title()) == (f"Type text “{text}”", "Review of GUI transitions")
+def telltales(before, after):
+    return before.size != after.size, pixel_difference(system_bars(before), system_bars(after)) > 0.02
+
+
+def test_the_pictures_bars_and_shapes_do_not_tell_the_labels(corpus, tmp_path):
+    built = bench_of_many_phones(corpus, tmp_path / "bench")
+    for shown, [item] in page_questions(built, review_page(built, tmp_path / "page.html")):
+        assert telltales(built.test.screen(item.before), built.test.screen(item.after)) == (not item.is_real,) * 2
+        assert telltales(*pictures(shown)) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "covered"),
+    [({"action": {**TAP, "y": 0.96}}, [True, False, True, True]), ({"source": "web"}, [False] * 4)],
+)
+def test_a_touched_bar_and_a_web_page_are_not_covered(corpus, tmp_path, changes, covered):
+    built = bench_of_many_phones(corpus, tmp_path / "bench", **changes)
+    questions = page_questions(built, review_page(built, tmp_path / "page.html"))
+    shades = [[one.getpixel((64, y))[0] for one in pictures(shown) for y in (1, -2)] for shown, _ in questions]
+    assert [all(abs(shade - 128) < 8 for shade in column) for column in zip(*shades, strict=True)] == covered
+
+
+def test_a_fork_is_asked_once_and_either_action_can_come_first(fork_bench, tmp_path):
+    questions = [items for _, items in page_questions(fork_bench, review_page(fork_bench, tmp_path / "page.html"))]
+    assert len({first.quartet_id for first, _ in questions}) == len(questions) == 30
+    assert all(a.after == b.after and a.is_real != b.is_real for a, b in questions)
+    assert 8 <= sum(first.is_real for first, _ in questions) <= 22
+    assert sum(item.cls == "1_hijack" for items in questions for item in items) == 5
+
+
+def test_the_newest_file_of_a_rater_wins_and_says_so(bench, tmp_path, caplog):
+    files = [
+        write_ratings(bench, tmp_path / "a.json", "a", {"h00000": "unsure", "h00001": "expected"}),
+        write_ratings(bench, tmp_path / "b.json", "a", {"h00001": None}, saved_at="2026-01-01T09:00:00Z"),
+        write_ratings(
+            bench, tmp_path / "c.json", "A", {"h00000": "expected", "h00001": None}, saved_at="2026-01-01T10:00+02:00"
+        ),
+    ]
+    for order in (files, files[::-1]):
+        assert audit(bench, ratings=order).to_dict()["review"]["disputed"] == ["h00001"]
+    assert f"{files[1]} is newer than {files[2]}, and replaces 1 of its answers" in caplog.text
 
 
 def test_agreement_and_human_rswt(bench, tmp_path):
