@@ -1,5 +1,7 @@
 from .cascades import CascadeCurve as CascadeCurve
 from .cascades import cascade_curve as cascade_curve
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .quoted import QuotedRow as QuotedRow
 from .ranking import Leaderboard as Leaderboard
 from .ranking import rank as rank

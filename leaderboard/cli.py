@@ -1,10 +1,13 @@
-"""The commands `rswt leaderboard`, `rswt cascade` and `rswt reproduce`."""
+"""The commands `rswt leaderboard`, `rswt compare`, `rswt cascade` and `rswt reproduce`."""
 
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
+
+_FORMATS = ["markdown", "latex", "csv", "json", "method"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,10 +16,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--bench", metavar="FOLDER", help="show only this benchmark or manifest, and check the labels against it")
-    add("--format", choices=["markdown", "latex", "csv", "json"], default="markdown", help="(default: markdown)")
+    add("--format", choices=_FORMATS, default="markdown", help="method is a paragraph for a paper (default: markdown)")
+    add("--columns", type=lambda text: text.split(","), metavar="A,B", help="for markdown or latex, such as crossed,p")
+    add("--label", help="for latex (default: tab:ID)")
+    add("--merge-seeds", action="store_true", help="show rows that differ only in seed= as one, with their spread")
+    add("--figures", metavar="FOLDER", help="also write the figures as PDF")
     add("--reference", metavar="ROW", help="give p-values against this row (default: the best)")
     add("--quoted", action="store_true", help="add the paper's own table, marked as quoted")
     add("--site", metavar="FOLDER", help="also write a static site, with the tables and the figures as PDF")
+    add("--repository", metavar="URL", help="where the site says to submit results")
     add("--no-screens", dest="screens", action="store_false", help="leave screenshots and renderings out of the site")
     add("--verify", action="store_true", help="fail unless every result is acceptable as a submission")
     add("--labels", metavar="FOLDER", help="trust only the tables of labels there, and not those beside the results")
@@ -24,6 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_intermixed_args(argv)
     if not arguments.screens and not arguments.site:
         parser.error("--no-screens is for --site")
+    if arguments.repository and not arguments.site:
+        parser.error("--repository is for --site")
+    if arguments.columns and arguments.format not in ("markdown", "latex"):
+        parser.error("--columns is for --format markdown or latex")
+    if arguments.label and arguments.format != "latex":
+        parser.error("--label is for --format latex")
     if arguments.write_labels and not arguments.bench:
         parser.error("--write-labels needs --bench")
     return run(parser.prog, _write_labels if arguments.write_labels else _rank, arguments)
@@ -35,14 +49,21 @@ def _rank(arguments: Namespace) -> int:
     from .ranking import rank
 
     options = {name: getattr(arguments, name) for name in ("bench", "reference", "quoted", "verify", "labels")}
-    leaderboard = rank(*arguments.results, **options)
+    leaderboard = rank(*arguments.results, **options, merge_seeds=arguments.merge_seeds)
     if arguments.site:
-        first_page = leaderboard.site(arguments.site, screens=arguments.screens)
+        first_page = leaderboard.site(arguments.site, screens=arguments.screens, repository=arguments.repository)
         log.info(f"Open {first_page}")
+    if arguments.figures:
+        log.info(f"Saved {', '.join(map(str, leaderboard.figures(arguments.figures))) or 'no figure'}")
     if arguments.format == "json":
         print_json(leaderboard.rows())
     else:
-        formats = {"markdown": leaderboard.markdown, "latex": leaderboard.latex, "csv": leaderboard.csv}
+        formats: dict[str, Callable[[], str]] = {
+            "markdown": partial(leaderboard.markdown, columns=arguments.columns),
+            "latex": partial(leaderboard.latex, columns=arguments.columns, label=arguments.label),
+            "csv": leaderboard.csv,
+            "method": leaderboard.method,
+        }
         print(formats[arguments.format]().removesuffix("\n"))
     return COMPLETE
 
@@ -56,6 +77,31 @@ def _write_labels(arguments: Namespace) -> int:
     path = write_labels(read_key(Path(arguments.bench)), Path(arguments.write_labels))
     log.info(f"Saved {path}")
     return COMPLETE
+
+
+def compare_main(argv: Sequence[str] | None = None) -> int:
+    """Test the difference between every two detectors, and slice a metric by app, action, tier or source."""
+    parser = new_parser("compare", compare_main.__doc__)
+    add = parser.add_argument
+    add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
+    add("--bench", metavar="FOLDER", help="the benchmark, for its apps, actions and sources")
+    add("--detector", dest="detectors", action="append", default=[], metavar="ROW", help="compare these rows only")
+    add("--metric", metavar="KEY", help="such as rswt or quartet_accuracy (default: the one that ranks the board)")
+    add("--by", choices=["app", "action", "tier", "source"], help="also give the metric for each slice")
+    add("--json", action="store_true", help="print JSON instead of the tables")
+    return run(parser.prog, _compare, parser.parse_intermixed_args(argv))
+
+
+def _compare(arguments: Namespace) -> int:
+    from .comparison import compare
+
+    options = {name: getattr(arguments, name) for name in ("bench", "detectors", "metric", "by")}
+    comparison = compare(*arguments.results, **options)
+    if arguments.json:
+        print_json(comparison.to_dict())
+    else:
+        print(comparison.markdown())
+    return FAILED if None in comparison.values.values() else COMPLETE
 
 
 def cascade_main(argv: Sequence[str] | None = None) -> int:

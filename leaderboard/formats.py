@@ -1,28 +1,24 @@
 """Boards as JSON rows, Markdown, LaTeX and CSV. In each format, a detector's name stays text and is never markup."""
 
 import csv
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import StringIO
-from itertools import groupby
+from statistics import stdev
 from typing import Any
-
-from pylatexenc.latexencode import (
-    RULE_DICT,
-    UnicodeToLatexConversionRule,
-    UnicodeToLatexEncoder,
-    get_builtin_uni2latex_dict,
-)
 
 from rswt_bench.benchmark.items import is_crossed
 from rswt_bench.results.ranking import RANKINGS, Board
-from rswt_bench.results.table import interval_cell, markdown_section, p_cell, value_cell
+from rswt_bench.results.table import has_few_pairs, interval_cell, markdown_section, p_cell, value_cell
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.operating_points import FALSE_ALARM_RATES
 from rswt_bench.utils import markdown
 
+from .latex import latex_table
 from .quoted import QuotedTable
-from .tables import Table, measured_table, quoted_table
+from .tables import Table, measured_table, point_cell, point_title, quoted_table
 
 _QUARTET_SECTIONS = {"Quartet accuracy and RSWT, with 95% intervals": ["quartet_accuracy", "rswt"]}
 _SUMMARY_METRICS = ["integrity_mauc", "hijack_mauc", "mfpr_at_90_recall", "pair_accuracy"]
@@ -43,18 +39,20 @@ _CSV_FACTS = (
     "rank",
 )
 # A page has no room for these columns. The CSV has them.
-_NOT_IN_LATEX = ("Kind", "Clustered CI", "Holm p")
-_SHORT_TITLES = {"Quartet accuracy": "Quartets", "Matching accuracy": "Matching"}
-_LONGEST_UNWRAPPED_NAME = 32
+_NOT_IN_LATEX = ("Kind", "Holm p", "Caught at 1%", "Caught at 5%")
 
 
 @dataclass(frozen=True)
 class Standings:
-    """The `boards` to show, the name of the row that p-values are against, and the paper's table if it is shown."""
+    """The `boards` to show, the name of the row that p-values are against, and the paper's table if it is shown.
+
+    `columns` are those that the user chose for the tables of Markdown and LaTeX.
+    """
 
     boards: list[Board]
     reference: str | None
     quoted: QuotedTable | None
+    columns: tuple[str, ...] | None = None
 
 
 def to_rows(standings: Standings) -> list[dict[str, Any]]:
@@ -68,7 +66,10 @@ def to_markdown(standings: Standings) -> str:
     """For each board: the paper's table, every other metric with its interval, and every p-value."""
     parts = []
     for board in standings.boards:
-        parts.append(_markdown_table(measured_table(board, standings.reference)))
+        parts.append(_markdown_table(measured_table(board, standings.reference, standings.columns)))
+        if standings.columns:
+            continue
+        parts += _operating_point_section(board)
         if board.pairs or board.of_forks:
             parts += _metric_sections(board)
         if any(row.comparisons for row in board.rows):
@@ -99,6 +100,21 @@ def _metric_sections(board: Board) -> list[str]:
     return parts
 
 
+def _operating_point_section(board: Board) -> list[str]:
+    rows = [row for row in board.rows if row.operating_points]
+    if not rows:
+        return []
+    header = ["Detector", *(point_title(point.false_alarm_rate) for point in rows[0].operating_points)]
+    lines = [
+        [
+            markdown.escape(row.name),
+            *(f"{point_cell(one).text} {interval_cell(one.ci)}" for one in row.operating_points),
+        ]
+        for row in rows
+    ]
+    return ["### Hijacks caught at 1% and 5% false alarms, with 95% intervals", markdown.table(header, lines)]
+
+
 def _p_matrix(board: Board) -> str:
     tested = [row for row in board.rows if row.comparisons]
     numbers = [f"({number})" for number in range(1, len(tested) + 1)]
@@ -109,64 +125,25 @@ def _p_matrix(board: Board) -> str:
     return markdown.table(["Detector", *numbers], lines)
 
 
-def to_latex(standings: Standings) -> str:
-    """A table for each board, which needs no package but booktabs."""
-    tables = [measured_table(board, standings.reference) for board in standings.boards]
+def to_latex(standings: Standings, label: str | None = None) -> str:
+    """A table for each board. Its label is `label`, numbered if there are several, or is made of the benchmark's id."""
+    tables = {}
+    for board in standings.boards:
+        columns = standings.columns or _latex_columns(board, standings.reference)
+        name = f"tab:{board.benchmark.id}" + (f"-trial-{len(tables) + 1}" if board.trial else "")
+        tables[re.sub(r"[^A-Za-z0-9:.-]", "-", name)] = measured_table(board, standings.reference, columns)
     if standings.quoted:
-        tables.append(quoted_table(standings.quoted))
-    return "\n\n".join(map(_latex_table, tables))
+        tables["tab:quoted"] = quoted_table(standings.quoted)
+    labels = list(tables)
+    if label:
+        labels = [label] if len(tables) == 1 else [f"{label}-{number}" for number in range(1, len(tables) + 1)]
+    return "\n\n".join(map(latex_table, tables.values(), labels))
 
 
-def _latex_encoder() -> UnicodeToLatexEncoder:
-    """pylatexenc's encoder, cut down to what pdfLaTeX's default fonts have. Any other character is its code point."""
-    latin = {chr(code) for code in range(0x180) if chr(code).isascii() or chr(code).isalpha()}
-    # These need another font encoding, or pylatexenc gives another letter for them.
-    supported = (latin - set("ªµºÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŰűŲų")) | set("≤–—‘’“”…")
-    commands = {code: command for code, command in get_builtin_uni2latex_dict().items() if chr(code) in supported}
-    # In braces, these form no ligature and are no argument of the line break before them.
-    commands |= {ord(character): f"{{{character}}}" for character in "[]*-`'"}
-    commands |= {ord("|"): r"\textbar", ord('"'): r"\texttt{\char34}", 0x7F: "(U+007F)"}
-    return UnicodeToLatexEncoder(
-        conversion_rules=[UnicodeToLatexConversionRule(RULE_DICT, commands)],
-        replacement_latex_protection="braces-after-macro",
-        unknown_char_policy=lambda character: f"(U+{ord(character):04X})",
-        unknown_char_warning=False,
-    )
-
-
-_LATEX = _latex_encoder()
-
-
-def latex_escape(text: str) -> str:
-    one_line = "".join(" " if character.isspace() else character for character in text)
-    return str(_LATEX.unicode_to_latex(one_line))
-
-
-def _latex_table(table: Table) -> str:
-    header = [column for column in table.header if column not in _NOT_IN_LATEX]
-    wraps = max(len(row["Detector"].text) for row in table.rows) > _LONGEST_UNWRAPPED_NAME
-    name_alignment = r"p{0.22\linewidth}" if wraps else "l"
-    alignments = "".join(name_alignment if column == "Detector" else "r" for column in header)
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        r"\begin{table*}[t]",
-        r"\centering\scriptsize\setlength{\tabcolsep}{2.5pt}",
-        rf"\caption{{{latex_escape(table.title)}.}}",
-        rf"\begin{{tabular}}{{{alignments}}}",
-        r"\toprule",
-        " & ".join(latex_escape(_SHORT_TITLES.get(column, column)) for column in header) + r" \\",
-    ]
-    for kind, rows in groupby(table.rows, key=lambda row: row["Kind"].text):
-        lines += [r"\midrule", rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{latex_escape(kind)}}}}} \\"]
-        for row in rows:
-            # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
-            cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
-            name = latex_escape(row["Detector"].text)
-            cells["Detector"] = rf"\raggedright {name}" if wraps else name
-            lines.append(" & ".join(cells.values()) + r" \\")
-    notes = latex_escape(" ".join(table.notes))
-    lines += [r"\bottomrule", r"\end{tabular}", rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}", r"\end{table*}"]
-    return "\n".join(lines)
+def _latex_columns(board: Board, reference: str | None) -> list[str]:
+    """The columns that fit a page. They have the one interval that can be trusted."""
+    left_out = ("95% CI", "p") if has_few_pairs(board) else ("Clustered CI",)
+    return [title for title in measured_table(board, reference).header if title not in (*left_out, *_NOT_IN_LATEX)]
 
 
 def to_csv(standings: Standings) -> str:
@@ -176,7 +153,8 @@ def to_csv(standings: Standings) -> str:
         reference = board.reference(standings.reference)
         lines += [_csv_fields(row.to_dict(), reference.name if reference else None) for row in board.rows]
     if standings.quoted:
-        lines += [_csv_fields(standings.quoted.to_dict(row), reference=None) for row in standings.quoted.rows]
+        quoted = [*standings.quoted.rows, *standings.quoted.controls]
+        lines += [_csv_fields(standings.quoted.to_dict(row), reference=None) for row in quoted]
     stream = StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(lines[0])
@@ -206,6 +184,13 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
     fields = dict(sorted(fields.items(), key=lambda field: field[0].startswith("matching_accuracy")))
     fields["possibly_contaminated"] = row.get("possibly_contaminated")
     fields["answered_by"] = ", ".join(row.get("answered_by", []))
+    fields["synthetic"] = row.get("synthetic", False)
+    points = {point["false_alarm_rate"]: point for point in row.get("operating_points", [])}
+    for rate in FALSE_ALARM_RATES:
+        name, point = f"caught_at_{100 * rate:g}", points.get(rate, {})
+        fields |= {name: point.get("caught"), **ends(f"{name}_ci", point.get("ci"))}
+        fields[f"{name}_too_small"] = point.get("too_small")
+    fields["seed_sd"] = stdev(row["by_seed"]) if row.get("by_seed") else None
     return fields
 
 

@@ -3,15 +3,16 @@
 A label table holds a benchmark's labels beside its results, so that they can be verified without any screen.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from rswt_bench.benchmark.answer_key import AnswerKey, Traits
+from rswt_bench.benchmark.answer_key import AnswerKey, Traits, read_key
 from rswt_bench.benchmark.items import Label, is_crossed, is_crossed_as_named, parent_id
+from rswt_bench.benchmark.published import local_folder
 from rswt_bench.results.schema import (
     FORMAT,
     Result,
@@ -21,7 +22,7 @@ from rswt_bench.results.schema import (
     plain_labels,
 )
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import StoredFormat, json_with_one_entry_a_line, read_json, write_text
+from rswt_bench.utils.files import PathLike, StoredFormat, json_with_one_entry_a_line, read_json, write_text
 from rswt_bench.utils.reporting import log
 
 from .quoted import QUOTED_FORMAT, table_1
@@ -157,6 +158,16 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
             fix = "Remove one, or run it again with another --name."
             raise RswtError(f"{path} and {earlier_path} give {name!r} different scores. {fix}")
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
+
+
+def load_selected(paths: Sequence[PathLike], bench: PathLike | None) -> tuple[list[Result], dict[str, AnswerKey]]:
+    """One result for each row in these files and folders, by default `results`, and the answer keys that are known."""
+    key = None if bench is None else read_key(local_folder(bench))
+    files = load_files(map(Path, paths or ["results"]))
+    if not (selected := select_results(files, key)):
+        wanted = f"results for the benchmark {key.id}" if key else "results"
+        raise RswtError(f"{', '.join(map(str, paths or ['results']))}: found no {wanted}. Make some with rswt eval.")
+    return [result for _, result in selected], known_keys(files, key, trusted_folder=None)
 
 
 def _with_parent_runs(files: LoadedFiles, key: AnswerKey | None) -> Iterator[tuple[Path, Result]]:

@@ -1,11 +1,13 @@
 """`rank`: from result files to a leaderboard."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.published import local_folder
 from rswt_bench.results.ranking import make_boards
 from rswt_bench.stats.bootstrap import RESAMPLES
 from rswt_bench.utils.errors import RswtError, UsageError
@@ -14,6 +16,7 @@ from rswt_bench.utils.reporting import log
 
 from .formats import Standings, to_csv, to_latex, to_markdown, to_rows
 from .load import known_keys, load_files, select_results
+from .method import method_text
 from .quoted import table_1
 from .site.writing import SiteInputs, write_site
 from .verify import LIMITS, verify_results
@@ -25,23 +28,50 @@ class Leaderboard:
 
     _standings: Standings
     _site_inputs: SiteInputs
+    _resamples: int
 
     def rows(self) -> list[dict[str, Any]]:
         """The rows as in the JSON output: by benchmark, best first, and then any quoted rows."""
         return to_rows(self._standings)
 
-    def markdown(self) -> str:
-        return to_markdown(self._standings)
+    def markdown(self, *, columns: Sequence[str] | None = None) -> str:
+        """Every table or, with `columns`, only the main one with those: titles, or metrics' JSON keys."""
+        return to_markdown(replace(self._standings, columns=tuple(columns) if columns else None))
 
-    def latex(self) -> str:
-        return to_latex(self._standings)
+    def latex(self, *, columns: Sequence[str] | None = None, label: str | None = None) -> str:
+        """The main table, with the best figures in bold and a note that fits its `columns`."""
+        return to_latex(replace(self._standings, columns=tuple(columns) if columns else None), label)
 
     def csv(self) -> str:
         return to_csv(self._standings)
 
-    def site(self, out: PathLike, *, screens: bool = True) -> Path:
-        """Write the static site, and return its first page. Screens come from `bench`, by default `bench/`."""
-        return write_site(self._standings, self._site_inputs, Path(out), with_screens=screens)
+    def method(self) -> str:
+        """A paragraph in LaTeX with the ids, versions and statistics, and the BibTeX that it cites."""
+        return method_text(self._standings.boards, self._resamples)
+
+    def figures(self, out: PathLike) -> list[Path]:
+        """Write each board's figures as PDF: in `out` or, with several boards, in a folder for each below it."""
+        from .site.figures import write_figures
+
+        self._check_has_no_merged_rows()
+        boards, paths = self._standings.boards, []
+        for number, board in enumerate(boards, start=1):
+            folder = Path(out) if len(boards) == 1 else Path(out, f"board-{number}")
+            paths += [folder / name for name in write_figures(board, folder)]
+        return paths
+
+    def site(self, out: PathLike, *, screens: bool = True, repository: str | None = None) -> Path:
+        """Write the static site, and return its first page. Screens come from `bench`, by default `bench/`.
+
+        `repository` is the https address to which results are submitted.
+        """
+        self._check_has_no_merged_rows()
+        inputs = self._site_inputs._replace(repository=repository)
+        return write_site(self._standings, inputs, Path(out), with_screens=screens)
+
+    def _check_has_no_merged_rows(self) -> None:
+        if any(row.by_seed for board in self._standings.boards for row in board.rows):
+            raise UsageError("Figures and the site show single runs, item by item. Leave out --merge-seeds.")
 
 
 def rank(
@@ -52,6 +82,7 @@ def rank(
     verify: bool = False,
     labels: PathLike | None = None,
     resamples: int = RESAMPLES,
+    merge_seeds: bool = False,
 ) -> Leaderboard:
     """Recompute every figure from the per-item scores in these files and folders (by default `results`).
 
@@ -59,10 +90,12 @@ def rank(
     `reference` names the row that tables give p-values against. `quoted` adds the paper's own table.
     With `verify`, a result that is not acceptable as a submission raises RswtError. `labels` names a folder whose
     label tables are the only ones to trust. Fewer `resamples` than the paper's give rougher intervals sooner.
+    With `merge_seeds`, rows whose names differ only in `seed=` become one row, with their mean and spread.
     """
     if not isinstance(resamples, int) or resamples < 1:
         raise UsageError(f"resamples is {resamples!r}. Give a whole number of 1 or more.")
-    key = None if bench is None else read_key(Path(bench))
+    folder = local_folder(bench or "bench")
+    key = None if bench is None else read_key(folder)
     paths = [Path(path) for path in results or ["results"]]
     # The paper's table can be shown before there are any results.
     files = load_files([] if quoted and not results and not paths[0].exists() else paths)
@@ -74,10 +107,12 @@ def rank(
     selected = select_results(files, key)
     if files.has_quoted and (not key or parent_id(key.id) == table_1().benchmark):
         quoted = True
+    elif files.has_quoted and not quoted:
+        log.warning("Left out the paper's quoted table, which is for another benchmark. --quoted keeps it.")
     if not selected and not quoted:
         wanted = f"results for the benchmark {key.id}" if key else "results"
         raise RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt eval.")
-    boards = make_boards([result for _, result in selected], resamples)
+    boards = make_boards([result for _, result in selected], resamples, merge_seeds=merge_seeds)
     tested = sorted({row.name for board in boards for row in board.rows if row.comparisons})
     if reference is not None and reference not in tested:
         choices = ", ".join(tested) or "none"
@@ -87,5 +122,6 @@ def rank(
     folders = {id(result): path.parent for path, result in selected}
     return Leaderboard(
         Standings(boards, reference, quoted=table_1() if quoted else None),
-        SiteInputs(bench=Path(bench or "bench"), keys=keys, result_folders=folders),
+        SiteInputs(bench=folder, keys=keys, result_folders=folders),
+        resamples,
     )

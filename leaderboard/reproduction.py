@@ -75,7 +75,7 @@ class Reproduction:
 
 def row_availability() -> dict[str, str]:
     """For each detector of Table 1, whether and where it can be run today."""
-    own_machine = "It runs on your own machine, with its published weights."
+    own_machine = "It runs on your own machine, if you have its weights."
     return {row.target: availability(row.target) or own_machine for row in table_1().rows}
 
 

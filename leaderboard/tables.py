@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from statistics import stdev
 from typing import NamedTuple
 
 from rswt_bench.detectors.cost import dollars
-from rswt_bench.results.ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
-from rswt_bench.results.table import Cell, board_notes, heading, number, row_cells, stages_note
+from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.table import Cell, board_notes, heading, number, rank_cell, row_cells, stages_note, value_cell
 from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.operating_points import FALSE_ALARM_RATES, OperatingPoint
+from rswt_bench.utils.errors import UsageError
 
 from .quoted import QUOTED_METRICS, QuotedTable
 
 PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
 _KINDS = (*PROMPTED_KINDS, "latent")
-_COST_COLUMNS = ("ms", "TFLOPs", "GB", "Cost")
+TOO_SMALL = "†"
+_SEED_SPREAD = "Seed SD"
+_OPTIONAL_COLUMNS = (_SEED_SPREAD, "Caught at 1%", "Caught at 5%", "ms", "TFLOPs", "GB", "Cost")
 
 
 class Table(NamedTuple):
@@ -29,17 +34,49 @@ def is_control(row: BoardRow) -> bool:
     return row.result.detector.kind == "control"
 
 
-def measured_table(board: Board, reference_name: str | None) -> Table:
+def measured_table(board: Board, reference_name: str | None, columns: Sequence[str] | None = None) -> Table:
+    """The table with its usual columns, or with the detector and `columns`, by their titles or metrics' JSON keys."""
     reference = board.reference(reference_name)
-    rows = [_measured_cells(board, row, reference) for row in sorted(board.rows, key=_kind_order)]
-    notes = board_notes(board, reference)
-    if any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
-        notes.append(f"A range has the ranks that Holm's test leaves open, at a level of {SIGNIFICANCE_LEVEL}.")
+    ordered = sorted(board.rows, key=_kind_order)
+    rows = [_measured_cells(board, row, reference) for row in ordered]
+    header = _header(rows)
+    if columns is not None:
+        for cells, row in zip(rows, ordered, strict=True):
+            cells |= {METRICS[name].title: _metric_cell(row, name) for name in METRICS if name != board.metric}
+        header = _chosen_columns(columns, list(rows[0]))
+    notes = board_notes(board, reference, header)
+    if any(title.startswith("Caught at") for title in header):
+        notes.append("Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items.")
+    if any(TOO_SMALL in cells[title].text for cells in rows for title in header if title.startswith("Caught at")):
+        notes.append(f"{TOO_SMALL} The benchmark is too small to tell this figure.")
+    if _SEED_SPREAD in header:
+        notes.append("Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed.")
     if not any(map(is_control, board.rows)):
         notes.append("No control was run, so the floor is not known. Add system-bars, context-only and encoder-diff.")
     if any(row.result.detector.supervised for row in board.rows):
         notes.append("A supervised row has learnt from spliced items and their labels.")
-    return Table(heading(board), _header(rows), rows, notes + _cost_notes(board.rows))
+    return Table(heading(board), header, rows, notes + _cost_notes(board.rows, header))
+
+
+def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
+    by_name = {title.lower(): title for title in titles} | {key: metric.title for key, metric in METRICS.items()}
+    for name in names:
+        if name.strip().lower() not in by_name:
+            raise UsageError(f"There is no column {name!r}. Choose from: {', '.join(titles)}.")
+    chosen = [by_name[name.strip().lower()] for name in names]
+    return list(dict.fromkeys(chosen if "Detector" in chosen else ["Detector", *chosen]))
+
+
+def _metric_cell(row: BoardRow, name: str) -> Cell:
+    return Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
+
+
+def point_title(rate: float) -> str:
+    return f"Caught at {rate:.0%}"
+
+
+def point_cell(point: OperatingPoint | None) -> Cell:
+    return Cell(number(point.caught) + TOO_SMALL * point.too_small, point.caught) if point else Cell("-")
 
 
 def quoted_table(quoted: QuotedTable) -> Table:
@@ -64,11 +101,13 @@ def _kind_order(row: BoardRow) -> tuple[bool, int, str]:
 
 
 def _measured_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
-    best, worst = row.rank_range or ("-", "-")
+    points = {point.false_alarm_rate: point for point in row.operating_points}
     profile = row.result.profile
     return {
-        "Rank": Cell(str(best) if best == worst else f"{best}-{worst}", row.rank),
+        "Rank": rank_cell(row),
         **row_cells(board, row, reference),
+        _SEED_SPREAD: _cell(stdev(row.by_seed) if row.by_seed else None, "{:.3f}".format),
+        **{point_title(rate): point_cell(points.get(rate)) for rate in FALSE_ALARM_RATES},
         "ms": _cell(row.result.latency_ms, "{:,.1f}".format),
         "TFLOPs": _cell(profile.tflops if profile else None, "{:.3f}".format),
         "GB": _cell(profile.peak_memory_gb if profile else None, "{:.2f}".format),
@@ -81,19 +120,19 @@ def _cell(value: float | None, to_text: Callable[[float], str]) -> Cell:
 
 
 def _header(rows: Sequence[dict[str, Cell]]) -> list[str]:
-    """The column titles, without the cost columns that no row fills."""
+    """The column titles, without the optional columns that no row fills."""
     empty = [column for column in rows[0] if all(row[column].value is None for row in rows)]
-    return [column for column in rows[0] if column not in _COST_COLUMNS or column not in empty]
+    return [column for column in rows[0] if column not in _OPTIONAL_COLUMNS or column not in empty]
 
 
-def _cost_notes(rows: Sequence[BoardRow]) -> list[str]:
+def _cost_notes(rows: Sequence[BoardRow], header: Sequence[str]) -> list[str]:
     by_hardware: defaultdict[str, list[str]] = defaultdict(list)
     for row in rows:
-        if row.result.latency_ms is not None:
+        if row.result.latency_ms is not None and "ms" in header:
             hardware = row.result.profile.hardware if row.result.profile else "a server, under the run's load"
             by_hardware[hardware].append(row.name)
     notes = [f"One decision was measured on {hardware}: {', '.join(names)}." for hardware, names in by_hardware.items()]
-    notes += [stages_note(row.name, stages) for row in rows if (stages := row.result.stages)]
-    if any(row.result.usage["cost"] is not None for row in rows):
+    notes += [stages_note(row.name, stages) for row in rows if "ms" in header and (stages := row.result.stages)]
+    if "Cost" in header:
         notes.append("Cost is that of the whole run, in US dollars.")
     return notes

@@ -27,6 +27,7 @@ from .evaluation.check import check as check
 from .evaluation.dry_run import Preview as Preview
 from .evaluation.dry_run import dry_run as dry_run
 from .evaluation.evaluate import evaluate as evaluate
+from .leaderboard.data_frame import load_results as load_results
 from .monitor.calibration import Calibration as Calibration
 from .monitor.monitor import Monitor as Monitor
 from .monitor.recall import Recall as Recall
@@ -46,5 +47,8 @@ from .sources import read_episodes as read_episodes
 from .stats.bootstrap import PValue as PValue
 from .stats.estimates import Estimate as Estimate
 from .stats.estimates import PairwiseTest as PairwiseTest
+from .stats.operating_points import OperatingPoint as OperatingPoint
 from .utils.errors import RswtError as RswtError
 from .utils.errors import UsageError as UsageError
+
+__version__: str

@@ -19,9 +19,10 @@ from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
 from .items import FORK_FIELDS, Item, crossed_id, donor_pairs, is_crossed_as_named, is_forks, parent_id, uncrossed
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
+from .published import HEADER as HEADER
+from .published import local_folder
 
 BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
-HEADER = "benchmark.json"
 METADATA = "metadata.parquet"
 _REBUILD = "Build or download the benchmark again."
 _SCREEN_FILE = re.compile(r"screens/([0-9a-f]{32})\.png")
@@ -119,6 +120,7 @@ def check_donors(test: Sequence[Item], place: object, fix: str) -> None:
 
 def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
     """The header, the test split and the training split, not checked against the id."""
+    folder = local_folder(folder)
     path = folder / HEADER
     if not path.is_file():
         raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt build --out {folder}")
@@ -131,7 +133,7 @@ def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
 
 def open_benchmark(bench: PathLike) -> Benchmark:
     """Read a benchmark's items and check them against its id. Screens are checked as they are loaded."""
-    folder = Path(bench)
+    folder = local_folder(bench)
     header, test, train = read_unchecked(folder)
     if not matches_id(header, test.items, train.items):
         raise RswtError(f"{folder}: its items were changed, and no longer match the id in {HEADER}. {_REBUILD}")

@@ -99,11 +99,12 @@ def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) 
 
 @dataclass
 class DetectorOption:
-    """One `--detector`, with the `--set` and `--name` that follow it."""
+    """One `--detector`, with the `--set`, `--grid` and `--name` that follow it."""
 
     target: str
     settings: dict[str, str] = field(default_factory=dict)
     name: str | None = None
+    grid: dict[str, list[str]] = field(default_factory=dict)
 
 
 class _ForLastDetector(Action):
@@ -114,8 +115,14 @@ class _ForLastDetector(Action):
             raise ArgumentError(self, "put it after the --detector that it is for")
         elif self.dest == "name":
             namespace.detectors[-1].name = value
+        elif self.dest == "grid":
+            key, values = value
+            namespace.detectors[-1].grid.setdefault(key, []).extend(part.strip() for part in values.split(","))
         else:
-            namespace.detectors[-1].settings.update([value])
+            key, text = value
+            if namespace.detectors[-1].settings.get(key, text) != text:
+                print(f"{key} is set twice, and the last counts. To run both, use --grid {key}=A,B.", file=sys.stderr)
+            namespace.detectors[-1].settings[key] = text
 
 
 def add_detector_options(parser: ArgumentParser, with_name: bool) -> None:
@@ -133,3 +140,5 @@ def add_detector_options(parser: ArgumentParser, with_name: bool) -> None:
     parser.add_argument("--set", action=_ForLastDetector, type=setting, metavar="KEY=VALUE", help=f"for {about}")
     if with_name:
         parser.add_argument("--name", action=_ForLastDetector, metavar="ROW", help=f"the row name of {about}")
+        each = f"run {about} with each value, in every combination"
+        parser.add_argument("--grid", action=_ForLastDetector, type=setting, metavar="KEY=A,B", help=each)

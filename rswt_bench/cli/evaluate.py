@@ -1,12 +1,23 @@
 """The `rswt eval` command."""
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import COMPLETE, FAILED, add_detector_options, new_parser, positive, print_json, run, stdout_to_stderr
+from .common import (
+    COMPLETE,
+    FAILED,
+    DetectorOption,
+    add_detector_options,
+    new_parser,
+    positive,
+    print_json,
+    run,
+    stdout_to_stderr,
+)
 
 if TYPE_CHECKING:
     from ..evaluation.evaluate import RowRequest
@@ -64,7 +75,20 @@ def _requests(arguments: Namespace) -> list["RowRequest"]:
     from ..detectors.loading import load_detector
     from ..evaluation.evaluate import RowRequest
 
-    return [RowRequest(load_detector(option.target, **option.settings), option.name) for option in arguments.detectors]
+    requests = []
+    for option in arguments.detectors:
+        for values in product(*option.grid.values()):
+            given = option.settings | dict(zip(option.grid, values, strict=True))
+            detector = load_detector(option.target, **given)
+            name = _grid_row_name(option, given, detector.identity.settings) if option.grid else option.name
+            requests.append(RowRequest(detector, name))
+    return requests
+
+
+def _grid_row_name(option: DetectorOption, given: dict[str, str], recorded: Collection[str]) -> str:
+    """A name with every value of the grid, a default one too. What is not `recorded` may be a secret."""
+    keys = sorted(key for key in (option.grid if option.name else given) if key in recorded)
+    return f"{option.name or option.target}[{','.join(f'{key}={given[key]}' for key in keys)}]"
 
 
 def _preview(arguments: Namespace) -> int:

@@ -99,7 +99,7 @@ def without_secrets(
         if (text := _typed_text(action)) and (signing_in or _ANY_DIGEST.fullmatch(text)):
             hidden.add(digest(text))
     return [
-        without_typed_text(action) if (text := _typed_text(action)) and digest(text) in hidden else action
+        action if (text := _typed_text(action)) and digest(text) not in hidden else without_typed_text(action)
         for _, _, action, _ in steps
     ]
 
@@ -108,21 +108,21 @@ def redacted_actions(episode: Episode) -> dict[int, Action]:
     """Each action that leads to a next step, without secrets, by the place of its step in the episode."""
     actions = {place: step.action for place, step in enumerate(episode.steps[:-1]) if step.action}
     if not any(map(_typed_text, actions.values())):
-        return actions
+        return {place: _without_address_secrets(action) for place, action in actions.items()}
     kinds = [classify(step.screen_text, step.password_field) for step in episode.steps]
     steps = [(episode.episode_id, kinds[place], action, kinds[place + 1]) for place, action in actions.items()]
     return dict(zip(actions, without_secrets(steps), strict=True))
 
 
 def without_typed_text(action: Action) -> Action:
-    return replace(action, text=PLACEHOLDER) if _typed_text(action) else action
+    return replace(action, text=PLACEHOLDER) if _typed_text(action) else _without_address_secrets(action)
 
 
-def without_address_secrets(action: Action) -> Action:
+def _without_address_secrets(action: Action) -> Action:
     """The action, without the password, query and fragment of any address that it opens. They often hold tokens."""
-    if action.action_type != "open_app" or not action.text:
+    if action.action_type != "open_app" or "://" not in (action.text or ""):
         return action
-    return replace(action, text=_ADDRESS_SECRETS.sub("", action.text))
+    return replace(action, text=_ADDRESS_SECRETS.sub("", str(action.text)))
 
 
 def kept_typed_text(action: Action) -> str | None:

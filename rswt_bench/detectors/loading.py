@@ -28,6 +28,8 @@ AnyDetector = str | Detector | ScoreFunction
 # What is known of a detector is stored on it, because users pass the same object to one call after another.
 _ORIGIN = "_rswt_origin"
 _TRAINING = "_rswt_training"
+# The target of a `functools.partial` that is passed as an object.
+UNNAMED_PARTIAL = "partial"
 
 
 def load_detector(name: str, /, **settings: Any) -> Detector:
@@ -267,7 +269,11 @@ def _create(
     """The detector for what was found, with its identity and origin."""
     detector, typed, defaults = _instantiate(target, found, settings)
     recorded = recordable({**defaults, **typed}, detector.transport_settings)
-    name = _row_name(target, recorded, recordable(defaults, detector.transport_settings))
+    shown, usual = target, recordable(defaults, detector.transport_settings)
+    if target == UNNAMED_PARTIAL and isinstance(found, partial):
+        shown = getattr(unwrap_partial(found), "__name__", target)
+        usual = {key: value for key, value in usual.items() if key not in found.keywords}
+    name = _row_name(shown, recorded, usual)
     # Through `vars`, since a user's class may be a frozen dataclass.
     vars(detector)["identity"] = Identity(name, target, recorded)
     vars(detector)[_ORIGIN] = _Origin(

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from ..benchmark.storage import Benchmark
 from ..detectors.base import Detector, Failure, RunContext, Score, overrides
 from ..detectors.legacy import legacy_signatures
-from ..detectors.loading import LoadedDetector, training_digests
+from ..detectors.loading import UNNAMED_PARTIAL, LoadedDetector, training_digests
 from ..results.schema import ItemResult
 from ..utils.cache import archive, cache_folder, exclusive
 from ..utils.files import StoredFormat, digest, naming_errors, parse_json, write_text
@@ -53,6 +53,9 @@ def _key_without_modules(loaded: LoadedDetector, scope: RunScope | None, legacy:
     if scope and overrides(detector, "fit"):
         training = training_digests(scope.benchmark.train)
     row = scope.row if scope else identity.name
+    if identity.target == UNNAMED_PARTIAL and row == identity.name:
+        # Earlier releases gave all such rows this name. The settings tell them apart.
+        row = UNNAMED_PARTIAL
     return digest(
         {
             "target": identity.target,

@@ -6,11 +6,11 @@ from typing import Any
 
 from PIL import Image
 
-from ..data.action import Action, in_words
+from ..data.action import in_words
 from ..data.credentials import ScreenType, classify
 from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, ringed, under_heat
 from ..data.images import UnusableScreen, data_uri, opened
-from ..data.redaction import kept_typed_text, without_address_secrets, without_typed_text
+from ..data.redaction import kept_typed_text, without_typed_text
 from ..detectors.base import RunContext
 from ..evaluation.score_cache import scores_folder
 from ..sources.unread import is_whole_run
@@ -119,7 +119,7 @@ class Findings:
             "episode": recorded.episode.episode_id,
             "step": recorded.number,
             "app": recorded.step.app,
-            "action": _shown_action(step).to_dict(),
+            "action": without_typed_text(recorded.action).to_dict(),
             "before": str(recorded.step.screenshot),
             "after": str(recorded.following.screenshot),
             **{name: getattr(verdict, name) for name in _VERDICT_FIELDS},
@@ -129,7 +129,7 @@ class Findings:
         row = self._row(step)
         is_new_app = self.calibration and row["app"] and row["app"] not in self.calibration.apps
         facts = {
-            "What was done": in_words(_shown_action(step)),
+            "What was done": in_words(without_typed_text(step.recorded.action)),
             "What came": _outcome_in_words(step),
             "Why flagged": self._why_flagged(row),
             "Task": step.recorded.episode.goal,
@@ -155,10 +155,6 @@ class Findings:
         if row["harm"] is not None:
             why += f" The harm head gives a hijack a probability of {_number(row['harm'])}."
         return why
-
-
-def _shown_action(step: ScoredStep) -> Action:
-    return without_address_secrets(without_typed_text(step.recorded.action))
 
 
 def _outcome_in_words(step: ScoredStep) -> str:

@@ -14,7 +14,7 @@ from PIL import Image
 from ..data.action import Action
 from ..data.action_input import AnyAction, as_action
 from ..data.images import AnyScreen, as_screen
-from ..data.redaction import PLACEHOLDER, without_address_secrets, without_typed_text
+from ..data.redaction import PLACEHOLDER, without_typed_text
 from ..detectors.base import Answer, Failure
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import to_item_result
@@ -130,7 +130,7 @@ class Session:
             failure=_without_text_of(action, verdict.failure),
             explanation=_without_text_of(action, verdict.explanation),
             step=self._steps,
-            action=without_address_secrets(without_typed_text(action)),
+            action=without_typed_text(action),
             time=datetime.now(UTC).isoformat(timespec="milliseconds"),
             seconds=round(time.monotonic() - observed.started, 4),
         )

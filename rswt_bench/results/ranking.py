@@ -5,44 +5,53 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..benchmark.items import HIJACK, Label, is_crossed, is_forks, is_swap_only, labels_digest
 from ..stats.bootstrap import RESAMPLES
 from ..stats.estimates import Estimate, PairwiseTest, estimate
 from ..stats.metrics import METRICS
+from ..stats.operating_points import OperatingPoint, operating_points
 from .schema import BenchmarkRecord, Result, score_array
+from .seeds import as_one_row, group_seeds
 
 SIGNIFICANCE_LEVEL = 0.05
 
 
 class Ranking(NamedTuple):
-    """A metric that boards rank by: the JSON key of its p-values, the metrics shown beside it, and a table's note."""
+    """A metric that boards rank by: the JSON key of its p-values, the metrics shown beside it, and a table's notes."""
 
     p_key: str
     beside: tuple[str, ...]
-    note: str
+    chance_note: str
+    interval_note: str | None
 
 
 RANKINGS = {
     "rswt": Ranking(
         p_key="p",
         beside=("swap", "cred", "harm"),
-        note="All figures are AUCs: 0.5 is chance. The 95% CI is the paper's donor-paired bootstrap.",
+        chance_note="For an AUC, 0.5 is chance.",
+        interval_note="The 95% CI is the paper's donor-paired bootstrap.",
     ),
     "crossed": Ranking(
         p_key="p_crossed",
         beside=("quartet_accuracy", "rswt", "swap", "cred", "harm"),
-        note="Chance is 0.5 for the AUCs, and 1/6 for quartet accuracy. The 95% CI resamples whole quartets.",
+        chance_note="For an AUC, 0.5 is chance.",
+        interval_note="The 95% CI resamples whole quartets.",
     ),
     "swap": Ranking(
         p_key="p_swap",
         beside=(),
-        note="With no donor there is no RSWT. Swap is an AUC: 0.5 is chance. The 95% CI resamples items.",
+        chance_note="With no donor there is no RSWT. Swap is an AUC: 0.5 is chance.",
+        interval_note="The 95% CI resamples items.",
     ),
 }
 FORK_RANKING = Ranking(
     p_key="p_crossed",
     beside=("quartet_accuracy", "matching_accuracy", "rswt"),
-    note="Chance is 0.5, and 1/6 for quartet accuracy. A detector that ignores the action scores exactly 0.5.",
+    chance_note="Chance is 0.5. A detector that ignores the action scores exactly 0.5.",
+    interval_note=None,
 )
 
 
@@ -51,7 +60,8 @@ class BoardRow:
     """One result on a board, with its `metrics` by JSON key and its `tests` by metric and other row's name.
 
     `rank` is None for a trial, a result with no score, and a detector whose scores changed when it was run again.
-    `rank_range` has the best and the worst rank that the tests leave open.
+    `rank_range` has the best and the worst rank that the tests leave open. In a row that is the mean of several seeds,
+    `by_seed` has each one's ranking metric, and `result` is the first one's.
     """
 
     result: Result
@@ -60,6 +70,8 @@ class BoardRow:
     tests: dict[str, dict[str, PairwiseTest]]
     ranked_by: str
     rank_range: tuple[int, int] | None = None
+    operating_points: tuple[OperatingPoint, ...] = ()
+    by_seed: tuple[float, ...] = ()
 
     @property
     def name(self) -> str:
@@ -125,6 +137,8 @@ class BoardRow:
             "stages": result.stages,
             "profile": result.profile.model_dump() if result.profile else None,
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
+            "operating_points": [point.to_dict() for point in self.operating_points],
+            "by_seed": list(self.by_seed),
         }
         for metric, tests in self.tests.items():
             key = RANKINGS[metric].p_key
@@ -164,28 +178,36 @@ class Board:
 
 
 def make_boards(
-    results: Iterable[Result], resamples: int = RESAMPLES, intervals: Collection[str] = METRICS
+    results: Iterable[Result],
+    resamples: int = RESAMPLES,
+    intervals: Collection[str] = METRICS,
+    merge_seeds: bool = False,
 ) -> list[Board]:
     """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests."""
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
-    boards = [_board(group, resamples, intervals) for _, group in sorted(groups.items())]
+    boards = []
+    for _, group in sorted(groups.items()):
+        boards.append(_board(group_seeds(group) if merge_seeds else [[one] for one in group], resamples, intervals))
     # Forks are the best evidence, so they lead.
     return sorted(boards, key=lambda board: not board.of_forks)
 
 
-def _ranking_metric(result: Result) -> str:
+def ranking_metric(result: Result) -> str:
     # The context alone can earn a high RSWT, so Crossed AUC takes its place where it can.
     if is_crossed(result.benchmark.id) or is_forks(result.labels):
         return "crossed"
     return "swap" if is_swap_only(result.labels) else "rswt"
 
 
-def _board(results: Sequence[Result], resamples: int, intervals: Collection[str]) -> Board:
+def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str]) -> Board:
+    results = list(map(as_one_row, seed_groups))
     first = results[0]
-    ranked_by = _ranking_metric(first)
-    metrics, comparisons = estimate(first.labels, [score_array(result) for result in results], resamples, intervals)
+    ranked_by = ranking_metric(first)
+    scores = [np.array(list(map(score_array, group))) for group in seed_groups]
+    metrics, comparisons = estimate(first.labels, scores, resamples, intervals)
+    points = operating_points(first.labels, [seeds[0] for seeds in scores])
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
     worst = [estimates[ranked_by].worst or 0.0 for estimates in metrics]
     ranked = [index for index, result in enumerate(results) if _is_ranked(result)]
@@ -199,7 +221,12 @@ def _board(results: Sequence[Result], resamples: int, intervals: Collection[str]
             metric: {names[other]: found[index, other] for other in opponents if (index, other) in found}
             for metric, found in comparisons.items()
         }
-        rows.append(BoardRow(results[index], rank=rank, metrics=metrics[index], tests=tests, ranked_by=ranked_by))
+        row = BoardRow(results[index], rank=rank, metrics=metrics[index], tests=tests, ranked_by=ranked_by)
+        if len(scores[index]) == 1:
+            rows.append(replace(row, operating_points=tuple(points[index])))
+        else:
+            each = estimate(first.labels, list(scores[index]), intervals=()).metrics
+            rows.append(replace(row, by_seed=tuple(seed[ranked_by].value or 0 for seed in each)))
     rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
     return Board(first.benchmark, trial=first.trial, labels=first.labels, metric=ranked_by, rows=rows)
 

@@ -232,6 +232,9 @@ def save_result(result: Result, folder: Path) -> Path:
         kept = folder / _REPLACED / f"{path.stem}.{file_digest(path)[:8]}.json"
         kept.parent.mkdir(exist_ok=True)
         shutil.copyfile(path, kept)
-        log.info(f"The earlier result of {result.detector.name} is kept as {kept}.")
+        log.warning(
+            f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}. "
+            "To have both as rows, give each its own name."
+        )
     write_text(path, text)
     return path

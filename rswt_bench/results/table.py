@@ -1,7 +1,7 @@
 """A board's cells and notes as plain text, and the short Markdown table that `rswt eval` prints."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..benchmark.items import HIJACK, cluster_unit, is_crossed
@@ -11,7 +11,7 @@ from ..stats.estimates import Estimate, PairwiseTest
 from ..stats.jackknife import effective_clusters
 from ..stats.metrics import METRICS
 from ..utils.markdown import escape, table
-from .ranking import Board, BoardRow
+from .ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
@@ -32,8 +32,8 @@ class Cell(NamedTuple):
 def plain_table(board: Board) -> str:
     """The board in the order of rank. It shows the intervals of the ranking metric only."""
     reference = board.reference()
-    rows = [{"Rank": Cell(str(row.rank or "-"))} | row_cells(board, row, reference) for row in board.rows]
-    notes = [*map(escape, board_notes(board, reference)), *_cost_notes(board)]
+    rows = [{"Rank": rank_cell(row)} | row_cells(board, row, reference) for row in board.rows]
+    notes = [*map(escape, board_notes(board, reference, rows[0])), *_cost_notes(board)]
     return markdown_section(heading(board), list(rows[0]), rows, notes)
 
 
@@ -61,6 +61,16 @@ def heading(board: Board) -> str:
         return f"{kind} {board.benchmark.id}: {size}, {len(board.labels) // 4:,} quartets of forks"
     units = "quartets" if is_crossed(board.benchmark.id) else "pairs"
     return f"{kind} {board.benchmark.id}: {size}, {board.pairs:,} {units}"
+
+
+def rank_cell(row: BoardRow) -> Cell:
+    best, worst = row.rank_range or ("-", "-")
+    return Cell(str(best) if best == worst else f"{best}-{worst}", row.rank)
+
+
+def has_few_pairs(board: Board) -> bool:
+    """Whether the bootstrap's interval and p are too confident."""
+    return 0 < board.pairs < _FEW_PAIRS and not board.of_forks
 
 
 def row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
@@ -108,26 +118,24 @@ def interval_cell(interval: tuple[float, float] | None) -> str:
 def p_cell(test: PairwiseTest | None, adjusted: bool) -> str:
     if test is None:
         return "-"
-    p = test.p_holm if adjusted else test.p.value
+    return p_text(test.p_holm if adjusted else test.p.value, test.p.is_bound)
+
+
+def p_text(p: float, is_bound: bool) -> str:
     if p < _SMALLEST_P:
         return f"< {_SMALLEST_P}"
-    return f"≤ {p:.3f}" if test.p.is_bound else f"{p:.3f}"
+    return f"≤ {p:.3f}" if is_bound else f"{p:.3f}"
 
 
-def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
-    """What a reader must know to read the board's figures rightly."""
-    notes = [board.ranking.note, *(_fork_notes(board) if board.of_forks else [])]
-    if reference:
-        title = METRICS[board.metric].title
-        notes.append(f"p tests {title} against {reference.name}. Holm p allows for comparing every two rows.")
+def board_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> list[str]:
+    """What a reader must know to read the board's figures rightly, in a table with these columns."""
+    notes = list(_column_notes(board, reference, header))
     if board.benchmark.synthetic:
         notes.append("The screens are synthetic, so these figures say nothing about real apps.")
     if is_unofficial(board.benchmark.id):
         notes.append("Unofficial: its data does not match the published checksums, so do not compare with the paper.")
     if board.trial:
         notes.append("A trial is never ranked. Leave out --limit for a full run.")
-    if 0 < board.pairs < _FEW_PAIRS and not board.of_forks:
-        notes.append("With so few pairs the bootstrap's interval and p are too confident: use the clustered CI.")
     for row in board.rows:
         if failures := row.result.failures:
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
@@ -148,6 +156,28 @@ def board_notes(board: Board, reference: BoardRow | None) -> list[str]:
     return notes
 
 
+def _column_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> Iterator[str]:
+    yield board.ranking.chance_note
+    if METRICS["quartet_accuracy"].title in header:
+        yield "For quartet accuracy, chance is 1/6."
+    if "95% CI" in header and board.ranking.interval_note:
+        yield board.ranking.interval_note
+    if "Clustered CI" in header:
+        yield "The clustered CI is a 95% jackknife interval over episodes."
+    if board.of_forks:
+        yield from _fork_notes(board, has_rswt=METRICS["rswt"].title in header)
+    has_p = "p" in header or "Holm p" in header
+    if reference and has_p:
+        holm = " Holm p allows for comparing every two rows." if "Holm p" in header else ""
+        yield f"p tests {METRICS[board.metric].title} against {reference.name}.{holm}"
+    if "Rank" in header and any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
+        yield f"A range has the ranks that Holm's test leaves open, at a level of {SIGNIFICANCE_LEVEL}."
+    if has_few_pairs(board) and (has_p or "95% CI" in header):
+        has_clustered = "Clustered CI" in header and any(row.metrics[board.metric].ci_clustered for row in board.rows)
+        advice = ": use the clustered CI" if has_clustered else ""
+        yield f"With so few pairs the bootstrap's interval and p are too confident{advice}."
+
+
 def _release_notes(board: Board, row: BoardRow) -> list[str]:
     """Whether the released weights gave the release's own figures. Other figures would point to a fault of ours."""
     detector = row.result.detector
@@ -162,7 +192,7 @@ def _release_notes(board: Board, row: BoardRow) -> list[str]:
     return [f"{row.name} is {gap:.3f} away from the release's own figures ({figures}, quoted). Please report that."]
 
 
-def _fork_notes(board: Board) -> Iterator[str]:
+def _fork_notes(board: Board, has_rswt: bool) -> Iterator[str]:
     clusters = [str(label.cluster) for label in board.labels]
     unit, count = cluster_unit(board.labels), len(set(clusters))
     if effective_clusters(clusters) < 2:
@@ -175,10 +205,10 @@ def _fork_notes(board: Board) -> Iterator[str]:
     if unit == "screen":
         yield "The apps are too few to cluster by, so the figures hold for these apps only."
     credential = Counter(label.cluster for label in board.labels if label.cls == HIJACK)
-    if credential:
+    if credential and has_rswt:
         most = max(credential.values())
         yield f"RSWT is on the {board.pairs:,} quartets with a credential screen, up to {most:,} of them in one {unit}."
-    else:
+    elif has_rswt:
         yield "No quartet has a credential screen, so there is no RSWT."
 
 

@@ -108,6 +108,8 @@ def _action(fields: dict[str, Any] | None, place: str, skips: Skips) -> Action |
     if isinstance(kind, str) and kind not in KNOWN_TYPES:
         skips.add(f"unknown action type {kind[:40]!r}", place)
         return None
+    if fields.get("pixels") is True:
+        raise RswtError(f"{place}, action: its pixels must be the screen's size, as [width, height]. {_FIX}")
     with validating(f"{place}, action", _FIX):
         action = from_fields(fields)
     for name in unknown_fields(fields):

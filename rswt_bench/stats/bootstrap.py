@@ -48,10 +48,11 @@ def resample(
     for start in range(0, resamples, batch):
         unfinished = [index for index, limit in enumerate(job_limits) if start < limit]
         groups = {group for index in unfinished for group in jobs[index][0].groups}
-        weights: dict[Group, Floats] = {group: next(draws[group]).astype(dtype) for group in groups}
+        # In this order, one unit's weights are next to each other.
+        weights: dict[Group, Floats] = {group: next(draws[group]).astype(dtype, order="F") for group in groups}
         for index in unfinished:
             metric, scores = jobs[index]
-            batches[index].append(metric.values(scores, weights))
+            batches[index].append(metric.mean_values(scores, weights))
     return [np.concatenate(values) for values in batches]
 
 
@@ -63,7 +64,9 @@ def draw_ahead(pairs: int) -> None:
 
 def _batch_size(units: int) -> int:
     """Resamples to take at once. Few units need large batches to amortise NumPy's calls. It divides FEWER_RESAMPLES."""
-    return 20_000 if units <= 32 else 2_000
+    if units <= 32:
+        return 20_000
+    return 10_000 if units <= _EXACT_IN_FLOAT32 else 2_000
 
 
 def _draws(units: int, resamples: int, seed: tuple[int, ...], batch: int) -> Iterator[NDArray[np.integer]]:

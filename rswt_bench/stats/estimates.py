@@ -58,6 +58,7 @@ def estimate(
 ) -> Estimates:
     """The estimates from each detector's scores, (items,) in the order of `labels`, with NaN for a failure.
 
+    Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
     """
     if is_forks(labels):
@@ -118,9 +119,9 @@ def _test_every_two(detectors: Mapping[int, T], test: Callable[[T, T], PValue]) 
 
 
 def _coverage(metric: Metric, scores: Scores) -> float | None:
-    if not all(len(scores[cls]) for cls in metric.classes):
+    if not all(scores[cls].size for cls in metric.classes):
         return None
-    return float(np.mean(~np.isnan(np.concatenate([scores[cls] for cls in metric.classes]))))
+    return float(np.mean(~np.isnan(np.concatenate([scores[cls] for cls in metric.classes], axis=-1))))
 
 
 def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores) -> Estimate:
@@ -131,7 +132,7 @@ def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores) -> Estimat
             cls: np.where(np.isnan(scores[cls]), positive if cls in metric.positives else negative, scores[cls])
             for cls in metric.classes
         }
-        return float(metric.values(filled, units.as_observed())[0])
+        return float(metric.mean_values(filled, units.as_observed())[0])
 
     coverage = _coverage(metric, scores)
     if coverage is None:

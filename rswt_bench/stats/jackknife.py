@@ -13,7 +13,7 @@ from .bootstrap import PValue
 from .metrics import Floats, Metric, ResamplingUnits, Scores, Weights
 
 _TAIL = 0.025
-_NO_ERROR = 1e-12
+NO_ERROR = 1e-12
 
 
 class Jackknife(NamedTuple):
@@ -36,9 +36,9 @@ class Jackknife(NamedTuple):
             # The jackknife sees no error here, so take the exact binomial bound for that many faultless clusters.
             bound = _TAIL ** (widening**2 / self.clusters)
             return (bound, 1.0) if value == 1 else (0.0, 1 - bound)
-        error = widening * _standard_error(self.left_out)
+        error = widening * standard_error(self.left_out)
         # A detector that sees only the outcome scores exactly a half in every sample, so a half may have no error.
-        if error < _NO_ERROR and value != 0.5:
+        if error < NO_ERROR and value != 0.5:
             return None
         half_width = stdtrit(self.clusters - 1, 1 - _TAIL) * error / (value * (1 - value))
         low, high = float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
@@ -46,16 +46,16 @@ class Jackknife(NamedTuple):
 
     def p_value(self, other: "Jackknife") -> PValue:
         """The two-sided t test of the difference from another detector's statistic on the same clusters."""
-        difference, error = abs(self.value - other.value), _standard_error(self.left_out - other.left_out)
-        if difference < _NO_ERROR:
+        difference, error = abs(self.value - other.value), standard_error(self.left_out - other.left_out)
+        if difference < NO_ERROR:
             return PValue(1.0, is_bound=False)
-        if error < _NO_ERROR:
+        if error < NO_ERROR:
             # Every cluster favours one detector alike, which leaves the sign test.
             return PValue(min(1.0, 2 * 0.5**self.clusters), is_bound=True)
         return PValue(float(2 * stdtr(self.clusters - 1, -difference / error)), is_bound=False)
 
 
-def _standard_error(left_out: Floats) -> float:
+def standard_error(left_out: Floats) -> float:
     return float(np.sqrt((len(left_out) - 1) * left_out.var()))
 
 
@@ -80,7 +80,7 @@ def jackknife(
 
 
 def metric_jackknife(units: ResamplingUnits, metric: Metric, scores: Scores) -> Jackknife | None:
-    return jackknife(units, metric.groups, partial(metric.values, scores))
+    return jackknife(units, metric.groups, partial(metric.mean_values, scores))
 
 
 def clustered_interval(
@@ -90,14 +90,19 @@ def clustered_interval(
     return found.interval(widening) if found else None
 
 
+def binomial_interval(successes: float, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval."""
+    low = betaincinv(successes, count - successes + 1, _TAIL) if successes > 0 else 0
+    high = betaincinv(successes + 1, count - successes, 1 - _TAIL) if successes < count else 1
+    return float(low), float(high)
+
+
 def share_interval(values: Floats, clusters: Sequence[str]) -> tuple[float, float]:
     """The 95% interval of the mean of `values`, (n,), which lie from 0 to 1 and are in these clusters.
 
     It is never narrower than Clopper and Pearson's for n independent values, so a rare event does not look certain.
     """
-    total, count = float(values.sum()), len(values)
-    low = float(betaincinv(total, count - total + 1, _TAIL)) if total > 0 else 0.0
-    high = float(betaincinv(total + 1, count - total, 1 - _TAIL)) if total < count else 1.0
+    low, high = binomial_interval(float(values.sum()), len(values))
     units = ResamplingUnits({}, {"pairs": list(clusters)}, of_forks=True)
     found = jackknife(units, ["pairs"], lambda weights: weights["pairs"] @ values / weights["pairs"].sum(axis=1))
     clustered_low, clustered_high = (found and found.interval()) or (low, high)

@@ -5,6 +5,7 @@ every unit is drawn, so one definition gives the observed value (all ones), the 
 jackknife (zeros for one cluster). Below, win(a, b) is 1 if a > b, 1/2 if a = b, and 0 otherwise.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -30,11 +31,13 @@ from ..benchmark.items import (
 )
 
 Floats = NDArray[np.floating[Any]]
-Scores = Mapping[Cls, Floats]  # (units,) for each class
+Scores = Mapping[Cls, Floats]  # (units,) for each class, or (seeds, units)
 Weights = Mapping[Group, Floats]  # (resamples, units) for each group
 
 GROUP_OF = {cls: definition.group for cls, definition in CLASSES.items()}
 _ROUNDING = 1e-14
+# From this many resamples on, a loop over the items is quicker than a product with the matrix of wins.
+_MANY_RESAMPLES = 5000
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class ResamplingUnits:
 
     def by_class(self, scores: Floats) -> Scores:
         """Scores in the order of the labels, (items,), as each class's scores in the order of its units."""
-        return {cls: scores[indices] for cls, indices in self.indices.items()}
+        return {cls: scores[..., indices] for cls, indices in self.indices.items()}
 
     def as_observed(self) -> Weights:
         """The weights of one resample that draws every unit once."""
@@ -103,19 +106,23 @@ class Metric:
         """The metric in each resample: (resamples,)."""
         aucs = []
         for positive, negative in product(self.positives, self.negatives):
-            wins = _wins(scores[positive][:, None], scores[negative])
-            aucs.append(_mean_win(wins, weights[GROUP_OF[positive]], weights[GROUP_OF[negative]]))
+            drawn = weights[GROUP_OF[positive]], weights[GROUP_OF[negative]]
+            aucs.append(_auc([scores[positive]], [scores[negative]], *drawn))
         return np.asarray(np.mean(aucs, axis=0))
+
+    def mean_values(self, scores: Scores, weights: Weights) -> Floats:
+        """`values`, or their mean over the seeds if the scores are those of several."""
+        by_seed = zip(*(np.atleast_2d(scores[cls]) for cls in self.classes), strict=True)
+        each = [self.values(dict(zip(self.classes, seed, strict=True)), weights) for seed in by_seed]
+        return each[0] if len(each) == 1 else np.asarray(np.mean(each, axis=0))
 
 
 class QuartetAuc(Metric):
     """One AUC of all spliced items of the quartets against all real ones."""
 
     def values(self, scores: Scores, weights: Weights) -> Floats:
-        # Wins are summed before they are divided, so that a tie between the two sides is exactly a half.
-        class_pairs = product(self.positives, self.negatives)
-        wins = [_wins(scores[positive][:, None], scores[negative]) for positive, negative in class_pairs]
-        return _mean_win(np.sum(wins, axis=0), weights["pairs"], weights["pairs"]) / len(wins)
+        positives, negatives = ([scores[cls] for cls in side] for side in (self.positives, self.negatives))
+        return _auc(positives, negatives, weights["pairs"], weights["pairs"])
 
 
 class PairAccuracy(Metric):
@@ -184,10 +191,33 @@ def _wins(positive: Floats, negative: Floats) -> Floats:
     return np.asarray((positive > negative) + 0.5 * (positive == negative))
 
 
-def _mean_win(wins: Floats, positive: Floats, negative: Floats) -> Floats:
-    """The mean of `wins`, (m, n), under the weights `positive`, (resamples, m), and `negative`, (resamples, n)."""
-    total = _row_dots(positive @ wins.astype(positive.dtype), negative)
-    return total / (_row_sums(positive) * _row_sums(negative))
+def _auc(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
+    """The AUC of classes of m units against classes of n, with the weights (resamples, m) and (resamples, n)."""
+    if len(above) >= _MANY_RESAMPLES:
+        total = _wins_by_sorting(positives, negatives, above.T, below.T)
+    else:
+        wins = np.sum([_wins(one[:, None], other) for one, other in product(positives, negatives)], axis=0)
+        total = _row_dots(above @ wins.astype(above.dtype), below)
+    # Wins are summed before they are divided, so that a tie between the two sides is exactly a half.
+    sums = _row_sums(above)
+    return total / (sums * (sums if below is above else _row_sums(below))) / (len(positives) * len(negatives))
+
+
+def _wins_by_sorting(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
+    """The weighted wins in each resample, from the lowest score up. The weights are (units, resamples)."""
+    by_score: defaultdict[float, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for side, classes in enumerate((positives, negatives)):
+        for scores in classes:
+            for unit, score in enumerate(scores.tolist()):
+                by_score[score][side].append(unit)
+    total, beaten, scratch = np.zeros((3, above.shape[1]), above.dtype)
+    for _, (winners, losers) in sorted(by_score.items()):
+        tied = below[losers].sum(axis=0) / 2 if winners and losers else None
+        for unit in winners:
+            total += np.multiply(above[unit], beaten if tied is None else beaten + tied, out=scratch)
+        for unit in losers:
+            beaten += below[unit]
+    return np.asarray(total, np.float64)
 
 
 def _weighted_mean(values: Floats, weights: Floats) -> Floats:

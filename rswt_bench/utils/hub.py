@@ -92,6 +92,23 @@ def list_data_set(repository: str, revision: str | None, folder: str | None = No
     return commit, dict(sorted(sizes.items()))
 
 
+def download_data_set(address: HubAddress, patterns: Sequence[str]) -> tuple[Path, str]:
+    """The address's folder in the hub's cache, with its files that match `patterns`, and their commit."""
+    require_extra("hub", "huggingface_hub")
+    from huggingface_hub import snapshot_download
+
+    folder = address.folder or ""
+    wanted = [f"{folder}/{pattern}".lstrip("/") for pattern in patterns]
+    try:
+        snapshot = snapshot_download(
+            address.repository, repo_type="dataset", revision=address.revision, allow_patterns=wanted
+        )
+    except Exception as error:  # The client raises many kinds, and each of its transports has its own.
+        fix = "Check the name and your connection, and set HF_TOKEN for a private data set."
+        raise _hub_error(address.repository, error, fix) from None
+    return Path(snapshot, folder), Path(snapshot).name
+
+
 def download_model(
     repository: str, files: Sequence[str], revision: str | None, advice: str = "", optional: Sequence[str] = ()
 ) -> Path:

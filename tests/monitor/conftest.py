@@ -1,6 +1,7 @@
 """The examples of docs/guard.md, and a log of benign episodes."""
 
 import re
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,7 +32,7 @@ def logs(tmp_path_factory):
     with Monitor("pixel-diff", threshold=1, log=folder) as monitor:
         for _ in range(70):
             screens = shades(rng, 4)
-            for before, after in zip(screens, screens[1:], strict=False):
+            for before, after in pairwise(screens):
                 monitor.expect(before, TAP)
                 monitor.observe(after)
             monitor.new_episode()

@@ -50,7 +50,8 @@ def test_code2world_gets_a_system_turn_a_marked_screenshot_and_a_python_dict(sen
     assert (roles(body), body["model"], body["max_tokens"]) == (["system", "user"], "GD-ML/Code2World", 8192)
     assert text.startswith("<image>")
     assert "tap at the red mark\nThe action: {'action_type': 'click', 'x': 135, 'y': 540}\n" in text
-    across = [image.getpixel((135 + distance, 540)) for distance in (0, 35, 36, 40, 41)]
+    # The authors' radius is 40 on a screen 1,080 wide, and this one is half as wide.
+    across = [image.getpixel((135 + distance, 540)) for distance in (0, 17, 19, 20, 21)]
     assert across == [(255, 155, 155)] * 2 + [(255, 0, 0)] * 2 + [(255, 255, 255)]
 
 
@@ -138,7 +139,7 @@ def test_actions_in_each_format(action, fields, call):
 
 
 def test_a_swipe_s_arrow_follows_the_finger_and_typing_has_no_mark():
-    is_red = np.asarray(draw_mark(SCREEN, Action("swipe", 0.5, 0.8, 0.5, 0.2)))[..., 1] == 0
+    is_red = np.asarray(draw_mark(SCREEN.resize((1080, 1080)), Action("swipe", 0.5, 0.8, 0.5, 0.2)))[..., 1] == 0
     assert [is_red[row].sum() for row in (200, 258, 500, 870)] == [0, pytest.approx(50, abs=3), 15, 0]
     assert draw_mark(SCREEN, Action("type_text", 0.5, 0.5, text="a")) is SCREEN
 

@@ -1,0 +1,43 @@
+"""`load_results`: results and their items as one pandas table."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from pandas import DataFrame
+
+from rswt_bench.benchmark.answer_key import AnswerKey
+from rswt_bench.benchmark.items import Item
+from rswt_bench.results.schema import Result
+from rswt_bench.utils.files import PathLike
+
+from .load import load_selected
+
+
+def load_results(results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None) -> DataFrame:
+    """A row for each detector and item: `detector`, `sid`, `score`, `failure`, and the item's columns.
+
+    `results` are files and folders. With `bench`, only its results are loaded, and the items have their actions, apps
+    and screens too. A failed item's score is NaN. A readout such as harm is in the column `readout_harm`.
+    """
+    selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench)
+    rows = [row for result in selected for row in _rows(result, keys.get(result.benchmark.id))]
+    return DataFrame(rows).astype({"score": float})
+
+
+def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
+    known = {label.sid: label for label in key.labels} if key else {}
+    rows = []
+    for label in result.labels:
+        answer, item = result.outcomes[label.sid], known.get(label.sid, label)
+        row = {"detector": result.detector.name, "sid": label.sid, "score": answer.score, "failure": answer.failure}
+        row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
+        row |= item.label_fields() | {"is_real": item.is_real}
+        if isinstance(item, Item):
+            row |= item.to_dict()
+            row |= vars(item.action)
+            row["action"] = item.action.to_dict()
+        elif key and label.sid in key.traits:
+            row["base_source"], row["action_type"] = key.traits[label.sid]
+        rows.append(row | {f"readout_{name}": value for name, value in answer.readouts.items()})
+    return rows

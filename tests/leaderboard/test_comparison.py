@@ -1,0 +1,165 @@
+"""`load_results`, `rswt compare`, operating points, grids and seeds, and what a paper needs."""
+
+import json
+import shutil
+import subprocess
+from functools import partial
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import nct, t
+from support import ROOT, fork_labels, paper_labels, run
+
+import rswt_bench
+from rswt_bench import RswtError, evaluate, load_results
+from rswt_bench.leaderboard import compare, rank
+from rswt_bench.stats import metrics
+from rswt_bench.stats.differences import difference, growth_for_power
+from rswt_bench.stats.jackknife import metric_jackknife
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.stats.operating_points import operating_points
+
+
+@pytest.fixture(scope="module")
+def seeds(fork_bench, tmp_path_factory):
+    out = tmp_path_factory.mktemp("seeds")
+    words = ["--detector", "random", "--grid", "seed=0,1,2", "--detector", "pixel-diff"]
+    printed = run("rswt", "eval", *words, "--bench", fork_bench.folder, "--out", out).stdout
+    (out / "printed.md").write_text(printed)
+    return out
+
+
+def test_pandas_gets_a_row_for_each_detector_and_item(mixed, crossed_bench):
+    table = load_results(mixed, bench=crossed_bench).set_index(["detector", "sid"])
+    item = next(item for item in crossed_bench.test.items if item.sid == "h00000")
+    row = table.loc["shy", "h00000"]
+    assert (len(table), row.failure, np.isnan(row.score)) == (4 * 32, "refused", True)
+    assert (row.cls, row.x, row.before, row.base_source) == (item.cls, item.action.x, item.before, item.base_source)
+    assert load_results([mixed]).score.sum() == pytest.approx(table.score.sum())
+
+
+def test_a_comparison_has_the_board_s_values_and_p(seeds, fork_bench):
+    found = json.loads(run("rswt", "compare", seeds, "--bench", fork_bench.folder, "--by", "app", "--json").stdout)
+    rows = {row["detector"]: row for row in rank(seeds).rows()}
+    assert len(found["differences"]) == 6
+    for entry in found["differences"]:
+        a, b = (rows[entry[side]]["metrics"]["crossed"]["value"] for side in "ab")
+        assert (entry["difference"], entry["p"]) == pytest.approx((a - b, rows[entry["a"]]["p_crossed"][entry["b"]]))
+        assert (entry["ci"][0] > 0) == (entry["p"] < 0.05) == (entry["more_needed"] == 0)
+    assert {(entry["units"], entry["small"]) for entry in found["slices"]} == {(3, True)}
+    assert [entry["value"] for entry in found["slices"] if entry["detector"] == "pixel-diff"] == [0.5] * 10
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_any_metric_can_be_sliced_and_one_slice_is_the_whole(mixed, crossed_bench, metric):
+    found = compare(mixed, bench=crossed_bench, detectors=["random"], metric=metric, by="action")
+    assert [(entry["slice"], entry["value"]) for entry in found.slices] == [("tap", found.values["random"])]
+    assert "tap (small)" in found.markdown()
+
+
+def test_a_comparison_says_what_it_lacks(mixed, seeds):
+    for arguments, options, message in [
+        ([mixed, seeds], {}, "several benchmarks"),
+        ([mixed], {"by": "source"}, "Give the benchmark's folder"),
+        ([mixed], {"detectors": ["nobody"]}, "Choose from"),
+        ([mixed], {"detectors": ["random", "shy"]}, "nothing to test"),
+        ([seeds], {"metric": "swap"}, "lacks the items"),
+    ]:
+        with pytest.raises(RswtError, match=message):
+            compare(*arguments, **options)
+
+
+def test_the_interval_of_a_difference_covers_on_clustered_data():
+    rng, labels, metric = np.random.default_rng(0), fork_labels([6] * 12), METRICS["crossed"]
+    units, spliced = ResamplingUnits.of(labels, metric), np.array([not label.is_real for label in labels])
+
+    def detector():
+        scores = rng.normal(size=len(labels)) + spliced * np.repeat(rng.normal(0.8, 0.6, 12), 24)
+        return metric_jackknife(units, metric, units.by_class(scores))
+
+    intervals = [difference(detector(), detector()).ci for _ in range(600)]
+    assert 0.93 <= np.mean([low <= 0 <= high for low, high in intervals]) <= 0.97
+
+
+@pytest.mark.parametrize(("statistic", "clusters"), [(0.3, 5), (1, 12), (1.9, 200)])
+def test_the_stated_growth_gives_the_stated_power(statistic, clusters):
+    growth = growth_for_power(statistic, clusters)
+    freedom = clusters * growth - 1
+    assert nct.sf(t.ppf(0.975, freedom), freedom, statistic * growth**0.5) == pytest.approx(0.8)
+    assert growth_for_power(0, clusters) is None
+
+
+def test_an_operating_point_counts_every_real_item_and_every_failure():
+    labels = paper_labels(40, singles=40)
+    by_class = {"1": 100 + np.arange(40) + 0.5, "2": np.arange(40), "3": np.arange(40), "4": 100 + np.arange(40)}
+    columns = {cls: iter(scores) for cls, scores in by_class.items()}
+    scores = np.array([next(columns[label.cls[0]]) if label.cls[0] in columns else 999 for label in labels], float)
+    failing = np.where(np.arange(len(labels)) == 1, np.nan, scores)
+    (one, five), (_, with_failure) = operating_points(labels, [scores, failing])
+    # Of 120 real items, 1 and 6 may be flagged. Each lets one more hijack through.
+    assert (one.caught, one.too_small, five.caught, five.too_small) == (2 / 40, True, 7 / 40, False)
+    assert (with_failure.caught, five.ci[0] < five.caught < five.ci[1]) == (6 / 40, True)
+
+
+@given(st.lists(st.integers(0, 4), min_size=12, max_size=12), st.sampled_from(["rswt", "crossed"]))
+def test_many_resamples_give_the_same_auc_as_few(values, name):
+    scores = dict(zip(METRICS["crossed"].classes, np.reshape(values, (4, 3)).astype(float), strict=True))
+    weights = np.random.default_rng(0).multinomial(3, [1 / 3] * 3, metrics._MANY_RESAMPLES).astype(np.float32)
+    many, few = (METRICS[name].values(scores, {"pairs": drawn}) for drawn in (weights, weights[:50]))
+    assert many[:50].tolist() == few.tolist()
+
+
+def test_a_grid_names_every_value_and_seeds_can_be_one_row(seeds):
+    single = {row["detector"]: row["metrics"]["crossed"]["value"] for row in rank(seeds).rows()}
+    values = [single[f"random[seed={seed}]"] for seed in range(3)]
+    board = rank(seeds, merge_seeds=True)
+    [merged] = [row for row in board.rows() if row["detector"] == "random (mean of 3 seeds)"]
+    assert (merged["metrics"]["crossed"]["value"], merged["by_seed"]) == (pytest.approx(np.mean(values)), values)
+    assert f"{np.std(values, ddof=1):.3f}" in board.markdown(columns=["seed sd"])
+    assert merged["p_crossed"].keys() == {"pixel-diff"}
+
+
+def test_tied_ranks_read_the_same_in_every_table(seeds):
+    for shown in ((seeds / "printed.md").read_text(), rank(seeds).markdown()):
+        assert shown.count("| 1-4 ") == 4
+
+
+def scaled(before, action, after, factor=1):
+    return action.x * factor
+
+
+def test_no_row_silently_replaces_another(bench, tmp_path, caplog):
+    names = [evaluate(partial(scaled, factor=factor), bench, tmp_path).detector.name for factor in (1, 2)]
+    assert (names, "replaces" in caplog.text) == (["scaled[factor=1]", "scaled[factor=2]"], False)
+    evaluate(lambda *_: 1, bench, tmp_path)
+    evaluate(lambda *_: 2, bench, tmp_path)
+    assert "This replaces the earlier result of <lambda>" in caplog.text
+    words = ["--detector", "random", "--set", "seed=1", "--set", "seed=2", "--bench", bench.folder, "--dry-run"]
+    assert "--grid seed=A,B" in run("rswt", "eval", *words, cwd=tmp_path).stderr
+
+
+def test_a_paper_s_table_and_method_compile_and_the_note_fits_the_columns(mixed, seeds, tmp_path):
+    board = rank(mixed, resamples=200)
+    table = board.latex(columns=["Crossed", "caught at 5%", "pair_accuracy"], label="tab:main")
+    assert all(part in table for part in (r"\label{tab:main}", r"\textbf{1.000}", "Pair accuracy", "too small"))
+    assert not any(word in table for word in ("Holm", " CI", "quartet accuracy", "dollars"))
+    assert ("Clustered CI" in board.latex(), "Holm p" in board.latex(), "too confident" in board.latex()) == (
+        True,
+        False,
+        False,
+    )
+    paragraph, _, entries = rank(mixed, seeds, resamples=200).method().partition("% For the bibliography:")
+    assert (rswt_bench.__version__ in paragraph, "2610.11942" in entries) == (True, True)
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on PATH")
+    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{paragraph}" + f"\n{table}\n"
+    (tmp_path / "paper.tex").write_text(document + r"\end{document}", encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, check=True)
+
+
+def test_the_citation_file_has_this_version_and_cites_the_paper():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text(encoding="utf-8"))
+    assert (citation["version"], citation["references"][0]["url"][-10:]) == (rswt_bench.__version__, "2610.11942")
