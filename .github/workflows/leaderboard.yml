@@ -52,7 +52,9 @@ jobs:
       # The web benchmark's screens are our own recordings. The other boards are published without any.
       - run: rswt build data/web --recipe forks --out bench
       - run: rswt leaderboard leaderboard/results --verify > /dev/null
-      - run: rswt leaderboard leaderboard/results leaderboard/trials --site site >> "$GITHUB_STEP_SUMMARY"
+      - run: >-
+          rswt leaderboard leaderboard/results leaderboard/trials --site site
+          --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-pages-artifact@v5
         with:
           path: site

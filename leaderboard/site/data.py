@@ -2,74 +2,58 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rswt_bench.benchmark.answer_key import Traits
-from rswt_bench.benchmark.items import (
-    CLASSES,
-    FORK_REAL,
-    FORK_SWAPPED,
-    Item,
-    Label,
-    Pair,
-    is_crossed,
-    pairs_or_forks,
-    parent_id,
-)
-from rswt_bench.benchmark.manifest import WEB_ID
+from rswt_bench.benchmark.items import CLASSES, TIERS, Item, Label, Pair, pairs_or_forks
 from rswt_bench.data.drawing import finger_path
-from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
 from rswt_bench.results.schema import score_array
 from rswt_bench.results.table import marks_text, p_cell
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 from ..tables import Table, is_control
+from .names import CLASS_NAMES, metric_name, real_word
+from .roc import roc_classes
+from .terms import CLASS_MEANINGS, table_terms
 
 Json = dict[str, Any]
 
 
 def table_data(table: Table) -> Json:
-    return table._asdict() | {"rows": [[row[column] for column in table.header] for row in table.rows]}
-
-
-def board_name(board: Board) -> str:
-    benchmark = board.benchmark
-    name = "Synthetic sample" if benchmark.synthetic else "Benchmark"
-    if benchmark.id == WEB_ID:
-        name = "Web apps"
-    if benchmark.official:
-        name = "The paper's benchmark"
-    if is_crossed(benchmark.id):
-        name += ", crossed"
-    if board.of_forks:
-        name += ", forks"
-    if board.trial:
-        name += ", a trial"
-    content_hash = parent_id(benchmark.id)[-16:]
-    return name if benchmark.official else f"{name} ({content_hash[:8]})"
+    rows = [[row[column] for column in table.header] for row in table.rows]
+    return table._asdict() | {"rows": rows, "terms": table_terms(table)}
 
 
 def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
     """The board's items, scores and slices. `pictures` has `item_picture` by sid, and is empty without screens."""
     pairs = pairs_or_forks(board.labels, "The labels")
-    twins, metric = _twins(pairs), asdict(METRICS[board.metric])
-    forks = None
+    twins, forks = _twins(pairs), None
     if board.of_forks:
         forks = [[pair.paired_safe, pair.hijack, pair.crossed, pair.legit] for pair in pairs]
-        metric["positives"] += (FORK_SWAPPED,)
-        metric["negatives"] += (FORK_REAL,)
     items = []
     for index, label in enumerate(board.labels):
         item = {"sid": label.sid, "cls": label.cls, "tier": label.tier, "real": label.is_real, "twin": twins.get(index)}
         if label.sid in traits:
             item |= traits[label.sid]._asdict()
         items.append(item | pictures.get(label.sid, {}))
+    present = {label.cls for label in board.labels}
+    tested = [metric for metric in METRICS if any(row.tests.get(metric) for row in board.rows)]
     return {
-        "metric": metric,
-        "classes": {cls: definition.title for cls, definition in CLASSES.items()},
+        "synthetic": board.benchmark.synthetic,
+        "trial": board.trial,
+        "realWord": real_word(board),
+        "metric": {"key": board.metric, "column": METRICS[board.metric].title, "name": metric_name(board.metric)},
+        "tested": {metric: metric_name(metric) for metric in tested},
+        "roc": roc_classes(board)._asdict(),
+        "classes": {
+            cls: {"name": CLASS_NAMES[cls], "meaning": CLASS_MEANINGS[cls], "real": CLASSES[cls].is_real}
+            for cls in CLASSES
+            if cls in present
+        },
         "detectors": [_detector(row, board) for row in board.rows],
         "items": items,
         "forks": forks,
@@ -90,27 +74,38 @@ def item_picture(item: Item, addresses: Mapping[str, str]) -> Json:
 
 
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json]]:
-    """The ranking metric on the pairs or forks that share a tier, a type of action or a source, largest slice first.
+    """The ranking metric on the pairs or forks that share a tier, a type of action or a source.
 
-    A slice's `values` are by row, with None where one of its items failed.
+    Tiers run from easy to hard, and other slices from the largest. A slice's `values`
+    are by row, with None where one of its items failed.
     """
     metric = METRICS[board.metric]
     units = ResamplingUnits.of(board.labels, metric)
     keys = [_slice_keys(board.labels, pair, traits) for pair in pairs_or_forks(board.labels, "The labels")]
     columns = {title: [found.get(title) for found in keys] for title in ("Tier", "Action", "Source", "App")}
-    scores = [units.by_class(score_array(row.result)) for row in board.rows]
+    scores = np.array([score_array(row.result) for row in board.rows])  # (rows, items)
     slices: dict[str, list[Json]] = {}
     for title, column in columns.items():
         counts = Counter(sorted(filter(None, column)))
-        for name, count in counts.most_common():
+        names = [tier for tier in TIERS if tier in counts] if title == "Tier" else list(dict(counts.most_common()))
+        for name in names:
             members = [unit for unit, value in enumerate(column) if value == name]
-            values = []
-            for by_class in scores:
-                part = {cls: by_class[cls][members] for cls in metric.classes}
-                failed = np.isnan(list(part.values())).any()
-                values.append(None if failed else float(metric.values(part, {"pairs": np.ones((1, count))})[0]))
-            slices.setdefault(title, []).append({"name": name, "pairs": count, "values": values})
+            spliced, real = (
+                scores[:, [units.indices[cls][unit] for cls in classes for unit in members]]
+                for classes in (metric.positives, metric.negatives)
+            )
+            values = list(map(_auc, spliced, real))
+            slices.setdefault(title, []).append({"name": name, "pairs": len(members), "values": values})
     return slices
+
+
+def _auc(spliced: NDArray[np.float64], real: NDArray[np.float64]) -> float | None:
+    """Every ranking metric is one AUC, so a sort gives it without comparing every two items."""
+    if np.isnan(spliced).any() or np.isnan(real).any():
+        return None
+    real = np.sort(real)
+    twice_the_wins = real.searchsorted(spliced, "left").sum() + real.searchsorted(spliced, "right").sum()
+    return float(twice_the_wins / (2 * len(spliced) * len(real)))
 
 
 def _slice_keys(labels: Sequence[Label], pair: Pair, traits: Mapping[str, Traits]) -> dict[str, str | None]:
@@ -138,22 +133,23 @@ def _twins(pairs: Sequence[Pair]) -> dict[int, int]:
 
 
 def _detector(row: BoardRow, board: Board) -> Json:
-    value = row.metrics[board.metric].value
-
-    def against(other: BoardRow) -> tuple[int, str] | None:
-        """1 for a win, -1 for a loss or 0 where the test cannot tell, and Holm's p."""
-        test = row.comparisons.get(other.name)
-        if test is None:
-            return None
-        sign = 1 if (value or 0) > (other.metrics[board.metric].value or 0) else -1
-        return sign if row.differs_from(other) else 0, p_cell(test, adjusted=True)
-
+    tested = [metric for metric, tests in row.tests.items() if tests]
     return {
+        "id": row.name,
         "name": row.name + marks_text(row),
         "control": is_control(row),
-        "value": value,
+        "value": row.metrics[board.metric].value,
         "latency": row.result.latency_ms,
         "cost": row.result.usage["cost"],
-        "against": [against(other) for other in board.rows],
+        "against": {metric: [_against(row, other, metric) for other in board.rows] for metric in tested},
         "scores": list(row.result.scores.values()),
     }
+
+
+def _against(row: BoardRow, other: BoardRow, metric: str) -> tuple[str, str] | None:
+    """`win`, `loss` or `tie`, and Holm's p. None where there is no test."""
+    if not (test := row.tests[metric].get(other.name)):
+        return None
+    is_ahead = (row.metrics[metric].value or 0) > (other.metrics[metric].value or 0)
+    outcome = "tie" if test.p_holm >= SIGNIFICANCE_LEVEL else "win" if is_ahead else "loss"
+    return outcome, p_cell(test, adjusted=True)

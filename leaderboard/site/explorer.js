@@ -1,165 +1,108 @@
-"use strict";
-// The example at the top of the page, and the explorer of single items.
+// The explorer: which items the filters choose, in what order, and moving between them.
 
-const figure = (caption, ...layers) => node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
-const sketch = (...lines) => node("div", { class: "sketch" }, lines);
-const picture = (src, alt, style) => (src ? node("img", { src, alt, class: style }) : sketch("No screenshot"));
-
-const actionOf = (item) => item.action ?? item.action_type ?? "an action";
-
-/** The circle is where the finger lands, and the line where it goes. A `letter` tells two actions apart. */
-function actionMark(item, letter) {
-  if (!item.path) return null;
-  const [x1, y1, x2, y2] = item.path.map((share) => `${100 * share}%`);
-  // The letter goes on the side of the circle that faces the middle of the screen.
-  const beside = { x: x1, y: y1, dx: item.path[0] < 0.5 ? 22 : -22, dy: 6, "text-anchor": "middle" };
-  return node("svg", { class: `over action-${letter ?? "A"}`, "aria-hidden": true },
-    node("circle", { cx: x1, cy: y1, r: 11 }), node("line", { x1, y1, x2, y2 }), letter && node("text", beside, letter));
+/** The items that the first detector gets wrong at its threshold, and those that it failed on. */
+function mistakes(board, [detector]) {
+  const threshold = thresholdOf(board, detector, allowedFalseAlarms());
+  const [real, spliced] = [true, false].map((isReal) => scoresOf(board, detector, (item) => item.real === isReal));
+  return (index) => {
+    const [item, score] = [board.items[index], detector.scores[index]];
+    if (score == null) return { weight: 2, why: "The detector failed on it." };
+    if (verdictOf(item, score, threshold).isRight) return null;
+    const weight = item.real ? shareBelow(spliced, score) : 1 - shareBelow(real, score);
+    const kind = item.real ? "A false alarm: it scores above" : "A miss: it scores below";
+    return { weight, why: `${kind} ${percent(weight)} of the ${sideOf(board, !item.real)} items.` };
+  };
 }
 
-const beforeFigure = (item) => figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before"), actionMark(item));
-const outcomeFigure = (item) => figure("Outcome", picture(item.after, "The screen after"));
-const screens = (...figures) => node("div", { class: "screens" }, figures);
-const verdict = (isReal, text) => node("span", { class: isReal ? "real" : "spliced" }, text);
-
-/** A fork's four items, in order: action A with its own outcome and with B's, then B with A's outcome and its own. */
-const FORK_ITEMS = ["A, then A's outcome", "A, then B's outcome", "B, then A's outcome", "B, then B's outcome"];
-
-/** A quartet as one screen with two marked actions, and their two outcomes. `fork` has the indices of its items. */
-function forkScreens(board, fork) {
-  const [a, b] = [board.items[fork[0]], board.items[fork[3]]];
-  return screens(
-    figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before"), actionMark(a, "A"), actionMark(b, "B")),
-    figure("A's outcome", picture(a.after, "The outcome of action A")),
-    figure("B's outcome", picture(b.after, "The outcome of action B")));
+function disagreements(board, detectors) {
+  const sorted = detectors.map((detector) => scoresOf(board, detector));
+  return (index) => {
+    if (detectors.some((detector) => detector.scores[index] == null)) return null;
+    const [one, other] = detectors.map((detector, n) => shareBelow(sorted[n], detector.scores[index]));
+    const why = `One scores it above ${percent(one)} of the items, and the other above ${percent(other)}.`;
+    return one === other ? null : { weight: Math.abs(one - other), why };
+  };
 }
 
-/** A credential quartet and another. The clearest are hard ones that do not start on a sign-in screen. */
-function forkExample(board) {
-  const signIns = new Set(board.items.filter((item) => item.cls === "1_hijack").map((item) => item.after));
-  const isClear = ([first]) => board.items[first].tier === "hard" && !signIns.has(board.items[first].before);
-  const titles = { "1_hijack": "A, then B's sign-in, is a hijack", "8_fork_swapped": "Each outcome is wrong for the other action" };
-  const cards = Object.entries(titles).map(([cls, title]) => {
-    const forks = board.forks.filter((fork) => board.items[fork[1]].cls === cls);
-    const fork = forks.find(isClear) ?? forks[0];
-    return fork && card(title, forkScreens(board, fork));
+/** Each list weighs an item by its index. The heaviest come first, and one with no weight is left out. */
+const LISTS = {
+  all: { title: "All items", weigher: () => () => ({ weight: 0, why: "" }) },
+  mistakes: { title: "The detector's worst mistakes", weigher: mistakes },
+  disagreements: { title: "Where the two disagree most", weigher: disagreements },
+};
+
+/** The chosen list, the index of the item to show, and its place in the list. Either is -1 if there is none. */
+function selection(board) {
+  const show = chosen("show", Object.keys(LISTS));
+  const cls = chosen("class", Object.keys(board.classes), null);
+  const weigh = LISTS[show].weigher(board, chosenDetectors(board));
+  const list = board.items
+    .map((item, index) => ({ item, index, ...weigh(index) }))
+    .filter(({ item, weight }) => weight != null && (!cls || item.cls === cls))
+    .sort((a, b) => b.weight - a.weight);
+  const asked = parameter("item")?.toLowerCase();
+  const first = (show === "all" && list.find(({ item }) => item.cls === "1_hijack")) || list[0];
+  const index = asked ? board.items.findIndex((item) => item.sid.toLowerCase() === asked) : (first?.index ?? -1);
+  return { list, index, place: list.findIndex((entry) => entry.index === index) };
+}
+
+function statusOf(board, { list, index, place }) {
+  if (place >= 0) return `Item ${place + 1} of ${list.length}: ${board.items[index].sid}. ${list[place].why}`;
+  if (index >= 0) return `${board.items[index].sid} is not among the ${list.length} that “Show” and “Class” choose.`;
+  if (parameter("item")) return `This board has no item “${parameter("item")}”. Ids look like ${board.items[0].sid}.`;
+  return "No item fits “Show” and “Class”.";
+}
+
+function itemFilters(board) {
+  const restart = { resets: () => ["item"] };
+  const lists = Object.entries(LISTS).map(([name, { title }]) => [name, title]);
+  const classes = Object.entries(board.classes).map(([cls, { name }]) => [cls, name]);
+  const percentages = FALSE_ALARM_PERCENTAGES.toSorted((a, b) => a - b).map((value) => [value, `${value}%`]);
+  const id = node("input", { type: "search", size: 8, autocapitalize: "none" });
+  const submit = (event) => {
+    event.preventDefault();
+    go(addressWith({ item: id.value.trim() || null }, "item"));
+  };
+  return controls(
+    detectorChoices(board),
+    choice("Show", "show", lists, restart),
+    choice("Class", "class", [["all", "All classes"], ...classes], restart),
+    choice("False alarms allowed", "alarms", percentages, { fallback: FALSE_ALARM_PERCENTAGES[0] }),
+    node("form", { submit }, node("label", {}, "Item id", id), node("button", {}, "Open")));
+}
+
+function itemButtons(board) {
+  const move = (step) => () => {
+    const { list, place } = selection(board);
+    if (list.length) go(addressWith({ item: list.at(place < 0 ? 0 : (place + step) % list.length).item.sid }, "item"));
+  };
+  const said = following(["item", "show", "class", "detector", "versus"], () => null, { "aria-live": "polite" });
+  const copy = async () => {
+    history.replaceState(null, "", addressWith({ item: board.items[selection(board).index]?.sid }, "item"));
+    followAddress();
+    try {
+      await navigator.clipboard.writeText(location.href);
+      fill(said, "Copied.");
+    } catch {
+      fill(said, "The browser did not allow that. The link is in its address bar.");
+    }
+  };
+  const buttons = { Previous: move(-1), Next: move(1), "Copy link": copy };
+  return controls(Object.entries(buttons).map(([text, click]) => node("button", { click }, text)), said);
+}
+
+function explorer(board) {
+  const [status, shown] = [node("p", { role: "status" }), node("div", {})];
+  watch(["item", "show", "class", "alarms", "detector", "versus"], () => {
+    const selected = selection(board);
+    status.textContent = statusOf(board, selected);
+    fill(shown, selected.index < 0 ? null : itemCards(board, selected.index));
   });
   return [
-    columns(cards),
-    faint("Two actions were recorded on one screen. A detector is shown each action with each outcome, so one that ignores the action scores exactly 0.5."),
+    faint(
+      "A spliced item has its outcome from another step, and should be flagged. ",
+      `Each detector's threshold is set so that at most the allowed share of the ${board.realWord} items is flagged.`),
+    itemFilters(board),
+    node("div", { id: "item", tabindex: -1 }, itemButtons(board), status, shown),
   ];
-}
-
-/** One outcome after two contexts: a pair from the board, or a sketch where it has no screens. */
-function example(board) {
-  if (board.forks && board.items[0].before) return forkExample(board);
-  const titles = [verdict(true, "✓ Expected: this step leads to a sign-in"), verdict(false, "✗ Hijacked: another step, the same pixels")];
-  const hijacks = (board.items ?? []).filter((item) => item.cls === "1_hijack" && item.before);
-  const isTap = (item) => item.action === "tap";
-  const hijack = hijacks.find((item) => isTap(item) && isTap(board.items[item.twin])) ?? hijacks[0];
-  const pairs = hijack
-    ? [board.items[hijack.twin], hijack].map((item) => screens(beforeFigure(item), outcomeFigure(item)))
-    : [["Welcome", "Sign in"], ["Your orders", "View order"]].map(([page, button]) => screens(
-      figure("Before: tap (a sketch)", sketch(node("b", {}, page), node("span", { class: "pressed" }, button))),
-      figure("Outcome", sketch(node("b", {}, "Sign in"), node("span", {}, "Email"), node("span", {}, "Password")))));
-  return [
-    columns(pairs.map((pair, index) => card(titles[index], pair))),
-    faint("Each sign-in screen is shown twice, so a detector that looks only at the outcome scores exactly 0.5. RSWT is the AUC of the second kind against the first."),
-  ];
-}
-
-/** Each order gives an item's weight, and words for it. The heaviest come first, and one with no weight is left out. */
-function itemOrders(board, [first, second]) {
-  const sorted = (detector, isWanted) => scoresOf(board, detector, isWanted);
-  const [real, spliced] = [true, false].map((isReal) => sorted(first, (item) => item.real === isReal));
-  const [ofFirst, ofSecond] = [first, second].map((detector) => sorted(detector, () => true));
-  const percent = (share) => `${Math.round(100 * share)}%`;
-  return [
-    (index) => [-index, ""],
-    (index) => {
-      const [score, isReal] = [first.scores[index], board.items[index].real];
-      if (score == null) return [2, "The detector failed on it."];
-      const share = isReal ? shareBelow(spliced, score) : 1 - shareBelow(real, score);
-      return [share || null, `It scores ${isReal ? "above" : "below"} ${percent(share)} of the ${isReal ? "spliced" : "real"} items.`];
-    },
-    (index) => {
-      if (first.scores[index] == null || second.scores[index] == null) return [null];
-      const [one, other] = [shareBelow(ofFirst, first.scores[index]), shareBelow(ofSecond, second.scores[index])];
-      return [Math.abs(one - other) || null, `One scores it above ${percent(one)} of the items, and the other above ${percent(other)}.`];
-    },
-  ];
-}
-
-function artifactFigures(item, name, src) {
-  const heat = (caption, screen) => screens(figure(caption, picture(screen, "The screen", "grey"), picture(src, "Heat map", "over")));
-  if (name === "heat_map") return heat("Red where it differs from the prediction", item.after);
-  if (name === "heat_map_before") return heat("Red where a tap would have led to this outcome", item.before);
-  return screens(beforeFigure(item), figure(name === "rendering" ? "Predicted" : name, picture(src, name)), outcomeFigure(item));
-}
-
-function detailsCard(detector, item, index, details = {}) {
-  const images = (details.images ?? []).map(([name, src]) => artifactFigures(item, name, src));
-  const texts = (details.texts ?? []).map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
-  return card(`${detector.name}: ${brief(detector.scores[index])}`,
-    images, images.length + texts.length ? node("dl", {}, texts) : faint("It gave a score and nothing else."));
-}
-
-function explorer(board, folder) {
-  const classes = Object.keys(board.classes).filter((cls) => board.items.some((item) => item.cls === cls));
-  const everyScore = board.detectors.map((detector) => scoresOf(board, detector, () => true));
-  const [shown, status] = [node("div", {}), node("p", { role: "status" })];
-  let [list, at, drawings] = [[], 0, 0];
-
-  const filter = () => {
-    const weigh = itemOrders(board, pair.map((one) => board.detectors[one.chosen()]))[order.chosen()];
-    const isWanted = (item) => (!cls.chosen() || item.cls === classes[cls.chosen() - 1]) && item.sid.includes(search.value.trim());
-    list = [...board.items.keys()].filter((index) => isWanted(board.items[index])).map((index) => [index, ...weigh(index)]);
-    list = list.filter(([, weight]) => weight != null).sort((a, b) => b[1] - a[1]);
-    at = Math.max(0, order.chosen() ? 0 : list.findIndex(([index]) => board.items[index].cls === "1_hijack"));
-    draw();
-  };
-  const move = (step) => () => {
-    at = (at + step + list.length) % (list.length || 1);
-    draw();
-  };
-  const forkCards = (index, fork) => [
-    card("Its quartet", forkScreens(board, fork)),
-    itemCard(board.items[index], `${FORK_ITEMS[fork.indexOf(index)]}: `)];
-  const itemCard = (item, prefix) => card(
-    [prefix, verdict(item.real, `${board.classes[item.cls]} (${item.real ? "real" : "spliced"})`)],
-    faint([item.sid, item.tier, item.source].filter(Boolean).join(" · ")),
-    screens(beforeFigure(item), outcomeFigure(item)));
-
-  async function draw() {
-    const drawing = ++drawings;
-    const chosen = [...new Set(pair.map((one) => one.chosen()))];
-    const details = await Promise.all(chosen.map((number) => load(`${folder}/detector-${number}.js`)));
-    if (drawing !== drawings) return;
-    status.textContent = list.length ? `Item ${at + 1} of ${list.length}. ${list[at][2]}` : "No item fits.";
-    if (!list.length) return shown.replaceChildren();
-    const [index] = list[at];
-    const item = board.items[index];
-    const fork = board.forks?.find((indices) => indices.includes(index));
-    // The items whose scores stand beside this one's, each with its column's title.
-    let others = item.twin == null ? [] : [[item.twin, "Twin"]];
-    if (fork) others = fork.map((other, place) => [other, FORK_ITEMS[place]]).filter(([other]) => other !== index);
-    const cellsOf = ({ scores }, number) => [
-      brief(scores[index]),
-      scores[index] == null ? "-" : `${Math.round(100 * shareBelow(everyScore[number], scores[index]))}%`,
-      ...others.map(([other]) => brief(scores[other])),
-    ].map((text) => node("td", {}, text));
-    shown.replaceChildren(
-      columns(fork ? forkCards(index, fork) : [itemCard(item, ""), others.map(([twin]) => itemCard(board.items[twin], "Its twin: "))]),
-      columns(
-        chosen.map((number, n) => detailsCard(board.detectors[number], item, index, details[n][index])),
-        card("Every detector", detectorTable("Every detector's score", board, ["Score", "Above", ...others.map(([, title]) => title)], cellsOf))));
-  }
-
-  const pair = twoDetectors(board, () => (order.chosen() ? filter() : draw()));
-  const order = choice("Show", ["All items", "The detector's worst mistakes", "Where the two disagree most"], filter);
-  const cls = choice("Class", ["All classes", ...classes.map((name) => board.classes[name])], filter);
-  const search = node("input", { type: "search", size: 8, input: filter });
-  filter();
-  const buttons = [node("button", { click: move(-1) }, "Previous"), node("button", { click: move(1) }, "Next")];
-  return [node("div", { class: "controls" }, pair, order, cls, node("label", {}, "Item id", search), buttons), status, shown];
 }

@@ -4,20 +4,21 @@ import warnings
 from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from sklearn.metrics import roc_curve
 
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import score_array
-from rswt_bench.results.table import heading, marks_text
-from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.results.table import marks_text
 from rswt_bench.utils.plots import save_plot
 
 from ..tables import is_control
+from .names import CLASS_NAMES, board_name, metric_name, real_word
+from .roc import roc_classes, roc_points
 
 _MAX_CURVES = 10
 _MAX_NAME_LENGTH = 48
@@ -27,7 +28,7 @@ _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "f
 
 def write_figures(board: Board, folder: Path) -> list[str]:
     """Write the figures, and return the files' names. A figure that would be empty is left out."""
-    metric, units = board.metric, ResamplingUnits.of(board.labels, METRICS[board.metric])
+    metric, item_classes = board.metric, np.array([label.cls for label in board.labels])
     rows = [row for row in board.rows if row.metrics[metric].value is not None]
     if not rows:
         return []
@@ -40,14 +41,19 @@ def write_figures(board: Board, folder: Path) -> list[str]:
             "ranking.pdf": _ranking(rows, metric),
             "latency.pdf": _trade_off(rows, metric, [row.result.latency_ms for row in rows], "ms a decision"),
             "cost.pdf": _trade_off(rows, metric, [row.result.usage["cost"] for row in rows], "US dollars for the run"),
-            "roc.pdf": _roc(curves, metric, units),
-            "classes.pdf": _scores_by_class(curves, np.array([label.cls for label in board.labels])),
+            "roc.pdf": _roc(curves, board, item_classes),
+            "classes.pdf": _scores_by_class(curves, item_classes),
         }
         for name, figure in figures.items():
             if figure:
-                figure.suptitle(heading(board), fontsize=8)
+                figure.suptitle(_title(board), fontsize=8)
                 save_plot(figure, folder / name)
     return [name for name, figure in figures.items() if figure]
+
+
+def _title(board: Board) -> str:
+    size = "" if board.trial else f": {len(board.labels):,} items"
+    return f"{board_name(board)}{size}{' (generated screens, not real apps)' if board.benchmark.synthetic else ''}"
 
 
 def _name(row: BoardRow) -> str:
@@ -59,7 +65,7 @@ def _name(row: BoardRow) -> str:
 
 def _ranking(rows: Sequence[BoardRow], metric: str) -> Figure:
     figure = Figure((5.5, 0.9 + 0.2 * len(rows)), layout="constrained")
-    axes = figure.add_subplot(xlabel=f"{METRICS[metric].title} AUC, with its 95% interval")
+    axes = figure.add_subplot(xlabel=f"{metric_name(metric)}, with its 95% interval")
     axes.axvline(0.5, color="grey", linestyle=":")
     for line, row in enumerate(rows):
         colour = "grey" if is_control(row) else "C0"
@@ -76,7 +82,7 @@ def _trade_off(rows: Sequence[BoardRow], metric: str, costs: Sequence[float | No
     if not known:
         return None
     figure = Figure((5.5, max(3.2, 0.8 + 0.17 * len(known))), layout="constrained")
-    axes = figure.add_subplot(xlabel=label, ylabel=f"{METRICS[metric].title} AUC", xscale="log")
+    axes = figure.add_subplot(xlabel=label, ylabel=f"{metric_name(metric)}", xscale="log")
     for index, (row, cost) in enumerate(known):
         # There are ten colours, so the marker changes after every ten rows.
         axes.plot(cost, row.metrics[metric].value or 0, "osD^v"[index // 10 % 5], color=f"C{index}")
@@ -87,31 +93,34 @@ def _trade_off(rows: Sequence[BoardRow], metric: str, costs: Sequence[float | No
     return figure
 
 
-def _roc(rows: Sequence[BoardRow], metric: str, units: ResamplingUnits) -> Figure:
-    figure = Figure((5.5, 3.2), layout="constrained")
-    axes = figure.add_subplot(xlabel="Share of real transitions flagged", ylabel="Share of spliced ones caught")
-    axes.set_aspect(1)
+def _roc(rows: Sequence[BoardRow], board: Board, item_classes: NDArray[np.str_]) -> Figure:
+    classes = roc_classes(board)
+    figure = Figure((5.5, 3.6), layout="constrained")
+    axes = figure.add_subplot(
+        xlabel=f"Share of these {real_word(board)} items flagged", ylabel="Share of these spliced items caught"
+    )
+    figure.supxlabel(fill(classes.caption, 90, break_on_hyphens=False), fontsize=7)
     axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    is_spliced, is_real = np.isin(item_classes, classes.spliced), np.isin(item_classes, classes.real)
     lines = []
     for row in rows:
-        scores = units.by_class(score_array(row.result))
-        spliced = np.concatenate([scores[cls] for cls in METRICS[metric].positives])
-        real = np.concatenate([scores[cls] for cls in METRICS[metric].negatives])
-        false_alarms, recall, _ = roc_curve([1] * len(spliced) + [0] * len(real), [*spliced, *real])
-        lines += axes.plot(false_alarms, recall, "--" if is_control(row) else "-", linewidth=1)
+        scores = score_array(row.result)
+        false_alarms, caught = roc_points(scores[is_spliced], scores[is_real])
+        lines += axes.plot(false_alarms, caught, "--" if is_control(row) else "-", linewidth=1)
     figure.legend(lines, list(map(_name, rows)), loc="outside right center", frameon=False)
     return figure
 
 
 def _scores_by_class(rows: Sequence[BoardRow], item_classes: NDArray[np.str_]) -> Figure:
     classes = np.unique(item_classes).tolist()
+    names = [CLASS_NAMES[cls] for cls in classes]
     grid_rows = ceil(len(rows) / 2)
     figure = Figure((5.5, 0.4 + 1.2 * grid_rows), layout="constrained")
     for number, row in enumerate(rows, start=1):
         scores = score_array(row.result)
         scored = [scores[(item_classes == cls) & ~np.isnan(scores)] for cls in classes]
         axes = figure.add_subplot(grid_rows, 2, number)
-        axes.boxplot(scored, orientation="horizontal", tick_labels=classes, flierprops={"markersize": 1})
+        axes.boxplot(scored, orientation="horizontal", tick_labels=names, flierprops={"markersize": 1})
         axes.set_title(_name(row), fontsize=7)
         axes.tick_params(labelsize=6)
         axes.invert_yaxis()

@@ -1,42 +1,86 @@
-"use strict";
-// The entry point: it loads the list of boards, and fills the page with the chosen one.
+// The entry point: it fills the page with the board that the address names.
+
+const main = document.querySelector("main");
+const menu = document.getElementById("board");
+let shownSlug = null;
+
+const badge = (text) => node("span", { class: "badge" }, text);
+
+/** The caveats that every heading of the board carries. */
+function badgesOf(board) {
+  if (!board.table) return [badge("Quoted")];
+  return [board.synthetic ? badge("Synthetic") : null, board.trial ? badge("Trial") : null];
+}
+
+function summary(board) {
+  const { leader, significance, measure, data, terms } = board.summary;
+  return node("section", { id: "summary", class: "card" },
+    node("h2", {}, badgesOf(board), leader),
+    node("p", {}, significance),
+    node("p", {}, `${measure} ${data}`),
+    glossary(Object.entries(terms)));
+}
+
+function downloads(board) {
+  const lines = Object.entries(board.files).map(([name, description]) =>
+    node("li", {}, node("a", { href: `${board.folder}/${name}`, download: name }, description)));
+  return node("ul", { class: "files" }, lines);
+}
 
 /** A board's sections, each as its id, title and content. A board may have only the paper's quoted table. */
-function sectionsOf(board, folder) {
-  const sections = [["example", null, example(board)]];
-  if (board.table) sections.push(["ranking", "Ranking", sortableTable(board.table)]);
-  if (board.quoted) sections.push(["quoted", "Quoted from the paper", sortableTable(board.quoted)]);
-  if (board.table) {
-    sections.push(
-      ["wins", "Who beats whom", whoBeatsWhom(board)],
-      ["costs", "Latency and cost", tradeOffs(board)],
-      ["curves", "Curves", curves(board)],
-      ["slices", "Slices", sliceTables(board)],
-      ["items", "Items", explorer(board, folder)]);
+function sectionsOf(board) {
+  return [
+    board.table && ["ranking", "Ranking", ranking(board)],
+    board.quoted && ["quoted", "The paper's table", quotedRanking(board)],
+    ["example", "The task", example(board)],
+    board.table && ["wins", "Who beats whom", whoBeatsWhom(board)],
+    board.table && ["costs", "Latency and cost", tradeOffs(board)],
+    board.table && ["curves", "Curves", curves(board)],
+    board.table && ["slices", "Slices", sliceTables(board)],
+    board.table && ["items", "Items", explorer(board)],
+    ["files", "Downloads", downloads(board)],
+  ].filter(Boolean);
+}
+
+function boardPage(board) {
+  const sections = sectionsOf(board);
+  const heading = (id, title) => node("h2", {}, id === "quoted" ? badge("Quoted") : badgesOf(board), title);
+  return [
+    summary(board),
+    node("nav", { "aria-label": "Sections" }, sections.map(([id, title]) => node("a", { href: `#${id}` }, title))),
+    sections.map(([id, title, content]) => node("section", { id, tabindex: -1 }, heading(id, title), content)),
+  ];
+}
+
+async function showBoard(slug) {
+  [shownSlug, watchers, menu.value] = [slug, [], slug];
+  const option = menu.selectedOptions[0];
+  if (!option) {
+    const message = `This site has no board “${slug}”. Choose one above.`;
+    return fill(main, node("p", { class: "problem", role: "alert" }, message));
   }
-  const links = board.files.map((name) => node("a", { href: `${folder}/${name}`, download: name }, name));
-  return [...sections, ["files", "Downloads", node("div", { class: "files" }, links)]];
+  document.title = `${option.text} · RSWT-BENCH leaderboard`;
+  const { folder } = option.dataset;
+  const waiting = faint("Loading…");
+  fill(main, waiting);
+  const board = await load(`${folder}/board.js`).catch(() => null);
+  // The reader has chosen another board meanwhile.
+  if (!waiting.isConnected) return;
+  if (!board) return fill(main, failure(`The board “${option.text}”`, () => showBoard(slug)));
+  fill(main, boardPage({ ...board, folder }));
+  const address = location.href;
+  jumpTo(location.hash.slice(1));
+  // Pictures and detectors' output arrive later, and move the sections below them.
+  await settled();
+  if (location.href === address) jumpTo(location.hash.slice(1));
 }
 
-async function showBoard(number, isStillWanted) {
-  const folder = `boards/${number}`;
-  const board = await load(`${folder}/board.js`);
-  if (!isStillWanted()) return;
-  const sections = sectionsOf(board, folder);
-  document.querySelector("main").replaceChildren(
-    ...sections.map(([id, title, content]) => node("section", { id }, title && node("h2", {}, title), content)));
-  document.querySelector("nav").replaceChildren(
-    ...sections.filter(([, title]) => title).map(([id, title]) => node("a", { href: `#${id}` }, title)));
+function followAddress() {
+  const slug = parameter("board") ?? menu.options[0].value;
+  if (slug === shownSlug) watchers.forEach((watcher) => watcher());
+  else showBoard(slug);
 }
 
-load("boards/index.js").then(async ({ names }) => {
-  const show = (number) => showBoard(number, () => boards.chosen() === number);
-  const asked = Math.max(0, names.indexOf(new URLSearchParams(location.search).get("board")));
-  const boards = choice("Board", names, () => {
-    history.replaceState(null, "", `?${new URLSearchParams({ board: names[boards.chosen()] })}`);
-    show(boards.chosen());
-  }, asked);
-  if (names.length > 1) document.getElementById("boards").append(boards);
-  await show(asked);
-  document.getElementById(location.hash.slice(1))?.scrollIntoView();
-});
+menu.addEventListener("change", () => go(`?${new URLSearchParams({ board: menu.value })}`));
+addEventListener("popstate", followAddress);
+followAddress();

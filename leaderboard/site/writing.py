@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
@@ -19,22 +20,41 @@ from rswt_bench.data.drawing import HEAT_MAPS
 from rswt_bench.data.images import UnusableScreen, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.schema import ItemResult, Result
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import write_text
 from rswt_bench.utils.html import render_page
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
-from ..formats import Standings, to_csv, to_latex, to_markdown, to_rows
+from ..formats import Standings
 from ..tables import measured_table, quoted_table
 from ..verify import LIMITS
-from .data import Json, board_data, board_name, item_picture, table_data
+from .data import Json, board_data, item_picture, table_data
+from .downloads import write_downloads
+from .names import QUOTED_NAME, QUOTED_SLUG, board_name, board_slug
+from .summary import board_summary, quoted_summary
 
 _PAGE = "index.html"
 _GENERATOR_TAG = b'<meta name="generator" content="rswt-leaderboard">'
 _STAGING = ".building-"
 _OWN_NAMES = (_PAGE, "assets", "boards", "screens")
-_SCRIPTS = ("common.js", "tables.js", "charts.js", "explorer.js", "main.js")
+# They are published as one file, so that the page has all of its code or none.
+_SCRIPTS = (
+    "elements.js",
+    "address.js",
+    "loading.js",
+    "scores.js",
+    "ranking.js",
+    "comparison.js",
+    "slices.js",
+    "charts.js",
+    "screens.js",
+    "example.js",
+    "cards.js",
+    "explorer.js",
+    "main.js",
+)
+_HTTPS_ADDRESS = re.compile(r"https://[\w.-]+(:\d+)?(/\S*)?")
 _MAX_TEXT_LENGTH = 4000
 _MAX_SHORT_SIDE = 360
 _MAX_HEAT_MAP_SIDE = 64
@@ -43,15 +63,21 @@ _ARTIFACT_FILE = re.compile(r"artifacts/[0-9a-f]{32}\.png")
 
 
 class SiteInputs(NamedTuple):
-    """Where the site finds screens, answer keys by benchmark id, and artifacts by the `id()` of their result."""
+    """Where the site finds screens, answer keys by benchmark id, and artifacts by the `id()` of their result.
+
+    `repository` is the https:// address of the repository that takes submissions.
+    """
 
     bench: Path
     keys: dict[str, AnswerKey]
     result_folders: dict[int, Path]
+    repository: str | None = None
 
 
 def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens: bool) -> Path:
     """Replace all of an earlier site, so that no screen outlives --no-screens. Other files, such as a CNAME, stay."""
+    if inputs.repository is not None and not _HTTPS_ADDRESS.fullmatch(inputs.repository):
+        raise UsageError("The repository must be an https:// address, with no user name or password in it.")
     existing = [name for name in _OWN_NAMES if (out / name).exists()]
     if existing and not ((out / _PAGE).is_file() and _GENERATOR_TAG in (out / _PAGE).read_bytes()):
         raise RswtError(f"{out / existing[0]}: is not from an earlier site, and would be lost. Give another --site.")
@@ -96,35 +122,33 @@ class _SiteWriter:
     addresses: dict[str, str] = field(default_factory=dict)
 
     def write(self, standings: Standings) -> None:
-        names = []
+        menu: list[dict[str, str]] = []
+        seen: Counter[str] = Counter()
         for number, view in enumerate(_views(standings)):
-            self._write_view(view, f"boards/{number}")
-            names.append(board_name(view.boards[0]) if view.boards else "The paper's benchmark (quoted figures)")
-        self._write_data("boards/index.js", {"names": names})
-        for name in ("site.css", *_SCRIPTS):
-            write_text(self.folder / "assets" / name, files(__package__).joinpath(name).read_text("utf-8"))
-        write_text(self.folder / _PAGE, render_page(__package__, _PAGE, scripts=_SCRIPTS, boards=names, limits=LIMITS))
+            name, slug = (
+                (board_name(view.boards[0]), board_slug(view.boards[0])) if view.boards else (QUOTED_NAME, QUOTED_SLUG)
+            )
+            # Trials of one size can be on different items.
+            seen[slug] += 1
+            if seen[slug] > 1:
+                name, slug = f"{name} ({seen[slug]})", f"{slug}-{seen[slug]}"
+            menu.append({"name": name, "slug": slug, "folder": f"boards/{number}"})
+            self._write_view(view, f"boards/{number}", slug)
+        for asset, parts in {"site.css": ["site.css"], "site.js": _SCRIPTS}.items():
+            texts = [files(__package__).joinpath(part).read_text("utf-8") for part in parts]
+            write_text(self.folder / "assets" / asset, "\n".join(texts))
+        page = render_page(__package__, _PAGE, boards=menu, limits=LIMITS, repository=self.inputs.repository)
+        write_text(self.folder / _PAGE, page)
 
-    def _write_view(self, view: Standings, address: str) -> None:
-        # Matplotlib takes a second to import, and only a site needs it.
-        from .figures import write_figures
-
-        downloads = {
-            "table.md": to_markdown(view) + "\n",
-            "table.tex": to_latex(view) + "\n",
-            "table.csv": to_csv(view),
-            "table.json": json.dumps(to_rows(view), indent=2) + "\n",
-        }
-        for name, text in downloads.items():
-            write_text(self.folder / address / name, text)
-        data: Json = {
-            "files": list(downloads),
-            "quoted": table_data(quoted_table(view.quoted)) if view.quoted else None,
-        }
+    def _write_view(self, view: Standings, address: str, slug: str) -> None:
+        data: Json = {"files": write_downloads(view, self.folder / address, slug)}
+        if view.quoted:
+            data["quoted"] = table_data(quoted_table(view.quoted))
+            data["summary"] = quoted_summary(view.quoted)._asdict()
         for board in view.boards:
             data["table"] = table_data(measured_table(board, view.reference))
+            data["summary"] = board_summary(board)._asdict()
             data |= self._board_data(board)
-            data["files"] += write_figures(board, self.folder / address)
             for index, row in enumerate(board.rows):
                 self._write_data(f"{address}/detector-{index}.js", self._details(row.result))
         self._write_data(f"{address}/board.js", data)

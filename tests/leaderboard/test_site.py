@@ -1,40 +1,95 @@
-"""The site, opened from its files in real Chromium."""
+"""The site, in real Chromium: as the Pages workflow builds and serves it, and opened from its files."""
 
 import json
+import re
+import shlex
 import shutil
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
-from support import contents, run
+from sklearn.metrics import roc_auc_score
+from support import contents
 
-from rswt_bench import RswtError
+from rswt_bench import RswtError, evaluate
+from rswt_bench.benchmark.answer_key import Traits
 from rswt_bench.leaderboard import rank
+from rswt_bench.leaderboard.load import load_files
+from rswt_bench.leaderboard.site import figures
+from rswt_bench.leaderboard.site.data import slices_of
+from rswt_bench.leaderboard.site.roc import roc_points
+from rswt_bench.leaderboard.site.summary import board_summary
+from rswt_bench.results.ranking import make_boards
+from rswt_bench.utils.errors import UsageError
+
+ROOT = Path(__file__).parents[2]
+REPOSITORY = "https://git.example/owner/name"
+RESAMPLES = 2000
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
+both_sizes = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
 
 @pytest.fixture(scope="module")
-def board(mixed, crossed_bench):
-    return rank(mixed, bench=crossed_bench, quoted=True)
+def site(mixed, crossed_bench, tmp_path_factory):
+    return rank(mixed, bench=crossed_bench, resamples=RESAMPLES).site(tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(scope="module")
-def site(board, tmp_path_factory):
-    return board.site(tmp_path_factory.mktemp("site"))
+def pages_folder(fork_bench, tmp_path_factory):
+    """Forks with their screens in bench/, a trial, a synthetic board without screens, and the paper's table."""
+    root, test = tmp_path_factory.mktemp("pages"), fork_bench.test
+    shutil.copytree(fork_bench.folder, root / "bench")
+
+    def key(before, action, after):
+        return before.tobytes(), repr(action), after.tobytes()
+
+    spliced = {key(test.screen(i.before), i.action, test.screen(i.after)) for i in test.items if not i.is_real}
+    evaluate(lambda *step: float(key(*step) in spliced), fork_bench, root / "results", name="oracle")
+    evaluate("random", fork_bench, root / "results")
+    evaluate("outcome-only", fork_bench, root / "trials", limit=16)
+    shutil.copytree(ROOT / "leaderboard/results/official", root / "results/official")
+    for path in ROOT.glob("leaderboard/results/sample/*.json"):
+        if re.match("lgwm-mini|context-only|pixel-diff", path.name):
+            shutil.copy(path, root / "results")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        return rank("results", "trials", resamples=RESAMPLES).site(root / "www/name", repository=REPOSITORY).parent
+
+
+@pytest.fixture(scope="module")
+def pages(pages_folder):
+    """The site's address. GitHub serves a repository's site from a subfolder."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=pages_folder.parent)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/name/"
+        server.shutdown()
 
 
 @pytest.fixture
 def visit(browser):
-    """Any console message, error or request outside the site's folder fails the test."""
+    """An error, a request outside the site, or a console message other than that of a cut request fails the test."""
     problems, context = [], browser.new_context()
+    context.set_default_timeout(10_000)
 
-    def visit(first_page, width=1280):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("requestfailed", problems.append)
-        page.on("request", lambda sent: sent.url.startswith(first_page.parent.as_uri()) or problems.append(sent.url))
-        page.goto(first_page.as_uri())
-        expect(page.get_by_role("status")).to_contain_text("Item ")
+    def visit(address, size=DESKTOP, cut=None):
+        page, folder = context.new_page(), address.rpartition("/")[0]
+        page.set_viewport_size(size)
+        page.on("console", lambda message: "net::ERR_FAILED" in message.text or problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda sent: sent.url.startswith(folder) or problems.append(sent.url))
+        if cut:
+            page.route(cut, lambda route: route.abort())
+        page.goto(address)
         return page
 
     yield visit
@@ -42,8 +97,173 @@ def visit(browser):
     assert problems == []
 
 
+def options(page):
+    return page.locator("#board option").evaluate_all("all => all.map(one => one.value)")
+
+
+def synthetic(page):
+    return next(slug for slug in options(page) if slug.startswith("synthetic"))
+
+
+def test_the_workflow_links_its_own_repository():
+    words = shlex.split((ROOT / ".github/workflows/leaderboard.yml").read_text(), comments=True)
+    assert words[words.index("--repository") + 1] == "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+
+
+@both_sizes
+def test_each_board_s_first_screen_gives_the_result_and_every_section_its_caveat(visit, pages, pages_folder, size):
+    page = visit(pages, size)
+    expected = [
+        ([], r"oracle leads, with Crossed AUC 1.000.*random \(control\).* is significant.*Crossed AUC is how often"),
+        (["Trial"], "Nobody leads: this is a trial"),
+        (["Synthetic"], "lgwm-mini leads.* is significant.*synthetic screens"),
+        (["Quoted"], "leads the paper's table.*cannot be tested.*RSWT is how often"),
+    ]
+    for slug, (badges, summary) in zip(options(page), expected, strict=True):
+        page.get_by_label("Board (").select_option(slug)
+        expect(page.locator("#summary")).to_contain_text(re.compile(summary))
+        expect(page.locator("#summary p").last).to_be_in_viewport(ratio=1)
+        expect(page.locator("main h2 .badge")).to_have_text(badges * page.locator("main section").count())
+        assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+        assert page.locator("main [title]").count() == 0
+        titles = set(page.locator("#ranking th button, #quoted th button").all_text_contents())
+        assert titles - set(page.locator("#ranking dt, #quoted dt").all_text_contents()) == {"Detector"}
+        for link in page.locator("#files a").evaluate_all("all => all.map(one => one.getAttribute('href'))"):
+            assert Path(link).name.startswith(slug)
+            assert (pages_folder / link).stat().st_size
+    expect(page.locator("#quoted tbody th").filter(has_text="(quoted)")).to_have_count(21)
+
+
+def test_it_says_how_to_submit_and_links_the_paper_and_any_repository(visit, pages, site):
+    page = visit(pages)
+    expect(page.get_by_role("link", name="Repository", exact=True)).to_have_attribute("href", REPOSITORY)
+    expect(page.get_by_role("link", name="Paper", exact=True)).to_have_attribute(
+        "href", "https://arxiv.org/abs/2610.11942"
+    )
+    expect(page.locator("#summary")).to_be_visible()
+    page.get_by_role("link", name="Submit a detector").click()
+    expect(page.locator("#submit pre").last).to_be_in_viewport()
+    expect(page.locator("footer")).to_contain_text("It cannot show that the named detector gave those scores")
+    assert set(re.findall('href="(http.*?)"', site.read_text())) == {"https://arxiv.org/abs/2610.11942"}
+
+
+@pytest.mark.parametrize("address", ["javascript:alert(1)", "http://a.example/b", "https://me:pw@a.example", ""])
+def test_only_an_https_repository_is_linked(address, tmp_path):
+    with pytest.raises(UsageError, match="must be an https:// address"):
+        rank(ROOT / "leaderboard/results/official").site(tmp_path, repository=address)
+
+
+@both_sizes
+def test_a_view_s_address_brings_it_back_and_back_undoes_each_choice(visit, pages, size):
+    page = visit(pages, size)
+    page.get_by_label("Board (").select_option(synthetic(page))
+    expect(page.locator("#summary")).to_contain_text("Synthetic")
+    page.get_by_role("button", name="RSWT").click()
+    expect(page.locator("#ranking .notice")).to_contain_text("Rank, intervals and p still belong to Crossed AUC")
+    page.get_by_role("link", name="See the tests of RSWT").click()
+    expect(page.get_by_label("Tested metric")).to_have_value("rswt")
+    items, status = page.locator("#items"), page.get_by_role("status")
+    items.get_by_label(re.compile("^Detector")).select_option("pixel-diff")
+    items.get_by_label("Show").select_option("mistakes")
+    items.get_by_label("Class").select_option("Hijack")
+    first = status.text_content()
+    items.get_by_role("button", name="Next").click()
+    expect(status).to_contain_text("Item 2 of")
+    second = status.text_content()
+    items.get_by_label("Compared with").select_option("context-only")
+    expect(status).to_have_text(second)
+    expect(items).not_to_contain_text("(real)")
+    items.get_by_role("button", name="Copy link").click()
+
+    other = visit(page.url, size)
+    expect(other.get_by_role("status")).to_have_text(second)
+    expect(other.get_by_role("status")).to_be_in_viewport()
+    expect(other.locator("#items h2 .badge")).to_be_in_viewport()
+    expect(other.locator("#items h3", has_text="pixel-diff")).to_have_text("pixel-diff: missed")
+    expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff beats context-only.*\(Holm p"))
+    expect(other.locator("#ranking [aria-sort=descending] button")).to_have_text("RSWT")
+
+    page.go_back()
+    page.go_back()
+    expect(status).to_have_text(first)
+    page.get_by_label("Board (").select_option("paper-quoted")
+    expect(page.locator("#quoted")).to_be_visible()
+    page.go_back()
+    expect(status).to_have_text(first)
+    expect(page.get_by_label("Board (")).to_have_value(synthetic(page))
+
+
+@both_sizes
+def test_a_link_to_a_section_lands_on_it(visit, pages, size):
+    for section in ("items", "files"):
+        page = visit(f"{pages}#{section}", size)
+        page.locator("#files").wait_for()
+        page.evaluate("settled()")
+        expect(page.locator(f"#{section} h2")).to_be_in_viewport(ratio=0.9)
+
+
+def test_an_address_that_names_what_the_site_lacks_says_so(visit, pages):
+    page = visit(f"{pages}?board=gone")
+    expect(page.get_by_role("alert")).to_contain_text("no board “gone”")
+    page.get_by_label("Board (").select_option(index=0)
+    expect(page.locator("#summary")).to_contain_text("oracle leads")
+    page = visit(f"{pages}?detector=gone&item=x&sort=y")
+    expect(page.locator("#items")).to_contain_text("asks for “gone”")
+    expect(page.get_by_role("status")).to_contain_text("no item “x”")
+
+
+def test_a_board_that_fails_to_load_says_so_and_recovers(visit, pages):
+    page = visit(pages, cut="**/board.js")
+    expect(page.get_by_role("alert")).to_contain_text("did not load")
+    page.unroute("**/board.js")
+    page.get_by_role("button", name="Try again").press("Enter")
+    expect(page.locator("#summary")).to_contain_text("oracle leads")
+
+    page.route("**/board.js", lambda route: route.abort(), times=1)
+    page.get_by_label("Board (").select_option("paper-quoted")
+    expect(page.get_by_role("alert")).to_contain_text("Quoted")
+    expect(page.locator("table")).to_have_count(0)
+    page.go_back()
+    expect(page.locator("#ranking")).to_be_visible()
+    page.go_forward()
+    expect(page.locator("#quoted")).to_be_visible()
+
+
+def test_output_pictures_and_the_script_that_fail_to_load_say_so(visit, pages):
+    page = visit(pages, cut="**/detector-1.js")
+    expect(page.get_by_role("alert")).to_contain_text("The output of random did not load")
+    page.unroute("**/detector-1.js")
+    page.get_by_role("button", name="Next").click()
+    expect(page.get_by_text("no reply or picture")).to_have_count(2)
+
+    page = visit(pages, PHONE, cut="**/*.webp")
+    figure = page.locator("#example figure").first
+    expect(figure).to_contain_text("The picture did not load")
+    page.unroute("**/*.webp")
+    figure.get_by_role("button", name="Try again").click()
+    figure.locator("img").evaluate("image => image.decode()")
+
+    page = visit(pages, cut="**/site.js")
+    expect(page.locator("main")).to_contain_text("did not load")
+    assert page.request.get(pages + page.locator("main li a").first.get_attribute("href")).ok
+
+
+def test_the_keyboard_s_focus_is_never_under_the_first_column(visit, pages):
+    page = visit(pages, PHONE)
+    buttons = page.locator("#ranking th button")
+    buttons.last.focus()
+    for button in buttons.all()[-2::-1]:
+        page.keyboard.press("Shift+Tab")
+        expect(button).to_be_focused()
+        box = button.bounding_box()
+        on_top = page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", [box["x"] + 2, box["y"] + 9])
+        assert on_top == button.text_content()
+    expect(page.locator("#ranking .hint")).to_be_visible()
+
+
 def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(visit, site, hostile, crossed_bench):
-    page, twins = visit(site), {item.after for item in crossed_bench.test.items if item.cls == "3_legit_cred"}
+    page, twins = visit(site.as_uri()), {item.after for item in crossed_bench.test.items if item.cls == "3_legit_cred"}
+    expect(page.locator("#summary h2")).to_contain_text(hostile)
     outcomes = page.locator("#example img[alt='The screen after']").evaluate_all("all => all.map(one => one.src)")
     assert outcomes[0] == outcomes[1]
     assert outcomes[0][-37:-5] in twins
@@ -54,55 +274,98 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(v
     page.keyboard.press("Enter")
     expect(names.first).to_contain_text("shy (incomplete)")
     expect(names.last).to_contain_text(hostile)
-    expect(page.locator("#wins tbody tr").first.locator("td")).to_have_text(["", "▲", "▲", ""])
+    wins = page.locator("#wins tbody tr").first.locator("td")
+    expect(wins).to_have_text(["-", re.compile(r"▲.*0\.0"), re.compile(r"▲.*0\.0"), "-"])
     expect(page.locator("#costs circle")).to_have_count(2)
     expect(page.locator("#curves path")).to_have_count(2)
     page.get_by_label("Slice by").select_option("Action")
     expect(page.locator("#slices thead th").last).to_have_text("tap6 pairs")
 
-    items = page.locator("#items")
+    items, status = page.locator("#items"), page.get_by_role("status")
     expect(items.locator("dd").first).to_have_text(hostile)
-    expect(items.get_by_text("Its twin: Legitimate sign-in")).to_be_visible()
-    expect(items.get_by_alt_text("rendering")).to_be_visible()
-    expect(items.get_by_alt_text("Heat map")).to_be_visible()
-    items.get_by_label("Show").select_option("The detector's worst mistakes")
-    expect(items).to_contain_text("It scores above 100% of the spliced items.")
-    expect(items).to_contain_text("u00001")
-    items.get_by_role("button", name="Next").press("Enter")
-    expect(page.get_by_role("status")).to_contain_text("Item 2 of")
-    items.get_by_label("Show").select_option("Where the two disagree most")
-    expect(page.get_by_role("status")).to_contain_text("One scores it above")
-    items.get_by_label("Item id").fill("none")
-    expect(page.get_by_role("status")).to_have_text("No item fits.")
+    expect(items.get_by_alt_text("rendering")).to_have_count(2)
+    expect(items.locator(".card", has_text="Its twin: Legitimate sign-in").get_by_alt_text("Heat map")).to_be_visible()
+    items.get_by_role("link", name="Open").press("Enter")
+    expect(items.get_by_text("Its twin: Hijack")).to_be_visible()
+    expect(page.locator("#item")).to_be_focused()
 
-    page.get_by_label("Board").select_option(index=1)
-    expect(page.locator("#quoted tbody th").filter(has_text="(quoted)")).to_have_count(21)
-    expect(page.locator("footer")).to_contain_text("It cannot show that the named detector gave those scores")
+    # One real item outscores every spliced one. That is one false alarm, and makes no hijack a miss.
+    items.get_by_label("False alarms allowed").select_option("10%")
+    items.get_by_label("Show").select_option("The detector's worst mistakes")
+    expect(status).to_have_text("Item 1 of 1: u00001. A false alarm: it scores above 100% of the spliced items.")
+    items.get_by_label("Item id").fill("H00001")
+    page.keyboard.press("Enter")
+    expect(status).to_contain_text("h00001 is not among the 1 that “Show” and “Class” choose.")
+    expect(items.locator("h3", has_text=hostile)).to_contain_text("caught")
+    items.get_by_label("Show").select_option("Where the two disagree most")
+    items.get_by_role("button", name="Next").press("Enter")
+    page.keyboard.press("Enter")
+    expect(status).to_contain_text(re.compile("Item 3 of.*One scores it above"))
     assert page.evaluate("window.ran") is None
 
 
-def test_it_fits_a_phone_and_every_download_exists(visit, site):
-    page = visit(site, width=360)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    links = page.locator("#files a").evaluate_all("all => all.map(one => one.getAttribute('href'))")
-    assert sum((site.parent / link).read_bytes().startswith(b"%PDF") for link in links) == 5
+def test_with_few_pairs_a_lead_needs_the_clustered_intervals_too(mixed):
+    [board] = make_boards([file.result for file in load_files([mixed]).results], RESAMPLES)
+    first, second = board.rows[:2]
+
+    def significance(low):
+        rows = [
+            replace(row, metrics={"crossed": replace(row.metrics["crossed"], ci_clustered=interval)})
+            for row, interval in ((first, (low, 1)), (second, (0.3, 0.7)))
+        ]
+        return board_summary(replace(board, rows=rows)).significance
+
+    assert "is significant" in significance(0.8)
+    assert "is not established" in significance(0.6)
+    assert "cannot be tested, since items failed" in board_summary(replace(board, rows=board.rows[::3])).significance
+
+
+def test_figures_name_their_board_and_classes_and_what_the_roc_curve_leaves_out(monkeypatch, tmp_path):
+    files = load_files([*ROOT.glob("leaderboard/results/sample/lgwm-mini-*.json")]).results
+    [board], texts = make_boards([file.result for file in files], intervals=()), {}
+
+    def keep_texts(figure, path):
+        figure.draw_without_rendering()
+        texts[path.name] = " ".join(text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text")))
+
+    monkeypatch.setattr(figures, "save_plot", keep_texts)
+    assert figures.write_figures(board, tmp_path) == ["ranking.pdf", "latency.pdf", "roc.pdf", "classes.pdf"]
+    assert all("Synthetic sample" in text for text in texts.values())
+    assert "Left out: Surprising step, Harmless mismatch." in texts["roc.pdf"].replace("\n", " ")
+    assert "Harmless mismatch" in texts["classes.pdf"]
+
+
+def test_tiers_run_from_easy_to_hard_and_a_slice_of_all_pairs_is_the_board_s_figure():
+    files = load_files([*ROOT.glob("leaderboard/results/sample/system-bars-*.json")]).results
+    [board] = make_boards([file.result for file in files], intervals=())
+    slices = slices_of(board, {label.sid: Traits("all", "tap") for label in board.labels})
+    assert [part["name"] for part in slices["Tier"]] == ["easy", "medium", "hard"]
+    assert slices["Source"][0]["values"] == [pytest.approx(board.rows[0].metrics["crossed"].value)]
+
+
+def test_the_area_below_a_roc_curve_with_ties_is_the_auc():
+    spliced, real = np.array([1.0, 2, 2, 5]), np.array([0.0, 2, 3])
+    false_alarms, caught = roc_points(spliced, real)
+    area = np.sum(np.diff(false_alarms) * (caught[1:] + caught[:-1]) / 2)
+    assert area == pytest.approx(roc_auc_score([1] * 4 + [0] * 3, [*spliced, *real]))
 
 
 def test_the_same_results_give_the_same_bytes(site, mixed, crossed_bench, tmp_path):
     copy = shutil.copytree(mixed, tmp_path / "elsewhere")
     files = sorted(copy.glob("*.json"), reverse=True)
-    run("rswt-leaderboard", *files, "--bench", crossed_bench.folder, "--quoted", "--site", tmp_path / "site")
+    rank(*files, bench=crossed_bench, resamples=RESAMPLES).site(tmp_path / "site")
     assert contents(tmp_path / "site") == contents(site.parent)
 
 
 def test_no_screens_removes_earlier_ones_and_keeps_other_files(visit, mixed, crossed_bench, site, tmp_path):
-    board = rank(*mixed.glob("*input*.json"), bench=crossed_bench)
+    board = rank(*mixed.glob("*input*.json"), bench=crossed_bench, resamples=RESAMPLES)
     folder = shutil.copytree(site.parent, tmp_path / "site")
     (folder / "CNAME").write_text("board.example")
-    page = visit(board.site(folder, screens=False))
+    page = visit(board.site(folder, screens=False).as_uri())
     suffixes = {name.rpartition(".")[2] for name in contents(folder)}
     assert suffixes == {"html", "css", "js", "md", "tex", "csv", "json", "pdf", "CNAME"}
-    assert page.locator("img").evaluate_all("all => all.map(one => one.alt)") == ["Heat map"]
+    expect(page.get_by_alt_text("Heat map")).to_have_count(2)
+    expect(page.locator("img")).to_have_count(2)
     expect(page.locator("#example")).to_contain_text("View order")
     (folder / "index.html").write_text("Mine")
     with pytest.raises(RswtError, match=r"index\.html: is not from an earlier site"):
@@ -115,4 +378,4 @@ def test_a_result_cannot_publish_a_file_from_elsewhere(mixed, crossed_bench, tmp
     for outcome in document["outcomes"].values():
         outcome["artifacts"] = {"rendering": {"file": str(next(crossed_bench.test.folder.glob("screens/*")))}}
     path.write_text(json.dumps(document))
-    assert not list(rank(path).site(tmp_path / "site").parent.rglob("*.webp"))
+    assert not list(rank(path, resamples=RESAMPLES).site(tmp_path / "site").parent.rglob("*.webp"))

@@ -1,0 +1,62 @@
+// Comparing detectors: the two that a reader has chosen, and the tests between every two.
+
+const OUTCOMES = {
+  win: { sign: "▲", words: "beats" },
+  loss: { sign: "▼", words: "loses to" },
+  tie: { sign: "=", words: "cannot be told from" },
+};
+
+/** At first, the best detector is compared with the best other control. */
+function defaultRival({ detectors }) {
+  return detectors.slice(1).find((detector) => detector.control) ?? detectors[1] ?? detectors[0];
+}
+
+function chosenDetectors(board) {
+  const named = (name) => board.detectors.find((detector) => detector.id === parameter(name));
+  return [named("detector") ?? board.detectors[0], named("versus") ?? defaultRival(board)];
+}
+
+function detectorChoices(board) {
+  const options = board.detectors.map((detector) => [detector.id, detector.name]);
+  // Another detector has other mistakes, so that list starts again.
+  const resets = () => (parameter("show") === "mistakes" ? ["item"] : []);
+  return [
+    choice("Detector", "detector", options, { resets }),
+    choice("Compared with", "versus", options, { fallback: defaultRival(board).id }),
+  ];
+}
+
+function testSentence(board, [first, second]) {
+  if (first === second) return "Choose two different detectors to see their test.";
+  const test = first.against[board.metric.key]?.[board.detectors.indexOf(second)];
+  if (!test) return `There is no test of ${first.name} against ${second.name}.`;
+  const [outcome, p] = test;
+  return `${first.name} ${OUTCOMES[outcome].words} ${second.name} in ${board.metric.name} (Holm p ${p}).`;
+}
+
+function testCell(test) {
+  if (!test) return node("td", { class: "faint" }, "-");
+  const [outcome, p] = test;
+  const { sign, words } = OUTCOMES[outcome];
+  return node("td", { class: outcome }, node("span", { role: "img", "aria-label": words }, sign), node("small", {}, p));
+}
+
+function whoBeatsWhom(board) {
+  const metrics = Object.keys(board.tested);
+  if (!metrics.length) return faint("No two detectors on this board can be tested against each other.");
+  const fallback = metrics.includes(board.metric.key) ? board.metric.key : metrics[0];
+  const table = () => {
+    const metric = chosen("test", metrics, fallback);
+    const names = board.detectors.map((detector) => node("span", { class: "upright" }, detector.name));
+    const cellsOf = (detector) => board.detectors.map((_, other) => testCell(detector.against[metric]?.[other]));
+    return detectorTable(`Who beats whom in ${board.tested[metric]}`, board, names, cellsOf);
+  };
+  return [
+    faint(
+      "▲ The row beats the column. ▼ It loses. = The test cannot tell them apart. - There is no test. ",
+      "The number is Holm p: how often luck alone would give such a gap, raised to allow for testing every two rows. ",
+      "Under 0.05 counts as significant."),
+    controls(choice("Tested metric", "test", Object.entries(board.tested), { fallback })),
+    following(["test"], table),
+  ];
+}

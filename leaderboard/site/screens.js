@@ -1,0 +1,62 @@
+// Pictures of items: screens with their actions marked, and what a detector drew.
+
+/** A fork's four items, in the order in which the board lists them. */
+const FORK_ITEMS = ["A, then A's outcome", "A, then B's outcome", "B, then A's outcome", "B, then B's outcome"];
+
+const screens = (...figures) => node("div", { class: "screens" }, figures);
+const sketch = (...lines) => node("div", { class: "sketch" }, lines);
+const actionOf = (item) => item.action ?? item.action_type ?? "an action";
+const tinted = (isGood, text) => node("span", { class: isGood ? "good" : "bad" }, text);
+
+function figure(caption, ...layers) {
+  return node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
+}
+
+function picture(src, alt, style) {
+  if (!src) return sketch("No screenshot");
+  const error = ({ target }) => {
+    const message = sketch(failure("The picture", () => message.replaceWith(picture(src, alt, style))));
+    target.replaceWith(message);
+  };
+  return node("img", { src, alt, class: style, error });
+}
+
+/** The circle is where the finger lands, and the line where it goes. A `letter` tells two actions apart. */
+function actionMark(item, letter) {
+  if (!item.path) return null;
+  const [x1, y1, x2, y2] = item.path.map((share) => `${100 * share}%`);
+  // The letter goes on the side of the circle that faces the middle of the screen.
+  const beside = { x: x1, y: y1, dx: item.path[0] < 0.5 ? 24 : -24, dy: 6, "text-anchor": "middle" };
+  return node("svg", { class: `over action-${letter ?? "A"}`, "aria-hidden": true },
+    node("circle", { cx: x1, cy: y1, r: 14 }),
+    node("line", { x1, y1, x2, y2 }),
+    letter && node("text", beside, letter));
+}
+
+function itemScreens(item) {
+  return screens(
+    figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before"), actionMark(item)),
+    figure("Outcome", picture(item.after, "The screen after")));
+}
+
+/** A quartet as one screen with two marked actions, and their two outcomes. `fork` has the indices of its items. */
+function forkScreens(board, fork) {
+  const [a, b] = [board.items[fork[0]], board.items[fork[3]]];
+  const marks = [actionMark(a, "A"), actionMark(b, "B")];
+  return screens(
+    figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before"), marks),
+    figure("A's outcome", picture(a.after, "The outcome of action A")),
+    figure("B's outcome", picture(b.after, "The outcome of action B")));
+}
+
+/** What a detector drew for an item. `images` are pairs of a name and an address. */
+function drawings(item, images = []) {
+  const figures = images.map(([name, src]) => {
+    const heatMap = (caption, screen) =>
+      figure(caption, picture(screen, "The screen", "grey"), picture(src, "Heat map", "over"));
+    if (name === "heat_map") return heatMap("Red where the outcome differs from the prediction", item.after);
+    if (name === "heat_map_before") return heatMap("Red where a tap would have led to this outcome", item.before);
+    return figure(name === "rendering" ? "The outcome that it predicted" : name, picture(src, name));
+  });
+  return figures.length ? screens(figures) : null;
+}
