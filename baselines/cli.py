@@ -27,9 +27,9 @@ def _train(arguments: Namespace) -> int:
     from .training import train
 
     options = {name: getattr(arguments, name) for name in ("out", "model", "preset", "start", "exclude", "device")}
-    if report := train(*arguments.sources, settings=dict(arguments.set), **options):
-        if arguments.json:
-            print_json(report)
-        else:
-            print(report_markdown(report))
+    report = train(*arguments.sources, settings=dict(arguments.set), **options)
+    if arguments.json and (report or arguments.model.lower() != "lgwm"):
+        print_json(report)
+    elif report:
+        print(report_markdown(report))
     return COMPLETE

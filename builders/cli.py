@@ -68,6 +68,7 @@ def _parser() -> ArgumentParser:
     add("--exclude", metavar="FILE", help="steps to leave out, as rswt audit --disputed writes them")
     add("--ocr", action=BooleanOptionalAction, help="read screens that have no text (default: if over a fifth lack it)")
     add("--no-typed-text", dest="typed_text", action="store_false", help="remove all typed text, not only a sign-in's")
+    add("--licence", metavar="ID", help="of your own episodes, for the data card, such as cc-by-4.0")
     add("--ray", metavar="ADDRESS", help="scan on this Ray cluster")
 
     add = parser.add_argument_group("the paper's benchmark").add_argument

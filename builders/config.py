@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -199,8 +200,11 @@ class BuildConfig:
     workers: int | None
     ray: str | None
     typed_text: bool = True
+    licence: str | None = None
 
     def __post_init__(self) -> None:
+        if self.licence is not None and not re.fullmatch(r"[\w.+-]{1,64}", self.licence):
+            raise UsageError("Give the licence by its id on the Hugging Face hub, such as cc-by-4.0.")
         if self.split_by not in ("episode", "app"):
             raise UsageError(f"split_by is {self.split_by!r}. Choose episode or app.")
         if any(number is not None and number < 1 for number in (self.pairs, self.workers)):

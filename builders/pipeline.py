@@ -53,6 +53,7 @@ def build(
     ray: str | None = None,
     contexts: PathLike | Sequence[PathLike] = (),
     typed_text: bool = True,
+    licence: str | None = None,
 ) -> Benchmark:
     """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
 
@@ -63,6 +64,7 @@ def build(
     By default, `ocr` is used if over a fifth of the screens have no text. `ray` is a cluster's address.
     `contexts` names one's own episodes, which then give every step of the test split but the donors'.
     Text that was typed into a recognised sign-in is always removed. Without `typed_text`, all typed text is.
+    `licence` is the id of the licence under which you publish your own episodes, for the data card.
     """
     loaded_recipe = load_recipe(recipe)
     config = BuildConfig(
@@ -82,6 +84,7 @@ def build(
         workers=workers,
         ray=ray,
         typed_text=typed_text,
+        licence=licence,
     )
     check_output(config.out)
     overrides, skips = Overrides(read_corrections(config.labels), read_exclusions(config.exclude)), Skips()
@@ -148,6 +151,8 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     config = report.config
     corrected = overrides.corrections.kinds.keys() & report.corpus.screen_types.keys()
     header, splits = report.contents(corrected_screens=len(corrected), skipped=skips.counts())
+    if config.licence:
+        header["licence"] = config.licence.lower()
     notes = header["notes"]
     # The cautions were shown with what was skipped.
     header["notes"] = notes + sorted(skips.cautions)

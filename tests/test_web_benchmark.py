@@ -1,8 +1,14 @@
 """The committed recordings in data/web, their card, and the benchmark that they give."""
 
 import json
+import os
+import re
+import shutil
+import subprocess
+import sys
 import tomllib
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from support import ROOT
@@ -37,11 +43,33 @@ def test_the_card_names_the_recorded_version_and_the_licence(name):
 
 
 @pytest.mark.slow
-def test_a_plain_build_follows_the_split_and_is_the_published_benchmark(tmp_path):
+def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_tutorial_works_on_it(tmp_path):
     bench = build(WEB, out=tmp_path / "bench", recipe="forks")
     assert bench.id == WEB_ID
     for side, split in (("train", bench.train), ("test", bench.test)):
         assert {item.base_app for item in split.items} == set(SPLIT[side])
     classes = Counter(item.cls for item in bench.test.items)
     assert (classes.total() // 4, classes["1_hijack"]) == (620, 130)
-    assert len(rank(ROOT / "leaderboard" / "results" / "web", bench=bench, verify=True).rows()) == 7
+    assert len(rank(ROOT / "leaderboard" / "results" / "web", bench=bench, verify=True).rows()) == 10
+    follow_the_tutorial(tmp_path)
+
+
+def follow_the_tutorial(folder):
+    """Run each of its examples but the build, whose benchmark is already in the folder."""
+    shutil.copytree(ROOT / "leaderboard" / "results" / "web", folder / "leaderboard" / "results" / "web")
+    text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    (_, detector), *steps = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
+    (folder / "near.py").write_text(detector)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    printed = ""
+    for language, code in steps:
+        code = code.replace("rswt build data/web --recipe forks --out bench\n", "")
+        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        printed += done.stdout + done.stderr
+    assert len(detector.splitlines()) == 10
+    assert all(words in printed for words in ("near[radius=0.3]", "A - B", "gitea", "is_real", "Verified 11 result"))
+    assert r"\label{tab:main}" in (folder / "table.tex").read_text()
+    assert WEB_ID in (folder / "method.tex").read_text()
+    assert (folder / "figures" / "ranking.pdf").read_bytes().startswith(b"%PDF")

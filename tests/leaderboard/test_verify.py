@@ -93,7 +93,7 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
     detectors = {row["benchmark"]: set() for row in rows}
     for row in rows:
         detectors[row["benchmark"]].add(row["detector"])
-    assert [len(names) for names in detectors.values()] == [7, 11, 11, 17]
+    assert [len(names) for names in detectors.values()] == [10, 11, 11, 17]
     assert rows[0]["benchmark"] == WEB_ID
     pattern = r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+).*\| (\d\.\d+) \| (\d\.\d+) \|$"
     stated = re.findall(pattern, (ROOT / "README.md").read_text(), re.MULTILINE)
@@ -102,7 +102,7 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
         for row in rows
         if row["benchmark"] == WEB_ID
     }
-    assert len(stated) == 5
+    assert len(stated) == 6
     assert stated == [(name, *measured[name]) for name, *_ in stated]
 
 

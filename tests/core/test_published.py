@@ -1,0 +1,60 @@
+"""`--bench hf://...`, through the hub's real client."""
+
+import json
+import shutil
+
+import pytest
+from huggingface_hub import constants
+from lgwm_release import REPOSITORY, REVISION, Hub, serving
+from support import run
+
+from rswt_bench import RswtError, open_benchmark
+from rswt_bench.benchmark import published
+from rswt_bench.utils.files import file_digest
+
+
+class SmallFileHub(Hub):
+    """It lists every file, and serves each itself with the headers that the client's cache needs."""
+
+    def answer(self, request, fault):
+        if file := request.path.partition(f"/resolve/{self.revision}/")[2]:
+            headers = {"ETag": f'"{file_digest(self.data / file)}"', "X-Repo-Commit": self.revision}
+            return 200, headers, (self.data / file).read_bytes()
+        if "/tree/" in request.path or self.repository not in request.path:
+            return super().answer(request, fault)
+        files = [{"rfilename": path.relative_to(self.data).as_posix()} for path in self.data.rglob("*.*")]
+        return 200, {}, json.dumps({"id": self.repository, "sha": self.revision, "siblings": files}).encode()
+
+
+@pytest.fixture
+def hub(bench, tmp_path, monkeypatch):
+    published._download.cache_clear()
+    with serving(shutil.copytree(bench.folder, tmp_path / "data" / "v1").parent, kind=SmallFileHub) as served:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, served.url)
+        settings = {"HUGGINGFACE_CO_URL_TEMPLATE": template, "ENDPOINT": served.url, "HF_HUB_OFFLINE": False}
+        for name, value in (settings | {"HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_DISABLE_TELEMETRY": True}).items():
+            monkeypatch.setattr(constants, name, value)
+        yield served
+
+
+def test_a_published_benchmark_is_scored_and_its_pinned_address_is_given(hub, bench, tmp_path):
+    done = run("rswt", "eval", "--detector", "random", "--bench", f"hf://{REPOSITORY}/v1", "--json", cwd=tmp_path)
+    pinned = f"hf://{REPOSITORY}@{REVISION}/v1#{bench.id}"
+    assert (json.loads(done.stdout)[0]["benchmark"], pinned in done.stderr) == (bench.id, True)
+    for command in (["leaderboard", "--verify", "--bench"], ["audit"]):
+        again = run("rswt", *command, pinned, cwd=tmp_path)
+        assert (again.returncode, "can change" in again.stderr) == (0, False)
+
+
+def test_another_id_or_changed_items_are_refused(hub, bench, crossed_bench):
+    with pytest.raises(RswtError, match=f"holds the benchmark {bench.id}, not 0123"):
+        open_benchmark(f"hf://{REPOSITORY}@{REVISION}/v1#0123")
+    shutil.rmtree(constants.HF_HUB_CACHE)
+    shutil.copy(crossed_bench.test.folder / "metadata.parquet", hub.data / "v1" / "test")
+    with pytest.raises(RswtError, match="no longer match the id"):
+        open_benchmark(f"hf://{REPOSITORY}@{REVISION}/v1")
+
+
+def test_a_build_takes_the_licence_of_one_s_own_episodes(bench, tmp_path):
+    run("rswt", "build", bench.folder.parent / "episodes", "--out", tmp_path, "--no-train", "--licence", "CC-BY-4.0")
+    assert "\nlicense: cc-by-4.0\n" in (tmp_path / "README.md").read_text(encoding="utf-8")
