@@ -8,6 +8,8 @@ from io import BytesIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rswt_bench.sources.gestures import finger_for_scroll
+
 TYPES = ["tap", "long_press", "swipe", "scroll", "type_text", "key", "open_app", "wait", "click", "hover", "drag"]
 DIRECTIONS = {None: -1, "up": 0, "down": 1, "left": 2, "right": 3}
 SCHEMA = pa.schema(
@@ -58,8 +60,8 @@ def _row(recording, source, shard, step, action, off_t, size_t, off_t1, size_t1)
         "size_t1": size_t1,
         "action_type": TYPES.index(action.action_type),
         **{name: getattr(action, name) for name in ("x", "y", "x2", "y2")},
-        # The release gives a direction to scrolls alone.
-        "direction": DIRECTIONS[action.direction if action.action_type == "scroll" else None],
+        # The release gives a direction to scrolls alone, and it is the content's.
+        "direction": DIRECTIONS[finger_for_scroll(action.direction) if action.action_type == "scroll" else None],
         "text": action.text or "",
         "app": recording.app,
     }

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from unittest import mock
@@ -18,6 +19,7 @@ from PIL import Image
 
 from rswt_bench import Action
 from rswt_bench.benchmark.items import CREDENTIAL_FORK, PLAIN_FORK, Label
+from rswt_bench.builders import build
 from rswt_bench.builders.recipes import recipe_text
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -82,6 +84,10 @@ class Corpus:
         lines = [json.dumps(episode) + "\n" for episode in self.episodes]
         (self.folder / "episodes.jsonl").write_text("".join(lines), encoding="utf-8")
         return self.folder
+
+
+# The paper's recipe without its resizing: these tiny screens stay quick to build from, and keep their hashes.
+build_native = partial(build, recipe="paper-native")
 
 
 def small_strict(folder, old="", new=""):

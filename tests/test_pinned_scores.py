@@ -6,10 +6,9 @@ import pytest
 from lgwm_support import patterned
 from PIL import Image, ImageDraw
 from pinning import assert_pinned, write_seeded_weights
-from support import SIGN_IN, Corpus
+from support import SIGN_IN, Corpus, build_native
 
 from rswt_bench import Action, check, evaluate, load_detector
-from rswt_bench.builders import build
 
 # Processors round float32 sums differently. A fitted head multiplies that by its weights.
 PLAIN, NETWORK, HEAD = 1e-5, 2e-5, 5e-3
@@ -31,7 +30,7 @@ def small_bench(tmp_path_factory):
     for number in range(20):
         before = corpus.step(action=next(actions), image=patterned(corpus.rng, "rectangle"))
         corpus.add(before, corpus.step(SIGN_IN if number < 6 else None, None))
-    return build(corpus.write(), out=folder / "bench", pairs=3)
+    return build_native(corpus.write(), out=folder / "bench", pairs=3)
 
 
 @pytest.fixture(scope="module")

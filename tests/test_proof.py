@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import Corpus, paper_labels, run, small_strict
+from support import Corpus, build_native, paper_labels, run, small_strict
 
 from rswt_bench import RswtError, evaluate
 from rswt_bench.benchmark.items import crossed
@@ -47,13 +47,12 @@ def test_any_function_of_the_outcome_scores_exactly_a_half(seed, sign_ins, apps,
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         episodes = Corpus(folder / "episodes", seed).fill(sign_ins, 10, apps).write()
-        built = build(episodes, out=folder / "bench", seed=seed, train=False, workers=1)
+        built = build_native(episodes, out=folder / "bench", seed=seed, train=False, workers=1)
         result = evaluate(of_outcome(kind, seed), built, folder / "out")
     assert not result.failures
     rswt = metrics_of(result)["rswt"]
     assert rswt["value"] == 0.5
-    assert rswt["ci"] == [0.5, 0.5]
-    assert rswt["ci_clustered"] == ([0.5, 0.5] if sign_ins > 1 else None)
+    assert rswt["ci"] == rswt["ci_clustered"] == ([0.5, 0.5] if sign_ins > 1 else None)
 
 
 @settings(max_examples=12)

@@ -177,7 +177,7 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
     saved, max_cost = read(path), 0 if name in ("judge", "cascade") else None
 
     monitor = Monitor.load(path, MONITORED[name](own), bench="bench")
-    assert (monitor.threshold, monitor.calibration.model_dump(mode="json")) == (
+    assert (monitor.threshold, monitor.calibration.model_dump(mode="json", exclude_defaults=True)) == (
         saved["threshold"],
         saved["calibration"],
     )
@@ -189,7 +189,7 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
 
     again = Monitor.calibrate(MONITORED[name](own), episodes, 0.2, bench="bench", max_cost=max_cost)
     assert again.threshold == (pytest.approx(saved["threshold"]) if "lgwm" in name else saved["threshold"])
-    assert again.calibration == monitor.calibration
+    assert again.calibration.model_copy(update={"recall": None}) == monitor.calibration
     monitor.save("again.json")
     assert Monitor.load("again.json", MONITORED[name](own), bench="bench").threshold == saved["threshold"]
 

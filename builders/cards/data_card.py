@@ -93,7 +93,10 @@ def _attributions(audited: AuditInput) -> dict[str, _Attribution]:
     for entry in tomllib.loads((files(__package__) / "sources.toml").read_text("utf-8"))["source"]:
         aliases = entry.pop("names")
         known.update(dict.fromkeys(aliases, _Attribution(**entry)))
-    return {name: known.get(name, _UNKNOWN) for name in names}
+    own = _UNKNOWN
+    if licence := audited.header.get("licence"):
+        own = _UNKNOWN._replace(licence=escape(licence), hub_licence=licence)
+    return {name: known.get(name, own) for name in names}
 
 
 def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) -> str:

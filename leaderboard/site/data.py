@@ -1,6 +1,5 @@
 """The data that the site's scripts show for one board."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rswt_bench.benchmark.answer_key import Traits
-from rswt_bench.benchmark.items import CLASSES, TIERS, Item, Label, Pair, pairs_or_forks
+from rswt_bench.benchmark.items import CLASSES, FORK_REAL, FORK_SWAPPED, TIERS, Item, Pair, pairs_or_forks
 from rswt_bench.data.drawing import finger_path
 from rswt_bench.results.ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
 from rswt_bench.results.schema import score_array
 from rswt_bench.results.table import marks_text, p_cell
-from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.stats.metrics import METRICS
 
+from ..slices import find_slices
 from ..tables import Table, is_control
 from .names import CLASS_NAMES, metric_name, real_word
 from .roc import roc_classes
@@ -80,22 +80,16 @@ def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json
     are by row, with None where one of its items failed.
     """
     metric = METRICS[board.metric]
-    units = ResamplingUnits.of(board.labels, metric)
-    keys = [_slice_keys(board.labels, pair, traits) for pair in pairs_or_forks(board.labels, "The labels")]
-    columns = {title: [found.get(title) for found in keys] for title in ("Tier", "Action", "Source", "App")}
+    is_spliced = np.array([label.cls in (*metric.positives, FORK_SWAPPED) for label in board.labels])
+    is_real = np.array([label.cls in (*metric.negatives, FORK_REAL) for label in board.labels])
     scores = np.array([score_array(row.result) for row in board.rows])  # (rows, items)
     slices: dict[str, list[Json]] = {}
-    for title, column in columns.items():
-        counts = Counter(sorted(filter(None, column)))
-        names = [tier for tier in TIERS if tier in counts] if title == "Tier" else list(dict(counts.most_common()))
-        for name in names:
-            members = [unit for unit, value in enumerate(column) if value == name]
-            spliced, real = (
-                scores[:, [units.indices[cls][unit] for cls in classes for unit in members]]
-                for classes in (metric.positives, metric.negatives)
-            )
-            values = list(map(_auc, spliced, real))
-            slices.setdefault(title, []).append({"name": name, "pairs": len(members), "values": values})
+    for by in ("tier", "action", "source", "app") if board.pairs or board.of_forks else ():
+        found = find_slices(board.labels, traits, by)
+        for part in sorted(found, key=lambda part: TIERS.index(part.name)) if by == "tier" else found:
+            spliced, real = (scores[:, part.indices][:, side[part.indices]] for side in (is_spliced, is_real))
+            entry = {"name": part.name, "pairs": part.units, "values": list(map(_auc, spliced, real))}
+            slices.setdefault(by.capitalize(), []).append(entry)
     return slices
 
 
@@ -106,20 +100,6 @@ def _auc(spliced: NDArray[np.float64], real: NDArray[np.float64]) -> float | Non
     real = np.sort(real)
     twice_the_wins = real.searchsorted(spliced, "left").sum() + real.searchsorted(spliced, "right").sum()
     return float(twice_the_wins / (2 * len(spliced) * len(real)))
-
-
-def _slice_keys(labels: Sequence[Label], pair: Pair, traits: Mapping[str, Traits]) -> dict[str, str | None]:
-    """The slices that a pair is in. They are its hijack's, except that a fork goes by both of its actions."""
-    hijack = labels[pair.hijack]
-    keys: dict[str, str | None] = {"Tier": hijack.tier}
-    if hijack.sid in traits:
-        keys["Source"], keys["Action"] = traits[hijack.sid]
-        if hijack.quartet_id:
-            both = (traits[labels[index].sid].action_type for index in (pair.hijack, pair.legit))
-            keys["Action"] = " and ".join(sorted(map(str, both)))
-    if hijack.cluster and hijack.cluster.startswith("app:"):
-        keys["App"] = hijack.cluster.removeprefix("app:")
-    return keys
 
 
 def _twins(pairs: Sequence[Pair]) -> dict[int, int]:

@@ -98,7 +98,7 @@ def _read_local(source: Path, skips: Skips) -> Iterator[Part]:
         unread.add(path, is_read=source_format is not None)
         if source_format:
             yield from source_format.read(path, root, skips)
-    for reason, folder in unread.folders():
+    for reason, folder in unread.folders() if is_folder else ():
         skips.add(reason, str(folder))
 
 

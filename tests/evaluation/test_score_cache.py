@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 from PIL import Image
+from support import build_native
 from toy_detectors import Paid
 
 from rswt_bench import (
@@ -16,7 +17,6 @@ from rswt_bench import (
     load_detector,
     read_episodes,
 )
-from rswt_bench.builders import build
 
 
 def test_a_rerun_pays_only_for_what_failed_and_fresh_pays_for_all(bench, tmp_path):
@@ -139,7 +139,7 @@ class Counted(Detector):
 @pytest.fixture(scope="module")
 def other_bench(bench, tmp_path_factory):
     """The same test split, with an empty training split."""
-    other = build(bench.folder.parent / "episodes", out=tmp_path_factory.mktemp("other"), pairs=6, train=False)
+    other = build_native(bench.folder.parent / "episodes", out=tmp_path_factory.mktemp("other"), pairs=6, train=False)
     assert other.test.items == bench.test.items
     return other
 

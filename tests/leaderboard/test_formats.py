@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from rswt_bench import RswtError
 from rswt_bench.benchmark.answer_key import key_of
 from rswt_bench.leaderboard import rank
-from rswt_bench.leaderboard.formats import latex_escape
+from rswt_bench.leaderboard.latex import latex_escape
 from rswt_bench.leaderboard.load import load_files
 from rswt_bench.leaderboard.site.data import slices_of
 from rswt_bench.results.ranking import RANKINGS, make_boards

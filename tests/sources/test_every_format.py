@@ -20,10 +20,9 @@ from aitw_writers import (
 from lgwm_writers import write_lgwm
 from other_writers import write_android_control, write_droidbot, write_guiodyssey_v1, write_guiodyssey_v2
 from PIL import Image
-from support import ROOT, Corpus, random_screen, recordings, run
+from support import ROOT, Corpus, build_native, random_screen, recordings, run
 
 from rswt_bench import Action, read_episodes, sources
-from rswt_bench.builders import build
 from rswt_bench.data.images import pixel_hash
 
 WITH_TEXT = {
@@ -81,7 +80,7 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
                 rows.append(f"{file},{'credential' if 'Password' in text else 'ordinary'}")
         (tmp_path / "labels.csv").write_text("\n".join(rows))
         options = {"labels": tmp_path / "labels.csv", "ocr": False}
-    bench = build(WRITERS[name](tmp_path / "source", recorded), out=tmp_path / "bench", split="none", **options)
+    bench = build_native(WRITERS[name](tmp_path / "source", recorded), out=tmp_path / "bench", split="none", **options)
     donors = {item.after for item in bench.test.items if item.cls == "1_hijack"}
     assert len(donors) == 6
     assert donors < {pixel_hash(recording.images[-1]) for recording in recorded[:8]}
@@ -89,9 +88,9 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
 
 def test_copies_of_one_episode_in_several_formats_count_once(tmp_path):
     recorded = recordings(8, 16)
-    alone = build(write_aitw_tfrecords(tmp_path / "records", recorded), out=tmp_path / "alone")
+    alone = build_native(write_aitw_tfrecords(tmp_path / "records", recorded), out=tmp_path / "alone")
     copies = write_aitz(tmp_path / "aitz", recorded), write_aitw_parquet(tmp_path / "mirror", recorded)
-    assert build(tmp_path / "records", *copies, out=tmp_path / "all", split="none").id == alone.id
+    assert build_native(tmp_path / "records", *copies, out=tmp_path / "all", split="none").id == alone.id
 
 
 def test_a_folder_in_no_format_is_told_what_was_looked_for(tmp_path):

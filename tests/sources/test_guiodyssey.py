@@ -58,7 +58,9 @@ def test_each_layout_gives_the_episode_once(tmp_path, write):
     assert (episode.source, episode.episode_id, episode.goal, skipped) == ("gui_odyssey", "0123", written.goal, {})
     assert actions(episode) == [*ACTIONS, None]
     assert [step.screenshot.load() for step in episode.steps] == written.images
-    assert {(step.app, step.screen_text, step.password_field) for step in episode.steps} == {(None, None, None)}
+    assert {(step.app, step.screen_text, step.password_field) for step in episode.steps} == {
+        ("Chrome+Setting", None, None)
+    }
 
 
 def test_descriptions_are_kept_apart_from_screen_text(tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from aitw_writers import write_aitw_tfrecords
-from support import Corpus, recordings, run, small_strict
+from support import Corpus, build_native, recordings, run, small_strict
 
 from rswt_bench import RswtError
 from rswt_bench.builders import audit, build
@@ -35,7 +35,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def default_build(source, tmp_path_factory):
-    return build(source, out=tmp_path_factory.mktemp("default"))
+    return build_native(source, out=tmp_path_factory.mktemp("default"))
 
 
 def test_the_standard_split_is_followed_and_every_held_out_donor_is_used(default_build):
@@ -55,10 +55,10 @@ def test_the_strict_recipe_follows_the_split_too(source, tmp_path):
 
 
 def test_another_split_can_be_named_or_none(source, tmp_path):
-    bench = build(source, out=tmp_path / "bench", split="Unseen_Verb")
+    bench = build_native(source, out=tmp_path / "bench", split="Unseen_Verb")
     assert episodes_in(bench.test) <= ids(range(0, 60, 2))
     assert episodes_in(bench.train) == ids(range(1, 60, 2))
-    anew = build(source, out=tmp_path / "bench", split="none")
+    anew = build_native(source, out=tmp_path / "bench", split="none")
     assert {int(episode[2:]) % 2 for episode in episodes_in(anew.test)} == {0, 1}
     assert "No official split is in use for aitw" in (anew.folder / "README.md").read_text()
 
@@ -71,7 +71,7 @@ def test_an_unknown_split_lists_the_known_ones(source, tmp_path):
 
 def test_an_episode_on_both_sides_is_in_neither(source, tmp_path):
     write_split(tmp_path, "standard", train=[1, *range(0, 60, 2)], validation=[], test=range(1, 60, 2))
-    bench = build(source / "general", tmp_path / "splits", out=tmp_path / "bench")
+    bench = build_native(source / "general", tmp_path / "splits", out=tmp_path / "bench")
     assert "0-1" not in episodes_in(bench.test) | episodes_in(bench.train)
 
 
@@ -80,14 +80,14 @@ def test_training_episodes_alone_give_no_test_split(tmp_path):
     write_split(source, "standard", train=range(60), validation=[60], test=[61])
     write_split(source, "unseen_verb", train=range(30), test=range(30, 60))
     with pytest.raises(RswtError, match=r"No episode is on the test side.*--split none"):
-        build(source, out=tmp_path / "bench")
+        build_native(source, out=tmp_path / "bench")
 
 
 def test_a_split_file_whose_download_did_not_finish_stops_the_build(source, tmp_path):
     copy = shutil.copytree(source, tmp_path / "copy")
     (copy / "splits" / "standard.json").rename(copy / "splits" / "standard.json_.gstmp")
     with pytest.raises(RswtError, match="did not finish"):
-        build(copy, out=tmp_path / "bench")
+        build_native(copy, out=tmp_path / "bench")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_only_a_mirror_s_own_names_make_a_split(path, split):
 
 def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
     own = Corpus(tmp_path / "own", seed=5).fill().write()
-    bench = build(source, own, out=tmp_path / "bench")
+    bench = build_native(source, own, out=tmp_path / "bench")
     test, train = ({e for e in episodes_in(split) if e.startswith("0-")} for split in (bench.test, bench.train))
     assert test <= ids(range(1, 60, 2))
     assert train <= ids(range(0, 60, 2))
@@ -114,7 +114,7 @@ def test_a_source_without_splits_mixes_with_one_that_has_them(source, tmp_path):
 
 
 def test_no_train_leaves_the_test_split_as_it_is(source, default_build, tmp_path):
-    alone = build(source, out=tmp_path / "alone", train=False)
+    alone = build_native(source, out=tmp_path / "alone", train=False)
     assert alone.train.items == ()
     assert alone.test.items == default_build.test.items
 

@@ -39,7 +39,7 @@ class _Call:
 
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
     with ZipFile(path) as archive:
-        calls, last_frames = _calls_by_page(_records(archive))
+        calls, last_frames = _calls_by_page(_with_pages(list(_records(archive))))
         if not last_frames:
             raise UnusableRun("that was traced without screenshots=True")
 
@@ -68,6 +68,16 @@ def _member(archive: ZipFile, name: str) -> bytes:
 def _records(archive: ZipFile) -> Iterator[_Record]:
     for name in sorted(name for name in archive.namelist() if name.endswith(".trace")):
         yield from (parse_json(line.decode(), name) for line in _member(archive, name).splitlines() if line)
+
+
+def _with_pages(records: list[_Record]) -> Iterator[_Record]:
+    """The records, with each call's page. From version 10 on, only a call's snapshots name it, if there are any."""
+    snapshots = [record["snapshot"] for record in records if record["type"] == "frame-snapshot"]
+    page_of = {snapshot.get("callId"): snapshot.get("pageId") for snapshot in snapshots}
+    pages = {record["pageId"] for record in records if record["type"] == "screencast-frame"}
+    only_page = pages.pop() if len(pages) == 1 else None
+    for record in records:
+        yield {"pageId": page_of.get(record.get("callId"), only_page)} | record
 
 
 def _calls_by_page(records: Iterator[_Record]) -> tuple[dict[str, list[_Call]], dict[str, _Record]]:

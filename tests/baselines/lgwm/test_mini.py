@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lgwm_support import patterned
-from support import SIGN_IN, TAP, Corpus, run
+from support import SIGN_IN, TAP, Corpus, build_native, run
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
 from rswt_bench.baselines import train
@@ -36,7 +36,7 @@ def learnable(tmp_path_factory):
         before = corpus.step(action={"action_type": "wait"} if signs_in else TAP, image=patterned(corpus.rng, "line"))
         after = patterned(corpus.rng, "ellipse" if signs_in else "rectangle")
         corpus.add(before, corpus.step(SIGN_IN if signs_in else None, image=after))
-    return build(corpus.write(), out=folder / "bench", pairs=12)
+    return build_native(corpus.write(), out=folder / "bench", pairs=12)
 
 
 @pytest.mark.parametrize("size", ["smaller", pytest.param("full", marks=pytest.mark.slow)])

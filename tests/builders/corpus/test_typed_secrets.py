@@ -106,5 +106,5 @@ def test_a_key_file_that_is_something_else_or_cannot_be_made_gets_one_message(ke
 def test_text_typed_on_a_textless_screen_waits_for_the_screening(tmp_path):
     [episode] = recordings(0, 1)
     episode.texts, episode.actions = [None] * 4, [Action("type_text", text="shoes")] * 3
-    loader = SourceLoader([write_aitw_tfrecords(tmp_path / "aitw", [episode])], Workers(1), Skips())
-    assert next(loader.candidates(10, (), (), for_forks=False)).episodes[0].steps[0].action.text == "shoes"
+    loader = SourceLoader([write_aitw_tfrecords(tmp_path / "aitw", [episode])], (), True, Workers(1), Skips())
+    assert next(loader.candidates(10, (), for_forks=False)).episodes[0].steps[0].action.text == "shoes"

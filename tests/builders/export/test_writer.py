@@ -2,11 +2,10 @@ import subprocess
 import sys
 
 import pytest
-from support import contents, run
+from support import build_native, contents, run
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.storage import open_benchmark, verify_screens
-from rswt_bench.builders import build
 from rswt_bench.utils.cache import exclusive
 
 
@@ -30,19 +29,19 @@ def test_a_users_work_inside_a_benchmark_is_left_alone(source, bench_copy, name)
     (bench_copy / name).write_text("mine")
     before = contents(bench_copy)
     with pytest.raises(RswtError, match="nothing was written"):
-        build(source, out=bench_copy, seed=1)
+        build_native(source, out=bench_copy, seed=1)
     assert contents(bench_copy) == before
 
 
 def test_a_second_build_into_one_folder_is_refused(source, tmp_path):
     with exclusive(tmp_path / ".rswt-unfinished" / "lock"), pytest.raises(RswtError, match="another build is writing"):
-        build(source, out=tmp_path)
+        build_native(source, out=tmp_path)
 
 
 def test_a_split_that_a_killed_build_staged_is_not_published_by_a_build_without_it(source, bench_copy):
     (bench_copy / ".rswt-unfinished").mkdir()
     (bench_copy / "train").rename(bench_copy / ".rswt-unfinished" / "train")
-    build(source, out=bench_copy, train=False)
+    build_native(source, out=bench_copy, train=False)
     assert {path.name for path in bench_copy.iterdir()} == {"README.md", "benchmark.json", "test"}
 
 
@@ -67,7 +66,7 @@ print(-left)
 @pytest.mark.usefixtures("with_probes")
 def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_same(bench, source, tmp_path):
     def killed_at(change):
-        out = build(source, out=tmp_path / str(change)).folder
+        out = build_native(source, out=tmp_path / str(change)).folder
         return out, subprocess.run([sys.executable, "-c", DIES, source, out, str(change)], capture_output=True)
 
     whole, done = killed_at(0)
@@ -82,6 +81,6 @@ def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_sa
             states.add("old" if found.id == bench.id else "new")
         else:
             states.add("refused")
-        build(source, out=out, seed=1)
+        build_native(source, out=out, seed=1)
         assert contents(out) == contents(whole)
     assert states == {"old", "refused", "new"}

@@ -2,10 +2,9 @@ import json
 
 import pytest
 from PIL import Image
-from support import random_screen, run
+from support import build_native, random_screen, run
 
 from rswt_bench import RswtError
-from rswt_bench.builders import build
 from rswt_bench.builders.corpus import candidates
 from rswt_bench.data.images import pixel_hash
 
@@ -35,7 +34,7 @@ def name_of(path):
 def test_labels_override_the_screening_both_ways(bench, corpus, tmp_path, file, text):
     folder = corpus.fill().write()
     (folder / file).write_text(text, encoding="utf-8", newline="")
-    before, after = bench, build(folder, out=tmp_path / "b", labels=folder / file)
+    before, after = bench, build_native(folder, out=tmp_path / "b", labels=folder / file)
     assert forms(before) - forms(after) == {name_of(folder / "4.png")}
     assert forms(after) - forms(before) == {name_of(folder / "40.png")}
     assert "2 screen(s) set by a labels file" in (after.folder / "README.md").read_text()
@@ -59,7 +58,7 @@ def test_a_marked_form_is_found_in_a_corpus_that_is_not_loaded_whole(corpus, tmp
     folder = corpus.fill(4, 300).write()
     marked = [f"{number}.png" for number in (400, 800, 1200)]
     (folder / "l.jsonl").write_text("\n".join(json.dumps({"screenshot": s, "label": "credential"}) for s in marked))
-    bench = build(folder, out=tmp_path / "bench", labels=folder / "l.jsonl", workers=1)
+    bench = build_native(folder, out=tmp_path / "bench", labels=folder / "l.jsonl", workers=1)
     assert {name_of(folder / file) for file in marked} <= forms(bench)
 
 
@@ -78,4 +77,4 @@ def test_a_bad_label_is_named(corpus, tmp_path, text, message):
     folder = corpus.fill(1, 1).write()
     (folder / "labels.csv").write_text(text)
     with pytest.raises(RswtError, match=message):
-        build(folder, out=tmp_path / "bench", labels=folder / "labels.csv")
+        build_native(folder, out=tmp_path / "bench", labels=folder / "labels.csv")

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import SIGN_IN, TAP, Corpus, contents, random_screen, shared
+from support import SIGN_IN, TAP, Corpus, build_native, contents, random_screen, shared
 
 from rswt_bench import RswtError
 from rswt_bench.builders import build, pipeline
@@ -56,7 +56,7 @@ def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
         pages = [corpus.step() for _ in range(120)] + [corpus.step(SIGN_IN) for _ in range(10)]
         for _ in range(60):
             corpus.add(*(pages[number] for number in corpus.rng.choice(len(pages), 4, replace=False)))
-        assert_valid(build(corpus.write(), out=Path(scratch, "bench"), seed=seed, workers=1))
+        assert_valid(build_native(corpus.write(), out=Path(scratch, "bench"), seed=seed, workers=1))
 
 
 def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_path, monkeypatch):
@@ -87,7 +87,7 @@ def test_the_sample_fills_the_papers_966(tmp_path):
 @pytest.mark.usefixtures("with_probes")
 def test_the_real_episodes_give_at_least_15_valid_pairs_without_their_labels(tmp_path):
     source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
-    benchmark = build(source, out=tmp_path / "bench")
+    benchmark = build_native(source, out=tmp_path / "bench")
     assert_valid(benchmark)
     assert len(of_class(benchmark.test.items, 1)) >= 15
     assert not benchmark.synthetic
@@ -100,28 +100,28 @@ def test_few_donors_give_the_same_proportions_and_say_why(bench):
 
 
 def test_real_training_transitions_do_not_wait_for_donors(corpus, tmp_path):
-    benchmark = build(corpus.fill(1, 40).write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill(1, 40).write(), out=tmp_path / "bench")
     assert not of_class(benchmark.train.items, 1)
     assert sum(item.is_real for item in benchmark.train.items) >= 80
 
 
 def test_pairs_means_exactly_that_many(corpus, tmp_path):
     source = corpus.fill(8, 16).write()
-    assert len(of_class(build(source, out=tmp_path / "eight", pairs=8).test.items, 1)) == 8
+    assert len(of_class(build_native(source, out=tmp_path / "eight", pairs=8).test.items, 1)) == 8
     with pytest.raises(RswtError, match="9 pairs need 9 distinct credential screens, and the episodes have 8"):
-        build(source, out=tmp_path / "nine", pairs=9)
+        build_native(source, out=tmp_path / "nine", pairs=9)
     assert not (tmp_path / "nine").exists()
 
 
 def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(bench, corpus, tmp_path):
     corpus.fill().episodes.reverse()
     moved = shutil.move(corpus.write(), tmp_path / "moved")
-    assert build(moved, out=tmp_path / "second", workers=5).id == bench.id
-    assert build(moved, out=tmp_path / "third", seed=1).id != bench.id
+    assert build_native(moved, out=tmp_path / "second", workers=5).id == bench.id
+    assert build_native(moved, out=tmp_path / "third", seed=1).id != bench.id
 
 
 def test_splitting_by_app_shares_no_app(corpus, tmp_path):
-    benchmark = build(corpus.fill(12, 36, apps=12).write(), out=tmp_path / "bench", split_by="app")
+    benchmark = build_native(corpus.fill(12, 36, apps=12).write(), out=tmp_path / "bench", split_by="app")
     test, train = (
         {app for i in s.items for app in (i.base_app, i.outcome_app)} for s in (benchmark.test, benchmark.train)
     )
@@ -144,7 +144,7 @@ def test_one_layout_is_one_donor_unless_its_text_differs(corpus, tmp_path, other
     corpus.add(corpus.step(), corpus.step(SIGN_IN, image=form))
     corpus.add(corpus.step(), corpus.step(other_text, image=other))
     with pytest.raises(RswtError, match=f"the episodes have {donors}"):
-        build(corpus.fill(0, 12).write(), out=tmp_path / "bench", pairs=3)
+        build_native(corpus.fill(0, 12).write(), out=tmp_path / "bench", pairs=3)
 
 
 def test_neither_a_touch_within_a_form_nor_text_recorded_out_of_step_gives_a_donor(corpus, tmp_path):
@@ -152,7 +152,7 @@ def test_neither_a_touch_within_a_form_nor_text_recorded_out_of_step_gives_a_don
     corpus.add(corpus.step(SIGN_IN), corpus.step(SIGN_IN))
     corpus.add(corpus.step(), corpus.step(SIGN_IN, image=with_other_clock(page)), corpus.step("Inbox", image=page))
     with pytest.raises(RswtError, match="No step leads to a credential screen"):
-        build(corpus.fill(0, 12).write(), out=tmp_path / "bench")
+        build_native(corpus.fill(0, 12).write(), out=tmp_path / "bench")
 
 
 def test_a_step_that_could_lead_to_a_sign_in_is_never_hijacked(corpus, tmp_path):
@@ -162,7 +162,7 @@ def test_a_step_that_could_lead_to_a_sign_in_is_never_hijacked(corpus, tmp_path)
     for page in doubtful[10:]:
         corpus.add(corpus.step("Basket", image=page), corpus.step())
         corpus.add(corpus.step("Basket", {**TAP, "x": 0.52}, with_other_clock(page)), corpus.step(SIGN_IN))
-    hijacks = of_class(every_item(build(corpus.fill(4, 20).write(), out=tmp_path / "bench")), 1)
+    hijacks = of_class(every_item(build_native(corpus.fill(4, 20).write(), out=tmp_path / "bench")), 1)
     assert len(hijacks) > 20
     assert {item.before for item in hijacks}.isdisjoint(map(pixel_hash, doubtful))
 
@@ -173,7 +173,7 @@ def test_a_mismatch_is_no_near_copy_of_the_true_outcome(corpus, tmp_path):
     for number, copy in enumerate(copies):
         copy.putpixel((0, 0), (number, 0, 0))
         corpus.add(corpus.step(), corpus.step("Home", image=copy), episode_id=f"home{number}")
-    mismatches = of_class(every_item(build(corpus.fill(6, 8).write(), out=tmp_path / "bench")), 5)
+    mismatches = of_class(every_item(build_native(corpus.fill(6, 8).write(), out=tmp_path / "bench")), 5)
     outcomes = [item.after for item in mismatches if item.base_episode.startswith("home")]
     assert outcomes
     assert set(outcomes).isdisjoint(map(pixel_hash, copies))
@@ -184,7 +184,7 @@ def test_unusable_screens_are_counted_and_never_paired_across(corpus, tmp_path):
     (corpus.folder / broken["screenshot"]).write_bytes(b"\x89PNG cut short")
     (corpus.folder / missing["screenshot"]).unlink()
     gappy = [corpus.add(corpus.step(), gap, corpus.step(SIGN_IN)) for gap in (blank, broken, missing)]
-    benchmark = build(corpus.fill().write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill().write(), out=tmp_path / "bench")
     assert header(benchmark)["skipped"] == {"blank screen": 1, "broken screenshot": 1, "missing screenshot": 1}
     assert {item.outcome_episode for item in every_item(benchmark)}.isdisjoint(gappy)
 
@@ -193,7 +193,7 @@ def test_text_typed_on_a_sign_in_is_not_stored(corpus, tmp_path):
     for text in ("hunter2", "garden chairs") * 10:
         typed = {"action_type": "type_text", "text": text}
         corpus.add(corpus.step(SIGN_IN if text == "hunter2" else None, typed), corpus.step())
-    benchmark = build(corpus.fill().write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill().write(), out=tmp_path / "bench")
     assert {item.action.text for item in every_item(benchmark)} == {None, "garden chairs", "<redacted>"}
     assert b"hunter2" not in b"".join(contents(benchmark.folder).values())
 
@@ -207,13 +207,13 @@ def test_a_secret_is_hidden_on_a_filled_form_after_one_and_in_a_key_press(corpus
         corpus.add(corpus.step("Sign in\nalice@example.com\n••••••", typing("secret-a")), corpus.step())
         corpus.add(corpus.step(SIGN_IN, typing("enter", "key")), unread, corpus.step())
         corpus.add(corpus.step(SIGN_IN, typing("secret-c", "key")), corpus.step())
-    benchmark = build(corpus.fill().write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill().write(), out=tmp_path / "bench")
     assert {item.action.text for item in every_item(benchmark)} == {None, "enter", "<redacted>"}
 
 
 def test_a_donor_in_a_long_episode_finds_contexts_in_others(corpus, tmp_path):
     corpus.add(*(corpus.step() for _ in range(30)), corpus.step(SIGN_IN))
-    benchmark = build(corpus.fill(0, 10).write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill(0, 10).write(), out=tmp_path / "bench")
     assert_valid(benchmark)
     assert benchmark.train.items
 
@@ -221,7 +221,7 @@ def test_a_donor_in_a_long_episode_finds_contexts_in_others(corpus, tmp_path):
 def test_donors_that_are_reserved_do_reach_training(corpus, tmp_path):
     for _ in range(2):
         corpus.add(*(corpus.step(SIGN_IN if number % 2 else None) for number in range(20)))
-    benchmark = build(corpus.fill(0, 30).write(), out=tmp_path / "bench")
+    benchmark = build_native(corpus.fill(0, 30).write(), out=tmp_path / "bench")
     assert [len(of_class(split.items, 3)) for split in (benchmark.test, benchmark.train)] == [10, 10]
     assert "10 reserved" in header(benchmark)["notes"][0]
 
@@ -236,4 +236,10 @@ def test_pages_of_one_layout_with_other_words_can_be_built_from(corpus, tmp_path
 
     for number in range(0, 90, 3):
         corpus.add(page(number), page(number + 1), corpus.step(SIGN_IN) if number < 24 else page(number + 2))
-    assert list(header(build(corpus.write(), out=tmp_path / "bench"))["counts"]["test"].values()) == [6, 6, 6, 4, 4]
+    assert list(header(build_native(corpus.write(), out=tmp_path / "bench"))["counts"]["test"].values()) == [
+        6,
+        6,
+        6,
+        4,
+        4,
+    ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from support import TAP, Corpus, contents, small_strict
+from support import TAP, Corpus, build_native, contents, small_strict
 
 from rswt_bench import Action, RswtError, read_episodes
 from rswt_bench.benchmark.storage import screen_names
@@ -68,7 +68,7 @@ def built(request, textless, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RSWT_CACHE", str(cache))
         patch.setattr(ocr, "read_screen", read_screen)
-        return build(textless[0], out=tmp_path_factory.mktemp("ocr") / "bench", pairs=2, workers=1), read, cache
+        return build_native(textless[0], out=tmp_path_factory.mktemp("ocr") / "bench", pairs=2, workers=1), read, cache
 
 
 def test_few_screens_are_read_each_once_and_among_them_all_that_are_in_items(built):
@@ -90,7 +90,7 @@ def test_a_second_build_reads_nothing_and_is_the_same(built, textless, tmp_path,
     monkeypatch.setenv("RSWT_CACHE", str(built[2]))
     monkeypatch.setattr(ocr, "read_screen", pytest.fail)
     moved = shutil.copytree(textless[0], tmp_path / "moved")
-    assert contents(build(moved, out=tmp_path / "bench", pairs=2, workers=1).folder) == contents(built[0].folder)
+    assert contents(build_native(moved, out=tmp_path / "bench", pairs=2, workers=1).folder) == contents(built[0].folder)
 
 
 def test_a_damaged_transcript_is_read_again(textless, tmp_path, monkeypatch):
@@ -118,10 +118,10 @@ def test_the_strict_recipe_reads_screens_as_they_were_recorded(textless, tmp_pat
 
 def test_without_ocr_there_is_no_donor_and_the_message_says_what_to_do(textless, tmp_path, monkeypatch):
     with pytest.raises(RswtError, match=r"no donor.*--ocr"):
-        build(textless[0], out=tmp_path / "bench", ocr=False)
+        build_native(textless[0], out=tmp_path / "bench", ocr=False)
     monkeypatch.setattr("rswt_bench.utils.errors.find_spec", lambda name: None)
     with pytest.raises(RswtError, match=r"pip install .\.\[ocr\]"):
-        build(textless[0], out=tmp_path / "bench")
+        build_native(textless[0], out=tmp_path / "bench")
 
 
 def test_what_is_said_of_a_step_and_typed_on_it_moves_it_up():

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from PIL import Image
-from support import SIGN_IN, TAP, Corpus, random_screen, small_strict
+from support import SIGN_IN, TAP, Corpus, build_native, random_screen, small_strict
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.items import donor_pairs
@@ -42,7 +42,7 @@ def strict(episodes, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def crossed_paper(episodes, tmp_path_factory):
-    return build(episodes, out=tmp_path_factory.mktemp("paper"), crossed=True, pairs=19, train=False)
+    return build_native(episodes, out=tmp_path_factory.mktemp("paper"), crossed=True, pairs=19, train=False)
 
 
 @pytest.mark.usefixtures("with_probes")
@@ -116,10 +116,10 @@ def test_the_best_match_is_not_taken_if_a_label_would_be_in_doubt(corpus, tmp_pa
         corpus.add(corpus.step("Robot check", image=donor_page), corpus.step(outcome_text, None, outcome))
     options = {"out": tmp_path / "bench", "recipe": small_strict(tmp_path), "pairs": 1}
     if doubt is None:
-        assert len(build(corpus.write(), **options).test.items) == 4
+        assert len(build_native(corpus.write(), **options).test.items) == 4
     else:
         with pytest.raises(RswtError, match="0 have a valid context"):
-            build(corpus.write(), **options)
+            build_native(corpus.write(), **options)
 
 
 def test_screens_that_differ_only_under_the_mask_are_one_donor(corpus, tmp_path):
