@@ -1,59 +1,58 @@
-"""The site in Chromium with 50 detectors, against the same with 5. Their scores are noise, and are thrown away."""
+"""The time to build a site of 50 detectors, against that of an earlier commit. Their scores are noise."""
 
 import argparse
+import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from playwright.sync_api import sync_playwright
 
-from rswt_bench import import_scores
-from rswt_bench.benchmark.storage import open_benchmark
-from rswt_bench.leaderboard import rank
-from rswt_bench.utils.chromium import find_chromium
+from rswt_bench import import_scores, open_benchmark
 
-REORDER = """async () => {
-    const select = [...document.querySelectorAll("#items select")][2], start = performance.now();
-    for (const value of [1, 2, 0, 1, 2, 0]) {
-        select.value = value;
-        select.dispatchEvent(new Event("change"));
-        await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
-    }
-    return (performance.now() - start) / 6000;
-}"""
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = "import sys; from rswt_bench.leaderboard import rank; rank('results', bench=sys.argv[1]).site('site')"
 
 
-def seconds(bench: Path, detectors: int, folder: Path) -> list[float]:
-    """To build the site, to open it, and to reorder its items."""
-    items, rng = open_benchmark(bench).test.items, np.random.default_rng(0)
-    leads = np.linspace(0, 3, detectors)
+def write_results(bench: Path, folder: Path) -> None:
+    benchmark, rng = open_benchmark(bench), np.random.default_rng(0)
     lines = [
-        f"d{n},{item.sid},{rng.normal() + lead * (not item.is_real)}" for n, lead in enumerate(leads) for item in items
+        f"{benchmark.id},d{number},{item.sid},{rng.normal() + lead * (not item.is_real)}"
+        for number, lead in enumerate(np.linspace(0, 3, 50))
+        for item in benchmark.test.items
     ]
-    (folder / "scores.csv").write_text("\n".join(["detector,sid,score", *lines]))
+    (folder / "scores.csv").write_text("\n".join(["benchmark,detector,sid,score", *lines]))
     import_scores(folder / "scores.csv", bench, folder / "results")
+
+
+def install(commit: str, folder: Path) -> Path:
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder / "source"], check=True)
+    subprocess.run(["git", "checkout", "--quiet", commit], cwd=folder / "source", check=True)
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", folder / "installed"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, folder / "source"], check=True)
+    return folder / "installed"
+
+
+def seconds(bench: Path, folder: Path, **environment: str) -> float:
     start = time.perf_counter()
-    first_page = rank(folder / "results", bench=bench).site(folder / "site")
-    built = time.perf_counter() - start
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=find_chromium(None), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, start = browser.new_page(), time.perf_counter()
-        page.goto(first_page.as_uri())
-        page.wait_for_selector("#items .card")
-        return [built, time.perf_counter() - start, page.evaluate(REORDER)]
+    subprocess.run([sys.executable, "-c", BUILD, bench], cwd=folder, env=os.environ | environment, check=True)
+    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", type=Path, help="such as the crossed sample")
-    bench = parser.parse_args().bench
-    with TemporaryDirectory() as first, TemporaryDirectory() as second:
-        few, many = seconds(bench, 5, Path(first)), seconds(bench, 50, Path(second))
-    for name, low, high in zip(("Build", "Open", "Reorder"), few, many, strict=True):
-        print(f"{name}: {high:.3f} s with 50 detectors, {low:.3f} s with 5. Ratio: {high / low:.1f}")
+    parser.add_argument("--against", default="07ef83a", metavar="COMMIT")
+    options = parser.parse_args()
+    bench = options.bench.absolute()
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_results(bench, folder)
+        earlier = seconds(bench, folder, PYTHONPATH=str(install(options.against, folder)))
+        now = seconds(bench, folder)
+    print(f"{now:.1f} s now, {earlier:.1f} s at {options.against}. Ratio: {now / earlier:.2f}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
     rows = []
     for label in result.labels:
         answer, item = result.outcomes[label.sid], known.get(label.sid, label)
-        row = {"detector": result.detector.name, "sid": label.sid, "score": answer.score, "failure": answer.failure}
+        row: dict[str, Any] = {"detector": result.detector.name, "sid": label.sid}
+        row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
         row |= item.label_fields() | {"is_real": item.is_real}
         if isinstance(item, Item):

@@ -127,7 +127,7 @@ def _p_matrix(board: Board) -> str:
 
 def to_latex(standings: Standings, label: str | None = None) -> str:
     """A table for each board. Its label is `label`, numbered if there are several, or is made of the benchmark's id."""
-    tables = {}
+    tables: dict[str, Table] = {}
     for board in standings.boards:
         columns = standings.columns or _latex_columns(board, standings.reference)
         name = f"tab:{board.benchmark.id}" + (f"-trial-{len(tables) + 1}" if board.trial else "")

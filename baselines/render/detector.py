@@ -13,6 +13,7 @@ from pydantic import Field
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
+from rswt_bench.data.plain_transitions import plain_transitions
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
 from rswt_bench.detectors.settings import check_setting_names, validating_settings, with_prefix
@@ -23,7 +24,7 @@ from rswt_bench.utils.reporting import log
 
 from ..vlm import names as vlm_names
 from ..vlm.concurrent import answer_all
-from ..vlm.first_contact import PLAIN_OUTCOME, plain_transitions
+from ..vlm.first_contact import PLAIN_OUTCOME
 from ..vlm.judge import JUDGE_TRANSPORT, Judge
 from ..vlm.messages import Request, escape_tags, read_prompt, slot_pattern
 from ..vlm.settings import TRANSPORT, ModelSettings

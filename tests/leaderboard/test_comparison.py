@@ -133,7 +133,7 @@ def scaled(before, action, after, factor=1):
 
 def test_no_row_silently_replaces_another(bench, tmp_path, caplog):
     names = [evaluate(partial(scaled, factor=factor), bench, tmp_path).detector.name for factor in (1, 2)]
-    assert (names, "replaces" in caplog.text) == (["scaled[factor=1]", "scaled[factor=2]"], False)
+    assert (names, "This replaces" in caplog.text) == (["scaled[factor=1]", "scaled[factor=2]"], False)
     evaluate(lambda *_: 1, bench, tmp_path)
     evaluate(lambda *_: 2, bench, tmp_path)
     assert "This replaces the earlier result of <lambda>" in caplog.text

@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from model_server import Say
 from PIL import Image, ImageDraw
 from support import ROOT, run
 
@@ -112,6 +113,14 @@ def test_ground_finds_a_control_by_its_words_or_their_meaning(shop, instruction,
     points = ground(np.asarray(shop.menu), instruction, top=3)
     assert len(points) == 3
     assert points[0].y == pytest.approx(shop.taps[control].y, abs=0.03)
+
+
+def test_a_judge_reranks_the_points(shop, server, judge):
+    server.behave = lambda call: Say("True", logprobs={"True": -0.1 if call is server.calls[2] else -3, "False": -1})
+    plain = ground(shop.menu, "view order", top=3)
+    best, *_ = ground(shop.menu, "view order", verifier=judge(readout="logprob"))
+    assert ((best.x, best.y), best.verified > 0.7) == ((plain[2].x, plain[2].y), True)
+    assert "view order" in server.calls[0].text
 
 
 def test_ground_refuses_an_empty_instruction_and_a_verifier_that_cannot_verify(shop):

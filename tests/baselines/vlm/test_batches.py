@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 from batch_server import EXPIRED, BatchServer
-from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say, error
+from model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, Raw, Say, error
 
-from rswt_bench import RswtError, dry_run, evaluate
+from rswt_bench import RswtError, dry_run, evaluate, load_detector
 from rswt_bench.baselines.vlm import batches
 from rswt_bench.data.images import pixel_hash
 
@@ -133,3 +133,13 @@ def test_a_run_that_is_killed_at_each_stage_equals_a_clean_run(judge, provider, 
     server.behave = by_content
     clean = evaluate(judge(provider, batch=True), bench, tmp_path / "clean")
     assert (result.scores, result.failures) == (clean.scores, {})
+
+
+def test_a_world_model_s_judge_can_use_a_batch(provider, server, score_all):
+    prediction = Say('{"ui_context_analysis": "A list.", "action_consequence_prediction": "An order opens."}')
+    settings = {"judge": f"{provider}/m", "judge_base_url": server.url(provider)}
+    with ModelServer(lambda call: prediction) as predictor:
+        result = score_all(load_detector("sawm", base_url=predictor.url(), judge_batch=True, **settings))
+        asked = len(server.calls)
+        assert score_all(load_detector("sawm", base_url=predictor.url(), **settings)).scores == result.scores
+    assert (result.failures, len(server.jobs), len(server.calls)) == ({}, 1, asked)
