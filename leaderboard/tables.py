@@ -15,7 +15,7 @@ from rswt_bench.utils.errors import UsageError
 from .quoted import QUOTED_METRICS, QuotedTable
 
 PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
-_KINDS = (*PROMPTED_KINDS, "latent")
+_KINDS = (*PROMPTED_KINDS, "reading", "latent")
 TOO_SMALL = "†"
 _SEED_SPREAD = "Seed SD"
 _OPTIONAL_COLUMNS = (_SEED_SPREAD, "Caught at 1%", "Caught at 5%", "ms", "TFLOPs", "GB", "Cost")

@@ -38,9 +38,10 @@ def test_rows_are_grouped_by_kind_with_the_controls_last_and_a_range_of_ranks(bo
 def test_the_csv_has_every_number_in_full_and_no_formula(board, hostile):
     lines, rows = list(csv.DictReader(StringIO(board.csv()))), board.rows()
     assert lines[0]["detector"] == "'" + hostile.replace(";@", ";'@")
-    assert [line["rswt"] for line in lines] == [str(row["metrics"]["rswt"]["value"] or "") for row in rows]
+    assert [line["rswt"] for line in lines[:-4]] == [str(row["metrics"]["rswt"]["value"] or "") for row in rows]
     assert (lines[0]["reference"], float(lines[0]["p"])) == ("random", rows[0]["p_crossed"]["random"])
-    assert [line["quoted"] for line in lines] == ["False"] * 4 + ["True"] * 17
+    assert [line["quoted"] for line in lines] == ["False"] * 4 + ["True"] * 21
+    assert [line["synthetic"] for line in lines] == ["False"] * 25
 
 
 def test_latex_holds_no_command_from_a_name(board):
