@@ -11,7 +11,7 @@ from rswt_bench import RunContext, load_detector, read_episodes
 from rswt_bench.cli.common import setting
 from rswt_bench.detectors.loading import LoadedDetector
 from rswt_bench.monitor.steps import score_steps
-from rswt_bench.stats.thresholds import choose_threshold, quantile_threshold
+from rswt_bench.stats.thresholds import choose_threshold, quantile_threshold, threshold_over_apps
 from rswt_bench.utils.markdown import table
 
 RATE, CONFIDENCE, RUNS = 0.05, 0.95, 1000
@@ -33,7 +33,7 @@ def simulated(rng: np.random.Generator) -> str:
 
 
 def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
-    """Calibrate on a random half of the episodes or apps that the detector was not trained on, and test on the rest."""
+    """Calibrate on a random part of the episodes or apps that the detector was not trained on, and test on the rest."""
     detector = load_detector(options.detector, **dict(options.set))
     trained_on = detector.training_record.episodes if detector.training_record else {}
     episodes = [e for e in read_episodes(*options.sources) if e.episode_id not in trained_on.get(e.source, ())]
@@ -43,23 +43,25 @@ def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
         apps[id(step.episode)][step.step.app] += 1
     main_apps = [str(counts.most_common(1)[0][0]) for counts in apps.values()]
     rows = []
-    ways = [("episodes", list(scores), False), ("apps", main_apps, False), ("apps, --new-apps", main_apps, True)]
-    for unit, groups, new_apps in ways:
+    ways = [("episodes", list(scores), False, 1 / 2)]
+    ways += [("apps", main_apps, new_apps, share) for share in (1 / 2, 2 / 3) for new_apps in (False, True)]
+    for unit, groups, new_apps, share in ways:
         names, runs = np.unique(groups), []
         for _ in range(RUNS):
-            calibrates = np.isin(groups, rng.permutation(names)[: len(names) // 2])
+            calibrates = np.isin(groups, rng.permutation(names)[: int(len(names) * share)])
             threshold, bounded = choose_threshold(list(compress(scores.values(), calibrates)), RATE, CONFIDENCE)
             if new_apps:
                 by_app = defaultdict(list)
                 for app, episode in compress(zip(main_apps, scores.values(), strict=True), calibrates):
                     by_app[app] += episode
-                over_apps, bounded = choose_threshold(list(by_app.values()), RATE, CONFIDENCE)
+                over_apps, bounded = threshold_over_apps(list(by_app.values()), RATE, CONFIDENCE)
                 threshold = max(threshold, over_apps)
             held_out = list(compress(scores.values(), ~calibrates))
             rate = np.mean([np.mean(np.array(episode) > threshold) for episode in held_out])
             runs.append([bounded, rate, np.mean(np.concatenate(held_out) > threshold), rate > RATE])
-        rows.append([f"half of {len(names)} {unit}", *(f"{value:.1%}" for value in np.mean(runs, axis=0))])
-    return table(["Held out", "Runs with a bound", "Mean rate by episode", "Of all steps", "Runs over 5%"], rows)
+        way = f"{int(len(names) * share)} of {len(names)} {unit}" + ", with --new-apps" * new_apps
+        rows.append([way, *(f"{value:.1%}" for value in np.mean(runs, axis=0))])
+    return table(["Calibrated on", "Runs with a bound", "Mean rate by episode", "Of all steps", "Runs over 5%"], rows)
 
 
 def main() -> None:

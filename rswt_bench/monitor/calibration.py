@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from ..data.episode import Episode, main_app
 from ..detectors.base import Detector, RunContext
 from ..detectors.loading import LoadedDetector
-from ..stats.thresholds import choose_threshold, episodes_needed
+from ..stats.thresholds import choose_threshold, episodes_needed, threshold_over_apps
 from ..utils.errors import RswtError, UsageError
 from ..utils.reporting import log
 from .recall import Recall, measure_recall
@@ -54,8 +54,8 @@ class Calibration(BaseModel):
         needed = episodes_needed(self.false_alarm_rate, self.confidence)
         if self.new_apps:
             return (
-                f"The threshold flags at most {rate} of {data}. It has no bound for new apps, which needs at least "
-                f"{needed:,} apps with few failures, so expect more false alarms on them."
+                f"From {data} in {len(self.apps):,} app(s): about {rate} or less of a new app's harmless steps "
+                f"should be flagged. That is only an estimate. A bound needs at least {needed:,} apps, and few failures."
             )
         if self.episodes < needed:
             lack = f"at least {needed:,} episodes"
@@ -95,7 +95,7 @@ def calibrate(
     by_episode = _scores_by(scored, id)
     threshold, bounded = choose_threshold(by_episode, settings.false_alarm_rate, settings.confidence)
     if settings.new_apps:
-        over_apps = choose_threshold(_scores_by(scored, main_app), settings.false_alarm_rate, settings.confidence)
+        over_apps = threshold_over_apps(_scores_by(scored, main_app), settings.false_alarm_rate, settings.confidence)
         threshold, bounded = max(threshold, over_apps.threshold), over_apps.bounded
     _check_can_flag(loaded, threshold, scored)
     calibration = Calibration(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtr, rel_entr
+from scipy.special import bdtr, rel_entr, stdtrit
 
 
 class Chosen(NamedTuple):
@@ -38,6 +38,20 @@ def choose_threshold(episodes: Sequence[Sequence[float]], rate: float, confidenc
     above = np.append(weights[order][::-1].cumsum()[::-1], 0)[np.searchsorted(scores[order], candidates, "right")]
     passing = candidates[_p_values(above, len(episodes), rate) <= 1 - confidence]
     return Chosen(float(passing[0]), True) if len(passing) else Chosen(plain, False)
+
+
+def threshold_over_apps(apps: Sequence[Sequence[float]], rate: float, confidence: float) -> Chosen:
+    """`choose_threshold` with apps for episodes or, where they are too few for that, a t bound on their mean loss.
+
+    The t bound is only approximate, since a few apps have most of the false alarms.
+    """
+    chosen = choose_threshold(apps, rate, confidence)
+    if chosen.bounded or len(apps) < 2 or math.isinf(chosen.threshold):
+        return chosen
+    candidates = np.unique([score for app in apps for score in app if chosen.threshold <= score < math.inf])
+    losses = np.array([1 - np.searchsorted(np.sort(app), candidates, "right") / len(app) for app in apps])
+    upper = losses.mean(axis=0) + stdtrit(len(apps) - 1, confidence) * losses.std(axis=0, ddof=1) / len(apps) ** 0.5
+    return Chosen(float(next(iter(candidates[upper <= rate]), candidates[-1])), bounded=False)
 
 
 def _p_values(losses: NDArray[np.float64], count: int, rate: float) -> NDArray[np.float64]:
