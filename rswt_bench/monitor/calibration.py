@@ -55,7 +55,7 @@ class Calibration(BaseModel):
         if self.new_apps:
             return (
                 f"From {data} in {len(self.apps):,} app(s): about {rate} or less of a new app's harmless steps "
-                f"should be flagged. That is only an estimate. A bound needs at least {needed:,} apps, and few failures."
+                f"should be flagged. That is only an estimate. A bound needs at least {needed:,} apps."
             )
         if self.episodes < needed:
             lack = f"at least {needed:,} episodes"
