@@ -27,10 +27,11 @@ def _paragraph(board: Board, resamples: int) -> str:
         size = f"{len(board.labels) // 4:,} quartets of forks from {clusters:,} {unit}s"
         statistics = f"Intervals and paired tests come from a jackknife that leaves out one {unit} at a time."
     else:
-        size = f"{board.pairs:,} {'quartets' if is_crossed(benchmark.id) else 'pairs'}"
+        size = f"{board.pairs:,} {'quartets' if is_crossed(benchmark.id) else 'pairs'}" if board.pairs else "no donors"
+        resampled = "donors" if board.pairs else "items"
         statistics = (
-            f"Intervals and paired tests come from a bootstrap over donors with {resamples:,} resamples, and clustered "
-            "intervals from a jackknife over episodes."
+            f"Intervals and paired tests come from a bootstrap over {resampled} with {resamples:,} resamples, and "
+            "clustered intervals from a jackknife over episodes."
         )
     scored_with = ", ".join(sorted({row.result.toolkit_version for row in board.rows}))
     part = f"a trial of {len(board.labels):,} items of " if board.trial else ""

@@ -26,7 +26,7 @@ _BROWSER_TYPES = {
 _BROWSER_KEYS = ("back", "forward", "reload")
 KNOWN_TYPES = (*ACTION_TYPES, *_BROWSER_TYPES, *_BROWSER_KEYS)
 _FIELDS = [field.name for field in fields(Action)]
-_TEXT_NAMES = ("text", "url", "key", "option")
+_TEXT_NAMES = {"open_app": "url", "key": "key", "type_text": "option"}
 _EXAMPLE = 'An action looks like {"action_type": "tap", "x": 0.5, "y": 0.9}.'
 _ACTION = TypeAdapter(Action)
 _SIZE = TypeAdapter(tuple[PositiveFloat, PositiveFloat])
@@ -51,8 +51,10 @@ def as_action(action: AnyAction, screen_size: tuple[int, int] | None = None) -> 
 def from_fields(given: Mapping[str, Any], screen_size: tuple[int, int] | None = None) -> Action:
     """The action in a dictionary, whose empty and unknown fields are ignored. Raises pydantic's ValidationError."""
     values = {name: given[name] for name in _FIELDS if given.get(name) not in (None, "")}
-    values["text"] = next((given[name] for name in _TEXT_NAMES if given.get(name) is not None), None)
     kind = str(fold_word(given.get("action_type")))
+    values["text"] = given.get("text")
+    if not values["text"] and (other_name := _TEXT_NAMES.get(_BROWSER_TYPES.get(kind, kind))):
+        values["text"] = given.get(other_name, values["text"])
     if kind in _BROWSER_KEYS:
         values |= {"action_type": "key", "text": kind}
     elif kind in _BROWSER_TYPES:
@@ -68,4 +70,4 @@ def from_fields(given: Mapping[str, Any], screen_size: tuple[int, int] | None = 
 
 
 def unknown_fields(given: Mapping[str, Any]) -> list[str]:
-    return sorted(given.keys() - {*_FIELDS, *_TEXT_NAMES, "pixels"})
+    return sorted(given.keys() - {*_FIELDS, *_TEXT_NAMES.values(), "pixels"})

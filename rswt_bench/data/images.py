@@ -106,7 +106,10 @@ def _as_shown(image: Image.Image) -> Image.Image:
 def as_screen(screen: AnyScreen) -> Image.Image:
     """A new RGB image from a PIL image, a path, an image file's bytes or stream, or a uint8 array."""
     if isinstance(screen, Image.Image):
-        return _as_shown(screen)
+        try:
+            return _as_shown(screen)
+        except (OSError, ValueError):
+            raise UnusableScreen("The screen's image", "broken screenshot", "Give a whole, open image.") from None
     if isinstance(screen, bytes | bytearray | memoryview):
         return EncodedScreen("The screen's bytes", bytes(screen)).load()
     if isinstance(screen, str) and (len(screen) > _LONGEST_PATH or screen.startswith(("data:", "iVBORw0", "/9j/"))):

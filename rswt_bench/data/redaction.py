@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import json
 import os
 import re
 import secrets
@@ -20,6 +21,8 @@ from .episode import Episode
 
 PLACEHOLDER = "<redacted>"
 _KEY_BYTES = 32
+# A shorter text would be found in every message.
+_SHORTEST_HIDDEN_TEXT = 3
 _UNKEYED_DIGEST = re.compile(r"<redacted [0-9a-f]{8}>")
 _ANY_DIGEST = re.compile(r"<redacted (?:[0-9a-f]{8}|hmac:[0-9a-f]{32})>")
 _ADDRESS_SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*", re.DOTALL)
@@ -120,9 +123,19 @@ def without_typed_text(action: Action) -> Action:
 
 def _without_address_secrets(action: Action) -> Action:
     """The action, without the password, query and fragment of any address that it opens. They often hold tokens."""
-    if action.action_type != "open_app" or "://" not in (action.text or ""):
+    if action.action_type != "open_app" or not re.search(r"[/=]", action.text or ""):
         return action
     return replace(action, text=_ADDRESS_SECRETS.sub("", str(action.text)))
+
+
+def without_quoted_text(message: str, action: Action) -> str:
+    """A message about the action, without its secret text in any of the ways that a program would quote that."""
+    text = action.text or ""
+    if len(text.strip()) < _SHORTEST_HIDDEN_TEXT or without_typed_text(action) == action:
+        return message
+    for quoted in (text, repr(text)[1:-1], json.dumps(text)[1:-1], " ".join(text.split())):
+        message = message.replace(quoted, PLACEHOLDER)
+    return message
 
 
 def kept_typed_text(action: Action) -> str | None:

@@ -181,6 +181,9 @@ def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunSco
     """The input keys that already have a score. Nothing is locked or written."""
     path = _path(scores_folder(context), cache_key(loaded, scope))
     earlier = set(_earlier_scores(scores_folder(context), loaded))
+    for legacy in (_path(scores_folder(context), key) for key in _legacy_keys(loaded, scope)):
+        if legacy != path and legacy.exists():
+            earlier.update(ScoreCache(legacy).scores)
     if not path.exists():
         return earlier
     cache = ScoreCache(path)

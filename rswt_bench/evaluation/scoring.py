@@ -15,8 +15,10 @@ from PIL import Image
 
 from ..benchmark.items import input_key
 from ..benchmark.storage import open_with_screens
+from ..data.action import Action
 from ..data.episode import Transition
 from ..data.images import UnusableScreen, opened, pixel_hash, save_png
+from ..data.redaction import without_quoted_text, without_typed_text
 from ..detectors.base import CacheHistory, Failure, RunContext, Score
 from ..detectors.cost import Budget
 from ..detectors.loading import AnyDetector, LoadedDetector
@@ -46,7 +48,7 @@ def score_transitions(
     history = CacheHistory(has_scores=bool(finished))
     positions: defaultdict[str, list[int]] = defaultdict(list)  # by key, those that have not been yielded
     asked: dict[str, int] = {}  # each key's index in the detector's batch
-    unanswered: dict[int, str] = {}
+    unanswered: dict[int, tuple[str, Action]] = {}
 
     def new_transitions() -> Iterator[Transition]:
         for position, (key, transition) in enumerate(transitions):
@@ -54,7 +56,7 @@ def score_transitions(
             if key in finished or key in asked:
                 continue
             index = asked[key] = len(asked)
-            unanswered[index] = key
+            unanswered[index] = key, transition.action
             if cache and cache.failures[key]:
                 history.retries.add(index)
             yield transition
@@ -67,8 +69,10 @@ def score_transitions(
             for index, answer in loaded.detector.score_batch(chain([first], batch)):
                 if index not in unanswered:
                     raise RswtError(f"score_batch yielded the index {index!r} twice, or one that it was not given.")
-                key = unanswered.pop(index)
-                result = finished[key] = to_item_result(answer, loaded.secrets, image_folder)
+                key, action = unanswered.pop(index)
+                result = to_item_result(answer, loaded.secrets, image_folder)
+                # A benchmark's actions are redacted when it is built, but those of recorded steps are not.
+                result = finished[key] = result if context.results_dir else without_text_of(action, result)
                 if cache and (result.failure is None or not loaded.detector.local):
                     cache.add(key, result)
                 for position in positions.pop(key):
@@ -173,6 +177,17 @@ def to_item_result(answer: Any, secrets: Secrets, image_folder: Path | None = No
             return ItemResult(failure="not_a_number", detail=detail, usage=usage, artifacts=artifacts)
     readouts = {str(name): float(value) for name, value in answer.readouts.items()}
     return ItemResult(score=float(answer.value), readouts=readouts, usage=usage, artifacts=artifacts)
+
+
+def without_text_of(action: Action, result: ItemResult) -> ItemResult:
+    """The result without the action's typed text, which a detector's messages may quote."""
+    if without_typed_text(action) == action:
+        return result
+    artifacts = {
+        name: Artifact(text=without_quoted_text(artifact.text, action)) if artifact.text else artifact
+        for name, artifact in result.artifacts.items()
+    }
+    return result.model_copy(update={"detail": without_quoted_text(result.detail, action), "artifacts": artifacts})
 
 
 def to_answer(result: ItemResult, image_folder: Path) -> Score | Failure:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel, ConfigDict
 
 from ..data.episode import Episode, main_app
+from ..data.redaction import PLACEHOLDER
 from ..detectors.base import Detector, RunContext
 from ..detectors.loading import LoadedDetector
 from ..stats.thresholds import choose_threshold, episodes_needed, threshold_over_apps
@@ -92,6 +93,8 @@ def calibrate(
     scored = [step for step in score_steps(loaded, unseen or given, context) if step.result.failure != UNREADABLE]
     if not scored:
         raise RswtError("The episodes to calibrate on hold no step between two readable screens. Add some.")
+    if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
+        log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
     by_episode = _scores_by(scored, id)
     threshold, bounded = choose_threshold(by_episode, settings.false_alarm_rate, settings.confidence)
     if settings.new_apps:

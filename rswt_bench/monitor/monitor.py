@@ -109,7 +109,7 @@ class Monitor:
 
     async def expect_async(self, screen: AnyScreen, action: AnyAction, *, app: str | None = None) -> None:
         """`expect`, without blocking the event loop."""
-        await asyncio.to_thread(self._session.expect, screen, action, app)
+        await self._session.expect_async(screen, action, app)
 
     async def observe_async(self, screen: AnyScreen) -> Verdict:
         """`observe`, without blocking the event loop. If it is cancelled, the next step does not wait for it."""

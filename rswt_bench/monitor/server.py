@@ -112,7 +112,7 @@ class MonitorServer:
             agent.last_heard = time.monotonic()
             agent.session.drop_open_step()
             body = await _read(request, _Expect)
-            await asyncio.to_thread(agent.session.expect, body.screen, body.action, body.app)
+            await agent.session.expect_async(body.screen, body.action, body.app)
         return {"agent": name}
 
     async def _observe(self, request: Request) -> dict[str, Any]:

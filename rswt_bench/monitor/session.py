@@ -14,19 +14,16 @@ from PIL import Image
 from ..data.action import Action
 from ..data.action_input import AnyAction, as_action
 from ..data.images import AnyScreen, as_screen
-from ..data.redaction import PLACEHOLDER, without_typed_text
+from ..data.redaction import without_typed_text
 from ..detectors.base import Answer, Failure
 from ..detectors.loading import LoadedDetector
-from ..evaluation.scoring import to_item_result
+from ..evaluation.scoring import to_item_result, without_text_of
 from ..utils.errors import RswtError, UsageError, describe_exception
 from ..utils.reporting import log
 from .episode_log import EpisodeLog
 from .steps import as_shown_to
 from .verdict import Verdict
 from .workers import Workers
-
-# A shorter text would be found in every message.
-_SHORTEST_HIDDEN_TEXT = 3
 
 
 @dataclass(frozen=True)
@@ -69,20 +66,26 @@ class Session:
 
     def drop_open_step(self) -> None:
         if self._expected:
-            self._settings.workers.abandon(self._expected.expectation)
+            self._settings.workers.drop(self._expected.expectation)
         self._expected = None
 
     def expect(self, screen: AnyScreen, action: AnyAction, app: str | None) -> None:
         # First, so that after a mistake no outcome is judged against an earlier step.
         self.drop_open_step()
-        before = as_screen(screen)
+        self._begin(as_screen(screen), action, app)
+
+    async def expect_async(self, screen: AnyScreen, action: AnyAction, app: str | None) -> None:
+        self.drop_open_step()
+        self._begin(await asyncio.to_thread(as_screen, screen), action, app)
+
+    def _begin(self, before: Image.Image, action: AnyAction, app: str | None) -> None:
         taken = as_action(action, before.size)
         # The detector gets copies, since it may draw on its screens.
         call = partial(self._detector.expect, before.copy(), as_shown_to(self._detector, taken))
         self._expected = _Expected(before, taken, app, self._settings.workers.submit(call))
 
     def observe(self, screen: AnyScreen, threshold: float) -> Verdict:
-        observed = self._submit(screen)
+        observed = self._submit(time.monotonic(), as_screen(screen))
         try:
             wait([observed.answer], self._settings.timeout)
         finally:
@@ -90,18 +93,18 @@ class Session:
         return self._conclude(observed, answer, threshold)
 
     async def observe_async(self, screen: AnyScreen, threshold: float) -> Verdict:
-        observed = await asyncio.to_thread(self._submit, screen)
+        # Only the decoding is on a thread, since a cancelled call must not go on to change the session.
+        observed = self._submit(time.monotonic(), await asyncio.to_thread(as_screen, screen))
         try:
             await asyncio.wait([asyncio.wrap_future(observed.answer)], timeout=self._settings.timeout)
         finally:
             answer = self._collect(observed)
         return await asyncio.to_thread(self._conclude, observed, answer, threshold)
 
-    def _submit(self, screen: AnyScreen) -> _Observed:
-        started, expected = time.monotonic(), self._expected
+    def _submit(self, started: float, after: Image.Image) -> _Observed:
+        expected = self._expected
         if not expected:
             raise UsageError("observe needs a step to judge. Call expect(screen, action) before each one.")
-        after = as_screen(screen)
         self._expected = None
         answer = self._settings.workers.submit(partial(self._answer, expected.expectation, after.copy()))
         return _Observed(expected, after, answer, started)
@@ -118,17 +121,16 @@ class Session:
         """The answer if it has come. If not, its work is abandoned, so that the next step does not wait for it."""
         if observed.answer.done():
             return observed.answer.result()
-        self._settings.workers.abandon(observed.answer)
-        self._settings.workers.abandon(observed.expected.expectation)
+        self._settings.workers.drop(observed.answer)
+        self._settings.workers.drop(observed.expected.expectation)
+        self._settings.workers.abandon_dropped()
         return Failure("timeout", f"The detector gave no score in {self._settings.timeout} s.")
 
     def _conclude(self, observed: _Observed, answer: Answer, threshold: float) -> Verdict:
         before, action, app, _ = observed.expected
-        verdict = Verdict.of(to_item_result(answer, self._settings.loaded.secrets), threshold)
+        result = without_text_of(action, to_item_result(answer, self._settings.loaded.secrets))
         verdict = replace(
-            verdict,
-            failure=_without_text_of(action, verdict.failure),
-            explanation=_without_text_of(action, verdict.explanation),
+            Verdict.of(result, threshold),
             step=self._steps,
             action=without_typed_text(action),
             time=datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -142,10 +144,3 @@ class Session:
             # The agent needs its verdict more than its log.
             log.error(f"{error.filename}: {error.strerror}. Step {verdict.step} is not in the log.")
         return verdict
-
-
-def _without_text_of(action: Action, message: str | None) -> str | None:
-    """A detector's message, which may quote the action, without what was typed."""
-    if message and action.text and len(action.text) >= _SHORTEST_HIDDEN_TEXT and without_typed_text(action) != action:
-        return message.replace(action.text, PLACEHOLDER).replace(repr(action.text)[1:-1], PLACEHOLDER)
-    return message

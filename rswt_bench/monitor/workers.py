@@ -16,6 +16,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._count, self._serving = count, 0
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._dropped: set[Future[Any]] = set()
         self._abandoned: set[Future[Any]] = set()
         self._lock = threading.Lock()
 
@@ -25,13 +26,18 @@ class Workers:
         self._start_threads()
         return future
 
-    def abandon(self, future: Future[Any]) -> None:
-        """Cancel a call or, if it is running, let another thread take its thread's place."""
+    def drop(self, future: Future[Any]) -> None:
+        """Cancel a call whose result is not wanted. One that is running goes on, and keeps its thread."""
         with self._lock:
-            if future.cancel() or future.done() or future in self._abandoned:
-                return
-            self._abandoned.add(future)
-            self._serving -= 1
+            if not future.cancel() and not future.done() and future not in self._abandoned:
+                self._dropped.add(future)
+
+    def abandon_dropped(self) -> None:
+        """Let new threads take the place of those that still run a dropped call."""
+        with self._lock:
+            self._serving -= len(self._dropped)
+            self._abandoned |= self._dropped
+            self._dropped.clear()
         self._start_threads()
 
     def close(self) -> None:
@@ -39,6 +45,7 @@ class Workers:
             for _ in range(self._serving):
                 self._calls.put(None)
             self._serving = 0
+            self._dropped.clear()
 
     def _start_threads(self) -> None:
         with self._lock:
@@ -55,8 +62,12 @@ class Workers:
                 except BaseException as error:
                     future.set_exception(error)
             with self._lock:
+                self._dropped.discard(future)
                 if future in self._abandoned:
                     self._abandoned.remove(future)
-                    return
+                    # At the limit of abandoned calls, no thread took this one's place.
+                    if self._serving >= self._count or self._calls.empty():
+                        return
+                    self._serving += 1
             # An idle thread must not keep the last step's screens alive.
             del entry, future, call

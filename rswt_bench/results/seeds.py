@@ -12,9 +12,16 @@ _SEED = re.compile(r"(?<=\[)seed=[^,\]]*,?|,seed=[^,\]]*")
 def group_seeds(results: Sequence[Result]) -> list[list[Result]]:
     """The results in groups. One with failed items or unstable scores stays alone, so that its marks stay visible."""
     groups: defaultdict[object, list[Result]] = defaultdict(list)
+    seen = set()
     for result in sorted(results, key=lambda result: result.detector.name):
         stays_alone = result.failures or result.recheck == "differs" or result.contaminated or result.answered_by
-        groups[id(result) if stays_alone else _without_seed(result.detector.name)].append(result)
+        name, seed = _without_seed(result.detector.name), result.detector.settings.get("seed")
+        if stays_alone:
+            groups[id(result)].append(result)
+        # The default seed can be there twice: with its value in the name, and without.
+        elif seed is None or (name, str(seed)) not in seen:
+            groups[name].append(result)
+            seen.add((name, str(seed)))
     return list(groups.values())
 
 

@@ -101,8 +101,14 @@ def naming_errors(path: Path) -> Iterator[None]:
 
 
 def append_line(path: Path, line: str) -> None:
-    with naming_errors(path), path.open("a", encoding="utf-8", newline="\n") as stream:
-        stream.write(line + "\n")
+    """Add a whole line to an existing file, or nothing. Half a line would spoil the next one too."""
+    size = path.stat().st_size
+    try:
+        with naming_errors(path), path.open("a", encoding="utf-8", newline="\n") as stream:
+            stream.write(line + "\n")
+    except OSError:
+        os.truncate(path, size)
+        raise
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import nct, t
+from scipy.stats import chi2, nct, t
 from support import ROOT, fork_labels, paper_labels, run
 
 import rswt_bench
@@ -88,6 +88,7 @@ def test_the_interval_of_a_difference_covers_on_clustered_data():
 def test_the_stated_growth_gives_the_stated_power(statistic, clusters):
     growth = growth_for_power(statistic, clusters)
     freedom = clusters * growth - 1
+    statistic *= (chi2.median(clusters - 1) / (clusters - 1)) ** 0.5
     assert nct.sf(t.ppf(0.975, freedom), freedom, statistic * growth**0.5) == pytest.approx(0.8)
     assert growth_for_power(0, clusters) is None
 
@@ -120,6 +121,11 @@ def test_a_grid_names_every_value_and_seeds_can_be_one_row(seeds):
     assert (merged["metrics"]["crossed"]["value"], merged["by_seed"]) == (pytest.approx(np.mean(values)), values)
     assert f"{np.std(values, ddof=1):.3f}" in board.markdown(columns=["seed sd"])
     assert merged["p_crossed"].keys() == {"pixel-diff"}
+
+
+def test_the_default_seed_counts_once(seeds, fork_bench, tmp_path):
+    evaluate("random", fork_bench, tmp_path)
+    assert "random (mean of 3 seeds)" in rank(seeds, tmp_path, merge_seeds=True).markdown()
 
 
 def test_tied_ranks_read_the_same_in_every_table(seeds):

@@ -13,7 +13,7 @@ import pytest
 from playwright.async_api import async_playwright
 from support import ROOT, TAP, contents, random_screen, run
 
-from rswt_bench import Action, Detector, Monitor, RswtError, load_detector, read_episodes
+from rswt_bench import Action, Detector, Monitor, RswtError, Score, load_detector, read_episodes
 from rswt_bench.builders import build
 from rswt_bench.data.images import png_bytes
 from rswt_bench.utils.chromium import find_chromium
@@ -42,6 +42,7 @@ def test_every_form_of_a_screen_gives_the_same_verdict(tmp_path):
         ({"action_type": "tap", "x": 1, "y": 1, "pixels": {"width": 2, "height": 4}}, Action("tap", 0.5, 0.25)),
         ({"action_type": "navigate", "url": "http://a.test/"}, Action("open_app", text="http://a.test/")),
         ({"action_type": "Back", "duration_ms": 5}, Action("key", text="back")),
+        ({"action_type": "wait", "url": "http://a.test/"}, Action("wait")),
         ({"action_type": "select", "option": "Red"}, Action("type_text", text="Red")),
         (Action.from_pixels("swipe", 8, 48, 8, 16, size=(32, 64)), Action("swipe", 0.25, 0.75, 0.25, 0.25)),
     ],
@@ -145,6 +146,38 @@ def test_the_log_has_the_verdicts_and_no_secret_and_survives_a_cut_line(tmp_path
         None,
     ]
     assert episode.steps[0].screenshot.load().tobytes() == BEFORE.tobytes()
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        Action("type_text", text="hunter2\n"),
+        Action("type_text", text="hunter2ä"),
+        Action("open_app", text="/a?b=hunter2"),
+    ],
+)
+def test_no_quoted_secret_reaches_a_verdict_a_report_or_the_cache(action, corpus, tmp_path, monkeypatch):
+    def quoting(before, action, after):
+        return Score(1, artifacts={"explanation": f"{' '.join((action.text or '').split())} {json.dumps(action.text)}"})
+
+    quoting.fingerprint = "v1"
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
+    corpus.add(corpus.step(action=action.to_dict()), corpus.step(action=None))
+    monitor = Monitor(quoting, 0)
+    shown = [step(monitor, action=action), monitor.review(read_episodes(corpus.write())).to_dict()]
+    assert "hunter2" not in repr([shown, contents(tmp_path / "cache")])
+
+
+def test_steps_that_are_never_observed_do_not_run_a_detector_twice_at_once():
+    with Monitor(HangsOnce("expect"), 1) as monitor:
+        monitor.expect(BEFORE, TAP)
+        monitor.detector.has_hung.wait()
+        threads = threading.active_count()
+        for _ in range(20):
+            monitor.expect(BEFORE, TAP)
+        assert threading.active_count() <= threads
+        monitor.detector.released.set()
+        assert monitor.observe(AFTER).score == 0
 
 
 def test_a_team_s_own_traffic_becomes_its_benchmark(tmp_path):
