@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rswt_bench.benchmark.answer_key import read_key
-from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.items import PAIRED_SAFE, is_forks, parent_id
 from rswt_bench.benchmark.published import local_folder
 from rswt_bench.results.ranking import make_boards
-from rswt_bench.stats.bootstrap import RESAMPLES
+from rswt_bench.stats.bootstrap import RESAMPLES, draw_ahead
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import log
@@ -96,6 +96,8 @@ def rank(
         raise UsageError(f"resamples is {resamples!r}. Give a whole number of 1 or more.")
     folder = local_folder(bench or "bench")
     key = None if bench is None else read_key(folder)
+    if key and resamples == RESAMPLES and not is_forks(key.labels):
+        draw_ahead(sum(label.cls == PAIRED_SAFE for label in key.labels))
     paths = [Path(path) for path in results or ["results"]]
     # The paper's table can be shown before there are any results.
     files = load_files([] if quoted and not results and not paths[0].exists() else paths)

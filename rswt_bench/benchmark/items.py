@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Final, Literal, NamedTuple, TypeVar, get_args
 
 from ..data.action import Action
@@ -101,7 +101,7 @@ class Item(Label):
         return input_key(self.before, self.action, self.after)
 
     def to_dict(self) -> dict[str, Any]:
-        return _without_unused(asdict(self))
+        return _without_unused(vars(self) | {"action": dict(vars(self.action))})
 
 
 def _without_unused(values: dict[str, Any]) -> dict[str, Any]:

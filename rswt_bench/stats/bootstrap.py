@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..benchmark.items import Group
-from .metrics import Floats, Metric, ResamplingUnits, Scores
+from .metrics import BootstrapWeights, Floats, Metric, ResamplingUnits, Scores
 
 SEED = 2027
 RESAMPLES = 200_000
@@ -49,7 +49,9 @@ def resample(
         unfinished = [index for index, limit in enumerate(job_limits) if start < limit]
         groups = {group for index in unfinished for group in jobs[index][0].groups}
         # In this order, one unit's weights are next to each other.
-        weights: dict[Group, Floats] = {group: next(draws[group]).astype(dtype, order="F") for group in groups}
+        weights: dict[Group, Floats] = {
+            group: next(draws[group]).astype(dtype, order="F").view(BootstrapWeights) for group in groups
+        }
         for index in unfinished:
             metric, scores = jobs[index]
             batches[index].append(metric.mean_values(scores, weights))
@@ -57,16 +59,14 @@ def resample(
 
 
 def draw_ahead(pairs: int) -> None:
-    """Start to fill the cache of draws for this many pairs, while a run waits for a server."""
+    """Start to fill the cache of draws for this many pairs, while a run waits for a server or reads its files."""
     draws = _draws(pairs, RESAMPLES, (SEED,), batch=1)
     threading.Thread(target=next, args=[draws], daemon=True).start()
 
 
 def _batch_size(units: int) -> int:
-    """Resamples to take at once. Few units need large batches to amortise NumPy's calls. It divides FEWER_RESAMPLES."""
-    if units <= 32:
-        return 20_000
-    return 10_000 if units <= _EXACT_IN_FLOAT32 else 2_000
+    """Resamples to take at once. Large batches amortise NumPy's calls, within memory. It divides FEWER_RESAMPLES."""
+    return 20_000 if units <= _EXACT_IN_FLOAT32 else 2_000
 
 
 def _draws(units: int, resamples: int, seed: tuple[int, ...], batch: int) -> Iterator[NDArray[np.integer]]:

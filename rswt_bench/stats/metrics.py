@@ -40,6 +40,10 @@ _ROUNDING = 1e-14
 _MANY_RESAMPLES = 5000
 
 
+class BootstrapWeights(np.ndarray[Any, np.dtype[np.floating[Any]]]):
+    """Weights whose every row is known to sum to the number of units, which saves adding them up."""
+
+
 @dataclass(frozen=True)
 class ResamplingUnits:
     """A test split, arranged by unit.
@@ -194,13 +198,12 @@ def _wins(positive: Floats, negative: Floats) -> Floats:
 def _auc(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
     """The AUC of classes of m units against classes of n, with the weights (resamples, m) and (resamples, n)."""
     if len(above) >= _MANY_RESAMPLES:
-        total = _wins_by_sorting(positives, negatives, above.T, below.T)
+        total = _wins_by_sorting(positives, negatives, np.asarray(above).T, np.asarray(below).T)
     else:
         wins = np.sum([_wins(one[:, None], other) for one, other in product(positives, negatives)], axis=0)
         total = _row_dots(above @ wins.astype(above.dtype), below)
     # Wins are summed before they are divided, so that a tie between the two sides is exactly a half.
-    sums = _row_sums(above)
-    return total / (sums * (sums if below is above else _row_sums(below))) / (len(positives) * len(negatives))
+    return total / (_row_sums(above) * _row_sums(below)) / (len(positives) * len(negatives))
 
 
 def _wins_by_sorting(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
@@ -229,5 +232,7 @@ def _row_dots(first: Floats, second: Floats) -> Floats:
 
 
 def _row_sums(weights: Floats) -> Floats:
+    if isinstance(weights, BootstrapWeights):
+        return np.asarray(weights.shape[1], np.float64)
     # A product with ones is several times faster than a sum along rows.
     return np.asarray(weights @ np.ones(weights.shape[1], weights.dtype), dtype=np.float64)
