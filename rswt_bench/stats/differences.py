@@ -42,7 +42,7 @@ def difference(first: Jackknife, second: Jackknife) -> Difference:
 def growth_for_power(t: float, clusters: float) -> float | None:
     """With g times the clusters, t grows by the root of g, and has g times the clusters less one degrees of freedom."""
     # A standard error from few clusters is more often too small than too large. This makes both as likely.
-    t *= (chdtri(clusters - 1, 0.5) / (clusters - 1)) ** 0.5
+    t *= float(chdtri(clusters - 1, 0.5) / (clusters - 1)) ** 0.5
 
     def power_lacking(growth: float) -> float:
         freedom, shift = clusters * growth - 1, t * growth**0.5
