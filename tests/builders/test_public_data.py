@@ -2,9 +2,10 @@
 
 import json
 
+import pyarrow.parquet as pq
 import pytest
 from aitw_writers import write_aitw_parquet, write_aitw_tfrecords
-from lgwm_writers import write_lgwm
+from lgwm_writers import DIRECTIONS, write_lgwm
 from other_writers import write_guiodyssey_v2, write_json
 from support import recordings
 
@@ -101,8 +102,10 @@ def test_a_guiodyssey_step_has_the_apps_of_its_task(tmp_path):
 
 def test_a_scroll_in_the_papers_index_names_the_content_and_is_read_as_the_finger(tmp_path):
     [one] = recordings(0, 1)
-    one.actions[0] = Action("scroll", direction="down")
-    assert next(read_episodes(write_lgwm(tmp_path, [one]))).steps[0].action == Action("scroll", direction="up")
+    one.actions[0] = Action("scroll", direction="up")
+    [index] = write_lgwm(tmp_path, [one]).rglob("*.parquet")
+    assert pq.read_table(index)["direction"][0].as_py() == DIRECTIONS["down"]
+    assert next(read_episodes(tmp_path)).steps[0].action == Action("scroll", direction="up")
 
 
 class TrainedOnSomeOfAitw(Detector):

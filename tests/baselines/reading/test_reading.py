@@ -116,7 +116,8 @@ def test_ground_finds_a_control_by_its_words_or_their_meaning(shop, instruction,
 
 
 def test_a_judge_reranks_the_points(shop, server, judge):
-    server.behave = lambda call: Say("True", logprobs={"True": -0.1 if call is server.calls[2] else -3, "False": -1})
+    sure, doubtful = {"True": -0.1, "False": -2.4}, {"False": -0.1, "True": -2.4}
+    server.behave = lambda call: Say("True", logprobs=sure if len(server.calls) == 3 else doubtful)
     plain = ground(shop.menu, "view order", top=3)
     best, *_ = ground(shop.menu, "view order", verifier=judge(readout="logprob"))
     assert ((best.x, best.y), best.verified > 0.7) == ((plain[2].x, plain[2].y), True)

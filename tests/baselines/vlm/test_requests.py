@@ -1,5 +1,6 @@
 """What each SDK sends, and what is recorded of the reply."""
 
+import csv
 import math
 
 import numpy as np
@@ -127,7 +128,7 @@ def test_a_row_that_another_model_answered_is_marked_in_every_table(
     pages = "".join(path.read_text() for path in site.rglob("*.js"))
     for shown in (board.markdown(), board.latex().replace("{-}", "-"), pages):
         assert (f"answered by {answering}" in shown) == is_marked
-    assert board.csv().strip().endswith(answering) == is_marked
+    assert next(csv.DictReader(board.csv().splitlines()))["answered_by"] == answering * is_marked
     assert board.rows()[0]["answered_by"] == [answering] * is_marked
 
 
