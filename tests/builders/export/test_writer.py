@@ -57,7 +57,7 @@ def count(event, arguments):
         if left == 0:
             os._exit(9)
 sys.addaudithook(count)
-build(source, out=out, seed=1, workers=1)
+build(source, out=out, recipe="paper-native", seed=1, workers=1)
 print(-left)
 """
 
