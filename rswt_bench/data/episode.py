@@ -1,5 +1,6 @@
 """Recorded episodes, and the transitions in them."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -7,6 +8,8 @@ from typing import NamedTuple, Protocol
 from PIL import Image
 
 from .action import Action
+
+_CLIP = re.compile(r"(?P<parent>[^.]+)\.\d+-\d+(\.|$)")
 
 
 class Transition(NamedTuple):
@@ -63,7 +66,8 @@ def recording_id(source: str, episode_id: str) -> str:
 
     AITW's subset `single` holds clips of other episodes, named `PARENT.FROM-TO.GOAL`. Any other episode is its own.
     """
-    return episode_id.partition(".")[0] if source == "aitw" else episode_id
+    clip = _CLIP.match(episode_id) if source == "aitw" else None
+    return clip["parent"] if clip else episode_id
 
 
 def main_app(episode: Episode) -> str | None:

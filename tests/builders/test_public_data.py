@@ -13,6 +13,7 @@ from rswt_bench import Action, Detector, RswtError, TrainingRecord, evaluate, re
 from rswt_bench.builders import build
 from rswt_bench.builders.corpus import episodes as scanning
 from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import recording_id
 from rswt_bench.results.ranking import make_boards
 from rswt_bench.results.table import plain_table
 
@@ -125,3 +126,8 @@ def test_a_model_of_unknown_training_is_marked_unless_its_own_split_is_followed(
     result = evaluate(TrainedOnSomeOfAitw(), bench, tmp_path / "results")
     assert (result.possibly_contaminated, result.contaminated) == (is_marked, False)
     assert ("(possibly contaminated)" in plain_table(make_boards([result], resamples=10)[0])) == is_marked
+
+
+@pytest.mark.parametrize(("episode", "recording"), [("17.2-5.Open a.b", "17"), ("com.app/0001", "com.app/0001")])
+def test_only_a_clip_s_id_is_cut_at_its_dot(episode, recording):
+    assert recording_id("aitw", episode) == recording
