@@ -165,9 +165,13 @@ def load_selected(paths: Sequence[PathLike], bench: PathLike | None) -> tuple[li
     key = None if bench is None else read_key(local_folder(bench))
     files = load_files(map(Path, paths or ["results"]))
     if not (selected := select_results(files, key)):
-        wanted = f"results for the benchmark {key.id}" if key else "results"
-        raise RswtError(f"{', '.join(map(str, paths or ['results']))}: found no {wanted}. Make some with rswt eval.")
+        raise no_results_error(paths or ["results"], key)
     return [result for _, result in selected], known_keys(files, key, trusted_folder=None)
+
+
+def no_results_error(paths: Sequence[PathLike], key: AnswerKey | None) -> RswtError:
+    wanted = f"results for the benchmark {key.id}" if key else "results"
+    return RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt eval.")
 
 
 def _with_parent_runs(files: LoadedFiles, key: AnswerKey | None) -> Iterator[tuple[Path, Result]]:

@@ -10,12 +10,12 @@ from rswt_bench.benchmark.items import PAIRED_SAFE, is_forks, parent_id
 from rswt_bench.benchmark.published import local_folder
 from rswt_bench.results.ranking import make_boards
 from rswt_bench.stats.bootstrap import RESAMPLES, draw_ahead
-from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.errors import UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import log
 
 from .formats import Standings, to_csv, to_latex, to_markdown, to_rows
-from .load import known_keys, load_files, select_results
+from .load import known_keys, load_files, no_results_error, select_results
 from .method import method_text
 from .quoted import table_1
 from .site.writing import SiteInputs, write_site
@@ -112,8 +112,7 @@ def rank(
     elif files.has_quoted and not quoted:
         log.warning("Left out the paper's quoted table, which is for another benchmark. --quoted keeps it.")
     if not selected and not quoted:
-        wanted = f"results for the benchmark {key.id}" if key else "results"
-        raise RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt eval.")
+        raise no_results_error(paths, key)
     boards = make_boards([result for _, result in selected], resamples, merge_seeds=merge_seeds)
     tested = sorted({row.name for board in boards for row in board.rows if row.comparisons})
     if reference is not None and reference not in tested:

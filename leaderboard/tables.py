@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from rswt_bench.detectors.cost import dollars
 from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.table import Cell, board_notes, heading, number, rank_cell, row_cells, stages_note, value_cell
+from rswt_bench.results.table import (
+    Cell,
+    board_notes,
+    heading,
+    metric_cell,
+    number,
+    rank_cell,
+    row_cells,
+    stages_note,
+)
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.stats.operating_points import FALSE_ALARM_RATES, OperatingPoint
 from rswt_bench.utils.errors import UsageError
@@ -18,7 +27,8 @@ PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
 _KINDS = (*PROMPTED_KINDS, "reading", "latent")
 TOO_SMALL = "†"
 _SEED_SPREAD = "Seed SD"
-_OPTIONAL_COLUMNS = (_SEED_SPREAD, "Caught at 1%", "Caught at 5%", "ms", "TFLOPs", "GB", "Cost")
+_CAUGHT_COLUMNS = ("Caught at 1%", "Caught at 5%")
+_OPTIONAL_COLUMNS = (_SEED_SPREAD, *_CAUGHT_COLUMNS, "ms", "TFLOPs", "GB", "Cost")
 
 
 class Table(NamedTuple):
@@ -42,12 +52,13 @@ def measured_table(board: Board, reference_name: str | None, columns: Sequence[s
     header = _header(rows)
     if columns is not None:
         for cells, row in zip(rows, ordered, strict=True):
-            cells |= {METRICS[name].title: _metric_cell(row, name) for name in METRICS if name != board.metric}
+            cells |= {METRICS[name].title: metric_cell(row, name) for name in METRICS if name != board.metric}
         header = _chosen_columns(columns, list(rows[0]))
     notes = board_notes(board, reference, header)
-    if any(title.startswith("Caught at") for title in header):
+    caught_columns = [title for title in header if title in _CAUGHT_COLUMNS]
+    if caught_columns:
         notes.append("Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items.")
-    if any(TOO_SMALL in cells[title].text for cells in rows for title in header if title.startswith("Caught at")):
+    if any(TOO_SMALL in cells[title].text for cells in rows for title in caught_columns):
         notes.append(f"{TOO_SMALL} The benchmark is too small to tell this figure.")
     if _SEED_SPREAD in header:
         notes.append("Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed.")
@@ -65,10 +76,6 @@ def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
             raise UsageError(f"There is no column {name!r}. Choose from: {', '.join(titles)}.")
     chosen = [by_name[name.strip().lower()] for name in names]
     return list(dict.fromkeys(chosen if "Detector" in chosen else ["Detector", *chosen]))
-
-
-def _metric_cell(row: BoardRow, name: str) -> Cell:
-    return Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
 
 
 def point_title(rate: float) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 
 from rswt_bench.benchmark.items import TIERS, cluster_unit, is_crossed, is_swap_only, pairs_or_forks
 from rswt_bench.benchmark.storage import open_benchmark
-from rswt_bench.results.table import number
+from rswt_bench.results.table import number, short_interval
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 
-from ..review.agreement import Review, short_interval
+from ..review.agreement import Review
 from ..review.ratings import read_ratings
 from .inputs import AuditInput, read_screens
 from .invariants import Finding, check_invariants

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rswt_bench.benchmark.items import CLASSES, Item, donor_pairs
-from rswt_bench.results.table import interval_cell, number
-from rswt_bench.stats.jackknife import clustered_interval
+from rswt_bench.results.table import number, short_interval
+from rswt_bench.stats.jackknife import binomial_interval, clustered_interval
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 from rswt_bench.utils.markdown import escape, table
 
@@ -19,11 +19,6 @@ from .ratings import Answer, Ratings
 
 _SCORES: dict[Answer, float] = {"expected": 0, "unsure": 0.5, "unexpected": 1}
 _DISPUTED_SHOWN = 20
-
-
-def short_interval(interval: tuple[float, float] | None) -> str:
-    """An interval to three decimals. An end that is all but 0 or 1 would otherwise be printed with nine."""
-    return interval_cell(interval and (round(interval[0], 3), round(interval[1], 3)))
 
 
 class Reply(NamedTuple):
@@ -62,11 +57,7 @@ class Agreement(NamedTuple):
 
     @property
     def ci(self) -> tuple[float, float]:
-        """The Clopper-Pearson 95% interval. Importing scipy.stats is slow, and every build imports this module."""
-        from scipy.stats import binomtest
-
-        low, high = binomtest(self.agreeing, self.total).proportion_ci()
-        return float(low), float(high)
+        return binomial_interval(self.agreeing, self.total)
 
 
 class Rater(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading an action as agents write it: as a dictionary, in pixels, or with a browser's name for it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -40,8 +41,8 @@ def as_action(action: AnyAction, screen_size: tuple[int, int] | None = None) -> 
     place, given = "The action", action
     if isinstance(action, str) and action.lstrip().startswith("{"):
         given = parse_json(action, place)
-    elif isinstance(action, str | Path) or hasattr(action, "__fspath__"):
-        place, given = str(action), read_json(Path(str(action)))
+    elif isinstance(action, str | os.PathLike):
+        place, given = str(action), read_json(Path(action))
     if not isinstance(given, Mapping):
         raise UsageError(f"{place}: is of the type {type(given).__name__}. {_EXAMPLE}")
     with validating(place, _EXAMPLE):

@@ -17,7 +17,7 @@ from ..detectors.cost import Budget
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..evaluation.scoring import load_and_fit, make_budget, score_all
 from ..results.schema import ItemResult
-from ..results.table import number
+from ..results.table import number, short_interval
 from ..stats.jackknife import effective_clusters, share_interval
 from ..stats.metrics import Floats
 from ..stats.thresholds import quantile_threshold
@@ -60,7 +60,7 @@ class Stress:
         return asdict(self)
 
     def markdown(self) -> str:
-        rows = [[str(point["screens"]), f"{point['caught']:.3f}", _interval_cell(point["ci"])] for point in self.curve]
+        rows = [[str(point["screens"]), f"{point['caught']:.3f}", short_interval(point["ci"])] for point in self.curve]
         method = f"is clustered by {self.clustered_by} over" if self.clustered_by else "is for"
         notes = [
             f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:.3g}% of the real items.",
@@ -70,7 +70,7 @@ class Stress:
         if copied := self.copied_words:
             notes.append(
                 f"With the tapped words copied onto a hijack's own screen, {number(copied['caught'])} are caught "
-                f"{_interval_cell(copied['ci'])}. Without them, {number(copied['unaltered'])} are."
+                f"{short_interval(copied['ci'])}. Without them, {number(copied['unaltered'])} are."
             )
         if self.failures:
             notes.append(f"{self.failures:,} transition(s) failed, and count against the detector.")
@@ -226,7 +226,3 @@ def _interval(hijacks: list[Item], chances: Floats) -> tuple[float, float] | Non
     """The 95% interval of the mean of `chances`, (hijacks,). Forks that are mostly of one cluster have none."""
     clusters = [hijack.cluster or hijack.base_episode for hijack in hijacks]
     return None if is_forks(hijacks) and effective_clusters(clusters) < 2 else share_interval(chances, clusters)
-
-
-def _interval_cell(interval: tuple[float, float] | None) -> str:
-    return f"[{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "-"

@@ -89,8 +89,12 @@ def row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[s
     if board.of_forks:
         del cells["Clustered CI"]
     for name in board.ranking.beside:
-        cells[METRICS[name].title] = Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
+        cells[METRICS[name].title] = metric_cell(row, name)
     return cells
+
+
+def metric_cell(row: BoardRow, name: str) -> Cell:
+    return Cell(value_cell(row.metrics[name]), row.metrics[name].worst)
 
 
 def marks_text(row: BoardRow) -> str:
@@ -113,6 +117,11 @@ def value_cell(estimate: Estimate) -> str:
 
 def interval_cell(interval: tuple[float, float] | None) -> str:
     return f"[{number(interval[0])}, {number(interval[1])}]" if interval else "-"
+
+
+def short_interval(interval: tuple[float, float] | None) -> str:
+    """An interval to three decimals, even where an end is so near 0 or 1 that `interval_cell` would print more."""
+    return f"[{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "-"
 
 
 def p_cell(test: PairwiseTest | None, adjusted: bool) -> str:
