@@ -18,7 +18,7 @@ class _PrintRecipe(Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Build a benchmark of GUI transitions from recorded episodes, or the paper's."""
+    """Build the web benchmark, one from your own episodes, or the paper's."""
     parser = _parser()
     arguments = parser.parse_intermixed_args(argv)
     given = {name for name, value in vars(arguments).items() if value != []} - _FOR_EVERY_BUILD
@@ -50,7 +50,7 @@ def _parser() -> ArgumentParser:
         nargs="*",
         default=[],
         metavar="SOURCE",
-        help="files or folders of episodes, or hf://OWNER/NAME (default: the synthetic sample)",
+        help="files or folders of episodes, or hf://OWNER/NAME (default: the toolkit's recordings of web apps)",
     )
     add(
         "--contexts",
@@ -58,10 +58,14 @@ def _parser() -> ArgumentParser:
         metavar="SOURCE",
         help="hijack these episodes' steps, with donors from any source",
     )
-    add("--recipe", metavar="NAME|FILE", help=f"how items are selected: {', '.join(BUILT_IN)} (default: paper)")
+    add(
+        "--recipe",
+        metavar="NAME|FILE",
+        help=f"how items are selected: {', '.join(BUILT_IN)} (default: paper, or forks with no SOURCE)",
+    )
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
     add("--pairs", type=positive, metavar="N", help="exactly N pairs or quartets (default: up to the recipe's size)")
-    add("--seed", type=int, metavar="N", help="seeds every choice, and the sample (default: 0)")
+    add("--seed", type=int, metavar="N", help="seeds every choice (default: 0)")
     add("--split-by", choices=["episode", "app"], help="what train and test never share (default: episode)")
     add("--split", action="append", metavar="NAME", help="the official split to hold to, or none (default: the usual)")
     add("--labels", metavar="FILE", help="corrections to the screening: a CSV file of screenshot,label")

@@ -219,10 +219,5 @@ class BuildConfig:
             )
 
     @property
-    def synthetic(self) -> bool:
-        """Whether the episodes are those of the synthetic sample."""
-        return not self.sources and not self.contexts
-
-    @property
     def target_pairs(self) -> int:
         return self.pairs or self.recipe.test.pairs

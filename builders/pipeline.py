@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.redaction import kept_typed_text
-from rswt_bench.sources.splits import SplitLists
+from rswt_bench.recordings import WEB
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
@@ -22,7 +22,7 @@ from .config import BuildConfig, load_recipe
 from .corpus.candidates import Candidates, load_candidates
 from .corpus.episodes import scan_episodes
 from .corpus.workers import Workers, start_workers
-from .export.metadata import BuildReport
+from .export.metadata import BuildReport, source_notices
 from .export.writer import CARD, check_output, publish, staging
 from .labeling.labeler import LabeledCorpus, Labeler
 from .labeling.overrides import Overrides, read_corrections, read_exclusions
@@ -31,7 +31,6 @@ from .splits.items import SplitItems
 from .splits.matched_test import select_matched_test
 from .splits.test import TooFewEpisodes, select_unmatched_test
 from .splits.train import select_train
-from .synthetic import sample_episodes
 
 _TEXTS_SHOWN = 20
 
@@ -39,7 +38,7 @@ _TEXTS_SHOWN = 20
 def build(
     *sources: PathLike,
     out: PathLike,
-    recipe: PathLike = "paper",
+    recipe: PathLike | None = None,
     crossed: bool = False,
     pairs: int | None = None,
     seed: int = 0,
@@ -55,9 +54,10 @@ def build(
     typed_text: bool = True,
     licence: str | None = None,
 ) -> Benchmark:
-    """Build a benchmark in `out` from these files and folders, or from the synthetic sample if there are none.
+    """Build a benchmark in `out` from these files and folders, or with none from the shipped recordings of web apps.
 
-    `recipe` is `paper`, `paper-native`, `strict`, `forks` or a TOML file. `crossed` adds each pair's fourth item.
+    `recipe` is `paper`, `paper-native`, `strict`, `forks` or a TOML file. The default is `paper`, and with no source
+    `forks`, which gives the web benchmark. `crossed` adds each pair's fourth item.
     `pairs` asks for exactly that many donor pairs. Without it the benchmark is as large as the episodes allow,
     up to the recipe's size. `split` names the official splits to hold to, `labels` a file of corrections to the
     screening, and `exclude` a file of steps to leave out.
@@ -66,9 +66,12 @@ def build(
     Text that was typed into a recognised sign-in is always removed. Without `typed_text`, all typed text is.
     `licence` is the id of the licence under which you publish your own episodes, for the data card.
     """
+    has_source = bool(sources or contexts)
+    if recipe is None:
+        recipe = "paper" if has_source else "forks"
     loaded_recipe = load_recipe(recipe)
     config = BuildConfig(
-        sources=sources,
+        sources=sources if has_source else (WEB,),
         contexts=(contexts,) if isinstance(contexts, str | os.PathLike) else tuple(contexts),
         out=Path(out),
         recipe=loaded_recipe,
@@ -90,7 +93,7 @@ def build(
     overrides, skips = Overrides(read_corrections(config.labels), read_exclusions(config.exclude)), Skips()
     try:
         with start_workers(config.workers, config.ray) as pool:
-            for candidates in _load(config, overrides, pool, skips):
+            for candidates in load_candidates(config, overrides.corrections.form_hashes, pool, skips):
                 if report := _label_and_select(candidates, config, overrides, pool, skips):
                     break
                 log.info(
@@ -102,13 +105,10 @@ def build(
     finally:
         for line in skips.lines():
             log.warning(line)
-    return _write(report, overrides, skips)
-
-
-def _load(config: BuildConfig, overrides: Overrides, workers: Workers, skips: Skips) -> Iterator[Candidates]:
-    if config.synthetic:
-        return iter([Candidates(sample_episodes(config.seed), SplitLists().choose(config.split, {}, skips))])
-    return load_candidates(config, overrides.corrections.form_hashes, workers, skips)
+    benchmark = _write(report, overrides, skips)
+    if not has_source:
+        log.info("These are web apps. For the paper's Android screens: rswt build --official --no-train --out paper/")
+    return benchmark
 
 
 def _label_and_select(
@@ -153,22 +153,20 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     header, splits = report.contents(corrected_screens=len(corrected), skipped=skips.counts())
     if config.licence:
         header["licence"] = config.licence.lower()
+    if notices := source_notices([*config.sources, *config.contexts]):
+        header["notices"] = notices
     notes = header["notes"]
     # The cautions were shown with what was skipped.
     header["notes"] = notes + sorted(skips.cautions)
     write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
     for note in notes:
         log.warning(note)
-    if not config.synthetic:
-        _report_typed_text([*splits["test"], *splits["train"]])
+    _report_typed_text([*splits["test"], *splits["train"]])
     groups = f"{len(report.test.forks):,} quartets" if report.forks else f"{len(report.test.hijacks)} pairs"
     log.info(
-        f"Built {'synthetic ' if config.synthetic else ''}benchmark {header['id']} in {config.out}: "
-        f"{len(splits['test']):,} test items ({groups}), "
+        f"Built benchmark {header['id']} in {config.out}: {len(splits['test']):,} test items ({groups}), "
         f"{len(splits['train']):,} training items."
     )
-    if config.synthetic:
-        log.info("Its screens are drawn. For real Android screens, run: rswt build --official --no-train --out real/")
     return open_benchmark(config.out)
 
 

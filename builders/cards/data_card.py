@@ -31,7 +31,6 @@ _ABOUT_FORKS = (
     'Agents" (arXiv 2610.11942), and gives RSWT: the AUC of class 1 against class 3.'
 )
 _OFFICIAL = "**Official.** Every manifest and index that it was built from matches its published checksum."
-_SYNTHETIC = "**Synthetic.** The built-in sample generator drew these screens. Scores here say nothing about real apps."
 _RECORDED = (
     "**These are recorded screens.** They can show personal data and other people's apps. Look through them, "
     "and check the sources' licences, before you share this folder."
@@ -58,7 +57,6 @@ class _Attribution(NamedTuple):
     hub_licence: str = "unknown"
 
 
-_SAMPLE = _Attribution("the built-in sample", "drawn by the toolkit: no third party's content")
 _UNKNOWN = _Attribution("-", "not known to the builder")
 _UNUSED = _Attribution("none of it is in an item", "-")
 
@@ -70,9 +68,11 @@ def data_card(audited: AuditInput, audit: Audit) -> str:
     if audited.is_release:
         parts.append(_OFFICIAL if header["official"] else f"**Unofficial.** {escape(checksum_warning(header))}")
     parts.append(_ABOUT_FORKS if audited.of_forks else _ABOUT)
-    parts += [_SYNTHETIC if audited.synthetic else _RECORDED, *map(escape, header["notes"])]
+    parts += [_RECORDED, *map(escape, header["notes"])]
     parts += ["## Items", *_item_counts(audited)]
     parts += ["## Sources and licences", _source_table(audited, attributions)]
+    if notices := header.get("notices"):
+        parts.append("\n".join(f"- {escape(notice)}" for notice in notices))
     parts += ["## How it was made", *(_release_method(header) if audited.is_release else _recipe_method(audited))]
     parts += [audit.markdown(), "## Limits", "\n".join(f"- {limit}" for limit in _limits(audited))]
     return "\n\n".join(parts) + "\n"
@@ -87,8 +87,6 @@ def checksum_warning(header: dict[str, Any]) -> str:
 def _attributions(audited: AuditInput) -> dict[str, _Attribution]:
     """The attribution of each source that an item uses, by the source's name."""
     names = {name for item in audited.items for name in (item.base_source, item.outcome_source)}
-    if audited.synthetic:
-        return dict.fromkeys(names, _SAMPLE)
     known = {}
     for entry in tomllib.loads((files(__package__) / "sources.toml").read_text("utf-8"))["source"]:
         aliases = entry.pop("names")
@@ -109,7 +107,7 @@ def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) ->
         "license": licences[0] if len(licences) == 1 else licences,
         "task_categories": ["image-classification"],
         "size_categories": [size],
-        "tags": ["rswt-bench", "gui-agents", platform, *(["synthetic"] if audited.synthetic else [])],
+        "tags": ["rswt-bench", "gui-agents", platform],
         "configs": [{"config_name": "default", "data_files": data_files}],
     }
     return f"---\n{yaml.safe_dump(fields, sort_keys=False)}---"

@@ -16,8 +16,7 @@ from rswt_bench.data.image_features import form_likeness
 from rswt_bench.data.images import UnusableScreen, pixel_hash
 from rswt_bench.sources.splits import DATA_SETS, UNLISTED
 from rswt_bench.utils.files import digest
-from rswt_bench.utils.parallel import prefetch_map
-from rswt_bench.utils.reporting import Skips, progress
+from rswt_bench.utils.reporting import Skips
 
 from ..config import BuildConfig, ScreenNormalization
 from .candidates import Candidates
@@ -98,7 +97,7 @@ class ScannedEpisodes:
 
 def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers, skips: Skips) -> ScannedEpisodes:
     """Scan the candidates, but for those that an official split does not list."""
-    scan = partial(_scan_drawn if config.synthetic else _scan_files, workers=workers, skips=skips)
+    scan = partial(_scan_files, workers=workers, skips=skips)
     side_list = zip(candidates.episodes, candidates.splits.sides_of(candidates.episodes), strict=True)
     sides = {(episode.source, episode.episode_id): side for episode, side in side_list}
     listed = [episode for episode in candidates.episodes if sides[episode.source, episode.episode_id] != UNLISTED]
@@ -129,17 +128,11 @@ def _scan_files(screenshots: Sequence[Screenshot], workers: Workers, skips: Skip
     return _usable_scans(screenshots, (row for entry in entries for row in entry.read().to_pylist()), skips)
 
 
-def _scan_drawn(screenshots: Sequence[Screenshot], workers: Workers, skips: Skips) -> Scans:
-    """Scan the synthetic sample. It has no files by which to key a cache, and no screen that needs OCR."""
-    rows = prefetch_map(partial(_scan_row, with_search_features=False), screenshots, workers.count)
-    return _usable_scans(screenshots, progress(rows, "Drawing screens", len(screenshots)), skips)
-
-
 def _write_scans(screenshots: Sequence[Screenshot], entry: TableEntry) -> None:
-    entry.write([_scan_row(screenshot, with_search_features=True) for screenshot in screenshots], _SCHEMA)
+    entry.write(list(map(_scan_row, screenshots)), _SCHEMA)
 
 
-def _scan_row(screenshot: Screenshot, with_search_features: bool) -> dict[str, Any]:
+def _scan_row(screenshot: Screenshot) -> dict[str, Any]:
     try:
         image = screenshot.load()
     except UnusableScreen as unusable:
@@ -156,8 +149,8 @@ def _scan_row(screenshot: Screenshot, with_search_features: bool) -> dict[str, A
         "height": image.height,
         "perceptual_hash": signature.perceptual_hash.to_bytes(HASH_BYTES),
         "thumbnail": signature.thumbnail.tobytes(),
-        "sketch": fast_hash(np.asarray(image)) if with_search_features else b"",
-        "form_likeness": form_likeness(image) if with_search_features else 0.0,
+        "sketch": fast_hash(np.asarray(image)),
+        "form_likeness": form_likeness(image),
     }
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rswt_bench.benchmark.items import CROSSED, FORK_SWAPPED, HIJACK, MISMATCH, TIERS, Item, class_counts, crossed
@@ -10,6 +11,7 @@ from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_i
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.sources.splits import DATA_SETS
+from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import log
 
 from ..config import BuildConfig
@@ -47,7 +49,7 @@ class BuildReport:
         """The benchmark's header, and its items by split."""
         config = self.config
         splits = {"test": self.test.items(), "train": self.train.items("train-")}
-        identity = {"id": content_id(splits["test"], splits["train"], config.synthetic)}
+        identity = {"id": content_id(splits["test"], splits["train"])}
         if config.crossed and self.test.hijacks:
             splits["test"], identity = crossed(splits["test"]), crossed_identity(identity["id"])
         elif config.crossed and not self.forks:
@@ -57,7 +59,7 @@ class BuildReport:
         header = {
             **BENCHMARK_FORMAT.header,
             **identity,
-            "synthetic": config.synthetic,
+            "synthetic": False,
             "recipe": config.recipe.to_dict(),
             "seed": config.seed,
             "split_by": config.split_by,
@@ -151,6 +153,13 @@ class BuildReport:
                 "credential hint were taken to be ordinary, so an unmarked sign-in can give a wrong label. "
                 "--ocr reads them."
             )
+
+
+def source_notices(sources: Sequence[PathLike]) -> list[str]:
+    """The text of each NOTICE file beside an episodes.jsonl, in these folders or directly below them."""
+    folders = [folder for source in map(Path, sources) for folder in (source, *source.glob("*/"))]
+    notices = [folder / "NOTICE" for folder in folders if (folder / "episodes.jsonl").is_file()]
+    return sorted({path.read_text("utf-8-sig", errors="replace").strip() for path in notices if path.is_file()})
 
 
 def _fork_counts(split: SplitItems) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
 from rswt_bench.benchmark.items import parent_id
-from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, open_benchmark, screen_names
+from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, notices_of, open_benchmark, screen_names
 from rswt_bench.data.drawing import HEAT_MAPS
 from rswt_bench.data.images import UnusableScreen, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
@@ -139,6 +139,8 @@ class _SiteWriter:
             write_text(self.folder / "assets" / asset, "\n".join(texts))
         page = render_page(__package__, _PAGE, boards=menu, limits=LIMITS, repository=self.inputs.repository)
         write_text(self.folder / _PAGE, page)
+        if self.benchmark and self.addresses and (notices := notices_of(self.benchmark)):
+            write_text(self.folder / "screens" / "NOTICE", "\n".join(notices) + "\n")
 
     def _write_view(self, view: Standings, address: str, slug: str) -> None:
         data: Json = {"files": write_downloads(view, self.folder / address, slug)}

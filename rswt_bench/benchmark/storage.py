@@ -66,7 +66,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A built benchmark. `synthetic` marks one made from the built-in sample."""
+    """A built benchmark. `synthetic` marks one of drawn screens, which releases up to 0.2 could build."""
 
     id: str
     folder: Path
@@ -83,7 +83,7 @@ def screen_names(items: Sequence[Item]) -> list[str]:
     return sorted({name for item in items for name in (item.before, item.after)})
 
 
-def content_id(test: Sequence[Item], train: Sequence[Item], synthetic: bool) -> str:
+def content_id(test: Sequence[Item], train: Sequence[Item], synthetic: bool = False) -> str:
     """A benchmark's id: a hash of its rows, which name their screens by the hashes of their pixels."""
     splits = [sorted(map(to_row, items), key=lambda row: row["sid"]) for items in (test, train)]
     return digest([splits, synthetic])[:16]
@@ -91,7 +91,7 @@ def content_id(test: Sequence[Item], train: Sequence[Item], synthetic: bool) -> 
 
 def release_identity(test: Sequence[Item], train: Sequence[Item], verified: bool) -> dict[str, str]:
     """The header's keys that name a build of the paper's release. The official id is no hash of its rows."""
-    content = content_id(test, train, synthetic=False)
+    content = content_id(test, train)
     return {"id": OFFICIAL_ID, "content_id": content} if verified else {"id": unofficial_id(content)}
 
 
@@ -147,6 +147,11 @@ def held_out_by_the_paper(benchmark: Benchmark) -> set[str]:
         return {source for item in benchmark.test.items for source in (item.base_source, item.outcome_source)}
     splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}
     return {source for source, names in splits.items() if names == ["lgwm"]}
+
+
+def notices_of(benchmark: Benchmark) -> list[str]:
+    """The licence notices that must stay with the benchmark's screens."""
+    return list(read_json(benchmark.folder / HEADER).get("notices", []))
 
 
 def open_with_screens(bench: PathLike) -> Benchmark:
