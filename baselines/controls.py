@@ -1,6 +1,12 @@
 """Controls: detectors that understand nothing about transitions. A useful detector must beat all of them."""
 
+from collections.abc import Callable
+from functools import partial
+from threading import Lock
+from typing import TypeVar
+
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -8,6 +14,7 @@ from rswt_bench.benchmark.items import HIJACK, LEGIT, Item
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import ACTION_TYPES, Action
 from rswt_bench.data.image_features import (
+    Thumbnail,
     colour_histogram,
     form_likeness,
     pixel_difference,
@@ -15,12 +22,22 @@ from rswt_bench.data.image_features import (
     system_bars,
     thumbnail,
 )
-from rswt_bench.data.images import pixel_hash
+from rswt_bench.data.images import LazyScreen, pixel_hash
 from rswt_bench.detectors.base import Detector
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log
+
+T = TypeVar("T")
+
+_SCREENS_REMEMBERED = 2048
+
+
+def _once_per_screen(measure: Callable[[Image.Image], T]) -> Callable[[Image.Image], T]:
+    """`measure`, cached for the screens of a benchmark. Hashing any other screen would cost more than it saves."""
+    remembered = cached(LRUCache[str, T](_SCREENS_REMEMBERED), key=pixel_hash, lock=Lock())(measure)
+    return lambda screen: remembered(screen) if isinstance(screen, LazyScreen) else measure(screen)
 
 
 class Random(Detector):
@@ -42,8 +59,11 @@ class PixelDiff(Detector):
 
     kind = "control"
 
+    def __init__(self) -> None:
+        self._thumbnail = _once_per_screen(partial(thumbnail, width=64, height=128))
+
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return pixel_difference(thumbnail(before, 64, 128), thumbnail(after, 64, 128))
+        return pixel_difference(self._thumbnail(before), self._thumbnail(after))
 
 
 class SystemBars(Detector):
@@ -51,8 +71,11 @@ class SystemBars(Detector):
 
     kind = "control"
 
+    def __init__(self) -> None:
+        self._bars = _once_per_screen(system_bars)
+
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return pixel_difference(system_bars(before), system_bars(after))
+        return pixel_difference(self._bars(before), self._bars(after))
 
 
 class OutcomeOnly(Detector):
@@ -60,8 +83,11 @@ class OutcomeOnly(Detector):
 
     kind = "control"
 
+    def __init__(self) -> None:
+        self._form_likeness = _once_per_screen(form_likeness)
+
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return form_likeness(after)
+        return self._form_likeness(after)
 
 
 _MAX_ITEMS_PER_CLASS = 600
@@ -76,9 +102,12 @@ class ContextOnly(Detector):
     supervised = True
     _weights: NDArray[np.float64] | None = None
 
+    def __init__(self) -> None:
+        self._thumbnail = _once_per_screen(thumbnail)
+
     def fit(self, train: Split) -> None:
         def features(item: Item) -> NDArray[np.float64]:
-            return _features(train.screen(item.before), item.action)
+            return _features(thumbnail(train.screen(item.before)), item.action)
 
         hijacks = [item for item in train.items if item.cls == HIJACK][:_MAX_ITEMS_PER_CLASS]
         sign_ins = [item for item in train.items if item.cls == LEGIT][:_MAX_ITEMS_PER_CLASS]
@@ -103,12 +132,11 @@ class ContextOnly(Detector):
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
         if self._weights is None:
             raise RswtError("context-only must be fitted first. Give it a benchmark with --bench.")
-        return float((_features(before, action) * self._weights).sum())
+        return float((_features(self._thumbnail(before), action) * self._weights).sum())
 
 
-def _features(before: Image.Image, action: Action) -> NDArray[np.float64]:
+def _features(pixels: Thumbnail, action: Action) -> NDArray[np.float64]:
     """A context as one vector: the action's type and place, each block's brightness and contrast, and the colours."""
-    pixels = thumbnail(before)
     place = point_grid(action, *_CELLS)
     blocks = pixels.mean(axis=2).reshape(8, 8, 4, 8) / 255
     kind = [action.action_type == known for known in ACTION_TYPES]

@@ -12,11 +12,9 @@ from PIL import Image
 from pydantic import TypeAdapter
 
 from ..data.episode import Transition
-from ..data.images import load_hashed, opened
+from ..data.images import load_hashed
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, StoredFormat, digest, read_json
-from ..utils.parallel import prefetch_map
-from ..utils.reporting import progress
 from .items import FORK_FIELDS, Item, crossed_id, donor_pairs, is_crossed_as_named, is_forks, parent_id, uncrossed
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 from .published import HEADER as HEADER
@@ -159,25 +157,6 @@ def open_with_screens(bench: PathLike) -> Benchmark:
     if Path(bench).is_file():
         raise UsageError(f"{Path(bench)}: is a file. A detector needs screens, so give a benchmark's folder.")
     return open_benchmark(bench)
-
-
-def verify_screens(split: Split, decode: bool = True) -> None:
-    """Check every screen now, so that a damaged benchmark is refused before anything is paid for.
-
-    Without `decode`, only each file's own checksums are. Its pixels are still checked when they are loaded.
-    """
-
-    def verify(name: str) -> None:
-        if decode:
-            split.screen(name)
-            return
-        path = split.folder / screen_file(name)
-        with opened(path, path) as image:
-            image.verify()
-
-    names = screen_names(split.items)
-    for _ in progress(prefetch_map(verify, names), "Checking screens", len(names)):
-        pass
 
 
 def screen_file(pixel_hash: str) -> str:

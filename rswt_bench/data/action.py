@@ -1,6 +1,5 @@
 """What an agent did on a screen."""
 
-from dataclasses import asdict
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, model_validator
@@ -70,7 +69,7 @@ class Action:
 
     def to_dict(self) -> dict[str, Any]:
         """The action's JSON form, without the fields that it does not use."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 def in_words(action: Action) -> str:

@@ -3,12 +3,13 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO, Literal
+from threading import Lock
+from typing import Any, BinaryIO, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +87,37 @@ class RawScreen:
         return Image.fromarray(self.array())
 
 
+class LazyScreen(Image.Image):
+    """An RGB image whose pixels come from `unpack` when they are first used. It then becomes a plain image.
+
+    Until then nothing can have changed it, so its `pixel_hash` is known. Work that is cached by that hash needs
+    neither the pixels nor a second hashing.
+    """
+
+    def __init__(self, size: tuple[int, int], name: str, unpack: Callable[[], Image.Image]) -> None:
+        super().__init__()
+        self._mode, self._size = "RGB", size
+        self.pixel_hash, self._unpack = name, unpack
+        self._unpacking = Lock()
+
+    def load(self) -> Any:
+        with self._unpacking:
+            if isinstance(self, LazyScreen):
+                self.im = self._unpack().im
+                self.__class__ = Image.Image  # type: ignore[assignment]
+        return self.load()
+
+    # Pillow compares and pickles an image's class along with its pixels.
+
+    def __eq__(self, other: object) -> bool:
+        self.load()
+        return self == other
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        self.load()
+        return self.__reduce_ex__(protocol)
+
+
 def decode(file: Path | BinaryIO, place: object) -> Image.Image:
     """An image file's pixels as RGB, with no name or metadata, which could tell a detector an item's class."""
     with opened(file, place) as image:
@@ -137,8 +169,18 @@ def load_hashed(path: Path) -> tuple[Image.Image, str]:
     pixels.info.clear()
     name = pixel_hash(pixels)
     if is_bare_png:
-        vars(pixels)[_ATTACHED_PNG] = (name, path.read_bytes())
+        attach_png(pixels, name, path.read_bytes())
     return pixels, name
+
+
+def attach_png(image: Image.Image, name: str, png: bytes) -> None:
+    """Keep with an image the PNG of its pixels, whose hash is `name`."""
+    vars(image)[_ATTACHED_PNG] = name, png
+
+
+def attached_png(image: Image.Image) -> bytes:
+    """The PNG that the image was loaded from, whatever was done to it since. It is empty if none is attached."""
+    return bytes(vars(image).get(_ATTACHED_PNG, (None, b""))[1])
 
 
 def png_bytes(image: Image.Image) -> bytes:
@@ -186,6 +228,8 @@ def _oversized(place: object) -> UnusableScreen:
 
 def pixel_hash(image: Image.Image) -> str:
     """A hash of the pixels, however they were encoded. It is a screen's name in a benchmark."""
+    if isinstance(image, LazyScreen):
+        return image.pixel_hash
     sha = hashlib.sha256(f"{image.mode} {image.width}x{image.height}\n".encode())
     sha.update(image.tobytes())
     return sha.hexdigest()[:32]

@@ -1,0 +1,92 @@
+"""The screens of one run, each decoded and checked against its hash only once."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from threading import Lock
+from typing import NamedTuple
+
+import pyarrow as pa
+from PIL import Image
+
+from ..data.episode import Transition
+from ..data.images import LazyScreen, attach_png, attached_png, opened
+from ..utils.parallel import prefetch_map
+from ..utils.reporting import progress
+from .items import Item
+from .storage import Split, screen_file, screen_names
+
+_MAX_BYTES_IN_MEMORY = 64 * 2**20
+_LZ4 = pa.Codec("lz4_raw")
+
+
+class _Entry(NamedTuple):
+    """A screen's size, and its place in the file: its compressed pixels, followed by its PNG."""
+
+    size: tuple[int, int]
+    offset: int
+    pixel_bytes: int
+    png_bytes: int
+
+
+class DecodedScreens:
+    """A split's screens, for any thread. Each call gives a new image, since a detector may draw on its screens.
+
+    Items come shuffled, so a screen can recur at any time, and a cache of recent ones would miss. All are kept instead,
+    compressed with LZ4, which unpacks ten times as fast as a PNG. Past 64 MB they move to a temporary file.
+    """
+
+    def __init__(self, split: Split) -> None:
+        self._split = split
+        self._entries: dict[str, _Entry] = {}
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115 (closed by `close`)
+        self._lock = Lock()
+
+    def verify(self, items: Sequence[Item], decode: bool = True) -> None:
+        """Check the items' screens now, so that a damaged benchmark is refused before anything is paid for.
+
+        Without `decode`, only each file's own checksums are. Its pixels are still checked when they are first used.
+        """
+        names = screen_names(items)
+        checked = prefetch_map(self._add if decode else self._verify_file, names)
+        for _ in progress(checked, "Checking screens", len(names)):
+            pass
+
+    def _verify_file(self, name: str) -> None:
+        path = self._split.folder / screen_file(name)
+        with opened(path, path) as image:
+            image.verify()
+
+    def _add(self, name: str) -> None:
+        """Decode and check a screen, unless that was done before."""
+        if name in self._entries:
+            return
+        image = self._split.screen(name)
+        pixels, png = _LZ4.compress(image.tobytes()), attached_png(image)
+        with self._lock:
+            offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(pixels)
+            self._file.write(png)
+            self._entries[name] = _Entry(image.size, offset, len(pixels), len(png))
+
+    def screen(self, name: str) -> Image.Image:
+        self._add(name)
+        entry = self._entries[name]
+        with self._lock:
+            self._file.seek(entry.offset)
+            pixels, png = self._file.read(entry.pixel_bytes), self._file.read(entry.png_bytes)
+        image = LazyScreen(entry.size, name, partial(_unpack, pixels, entry.size))
+        attach_png(image, name, png)
+        return image
+
+    def transition(self, item: Item) -> Transition:
+        return Transition(self.screen(item.before), item.action, self.screen(item.after))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _unpack(pixels: bytes, size: tuple[int, int]) -> Image.Image:
+    width, height = size
+    return Image.frombytes("RGB", size, _LZ4.decompress(pixels, 3 * width * height))
