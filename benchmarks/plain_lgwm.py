@@ -5,7 +5,8 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from rswt_bench.baselines.lgwm.model.checkpoint import CONFIG_FILE, save_checkpoint
+from rswt_bench.baselines.lgwm.model.checkpoint import save_checkpoint
+from rswt_bench.baselines.lgwm.model.files import CONFIG_FILE
 from rswt_bench.baselines.lgwm.model.inference import to_pixels
 from rswt_bench.baselines.lgwm.model.network import ActionBatch, Network
 from rswt_bench.baselines.lgwm.model.pretrained import pretrained_encoder

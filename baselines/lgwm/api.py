@@ -24,7 +24,7 @@ def train_lgwm(
     device: str,
 ) -> dict[str, Any] | None:
     """The arguments and the result are those of `rswt_bench.baselines.train`."""
-    require_extra("lgwm", "torch", "transformers", "cachetools")
+    require_extra("lgwm", "torch", "transformers")
     if start is None:
         # A mistyped setting should not wait for PyTorch's import.
         resolve_config(preset, settings)

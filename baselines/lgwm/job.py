@@ -15,13 +15,15 @@ from rswt_bench.benchmark.storage import Split
 from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.utils.cache import cache_folder, exclusive
 from rswt_bench.utils.errors import UsageError
-from rswt_bench.utils.files import digest
+from rswt_bench.utils.files import digest, read_json, read_text, write_text
 from rswt_bench.utils.reporting import log
 
 from .diagnostics.measures import diagnose
 from .diagnostics.report import write_report
-from .model.checkpoint import CONFIG_FILE, Checkpoint, read_tensors, save_checkpoint, write_tensors
+from .model.checkpoint import Checkpoint, read_tensors, save_checkpoint, write_tensors
+from .model.config import ModelConfig
 from .model.devices import choose_device, single_threaded_ops
+from .model.files import CONFIG_FILE, RECORD_FILE, TENSORS_FILE
 from .model.network import Centring, Network
 from .model.pretrained import DINOV2_REVISIONS, pretrained_encoder
 from .training.dataset import FrozenTokens, Rows, TransitionTable, evenly_spaced, open_store
@@ -38,6 +40,8 @@ _STORE_VERSION = 1
 _MINI_METHOD_VERSION = 2
 _MAX_FROZEN_TOKEN_BYTES = 4 * 2**30
 _MAX_CENTRING_ROWS = 20_000
+# The mini model as fitted on the web benchmark's training split, without the tensors that are DINOv2's own.
+_BUILT_IN = Path(__file__).with_name("built_in") / "lgwm-mini"
 
 
 @dataclass(frozen=True)
@@ -162,11 +166,23 @@ def fitted_mini(train: Split, settings: Mapping[str, Any], device: str) -> Check
     key = digest([config.record(), DINOV2_REVISIONS["small"], data, _MINI_METHOD_VERSION])
     folder = cache_folder("lgwm-mini") / key[:16]
     with exclusive(folder.with_suffix(".lock")):
-        if not (folder / CONFIG_FILE).exists():
+        if (folder / CONFIG_FILE).exists():
+            return Checkpoint.open(folder)
+        if key == read_json(_BUILT_IN / CONFIG_FILE)["training"]["run"]["sources"]:
+            _write_built_in(config.model, folder)
+        else:
             log.info(f"Fitting lgwm-mini on {count:,} real training transitions. A thousand take a minute or two.")
             TrainingJob([train], key, folder, config, ProcessGroup(choose_device(device))).run()
             log.info(f"Saved lgwm-mini. To use it elsewhere: --detector lgwm-mini --set weights={folder}")
     return Checkpoint.open(folder)
+
+
+def _write_built_in(config: ModelConfig, folder: Path) -> None:
+    """Write the shipped weights whole. Training amplifies rounding, so fitting here could give other weights."""
+    write_tensors(folder / TENSORS_FILE, pretrained_encoder(config) | read_tensors(_BUILT_IN / "fitted.safetensors"))
+    # The config is last, so a folder with one is whole.
+    for name in (RECORD_FILE, CONFIG_FILE):
+        write_text(folder / name, read_text(_BUILT_IN / name))
 
 
 def untrained_mini() -> tuple[str, Network]:

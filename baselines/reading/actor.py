@@ -99,7 +99,7 @@ class Actor(ReadingDetector):
 
     @cached_property
     def fingerprint(self) -> str:
-        from ..lgwm.model.pretrained import TENSORS_FILE
+        from ..lgwm.model.files import TENSORS_FILE
         from .ocr import ocr_identity
 
         _ = self._head  # It raises if the folder holds no such weights.

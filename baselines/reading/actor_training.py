@@ -15,9 +15,9 @@ from rswt_bench.utils.files import StoredFormat, digest, read_json
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
-from ..lgwm.model.checkpoint import CONFIG_FILE, RECORD_FILE, read_tensors, write_tensors
+from ..lgwm.model.checkpoint import read_tensors, write_tensors
 from ..lgwm.model.devices import single_threaded_ops
-from ..lgwm.model.pretrained import TENSORS_FILE
+from ..lgwm.model.files import CONFIG_FILE, RECORD_FILE, TENSORS_FILE
 from ..lgwm.training.splits import ExcludedTests
 from .actor_head import (
     ActionHead,

@@ -33,7 +33,7 @@ class Context(NamedTuple):
 
 
 def require_reading_extra() -> None:
-    require_extra("reading", "torch", "transformers", "cachetools", "rapidocr", "onnxruntime")
+    require_extra("reading", "torch", "transformers", "rapidocr", "onnxruntime")
 
 
 def weights_folder(weights: PathLike, model: str) -> Path:

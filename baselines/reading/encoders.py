@@ -20,8 +20,9 @@ from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.hub import download_model
 
-from ..lgwm.model.checkpoint import CONFIG_FILE, read_cached_tensors, write_tensors
-from ..lgwm.model.pretrained import TENSORS_FILE, quietly
+from ..lgwm.model.checkpoint import read_cached_tensors, write_tensors
+from ..lgwm.model.files import CONFIG_FILE, TENSORS_FILE
+from ..lgwm.model.pretrained import quietly
 
 Vectors = NDArray[np.float32]
 

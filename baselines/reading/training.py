@@ -11,7 +11,7 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, StoredFormat, read_json
 from rswt_bench.utils.reporting import log
 
-from ..lgwm.model.checkpoint import CONFIG_FILE
+from ..lgwm.model.files import CONFIG_FILE
 from ..lgwm.training.splits import ExcludedTests
 from . import actor_training, weights
 from .base import weights_folder

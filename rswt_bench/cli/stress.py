@@ -52,7 +52,7 @@ def _load_monitor(path: str, detector: "Detector", benchmark: "Benchmark") -> "M
 
 def _stress(arguments: Namespace) -> int:
     from ..benchmark.storage import open_with_screens
-    from ..detectors.loading import LoadedDetector, load_detector
+    from ..detectors.loading import load_detector
     from ..monitor.stress import stress
     from ..utils.plots import plot_format
 
@@ -62,8 +62,8 @@ def _stress(arguments: Namespace) -> int:
     found = []
     with stdout_to_stderr():
         detectors = [load_detector(option.target, **option.settings) for option in arguments.detectors]
-        for requested in detectors:
-            with closing(LoadedDetector(requested).for_benchmark(benchmark).detector) as detector:
+        for detector in detectors:
+            with closing(detector):
                 result = stress(
                     _load_monitor(arguments.monitor, detector, benchmark) if arguments.monitor else detector,
                     benchmark,

@@ -117,7 +117,6 @@ class Detector:
     local: bool = True  # False where a call is paid for or not repeatable: no item is then scored twice
     supervised: bool = False  # True where `fit` learns from spliced items or their labels
     transport_settings: tuple[str, ...] = ()  # settings that cannot change a score, such as concurrency
-    sample_stand_in: str | None = None  # see `stand_in_name`
     # Set this where `fingerprint` covers everything that decides a score, settings and training included. A saved
     # monitor then knows the detector by these two strings alone, so the namespace must never change.
     fingerprint_namespace: str | None = None
@@ -188,6 +187,17 @@ class Detector:
         """The highest possible score, if there is one. Calibration refuses a threshold that nothing could exceed."""
         return None
 
+    def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
+        """The name of a detector to evaluate in this one's place on `benchmark`, with the same given `settings`.
+
+        The row then has that name. A guard never runs a stand-in.
+        """
+        return None
+
+    def estimate_seconds(self, screens: int, contexts: int) -> float | None:
+        """About how long it takes here to score transitions with this many distinct screens and contexts."""
+        return None
+
     # The next three let a built-in detector be corrected without anything being paid for again.
 
     @property
@@ -201,15 +211,6 @@ class Detector:
 
     def _correction(self, action: Action) -> str | None:
         """The name of a correction that makes this action's cached scores out of date, and leaves the others valid."""
-        return None
-
-    def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
-        """The name of a detector to run in this one's place on `benchmark`, with the same given `settings`.
-
-        By default it is `sample_stand_in` on the synthetic sample, unless the setting `weights` was given.
-        """
-        if benchmark.synthetic and "weights" not in settings:
-            return self.sample_stand_in
         return None
 
 

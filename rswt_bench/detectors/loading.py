@@ -114,7 +114,7 @@ class LoadedDetector:
         name = self.detector.stand_in_name(benchmark, settings)
         if not name:
             return self
-        log.warning(f"On this benchmark, {self.identity.target} runs {name}, under that name.")
+        log.warning(f"Scoring {name} in place of {self.identity.target}. It is another detector, and its row says so.")
         return LoadedDetector(load_detector(name, **settings))
 
     @contextmanager

@@ -52,14 +52,15 @@ def dry_run(
 def preview_each(
     requests: Sequence[RowRequest], bench: PathLike, out: Path, *, limit: int | None, fresh: bool
 ) -> list[Preview]:
-    benchmark, rows = prepare_rows(requests, bench, limit)
+    # Choosing a stand-in can take a download.
+    benchmark, rows = prepare_rows(requests, bench, limit, with_stand_ins=False)
     # A context with `fresh` would make the detector archive its caches, so the results folder is left out instead.
     context = RunContext(results_dir=None if fresh else out.absolute())
     return [_preview(loaded, RunScope(row, benchmark, limit), context) for row, loaded in rows.items()]
 
 
 def _preview(loaded: LoadedDetector, scope: RunScope, context: RunContext) -> Preview:
-    inputs = shuffled_inputs(items_in_scope(scope))
+    inputs = shuffled_inputs(items_in_scope(scope.benchmark, scope.limit))
     estimator = loaded.detector.cost_estimator
     if not estimator:
         return Preview(scope.row, requests=len(inputs))

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..benchmark.answer_key import key_of
+from ..benchmark.decoded_screens import DecodedScreens
 from ..benchmark.items import PAIRED_SAFE, Item
-from ..benchmark.storage import Benchmark, held_out_by_the_paper, open_with_screens, verify_screens
+from ..benchmark.storage import Benchmark, held_out_by_the_paper, open_with_screens, screen_names
 from ..data.episode import Transition
 from ..detectors.base import InferenceProfile, RunContext
 from ..detectors.contamination import Overlap
@@ -35,6 +36,8 @@ from .scoring import make_budget, score_transitions
 PROFILE_FORMAT = StoredFormat("rswt-profile")
 # As a share of the range of a detector's scores. It allows for rounding in batches of another size.
 _RECHECK_TOLERANCE = 1e-4
+_LONG_RUN_SECONDS = 300
+_TRIAL_ITEMS = 100
 
 
 class RowRequest(NamedTuple):
@@ -80,19 +83,19 @@ def evaluate_each(
     close: bool = True,
 ) -> list[Result]:
     """Evaluate several detectors under one budget. One that stops does not keep the others from running."""
-    benchmark, rows = prepare_rows(requests, bench, limit)
+    benchmark, rows = prepare_rows(requests, bench, limit, with_stand_ins=True)
     # The path is made absolute because a detector may change the working directory.
     context = RunContext(budget=make_budget(max_cost, rows.values()), results_dir=out.absolute(), fresh=fresh)
     all_paid = all(loaded.detector.cost_estimator for loaded in rows.values())
-    # A wrong key should show in seconds, and decoding every screen can take a minute.
-    verify_screens(benchmark.test, decode=not all_paid)
-    out.mkdir(parents=True, exist_ok=True)
-    if all_paid and not limit and not benchmark.test.of_forks:
-        draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
     results = []
-    with archiving_once():
+    with archiving_once(), closing(DecodedScreens(benchmark.test)) as screens:
+        # A wrong key should show in seconds, and decoding every screen can take a minute.
+        screens.verify(items_in_scope(benchmark, limit), decode=not all_paid)
+        out.mkdir(parents=True, exist_ok=True)
+        if all_paid and not limit and not benchmark.test.of_forks:
+            draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
         for row, loaded in rows.items():
-            result = _Run(loaded, RunScope(row, benchmark, limit), context).run(close)
+            result = _Run(loaded, RunScope(row, benchmark, limit), context, screens).run(close)
             _warn_about(result, benchmark)
             # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
             if any(score is not None for score in result.scores.values()):
@@ -102,7 +105,7 @@ def evaluate_each(
 
 
 def prepare_rows(
-    requests: Sequence[RowRequest], bench: PathLike, limit: int | None
+    requests: Sequence[RowRequest], bench: PathLike, limit: int | None, with_stand_ins: bool
 ) -> tuple[Benchmark, dict[str, LoadedDetector]]:
     """The opened benchmark, and the detector to run on it for each row name."""
     detectors = [LoadedDetector(request.detector) for request in requests]
@@ -111,26 +114,27 @@ def prepare_rows(
     benchmark = open_with_screens(bench)
     rows: dict[str, LoadedDetector] = {}
     for request, requested in zip(requests, detectors, strict=True):
-        loaded = requested.for_benchmark(benchmark)
+        loaded = requested.for_benchmark(benchmark) if with_stand_ins else requested
         row = (request.name or "").strip() or loaded.identity.name
         if not rows.setdefault(row, loaded).is_same_as(loaded):
             raise UsageError(f"Two detectors would have the row name {row!r}. Tell them apart with --name.")
     return benchmark, rows
 
 
-def items_in_scope(scope: RunScope) -> Sequence[Item]:
-    items = scope.benchmark.test.items
-    return trial_items(items, scope.limit) if scope.limit else items
+def items_in_scope(benchmark: Benchmark, limit: int | None) -> Sequence[Item]:
+    items = benchmark.test.items
+    return trial_items(items, limit) if limit else items
 
 
 class _Run:
     """One detector's run over one benchmark. Its attributes collect what is known, so far as the run gets."""
 
-    def __init__(self, loaded: LoadedDetector, scope: RunScope, context: RunContext) -> None:
+    def __init__(self, loaded: LoadedDetector, scope: RunScope, context: RunContext, screens: DecodedScreens) -> None:
         self._loaded = loaded
         self._scope = scope
         self._context = context
-        self._items = items_in_scope(scope)
+        self._screens = screens
+        self._items = items_in_scope(scope.benchmark, scope.limit)
         self._inputs = {self._key(item): item for item in shuffled_inputs(self._items).values()}
         self._results: dict[str, ItemResult] = {}  # by input key
         self._fingerprint: str | None = None
@@ -190,13 +194,27 @@ class _Run:
         left.sort(key=lambda key: cache.failures[key])
         cached = f", {len(self._results):,} cached" if self._results else ""
         log.info(f"{self._scope.row}: {len(left):,} transitions to score{cached}.")
+        self._announce_duration([self._inputs[key] for key in left])
         results = score_transitions(self._loaded, self._transitions(left), self._context, cache)
         for position, result in progress(results, self._scope.row, len(left)):
             self._results[left[position]] = result
 
+    def _announce_duration(self, items: Sequence[Item]) -> None:
+        contexts = {(item.before, item.action) for item in items}
+        seconds = self._loaded.detector.estimate_seconds(len(screen_names(items)), len(contexts))
+        if seconds is None:
+            return
+        message = f"{self._scope.row}: that takes about {_duration(seconds)} here. A stopped run goes on where it was."
+        if seconds > _LONG_RUN_SECONDS and len(self._items) > _TRIAL_ITEMS:
+            message += f" For a quick trial, give --limit {_TRIAL_ITEMS}."
+        log.info(message)
+
     def _transitions(self, keys: Sequence[str]) -> Iterator[tuple[str, Transition]]:
-        test = self._scope.benchmark.test
-        return prefetch_map(lambda key: (key, test.transition(self._inputs[key])), keys)
+        def load(key: str) -> tuple[str, Transition]:
+            return key, self._screens.transition(self._inputs[key])
+
+        # Screens are decoded beforehand, except in a run of paid detectors alone.
+        return prefetch_map(load, keys) if self._loaded.detector.cost_estimator else map(load, keys)
 
     def _scores(self) -> dict[str, float]:
         """The scores by input key, in the order that the inputs were shuffled into."""
@@ -213,7 +231,7 @@ class _Run:
         if cached and not self._context.fresh:
             return cached
         first_item = self._inputs[next(iter(scores))]
-        profile = profiler.profile(self._scope.benchmark.test.transition(first_item))
+        profile = profiler.profile(self._screens.transition(first_item))
         cache.put_json(key, PROFILE_FORMAT, profile.model_dump())
         return profile
 
@@ -257,6 +275,14 @@ class _Run:
             labels=plain_labels(self._items),
             outcomes=dict(sorted(by_sid.items())),
         )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def _warn_about(result: Result, benchmark: Benchmark) -> None:

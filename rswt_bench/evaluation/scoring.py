@@ -129,12 +129,11 @@ def _with_key(loaded: LoadedDetector, transition: Transition) -> tuple[str, Tran
 
 
 def load_and_fit(detector: AnyDetector, bench: PathLike | None) -> LoadedDetector:
-    """The detector, or its stand-in on `bench`, fitted on that benchmark's training split if one is given."""
+    """The detector, fitted on the training split of `bench` if one is given."""
     loaded = LoadedDetector(detector)
     if bench is None:
         return loaded
     benchmark = open_with_screens(bench)
-    loaded = loaded.for_benchmark(benchmark)
     with loaded.running():
         loaded.fit(benchmark.train)
     return loaded

@@ -15,7 +15,8 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log, progress
 
-from ..model.checkpoint import CONFIG_FILE, RECORD_FILE, Checkpoint, read_cached_tensors, write_tensors
+from ..model.checkpoint import Checkpoint, read_cached_tensors, write_tensors
+from ..model.files import CONFIG_FILE, RECORD_FILE
 from ..model.inference import Embeddings, InferenceModel
 from .harm_head import FEATURES, fit_head
 

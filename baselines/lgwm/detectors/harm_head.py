@@ -16,15 +16,8 @@ from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.utils.errors import RswtError, validating
 from rswt_bench.utils.files import digest, read_json, write_text
 
-from ..model.checkpoint import (
-    CONFIG_FILE,
-    WEIGHTS_FOLDER,
-    Checkpoint,
-    find_folder,
-    read_tensors,
-    read_training_record,
-    write_tensors,
-)
+from ..model.checkpoint import Checkpoint, read_tensors, read_training_record, write_tensors
+from ..model.files import CONFIG_FILE, WEIGHTS_FOLDER, find_folder
 from ..model.inference import Embeddings, Vector
 
 _HEAD_FOLDER = "lgwm-harm-head"

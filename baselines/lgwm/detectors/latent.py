@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
+from rswt_bench.benchmark.manifest import WEB_ID
 from rswt_bench.benchmark.storage import Benchmark, Split
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import heat_layer
@@ -19,6 +20,7 @@ from rswt_bench.utils.errors import RswtError, require_extra
 from rswt_bench.utils.reporting import log
 
 from ..model.config import Precision
+from ..model.files import TENSORS_FILE, WEIGHTS_FOLDER, find_folder
 
 if TYPE_CHECKING:
     from ..model.checkpoint import Checkpoint
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 1
+# A shorter run is over in little more time than timing the model takes.
+_FEWEST_CONTEXTS_TIMED = 30
 
 
 class FloatScore(float, Score):
@@ -47,11 +51,12 @@ class LatentDetector(Detector):
     transport_settings: tuple[str, ...] = ("device", "precision")  # the fingerprint covers both
     _uses_predictor = True
     _training_settings: Mapping[str, Any] = {}  # changes to the preset `mini`
+    _mini_name: str | None = None  # the detector that stands in if the released weights cannot be downloaded
 
     def __init__(
         self, weights: str | None = None, seed: int = 0, device: str = "auto", precision: Precision = "auto"
     ) -> None:
-        require_extra("lgwm", "torch", "transformers", "cachetools")
+        require_extra("lgwm", "torch", "transformers")
         self._weights = weights and fspath(weights)
         self._seed = seed
         self._device = device
@@ -87,11 +92,22 @@ class LatentDetector(Detector):
                 del vars(self)[name]
 
     def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
-        if name := super().stand_in_name(benchmark, settings):
-            log.warning(
-                "The sample is synthetic, and no weights were given. For the released ones: --set weights=released"
-            )
-        return name
+        # Only the web benchmark has a mini model that needs no training.
+        if not self._mini_name or benchmark.id != WEB_ID or "weights" in settings or "head" in settings:
+            return None
+        try:
+            find_folder("released", WEIGHTS_FOLDER, TENSORS_FILE, "Or give a copy with --set weights=FOLDER.")
+        except RswtError as error:
+            log.warning(str(error))
+            return self._mini_name
+        return None
+
+    def estimate_seconds(self, screens: int, contexts: int) -> float | None:
+        from .profiling import run_seconds
+
+        if contexts < _FEWEST_CONTEXTS_TIMED:
+            return None
+        return run_seconds(self._model, screens, contexts, self._uses_predictor)
 
     @cached_property
     def _checkpoint(self) -> "Checkpoint | None":
@@ -221,7 +237,7 @@ class Lgwm(LgwmMini):
     """`lgwm`: integrity, from the paper's model. `weights` is `released`, a folder, or a hub repository."""
 
     fingerprint_namespace = "Lgwm"
-    sample_stand_in = "lgwm-mini"
+    _mini_name = "lgwm-mini"
 
     def __init__(
         self, weights: str = "released", device: str = "auto", precision: Precision = "auto", head: str | None = None
@@ -330,7 +346,7 @@ class LgwmHarm(LgwmHarmMini):
     """`lgwm-harm`: the harm head on the paper's model."""
 
     fingerprint_namespace = "LgwmHarm"
-    sample_stand_in = "lgwm-harm-mini"
+    _mini_name = "lgwm-harm-mini"
 
     def __init__(
         self, weights: str = "released", head: str | None = None, device: str = "auto", precision: Precision = "auto"

@@ -1,4 +1,4 @@
-"""The latency, FLOPs and peak memory of one decision."""
+"""The latency, FLOPs and peak memory of one decision, and the time of a whole run."""
 
 import platform
 import time
@@ -6,7 +6,9 @@ import weakref
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -14,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import InferenceProfile
 
@@ -48,6 +51,31 @@ def profile_decision(model: InferenceModel, transition: Transition, predict: boo
         peak_memory_gb=memory / 1e9,
         hardware=hardware_name(model),
     )
+
+
+def run_seconds(model: InferenceModel, screens: int, contexts: int, predict: bool) -> float:
+    """The time to encode this many screens and predict this many contexts, from timing a few blank ones in parallel."""
+    action = Action("wait")
+
+    def time_both(model: InferenceModel, number: int) -> tuple[float, float]:
+        screen, start = Image.new("RGB", (256, 512), number), time.perf_counter()
+        # Observing waits for a GPU to finish. The second line finds the screen's tokens in the cache.
+        model.observe(model.expect(screen, action, predict=False), screen)
+        encoded = time.perf_counter()
+        model.observe(model.expect(screen, action, predict), screen)
+        return encoded - start, time.perf_counter() - encoded
+
+    # The first passes of a quick model are its slowest, so the last round counts.
+    deadline = time.perf_counter() + _TIMED_SECONDS
+    while True:
+        start = time.perf_counter()
+        timed = list(model.parallel_map(time_both, range(torch.get_num_threads())))
+        end = time.perf_counter()
+        if end > deadline:
+            break
+    encoding, predicting = np.mean(timed, axis=0)
+    at_once = np.sum(timed) / (end - start)
+    return float((screens * encoding + contexts * predicting) / at_once)
 
 
 def _flops_and_bytes(model: InferenceModel, actions: ActionBatch, predict: bool) -> tuple[int, int]:

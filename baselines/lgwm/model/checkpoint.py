@@ -18,16 +18,12 @@ from rswt_bench.sources.gestures import finger_for_scroll
 from rswt_bench.sources.splits import DATA_SETS
 from rswt_bench.utils.errors import RswtError, validating
 from rswt_bench.utils.files import digest, file_digest, read_json, reading, replacing, write_text
-from rswt_bench.utils.hub import HubAddress, download_model
 
 from .config import ModelConfig
+from .files import CONFIG_FILE, RECORD_FILE, TENSORS_FILE, WEIGHTS_FOLDER, find_folder
 from .network import NO_DIRECTION, Network
-from .pretrained import POSITION_TABLE, TENSORS_FILE, dinov2_names
+from .pretrained import POSITION_TABLE, dinov2_names
 
-CONFIG_FILE = "config.json"
-RECORD_FILE = "seen.json"
-WEIGHTS_FOLDER = "lgwm-online"
-_RELEASED_REPOSITORY = "jiamingzz/lgwm"
 # The authors' corpus draws on both sides of these data sets' splits, under the names that our readers give them.
 _RELEASE_DATA_SETS = (*DATA_SETS, "mobileworld_aitw", "androidcontrol", "amex", "miniwob")
 # Their weights know a scroll by the way that the content is scrolled, and an `Action` by the way that the finger moves.
@@ -119,20 +115,6 @@ def save_checkpoint(folder: Path, network: Network, record: TrainingRecord, trai
 
 def find_weights(weights: str, advice: str = _ADVICE) -> Checkpoint:
     return Checkpoint.open(find_folder(weights, WEIGHTS_FOLDER, TENSORS_FILE, advice))
-
-
-def find_folder(given: str, subfolder: str, tensors_file: str, advice: str) -> Path:
-    """The folder of weights or of a head, given as `released`, a path, or a hub repository with that `subfolder`."""
-    path = Path(given).expanduser()
-    is_repository = HubAddress.parse(given) == HubAddress(given) and not path.parent.exists()
-    if given == "released" or is_repository:
-        repository = _RELEASED_REPOSITORY if given == "released" else given
-        files = [f"{subfolder}/{CONFIG_FILE}", f"{subfolder}/{tensors_file}"]
-        return download_model(repository, files, None, advice, optional=[f"{subfolder}/{RECORD_FILE}"]) / subfolder
-    if not path.exists():
-        raise RswtError(f"{path}: no such folder. Give one that holds {CONFIG_FILE} and {tensors_file}.")
-    folder = path if path.is_dir() else path.parent
-    return folder / subfolder if (folder / subfolder).is_dir() else folder
 
 
 def read_training_record(folder: Path) -> TrainingRecord | None:

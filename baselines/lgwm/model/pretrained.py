@@ -20,13 +20,13 @@ from torch import Tensor
 from rswt_bench.utils.hub import download_model
 
 from .config import PATCH, ModelConfig
+from .files import TENSORS_FILE
 
 DINOV2_REVISIONS = {
     "small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
 }
 POSITION_TABLE = "encoder.vit.pos_embed"
-TENSORS_FILE = "model.safetensors"
 _DINOV2_HEAD_WIDTH = 64
 # The revision that the paper's text vectors were made with.
 _TEXT_MODEL_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"

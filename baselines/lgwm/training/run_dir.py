@@ -17,8 +17,7 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import StoredFormat, read_json, replacing, write_text
 from rswt_bench.utils.plots import save_plot
 
-from ..model.checkpoint import CONFIG_FILE
-from ..model.pretrained import TENSORS_FILE
+from ..model.files import CONFIG_FILE, TENSORS_FILE
 from .objectives import Objective
 
 CurvePoint = dict[str, Any]
