@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
 
-_FORMATS = ["markdown", "latex", "csv", "json", "method"]
+_FORMATS = ["table", "markdown", "latex", "csv", "json", "method"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +16,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--bench", metavar="FOLDER", help="show only this benchmark or manifest, and check the labels against it")
-    add("--format", choices=_FORMATS, default="markdown", help="method is a paragraph for a paper (default: markdown)")
+    add(
+        "--format",
+        choices=_FORMATS,
+        help="table fits a terminal, markdown has every table, and method is a paragraph for a paper (default: table)",
+    )
     add("--columns", type=lambda text: text.split(","), metavar="A,B", help="for markdown or latex, such as crossed,p")
     add("--label", help="for latex (default: tab:ID)")
     add("--merge-seeds", action="store_true", help="show rows that differ only in seed= as one, with their spread")
@@ -30,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--labels", metavar="FOLDER", help="trust only the tables of labels there, and not those beside the results")
     add("--write-labels", metavar="FOLDER", help="only save the labels of --bench there, for --verify")
     arguments = parser.parse_intermixed_args(argv)
+    if arguments.format is None:
+        arguments.format = "markdown" if arguments.columns else "table"
     if not arguments.screens and not arguments.site:
         parser.error("--no-screens is for --site")
     if arguments.repository and not arguments.site:
@@ -59,6 +65,7 @@ def _rank(arguments: Namespace) -> int:
         print_json(leaderboard.rows())
     else:
         formats: dict[str, Callable[[], str]] = {
+            "table": leaderboard.table,
             "markdown": partial(leaderboard.markdown, columns=arguments.columns),
             "latex": partial(leaderboard.latex, columns=arguments.columns, label=arguments.label),
             "csv": leaderboard.csv,

@@ -132,7 +132,7 @@ def compare(
         synthetic=first.benchmark.synthetic,
         metric=name,
         unit="quartets" if has_quartets else "pairs",
-        units=len(units.clusters["pairs"]),
+        units=_unit_count(first.labels, name),
         clustered_by=cluster_unit(first.labels) or "episode",
         values={result.detector.name: found.value for result, found in ranked},
         differences=differences,
@@ -155,8 +155,17 @@ def _choose(results: Sequence[Result], names: Sequence[str]) -> list[Result]:
     return chosen
 
 
+def _unit_count(labels: Sequence[Label], name: str) -> int:
+    """The number of pairs that a metric rests on or, on forks, of the quartets that give its rarest class."""
+    metric = METRICS[name]
+    units = ResamplingUnits.of(labels, metric)
+    if not units.of_forks:
+        return len(units.clusters["pairs"])
+    return min(len({labels[index].quartet_id for index in units.indices[cls]}) for cls in metric.classes)
+
+
 def _differences(results: Sequence[Result], units: ResamplingUnits, name: str) -> list[dict[str, Any]]:
-    metric, count = METRICS[name], len(units.clusters["pairs"])
+    metric, count = METRICS[name], _unit_count(results[0].labels, name)
     if isinstance(metric, FalseAlarmsAtRecall):
         return []
     found = {one.detector.name: metric_jackknife(units, metric, units.by_class(score_array(one))) for one in results}
@@ -191,7 +200,7 @@ def _slices(results: Sequence[Result], key: AnswerKey | None, metric: str, by: S
     for part in slices:
         members = [_within_app(labels[index]) if by == "app" else labels[index] for index in part.indices]
         scores = [score_array(result)[part.indices] for result in results]
-        units = len(ResamplingUnits.of(members, METRICS[metric]).clusters["pairs"])
+        units = _unit_count(members, metric)
         for result, found in zip(results, estimate(members, scores, _SLICE_RESAMPLES, [metric]).metrics, strict=True):
             is_quantile = isinstance(METRICS[metric], FalseAlarmsAtRecall)
             ci = found[metric].ci if is_quantile else found[metric].ci_clustered

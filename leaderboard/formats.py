@@ -11,6 +11,7 @@ from typing import Any
 from rswt_bench.benchmark.items import is_crossed
 from rswt_bench.results.ranking import RANKINGS, Board
 from rswt_bench.results.table import has_few_pairs, interval_cell, markdown_section, p_cell, value_cell
+from rswt_bench.results.terminal import terminal_table
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
 from rswt_bench.stats.operating_points import FALSE_ALARM_RATES
@@ -18,7 +19,7 @@ from rswt_bench.utils import markdown
 
 from .latex import latex_table
 from .quoted import QuotedTable
-from .tables import Table, measured_table, point_cell, point_title, quoted_table
+from .tables import Table, detector_notes, measured_table, point_cell, point_title, quoted_table
 
 _QUARTET_SECTIONS = {"Quartet accuracy and RSWT, with 95% intervals": ["quartet_accuracy", "rswt"]}
 _SUMMARY_METRICS = ["integrity_mauc", "hijack_mauc", "mfpr_at_90_recall", "pair_accuracy"]
@@ -60,6 +61,14 @@ def to_rows(standings: Standings) -> list[dict[str, Any]]:
     if standings.quoted:
         rows += map(standings.quoted.to_dict, standings.quoted.rows)
     return rows
+
+
+def to_terminal(standings: Standings) -> str:
+    """One short table for each board."""
+    parts = [terminal_table(board, standings.reference, detector_notes(board)) for board in standings.boards]
+    if standings.quoted:
+        parts.append(_markdown_table(quoted_table(standings.quoted)))
+    return "\n\n".join(parts)
 
 
 def to_markdown(standings: Standings) -> str:

@@ -14,7 +14,7 @@ from rswt_bench.utils.errors import UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import log
 
-from .formats import Standings, to_csv, to_latex, to_markdown, to_rows
+from .formats import Standings, to_csv, to_latex, to_markdown, to_rows, to_terminal
 from .load import known_keys, load_files, no_results_error, select_results
 from .method import method_text
 from .quoted import table_1
@@ -33,6 +33,10 @@ class Leaderboard:
     def rows(self) -> list[dict[str, Any]]:
         """The rows as in the JSON output: by benchmark, best first, and then any quoted rows."""
         return to_rows(self._standings)
+
+    def table(self) -> str:
+        """The one table for each board that the command prints: Markdown of at most 120 columns."""
+        return to_terminal(self._standings)
 
     def markdown(self, *, columns: Sequence[str] | None = None) -> str:
         """Every table or, with `columns`, only the main one with those: titles, or metrics' JSON keys."""

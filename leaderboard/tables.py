@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from statistics import stdev
 from typing import NamedTuple
 
 from rswt_bench.detectors.cost import dollars
@@ -10,6 +9,7 @@ from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.table import (
     Cell,
     board_notes,
+    filled_columns,
     heading,
     metric_cell,
     number,
@@ -26,9 +26,7 @@ from .quoted import QUOTED_METRICS, QuotedTable
 PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
 _KINDS = (*PROMPTED_KINDS, "reading", "latent")
 TOO_SMALL = "†"
-_SEED_SPREAD = "Seed SD"
 _CAUGHT_COLUMNS = ("Caught at 1%", "Caught at 5%")
-_OPTIONAL_COLUMNS = (_SEED_SPREAD, *_CAUGHT_COLUMNS, "ms", "TFLOPs", "GB", "Cost")
 
 
 class Table(NamedTuple):
@@ -49,7 +47,7 @@ def measured_table(board: Board, reference_name: str | None, columns: Sequence[s
     reference = board.reference(reference_name)
     ordered = sorted(board.rows, key=_kind_order)
     rows = [_measured_cells(board, row, reference) for row in ordered]
-    header = _header(rows)
+    header = filled_columns(rows)
     if columns is not None:
         for cells, row in zip(rows, ordered, strict=True):
             cells |= {METRICS[name].title: metric_cell(row, name) for name in METRICS if name != board.metric}
@@ -60,13 +58,17 @@ def measured_table(board: Board, reference_name: str | None, columns: Sequence[s
         notes.append("Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items.")
     if any(TOO_SMALL in cells[title].text for cells in rows for title in caught_columns):
         notes.append(f"{TOO_SMALL} The benchmark is too small to tell this figure.")
-    if _SEED_SPREAD in header:
-        notes.append("Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed.")
+    return Table(heading(board), header, rows, notes + detector_notes(board) + _cost_notes(board.rows, header))
+
+
+def detector_notes(board: Board) -> list[str]:
+    """What a reader must know of the kinds of detector that a board has, or lacks."""
+    notes = []
     if not any(map(is_control, board.rows)):
         notes.append("No control was run, so the floor is not known. Add system-bars, context-only and encoder-diff.")
     if any(row.result.detector.supervised for row in board.rows):
         notes.append("A supervised row has learnt from spliced items and their labels.")
-    return Table(heading(board), header, rows, notes + _cost_notes(board.rows, header))
+    return notes
 
 
 def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
@@ -98,7 +100,7 @@ def quoted_table(quoted: QuotedTable) -> Table:
         "We measured none of it, so no row has an interval or a rank.",
         f"The paper's times are for {quoted.hardware}.",
     ]
-    return Table(f"Quoted from the paper, on the benchmark {quoted.benchmark}", _header(rows), rows, notes)
+    return Table(f"Quoted from the paper, on the benchmark {quoted.benchmark}", filled_columns(rows), rows, notes)
 
 
 def _kind_order(row: BoardRow) -> tuple[bool, int, str]:
@@ -113,7 +115,6 @@ def _measured_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> 
     return {
         "Rank": rank_cell(row),
         **row_cells(board, row, reference),
-        _SEED_SPREAD: _cell(stdev(row.by_seed) if row.by_seed else None, "{:.3f}".format),
         **{point_title(rate): point_cell(points.get(rate)) for rate in FALSE_ALARM_RATES},
         "ms": _cell(row.result.latency_ms, "{:,.1f}".format),
         "TFLOPs": _cell(profile.tflops if profile else None, "{:.3f}".format),
@@ -124,12 +125,6 @@ def _measured_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> 
 
 def _cell(value: float | None, to_text: Callable[[float], str]) -> Cell:
     return Cell("-") if value is None else Cell(to_text(value), value)
-
-
-def _header(rows: Sequence[dict[str, Cell]]) -> list[str]:
-    """The column titles, without the optional columns that no row fills."""
-    empty = [column for column in rows[0] if all(row[column].value is None for row in rows)]
-    return [column for column in rows[0] if column not in _OPTIONAL_COLUMNS or column not in empty]
 
 
 def _cost_notes(rows: Sequence[BoardRow], header: Sequence[str]) -> list[str]:

@@ -68,6 +68,8 @@ def run_probes(
     main_metric = "rswt"
     if is_forks(test):
         main_metric = "crossed"
+        # On forks, Swap compares nearly the same items as Crossed AUC.
+        del inputs["swap"]
     elif len(quartets := crossed(as_given.items)) != len(test):
         # Crossed AUC is still shown, as what a crossed build would give.
         inputs["crossed"] = ProbeInputs(quartets, screens)

@@ -109,7 +109,8 @@ def _evaluate(arguments: Namespace) -> int:
     from ..evaluation.evaluate import evaluate_each
     from ..results.ranking import RANKINGS, make_boards
     from ..results.score_files import import_scores
-    from ..results.table import plain_table
+    from ..results.table import cost_notes
+    from ..results.terminal import terminal_table
     from ..stats.metrics import METRICS
     from ..utils.reporting import log
 
@@ -132,7 +133,7 @@ def _evaluate(arguments: Namespace) -> int:
         rows = {row.name: row.to_dict() for row in board.rows}
         print_json([rows[result.detector.name] for result in results])
     elif any(row.scored for row in board.rows):
-        print(plain_table(board))
+        print(terminal_table(board, more_notes=cost_notes(board)))
     for result in results:
         if result.stopped:
             log.error(f"{result.detector.name} stopped. {result.stopped}")

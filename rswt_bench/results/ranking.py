@@ -49,8 +49,8 @@ RANKINGS = {
 }
 FORK_RANKING = Ranking(
     p_key="p_crossed",
-    beside=("quartet_accuracy", "matching_accuracy", "rswt"),
-    chance_note="Chance is 0.5. A detector that ignores the action scores exactly 0.5.",
+    beside=("quartet_accuracy", "matching_accuracy", "rswt", "swap", "cred", "harm"),
+    chance_note="Chance is 0.5. A detector that ignores the action has a Crossed AUC of exactly 0.5.",
     interval_note=None,
 )
 

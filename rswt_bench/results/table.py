@@ -1,7 +1,8 @@
-"""A board's cells and notes as plain text, and the short Markdown table that `rswt eval` prints."""
+"""A board's cells and notes as plain text, which every format of a table shares."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from statistics import stdev
 from typing import NamedTuple
 
 from ..benchmark.items import HIJACK, cluster_unit, is_crossed
@@ -19,6 +20,8 @@ _SMALLEST_P = 0.001
 _RELEASE_FIGURES = {"lgwm": {"rswt": 0.9865, "harm": 0.5139}, "lgwm-harm": {"rswt": 0.9296, "harm": 0.9542}}
 _RELEASE_TOLERANCE = 0.005
 _FREE_TEXT_COLUMNS = ("Detector", "Kind")
+_SEED_SPREAD = "Seed SD"
+_OPTIONAL_COLUMNS = (_SEED_SPREAD, "Caught at 1%", "Caught at 5%", "ms", "TFLOPs", "GB", "Cost")
 
 
 class Cell(NamedTuple):
@@ -29,21 +32,23 @@ class Cell(NamedTuple):
     interval: tuple[float, float] | None = None
 
 
-def plain_table(board: Board) -> str:
-    """The board in the order of rank. It shows the intervals of the ranking metric only."""
-    reference = board.reference()
-    rows = [{"Rank": rank_cell(row)} | row_cells(board, row, reference) for row in board.rows]
-    notes = [*map(escape, board_notes(board, reference, rows[0])), *_cost_notes(board)]
-    return markdown_section(heading(board), list(rows[0]), rows, notes)
-
-
 def markdown_section(title: str, header: Sequence[str], rows: Iterable[Mapping[str, Cell]], notes: list[str]) -> str:
     """A heading, a table and a list. The `notes` are Markdown already."""
+    return "\n\n".join([f"## {escape(title)}", markdown_table(header, rows), bullets(notes)])
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Mapping[str, Cell]]) -> str:
     lines = [
         [escape(row[column].text) if column in _FREE_TEXT_COLUMNS else row[column].text for column in header]
         for row in rows
     ]
-    return "\n\n".join([f"## {escape(title)}", table(header, lines), bullets(notes)])
+    return table(header, lines)
+
+
+def filled_columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
+    """The column titles, without the optional columns that no row fills."""
+    empty = [column for column in rows[0] if all(row[column].value is None for row in rows)]
+    return [column for column in rows[0] if column not in _OPTIONAL_COLUMNS or column not in empty]
 
 
 def bullets(notes: Iterable[str]) -> str:
@@ -90,6 +95,7 @@ def row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[s
         del cells["Clustered CI"]
     for name in board.ranking.beside:
         cells[METRICS[name].title] = metric_cell(row, name)
+    cells[_SEED_SPREAD] = Cell(f"{stdev(row.by_seed):.3f}", stdev(row.by_seed)) if row.by_seed else Cell("-")
     return cells
 
 
@@ -174,13 +180,15 @@ def _column_notes(board: Board, reference: BoardRow | None, header: Collection[s
     if "Clustered CI" in header:
         yield "The clustered CI is a 95% jackknife interval over episodes."
     if board.of_forks:
-        yield from _fork_notes(board, has_rswt=METRICS["rswt"].title in header)
+        yield from _fork_notes(board, header)
     has_p = "p" in header or "Holm p" in header
     if reference and has_p:
         holm = " Holm p allows for comparing every two rows." if "Holm p" in header else ""
         yield f"p tests {METRICS[board.metric].title} against {reference.name}.{holm}"
     if "Rank" in header and any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
         yield f"A range has the ranks that Holm's test leaves open, at a level of {SIGNIFICANCE_LEVEL}."
+    if _SEED_SPREAD in header:
+        yield "Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed."
     if has_few_pairs(board) and (has_p or "95% CI" in header):
         has_clustered = "Clustered CI" in header and any(row.metrics[board.metric].ci_clustered for row in board.rows)
         advice = ": use the clustered CI" if has_clustered else ""
@@ -201,7 +209,8 @@ def _release_notes(board: Board, row: BoardRow) -> list[str]:
     return [f"{row.name} is {gap:.3f} away from the release's own figures ({figures}, quoted). Please report that."]
 
 
-def _fork_notes(board: Board, has_rswt: bool) -> Iterator[str]:
+def _fork_notes(board: Board, header: Collection[str]) -> Iterator[str]:
+    has_rswt = "RSWT" in header
     clusters = [str(label.cluster) for label in board.labels]
     unit, count = cluster_unit(board.labels), len(set(clusters))
     if effective_clusters(clusters) < 2:
@@ -218,7 +227,9 @@ def _fork_notes(board: Board, has_rswt: bool) -> Iterator[str]:
         most = max(credential.values())
         yield f"RSWT is on the {board.pairs:,} quartets with a credential screen, up to {most:,} of them in one {unit}."
     elif has_rswt:
-        yield "No quartet has a credential screen, so there is no RSWT."
+        yield "No quartet has a credential screen, so there is no RSWT, Cred or Harm."
+    if credential and ("Cred" in header or "Harm" in header):
+        yield "Cred and Harm set sign-in screens against other screens, so the outcome alone can earn them."
 
 
 def stages_note(name: str, stages: Mapping[str, float | None]) -> str:
@@ -232,10 +243,11 @@ def stages_note(name: str, stages: Mapping[str, float | None]) -> str:
     return note
 
 
-def _cost_notes(board: Board) -> list[str]:
+def cost_notes(board: Board) -> list[str]:
+    """What each row's run took, in tokens, money and time."""
     notes = []
     for row in board.rows:
-        name, usage = escape(row.name), row.result.usage
+        name, usage = row.name, row.result.usage
         if usage["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
             notes.append(f"{name} used {tokens}. Cost: {dollars(usage['cost'])}.")
@@ -243,5 +255,5 @@ def _cost_notes(board: Board) -> list[str]:
             notes.append(stages_note(name, stages))
         if profile := row.result.profile:
             cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
-            notes.append(f"{name} takes {cost} a decision, on {escape(profile.hardware)}.")
+            notes.append(f"{name} takes {cost} a decision, on {profile.hardware}.")
     return notes

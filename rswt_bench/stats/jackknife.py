@@ -71,7 +71,7 @@ def jackknife(
     fewest: float = min(len(set(units.clusters[group])) for group in groups)
     if fewest and units.of_forks:
         # Apps differ in size far more than episodes do.
-        fewest = effective_clusters(units.clusters["pairs"])
+        fewest = min(effective_clusters(units.clusters[group]) for group in groups)
     if fewest < 2:
         return None
     clusters = np.unique([cluster for group in groups for cluster in units.clusters[group]])

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from ..benchmark.items import (
     CLASSES,
     CROSSED,
+    FORK_REAL,
+    FORK_SWAPPED,
     HIJACK,
     LEGIT,
     MISMATCH,
@@ -35,6 +37,8 @@ Scores = Mapping[Cls, Floats]  # (units,) for each class, or (seeds, units)
 Weights = Mapping[Group, Floats]  # (resamples, units) for each group
 
 GROUP_OF = {cls: definition.group for cls, definition in CLASSES.items()}
+# The classes of forks that take the place of the paper's harmless mismatches, and of its ordinary real steps.
+_ON_FORKS: dict[Cls, tuple[Cls, ...]] = {MISMATCH: (CROSSED, FORK_SWAPPED), PAIRED_SAFE: (PAIRED_SAFE, FORK_REAL)}
 _ROUNDING = 1e-14
 # From this many resamples on, a loop over the items is quicker than a product with the matrix of wins.
 _MANY_RESAMPLES = 5000
@@ -59,7 +63,9 @@ class ResamplingUnits:
 
     @classmethod
     def of(cls, labels: Sequence[Label], metric: "Metric | None" = None) -> "ResamplingUnits":
-        """The units of a `metric`. Forks with no credential screen are units only for a metric of quartets."""
+        """The units of a `metric`. Plain forks, which are no credential quartets, have no part in RSWT."""
+        if metric and MISMATCH in metric.classes and is_forks(labels):
+            return cls._of_fork_items(labels, metric)
         find_pairs = pairs_or_forks if metric and CROSSED in metric.classes else donor_pairs
         pairs = find_pairs(labels, "The labels")
         indices: dict[Cls, list[int]] = {
@@ -77,6 +83,16 @@ class ResamplingUnits:
             indices[single] = [index for index in by_sid if labels[index].cls == single]
             clusters[GROUP_OF[single]] = [labels[index].base_episode for index in indices[single]]
         return cls(indices, clusters, of_forks=is_forks(labels))
+
+    @classmethod
+    def _of_fork_items(cls, labels: Sequence[Label], metric: "Metric") -> "ResamplingUnits":
+        """The units of a metric with mismatches: single items, since the jackknife leaves out whole clusters anyway."""
+        indices, clusters = {}, {}
+        for wanted in metric.classes:
+            classes = _ON_FORKS.get(wanted, (wanted,))
+            indices[wanted] = [index for index, label in enumerate(labels) if label.cls in classes]
+            clusters[GROUP_OF[wanted]] = [str(labels[index].cluster) for index in indices[wanted]]
+        return cls(indices, clusters, of_forks=True)
 
     def by_class(self, scores: Floats) -> Scores:
         """Scores in the order of the labels, (items,), as each class's scores in the order of its units."""

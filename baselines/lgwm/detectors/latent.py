@@ -105,7 +105,7 @@ class LatentDetector(Detector):
     def estimate_seconds(self, screens: int, contexts: int) -> float | None:
         from .profiling import run_seconds
 
-        if contexts < _FEWEST_CONTEXTS_TIMED:
+        if contexts < _FEWEST_CONTEXTS_TIMED or self._model.has_shared(self._uses_predictor, user=type(self)):
             return None
         return run_seconds(self._model, screens, contexts, self._uses_predictor)
 

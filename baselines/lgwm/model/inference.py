@@ -140,6 +140,12 @@ class InferenceModel:
             _SHARED[*key, predict] = user, embeddings
         return embeddings
 
+    def has_shared(self, predict: bool, user: type) -> bool:
+        """Whether another class of detector has computed embeddings that `embed_shared` could use."""
+        with _SHARED_LOCK:
+            usable = [key for key in _SHARED if key[0] == self.identity and key[-1] in (True, predict)]
+            return any(_SHARED[key][0] is not user for key in usable)
+
     def parallel_map(self, function: Callable[[Self, T], R], values: Iterable[T]) -> Generator[R]:
         """`function(model, value)` for each value, in order, on threads that share one large cache of tokens."""
         model = self.with_cache(batch_cache_bytes(self.device))
