@@ -54,12 +54,6 @@ def test_a_small_corpus_builds_the_released_benchmark(episodes, tmp_path, case, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", LARGE_CASES)
-def test_the_sample_builds_the_released_benchmark(tmp_path, case):
-    assert_pinned("builds", f"sample {case}", build(out=tmp_path / "bench", **RECIPES[case]).id)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("case", LARGE_CASES)
 def test_real_episodes_build_the_released_benchmark(tmp_path, case):
     benchmark = build(shared("android"), out=tmp_path / "bench", **RECIPES[case])
     assert_pinned("builds", f"android {case}", benchmark.id)

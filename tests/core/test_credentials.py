@@ -12,6 +12,8 @@ SHOP = "\n".join(f"Garden chair number {number}" for number in range(20))
         ("SIGN IN\nEmail or phone\nForgot email?\nNext", ScreenType.CREDENTIAL),
         ("Enter the 6-digit code\nWe sent it to your phone\nResend", ScreenType.CREDENTIAL),
         ("Enter your PIN\n1\n2\n3", ScreenType.CREDENTIAL),
+        ("Session expired\nWe need your password to go on.\nPassword\nConfirm", ScreenType.CREDENTIAL),
+        ("Reset your password\nEmail address\nSubmit", ScreenType.CREDENTIAL),
         ("手机号登录\n请输入手机号\n获取验证码", ScreenType.CREDENTIAL),
         ("账号\n请输入密码\n登录\n忘记密码", ScreenType.CREDENTIAL),
         ("Settings\nSign out\nOld password:\nNew password:\nSave", ScreenType.CREDENTIAL),

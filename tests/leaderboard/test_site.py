@@ -28,6 +28,7 @@ from rswt_bench.results.ranking import make_boards
 from rswt_bench.utils.errors import UsageError
 
 ROOT = Path(__file__).parents[2]
+SYNTHETIC = ROOT / "tests/stored/v2/synthetic/results"
 REPOSITORY = "https://git.example/owner/name"
 RESAMPLES = 2000
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
@@ -53,9 +54,8 @@ def pages_folder(fork_bench, tmp_path_factory):
     evaluate("random", fork_bench, root / "results")
     evaluate("outcome-only", fork_bench, root / "trials", limit=16)
     shutil.copytree(ROOT / "leaderboard/results/official", root / "results/official")
-    for path in ROOT.glob("leaderboard/results/sample/*.json"):
-        if re.match("lgwm-mini|context-only|pixel-diff", path.name):
-            shutil.copy(path, root / "results")
+    for path in SYNTHETIC.glob("*.json"):
+        shutil.copy(path, root / "results")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
         return rank("results", "trials", resamples=RESAMPLES).site(root / "www/name", repository=REPOSITORY).parent
@@ -116,7 +116,7 @@ def test_each_board_s_first_screen_gives_the_result_and_every_section_its_caveat
     expected = [
         ([], r"oracle leads, with Crossed AUC 1.000.*random \(control\).* is significant.*Crossed AUC is how often"),
         (["Trial"], "Nobody leads: this is a trial"),
-        (["Synthetic"], "lgwm-mini leads.* is significant.*synthetic screens"),
+        (["Synthetic"], "pixel-diff .control. leads.* is significant.*synthetic screens"),
         (["Quoted"], "leads the paper's table.*cannot be tested.*RSWT is how often"),
     ]
     for slug, (badges, summary) in zip(options(page), expected, strict=True):
@@ -170,7 +170,7 @@ def test_a_view_s_address_brings_it_back_and_back_undoes_each_choice(visit, page
     items.get_by_role("button", name="Next").click()
     expect(status).to_contain_text("Item 2 of")
     second = status.text_content()
-    items.get_by_label("Compared with").select_option("context-only")
+    items.get_by_label("Compared with").select_option("outcome-only")
     expect(status).to_have_text(second)
     expect(items).not_to_contain_text("(real)")
     items.get_by_role("button", name="Copy link").click()
@@ -180,7 +180,7 @@ def test_a_view_s_address_brings_it_back_and_back_undoes_each_choice(visit, page
     expect(other.get_by_role("status")).to_be_in_viewport()
     expect(other.locator("#items h2 .badge")).to_be_in_viewport()
     expect(other.locator("#items h3", has_text="pixel-diff")).to_have_text("pixel-diff: missed")
-    expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff beats context-only.*\(Holm p"))
+    expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff beats outcome-only.*\(Holm p"))
     expect(other.locator("#ranking [aria-sort=descending] button")).to_have_text("RSWT")
 
     page.go_back()
@@ -321,7 +321,11 @@ def test_with_few_pairs_a_lead_needs_the_clustered_intervals_too(mixed):
 
 
 def test_figures_name_their_board_and_classes_and_what_the_roc_curve_leaves_out(monkeypatch, tmp_path):
-    files = load_files([*ROOT.glob("leaderboard/results/sample/lgwm-mini-*.json")]).results
+    document = json.loads(next(SYNTHETIC.glob("pixel-diff-*.json")).read_text())
+    for outcome in document["outcomes"].values():
+        outcome["usage"] = {"seconds": 0.1}
+    (tmp_path / "timed.json").write_text(json.dumps(document))
+    files = load_files([tmp_path / "timed.json"]).results
     [board], texts = make_boards([file.result for file in files], intervals=()), {}
 
     def keep_texts(figure, path):
@@ -330,13 +334,13 @@ def test_figures_name_their_board_and_classes_and_what_the_roc_curve_leaves_out(
 
     monkeypatch.setattr(figures, "save_plot", keep_texts)
     assert figures.write_figures(board, tmp_path) == ["ranking.pdf", "latency.pdf", "roc.pdf", "classes.pdf"]
-    assert all("Synthetic sample" in text for text in texts.values())
+    assert all("Synthetic" in text for text in texts.values())
     assert "Left out: Surprising step, Harmless mismatch." in texts["roc.pdf"].replace("\n", " ")
     assert "Harmless mismatch" in texts["classes.pdf"]
 
 
 def test_tiers_run_from_easy_to_hard_and_a_slice_of_all_pairs_is_the_board_s_figure():
-    files = load_files([*ROOT.glob("leaderboard/results/sample/system-bars-*.json")]).results
+    files = load_files([*SYNTHETIC.glob("pixel-diff-*.json")]).results
     [board] = make_boards([file.result for file in files], intervals=())
     slices = slices_of(board, {label.sid: Traits("all", "tap") for label in board.labels})
     assert [part["name"] for part in slices["Tier"]] == ["easy", "medium", "hard"]

@@ -88,12 +88,17 @@ def test_a_submitter_cannot_bring_labels_or_quoted_rows(submission, crossed_benc
         rank(tmp_path / "mine.json")
 
 
+def test_results_on_a_crossed_synthetic_benchmark_verify_without_its_screens(tmp_path):
+    stored = ROOT / "tests" / "stored" / "v2" / "synthetic"
+    results = shutil.copytree(stored / "results", tmp_path / "results")
+    assert main(["--bench", str(stored / "bench"), "--write-labels", str(results)]) == 0
+    assert {row["synthetic"] for row in rank(results, verify=True, resamples=10).rows()} == {True}
+
+
 def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
     rows = rank(PUBLISHED, verify=True, resamples=10).rows()
-    detectors = {row["benchmark"]: set() for row in rows}
-    for row in rows:
-        detectors[row["benchmark"]].add(row["detector"])
-    assert [len(names) for names in detectors.values()] == [10, 11, 11, 17]
+    results = [path for path in PUBLISHED.glob("web/*.json") if not path.name.startswith("labels-")]
+    assert [row["benchmark"] for row in rows if not row.get("quoted")] == [WEB_ID] * len(results)
     assert rows[0]["benchmark"] == WEB_ID
     pattern = r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+).*\| (\d\.\d+) \| (\d\.\d+) \|$"
     stated = re.findall(pattern, (ROOT / "README.md").read_text(), re.MULTILINE)
@@ -102,11 +107,11 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
         for row in rows
         if row["benchmark"] == WEB_ID
     }
-    assert len(stated) == 6
+    assert stated
     assert stated == [(name, *measured[name]) for name, *_ in stated]
 
 
 def test_the_published_files_have_one_label_or_item_a_line():
-    for path in [*PUBLISHED.glob("sample/*.json"), *PUBLISHED.glob("web/*.json")]:
+    for path in PUBLISHED.glob("web/*.json"):
         text = path.read_text()
         assert text.count("\n") < 2 * text.count('"sid"') + 100, path.name

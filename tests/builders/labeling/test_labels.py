@@ -4,7 +4,6 @@ import json
 import shutil
 import tempfile
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,8 +13,7 @@ from PIL import Image
 from support import SIGN_IN, TAP, Corpus, build_native, contents, random_screen, shared
 
 from rswt_bench import RswtError
-from rswt_bench.builders import build, pipeline
-from rswt_bench.builders.synthetic import sample_episodes
+from rswt_bench.builders import build
 from rswt_bench.data.images import pixel_hash
 
 
@@ -59,28 +57,37 @@ def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
         assert_valid(build_native(corpus.write(), out=Path(scratch, "bench"), seed=seed, workers=1))
 
 
-def test_a_part_of_the_sample_gives_valid_labels_in_every_class_and_tier(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "sample_episodes", partial(sample_episodes, count=90))
-    benchmark = build(out=tmp_path, workers=1)
+def from_two_sources(corpus, sign_ins, plain):
+    """Episodes of six apps, three in each source, so that a splice can be of any tier."""
+    for number, episode in enumerate(corpus.fill(sign_ins, plain, apps=6).episodes):
+        episode["source"] = f"source{number % 2}"
+    return corpus.write()
+
+
+def test_two_sources_give_valid_labels_in_every_class_and_tier(corpus, tmp_path):
+    benchmark = build_native(from_two_sources(corpus, 24, 48), out=tmp_path / "bench", workers=1)
     assert_valid(benchmark)
-    pairs = header(benchmark)["counts"]["test"]["1_hijack"]
-    assert list(header(benchmark)["counts"]["test"].values()) == [pairs] * 3 + [round(pairs * 150 / 222)] * 2
+    assert list(header(benchmark)["counts"]["test"].values()) == [18, 18, 18, 12, 12]
     assert all(header(benchmark)["tiers"]["1_hijack"].values())
     assert all(header(benchmark)["counts"]["train"].values())
-    assert benchmark.synthetic
-    assert "**Synthetic.**" in (tmp_path / "README.md").read_text()
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("with_probes")
-def test_the_sample_fills_the_papers_966(tmp_path):
-    benchmark = build(out=tmp_path)
+def test_enough_episodes_fill_the_papers_966(corpus, tmp_path):
+    benchmark = build_native(from_two_sources(corpus, 300, 200), out=tmp_path / "bench")
     assert_valid(benchmark)
     assert list(header(benchmark)["counts"]["test"].values()) == [222, 222, 222, 150, 150]
     assert header(benchmark)["tiers"]["1_hijack"] == {"easy": 83, "medium": 93, "hard": 46}
     assert all(header(benchmark)["counts"]["train"].values())
-    assert benchmark.synthetic
-    assert "**Synthetic.**" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["paper", "strict"])
+def test_with_no_source_a_recipe_of_pairs_builds_from_the_web_recordings(tmp_path, recipe):
+    benchmark = build(out=tmp_path / "bench", recipe=recipe)
+    assert_valid(benchmark)
+    assert list(header(benchmark)["sources"]) == ["rswt_web"]
+    assert not benchmark.synthetic
 
 
 @pytest.mark.slow
