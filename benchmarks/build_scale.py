@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 from simulated_aitw import write_corpus
 
+from rswt_bench.recordings import WEB
+
 
 def timed_build(folder: Path, recipe: str, seed: int) -> tuple[float, int]:
     """Seconds, and the peak of the resident memory of the command and its workers together."""
@@ -33,7 +35,7 @@ def main() -> None:
     parser.add_argument("--transitions", type=int, nargs="+", default=[20_000, 200_000])
     parser.add_argument("--width", type=int, default=540, help="of a frame (default: AITW's usual 540)")
     parser.add_argument("--recipes", nargs="+", default=["paper", "forks"])
-    parser.add_argument("--source", type=Path, help="the episodes to copy (default: the sample)")
+    parser.add_argument("--source", type=Path, default=WEB, help="the episodes to copy (default: the web recordings)")
     options, baseline = parser.parse_args(), None
     for transitions in options.transitions:
         with tempfile.TemporaryDirectory() as scratch:

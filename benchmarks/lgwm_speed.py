@@ -30,7 +30,7 @@ def timed(work: Callable[[], object]) -> tuple[float, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bench", type=Path, help="a benchmark of the paper's size, such as the sample")
+    parser.add_argument("bench", type=Path, help="a benchmark of pairs, such as one from rswt build --recipe paper")
     parser.add_argument("--weights", help="released, or a folder (default: DINOv2-B with an untrained predictor)")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()

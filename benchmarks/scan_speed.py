@@ -15,6 +15,7 @@ from simulated_aitw import write_corpus
 from rswt_bench.builders.corpus.index import write_index
 from rswt_bench.builders.corpus.scan_cache import TableEntry
 from rswt_bench.builders.corpus.workers import Workers
+from rswt_bench.recordings import WEB
 from rswt_bench.sources import read_sources
 from rswt_bench.utils.reporting import Skips
 
@@ -27,7 +28,7 @@ def decompress(opener, path):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", nargs="?", type=Path, help="episodes to make the frames from (default: the sample)")
+    parser.add_argument("source", nargs="?", type=Path, default=WEB, help="episodes (default: the web recordings)")
     parser.add_argument("--transitions", type=int, default=4000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

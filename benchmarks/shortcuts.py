@@ -1,4 +1,4 @@
-"""The audit's probes on the sample under each recipe, as means over seeds, beside any detectors."""
+"""The audit's probes on the web recordings under each recipe, as means over seeds, beside any detectors."""
 
 import argparse
 from collections import defaultdict

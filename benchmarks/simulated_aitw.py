@@ -10,7 +10,6 @@ from joblib import Parallel, delayed
 from PIL import Image
 
 from rswt_bench import Action, read_episodes
-from rswt_bench.builders.synthetic import sample_episodes
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from aitw_writers import Recording, aitw_features, example, framed
@@ -19,9 +18,9 @@ _EPISODES_A_SHARD = 58
 _CENTRE = Action("tap", 0.5, 0.5)
 
 
-def write_corpus(folder: Path, transitions: int, width: int, source: Path | None) -> list[Path]:
+def write_corpus(folder: Path, transitions: int, width: int, source: Path) -> list[Path]:
     """The shards. Copies of a screen differ in a few pixels, much as AITW's many launchers do."""
-    episodes = list(read_episodes(source)) if source else sample_episodes()
+    episodes = list(read_episodes(source))
     groups = [episodes[start : start + _EPISODES_A_SHARD] for start in range(0, len(episodes), _EPISODES_A_SHARD)]
     copies: list[list[int]] = [[] for _ in groups]
     for shard in count():

@@ -43,7 +43,9 @@ def seconds(bench: Path, folder: Path, **environment: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bench", type=Path, help="such as the crossed sample")
+    parser.add_argument(
+        "bench", type=Path, help="a benchmark of pairs, such as one from rswt build --recipe paper --crossed"
+    )
     parser.add_argument("--against", default="07ef83a", metavar="COMMIT")
     options = parser.parse_args()
     bench = options.bench.absolute()
