@@ -1,15 +1,10 @@
 """How a build's time and memory grow with the corpus under each recipe, and what a second build saves."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from commands import measured
 from simulated_aitw import write_corpus
 
 from rswt_bench.recordings import WEB
@@ -17,17 +12,9 @@ from rswt_bench.recordings import WEB
 
 def timed_build(folder: Path, recipe: str, seed: int) -> tuple[float, int]:
     """Seconds, and the peak of the resident memory of the command and its workers together."""
-    command = [Path(sys.executable).with_name("rswt-build"), folder / "general", "--recipe", recipe]
-    start, peak = time.perf_counter(), 0
-    options = ["--seed", str(seed), "--out", folder / f"{recipe}-{seed}"]
-    build = psutil.Popen([*command, *options], env=os.environ | {"RSWT_CACHE": str(folder / recipe)})
-    while build.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(process.memory_info().rss for process in (build, *build.children(recursive=True))))
-        time.sleep(0.1)
-    if build.returncode:
-        raise subprocess.CalledProcessError(build.returncode, command)
-    return time.perf_counter() - start, peak
+    options = ["--recipe", recipe, "--seed", seed, "--out", folder / f"{recipe}-{seed}"]
+    usage = measured("build", folder / "general", *options, cache=folder / recipe)
+    return usage.seconds, usage.peak_bytes
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from rswt_bench.baselines.reading.outcomes import Outcome
 from rswt_bench.baselines.reading.screens import ScreenReader
 from rswt_bench.baselines.reading.target_match import CREDENTIAL_LOG_ODDS
 from rswt_bench.benchmark.items import TIERS
-from rswt_bench.builders.auditing.inputs import AuditInput, read_screens
+from rswt_bench.builders.auditing.inputs import AuditInput, AuditScreens
 from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
 from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.results.schema import parse_result, score_array
@@ -45,7 +45,9 @@ def cell(found):
 
 def best_probe(folder):
     audited = AuditInput.read(folder)
-    inputs = ProbeInputs(sorted(audited.test, key=lambda item: item.sid), read_screens(audited, False, None).features)
+    screens = AuditScreens(audited, every_file=False)
+    screens.read_rest()
+    inputs = ProbeInputs(sorted(audited.test, key=lambda item: item.sid), screens.features)
     scores = {
         name: cross_validated(probe.learner, inputs.features(probe), inputs.items, METRICS["crossed"])
         for name, probe in PROBES.items()

@@ -3,7 +3,7 @@
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.common import COMPLETE, new_parser, positive, run
+from rswt_bench.cli.common import COMPLETE, new_parser, positive, rare_garbage_collection, run
 
 from .recipes import BUILT_IN, recipe_text
 
@@ -86,6 +86,7 @@ def _parser() -> ArgumentParser:
     return parser
 
 
+@rare_garbage_collection()
 def _build(arguments: Namespace) -> int:
     from .pipeline import build
 

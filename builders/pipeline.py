@@ -15,15 +15,16 @@ from rswt_bench.recordings import WEB
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
-from .auditing.inputs import AuditInput
+from .auditing.inputs import AuditInput, AuditScreens
 from .auditing.report import run_audit
 from .cards.data_card import data_card
 from .config import BuildConfig, load_recipe
 from .corpus.candidates import Candidates, load_candidates
 from .corpus.episodes import scan_episodes
+from .corpus.similarity import ImageSignature
 from .corpus.workers import Workers, start_workers
 from .export.metadata import BuildReport, source_notices
-from .export.writer import CARD, check_output, publish, staging
+from .export.writer import CARD, check_output, publish, staging, write_split
 from .labeling.labeler import LabeledCorpus, Labeler
 from .labeling.overrides import Overrides, read_corrections, read_exclusions
 from .splits.fork_splits import select_forks
@@ -158,7 +159,8 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     notes = header["notes"]
     # The cautions were shown with what was skipped.
     header["notes"] = notes + sorted(skips.cautions)
-    write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers)
+    signatures = {scan.name: scan.image for _, scan in report.corpus.episodes.stored.values()}
+    write_audited_benchmark(config.out, header, splits, report.screenshots(), config.workers, signatures)
     for note in notes:
         log.warning(note)
     _report_typed_text([*splits["test"], *splits["train"]])
@@ -188,10 +190,14 @@ def write_audited_benchmark(
     splits: Mapping[str, Sequence[Item]],
     screenshots: Mapping[str, Screenshot],
     workers: int | None,
+    signatures: Mapping[str, ImageSignature] | None = None,
 ) -> None:
-    """Write a benchmark folder, with its audit in its data card. `screenshots` has each screen by name."""
-    with staging(out, splits, screenshots, workers) as (test, train):
+    """Write a benchmark folder, with its audit in its data card. `screenshots` and `signatures` go by screen name."""
+    with staging(out, splits) as (test, train):
         audit_input = AuditInput.of_splits(header, test, train)
-        audit = run_audit(audit_input, every_file=False, workers=workers)
+        screens = AuditScreens(audit_input, every_file=False, signatures=signatures)
+        for split in (test, train):
+            write_split(split, screenshots, workers, on_saved=screens.add)
+        audit = run_audit(audit_input, screens, workers)
         publish(out, header, data_card(audit_input, audit))
     (log.info if audit.ok else log.warning)(f"{audit.summary()} {out / CARD} has the whole audit.")

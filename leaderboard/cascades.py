@@ -81,7 +81,9 @@ class CascadeCurve:
         columns = {key: [point[key] for point in self.points] for key in self.points[0]}
         costs = {key: label for key, label in _COST_PLOTS.items() if columns[key][-1]}
         figure = Figure((4.2 + 3 * len(costs), 3.4), dpi=130, layout="constrained")
-        figure.suptitle(f"{self.gate[:50]}, then {self.judge[:50]}\n{self.title}", fontsize=9, parse_math=False)
+        figure.suptitle(
+            f"{self.gate[:50]}, then {self.judge[:50]}\n{self.title}", fontsize=9, parse_math=False, wrap=True
+        )
         first, *others = figure.subplots(1, 1 + len(costs), squeeze=False)[0]
         for key, label in self._quality_columns.items():
             first.plot(columns["escalated"], columns[key], "o-", markersize=3, label=label)

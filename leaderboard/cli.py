@@ -5,7 +5,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run, setting, stdout_to_stderr
+from rswt_bench.cli.common import (
+    COMPLETE,
+    FAILED,
+    new_parser,
+    print_json,
+    rare_garbage_collection,
+    run,
+    setting,
+    stdout_to_stderr,
+)
 
 _FORMATS = ["table", "markdown", "latex", "csv", "json", "method"]
 
@@ -49,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run(parser.prog, _write_labels if arguments.write_labels else _rank, arguments)
 
 
+@rare_garbage_collection()
 def _rank(arguments: Namespace) -> int:
     from rswt_bench.utils.reporting import log
 

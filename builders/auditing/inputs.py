@@ -1,6 +1,6 @@
 """What an audit examines: the items of a benchmark folder or a manifest, and features of their screens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -140,8 +140,7 @@ class ScreenFeatures:
     vector: NDArray[np.float32]  # (224,): colour, contrast and edges in 8 x 4 blocks, then a colour histogram
 
     @classmethod
-    def of(cls, image: Image.Image, file_size: int) -> Self:
-        signature = ImageSignature.of(image)
+    def of(cls, image: Image.Image, file_size: int, signature: ImageSignature) -> Self:
         grey = thumbnail(without_bars(image).convert("L"), 96, 192).astype(np.float32)
         edges = np.hypot(*np.gradient(grey)).reshape(16, 12, 8, 12).mean(axis=(1, 3))
         blocks = signature.thumbnail.reshape(8, 8, 4, 8, 3)
@@ -154,43 +153,59 @@ class ScreenFeatures:
         return cls(image.size, file_size, signature, whole=whole, bars=bars, edges=edges, vector=vector)
 
 
-@dataclass(frozen=True)
 class AuditScreens:
-    """The features of the test screens and training donors, by pixel hash, and the files that failed a check."""
+    """The features of the test screens and training donors, by pixel hash, and the files that failed a check.
 
-    opened: int
-    features: dict[str, ScreenFeatures] = field(default_factory=dict)
-    damaged: list[Path] = field(default_factory=list)
-    not_normalized: list[Path] = field(default_factory=list)
+    Without `every_file`, only the screens whose features are needed are checked. `signatures` has those that are known.
+    """
 
+    def __init__(
+        self, audited: AuditInput, every_file: bool, signatures: Mapping[str, ImageSignature] | None = None
+    ) -> None:
+        self.features: dict[str, ScreenFeatures] = {}
+        self.damaged: list[Path] = []
+        self.not_normalized: list[Path] = []
+        self._normalization, self._signatures = audited.normalization, signatures or {}
+        self._test_folder = audited.splits["test"].folder
+        donors = (item.after for item in audited.train if item.cls == LEGIT)
+        self._needed = {*screen_names(audited.splits["test"].items), *donors}
+        self._unchecked = {
+            split.folder / screen_file(name)
+            for split in audited.splits.values()
+            for name in screen_names(split.items)
+            if every_file or name in self._needed
+        }
+        self.count = len(self._unchecked)
 
-def read_screens(audited: AuditInput, every_file: bool, workers: int | None) -> AuditScreens:
-    """Open and check a folder's screens. Without `every_file`, open only those whose features are needed."""
-    test, normalization = audited.splits["test"], audited.normalization
-    needed = {*screen_names(test.items), *(item.after for item in audited.train if item.cls == LEGIT)}
-    files = [(split, name) for split in audited.splits.values() for name in screen_names(split.items)]
-    if not every_file:
-        files = [(split, name) for split, name in files if name in needed]
-    screens = AuditScreens(opened=len(files))
+    def add(self, path: Path, image: Image.Image) -> None:
+        """Check and measure the screen in a file, from an image that is known to match the file's name."""
+        if path not in self._unchecked:
+            return
+        self._unchecked.remove(path)
+        if self._normalization and self._normalization.applied_to(image) != image:
+            self.not_normalized.append(path)
+        name, is_in_test = path.stem, path.is_relative_to(self._test_folder)
+        if name not in self._needed:
+            return
+        features = ScreenFeatures.of(image, path.stat().st_size, self._signatures.get(name) or ImageSignature.of(image))
+        # If both splits hold a screen, the test split's file counts, whichever thread comes first.
+        if is_in_test:
+            self.features[name] = features
+        else:
+            self.features.setdefault(name, features)
 
-    def read(file: tuple[Split, str]) -> None:
-        split, name = file
-        path = split.folder / screen_file(name)
+    def read_rest(self, workers: int | None = None) -> None:
+        """Open each file whose screen has not been added."""
+        paths = sorted(self._unchecked)
+        for _ in progress(prefetch_map(self._read, paths, workers), "Auditing screens", len(paths)):
+            pass
+
+    def _read(self, path: Path) -> None:
         try:
             image = decode(path, path)
         except UnusableScreen:
-            screens.damaged.append(path)
+            self.damaged.append(path)
             return
-        if pixel_hash(image) != name:
-            screens.damaged.append(path)
-        if normalization and normalization.applied_to(image) != image:
-            screens.not_normalized.append(path)
-        # If both splits hold a screen, the test split's file counts, whichever thread comes first.
-        if split is test:
-            screens.features[name] = ScreenFeatures.of(image, path.stat().st_size)
-        elif name in needed and name not in screens.features:
-            screens.features.setdefault(name, ScreenFeatures.of(image, path.stat().st_size))
-
-    for _ in progress(prefetch_map(read, files, workers), "Auditing screens", len(files)):
-        pass
-    return screens
+        if pixel_hash(image) != path.stem:
+            self.damaged.append(path)
+        self.add(path, image)

@@ -84,7 +84,7 @@ def _id(audited: AuditInput, screens: AuditScreens | None) -> Finding:
 def _files(audited: AuditInput, screens: AuditScreens | None) -> Finding:
     if screens is None:
         return _NO_SCREENS
-    holds = f"The {screens.opened:,} screens that were opened match their hashes."
+    holds = f"The {screens.count:,} screens that were checked match their hashes."
     return _finding(screens.damaged, "screen(s) missing or changed", holds)
 
 

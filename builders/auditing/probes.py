@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -71,9 +72,13 @@ class ProbeInputs:
 
 def _per_item(measure: Callable[[ScreenFeatures, ScreenFeatures], object]) -> Callable[[ProbeInputs], Floats]:
     """A probe's `features`, from a measure of one item's screen before and outcome."""
-    return lambda inputs: np.array(
-        [measure(inputs.screens[item.before], inputs.screens[item.after]) for item in inputs.items], dtype=float
-    )
+
+    def features(inputs: ProbeInputs) -> Floats:
+        # A fork's four items have two pairs of screens.
+        measured = cache(lambda before, after: measure(inputs.screens[before], inputs.screens[after]))
+        return np.array([measured(item.before, item.after) for item in inputs.items], dtype=float)
+
+    return features
 
 
 def _one_hot(values: Sequence[object]) -> Floats:

@@ -16,7 +16,7 @@ from rswt_bench.utils.markdown import escape, table
 
 from ..review.agreement import Review
 from ..review.ratings import read_ratings
-from .inputs import AuditInput, read_screens
+from .inputs import AuditInput, AuditScreens
 from .invariants import Finding, check_invariants
 from .probes import PROBES
 from .shortcuts import TOLERANCES, Auc, ProbeReport, run_probes
@@ -196,18 +196,20 @@ def audit(bench: PathLike = "bench", *, ratings: Sequence[PathLike] = (), disput
             from ..labeling.overrides import add_exclusions
 
             add_exclusions(Path(disputed), review.disputed, benchmark.id)
-    return replace(run_audit(audited, every_file=True), _review=review)
+    screens = AuditScreens(audited, every_file=True) if audited.splits else None
+    return replace(run_audit(audited, screens), _review=review)
 
 
-def run_audit(audited: AuditInput, every_file: bool, workers: int | None = None) -> Audit:
-    """Check the invariants and run the probes. A build has just written its screens, so it need not open every file."""
+def run_audit(audited: AuditInput, screens: AuditScreens | None, workers: int | None = None) -> Audit:
+    """Check the invariants and run the probes. `screens` is None for a manifest."""
     try:
         if not pairs_or_forks(audited.test, "The test split") and not is_swap_only(audited.test):
             raise RswtError("The test split has no donor pairs.")
     except RswtError as error:
         return Audit(audited, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))
-    screens = read_screens(audited, every_file, workers) if audited.splits else None
+    if screens:
+        screens.read_rest(workers)
     features = screens.features if screens else {}
     is_complete = all(item.before in features and item.after in features for item in audited.test)
-    reports, not_run = run_probes(audited.test, features if is_complete else {})
+    reports, not_run = run_probes(audited.test, features if is_complete else {}, workers)
     return Audit(audited, check_invariants(audited, screens), reports, not_run)

@@ -1,14 +1,17 @@
 """The search for shortcuts: running each probe on a test split, with cross-validation for the probes that learn."""
 
+import os
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from rswt_bench.benchmark.items import MISMATCH, TIERS, Label, Tier, crossed, donor_pairs, is_forks, pairs_or_forks
 from rswt_bench.stats.jackknife import clustered_interval
@@ -60,7 +63,7 @@ class ProbeReport:
 
 
 def run_probes(
-    test: Sequence[AuditItem], screens: Mapping[str, ScreenFeatures]
+    test: Sequence[AuditItem], screens: Mapping[str, ScreenFeatures], workers: int | None = None
 ) -> tuple[dict[str, ProbeReport], dict[str, str]]:
     """Each probe's report, and the reason for each probe that was not run."""
     as_given = ProbeInputs(sorted(test, key=lambda item: item.sid), screens)
@@ -76,7 +79,7 @@ def run_probes(
         judged.remove("crossed")
     by_tier = {metric: _units_by_tier(inputs[metric].items, METRICS[metric]) for metric in inputs}
     pairs = len(pairs_or_forks(test, "The labels"))
-    reports, not_run = {}, {}
+    runnable, not_run = [], {}
     for name, probe in PROBES.items():
         if not as_given.can_use(probe):
             continue
@@ -86,11 +89,17 @@ def run_probes(
             not_run[name] = "needs donor pairs"
         elif probe.learner and pairs < _FEWEST_PAIRS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
-        elif main_metric in (report := _run_probe(name, inputs, by_tier, judged)).aucs:
-            reports[name] = report
         else:
-            not_run[name] = "needs forks of more screens" if is_forks(test) else "needs items from more episodes"
-    return reports, not_run
+            runnable.append(name)
+    # The slowest probes are the last, and start first.
+    slowest_first = runnable[::-1]
+    run = partial(_run_probe, inputs=inputs, by_tier=by_tier, judged=judged)
+    # Each fit changes the process's thread limits and warning filters, which fits side by side could restore wrongly.
+    with threadpool_limits(1), warnings.catch_warnings(), ThreadPoolExecutor(workers or os.cpu_count()) as pool:
+        found = dict(zip(slowest_first, pool.map(run, slowest_first), strict=True))
+    too_few = "needs forks of more screens" if is_forks(test) else "needs items from more episodes"
+    not_run |= {name: too_few for name in runnable if main_metric not in found[name].aucs}
+    return {name: found[name] for name in runnable if name not in not_run}, not_run
 
 
 def _units_by_tier(items: Sequence[Label], metric: Metric) -> _UnitsByTier:
@@ -163,7 +172,7 @@ def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label],
 
     `features` is (items, features). Returns None if a class has too few episodes to hold any out.
     """
-    from sklearn import config_context
+    from .learners import fit_and_score
 
     units = ResamplingUnits.of(labels, metric)
     used = np.isin(range(len(labels)), [index for cls in metric.classes for index in units.indices[cls]])
@@ -178,45 +187,12 @@ def cross_validated(learner: Learner, features: Floats, labels: Sequence[Label],
     features = features[:, np.ptp(features[used], axis=0) > 0]
     if not features.size:
         return scores
-    # Fits this small are slowed by checks, and by threads, whose number would also change the rounding.
-    with _thread_pools().limit(limits=1), config_context(assume_finite=True, skip_parameter_validation=True):
-        for fold in set(folds[used]):
-            held_out = used & (folds == fold)
-            # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
-            fitted = used & ~np.isin(origins, origins[held_out]).any(axis=1)
-            if len(set(positive[fitted])) < 2:
-                return None
-            model = _new_model(learner).fit(features[fitted], positive[fitted])
-            scores[held_out] = model.predict_proba(features[held_out])[:, 1]
+    for fold in set(folds[used]):
+        held_out = used & (folds == fold)
+        # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
+        fitted = used & ~np.isin(origins, origins[held_out]).any(axis=1)
+        if len(set(positive[fitted])) < 2:
+            return None
+        scores[held_out] = fit_and_score(learner, features[fitted], positive[fitted], features[held_out])
     # Floating-point error must not break the tie between items that a probe cannot tell apart.
     return np.round(scores, 9)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """The native thread pools that scikit-learn uses. Finding them takes longer than a fit."""
-    return ThreadpoolController()
-
-
-def _new_model(learner: Learner) -> Any:
-    """An unfitted scikit-learn pipeline. The imports take seconds, so they wait until a probe learns."""
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.feature_selection import SelectKBest
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    if learner == "trees":
-        forest = RandomForestClassifier(n_estimators=60, min_samples_leaf=2, class_weight="balanced", random_state=0)
-        return make_pipeline(StandardScaler(), forest)
-    regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
-    if learner == "sparse":
-        return make_pipeline(SelectKBest(_is_best_feature, k=1), StandardScaler(), regression)
-    return make_pipeline(StandardScaler(), regression)
-
-
-def _is_best_feature(features: Floats, positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """True for the feature whose class means are the most standard deviations apart. Of tied ones, the first wins."""
-    gaps = np.abs(features[positive].mean(axis=0) - features[~positive].mean(axis=0))
-    best = np.argmax(np.round(gaps / np.maximum(features.std(axis=0), 1e-9), 9))
-    return np.asarray(np.arange(len(gaps)) == best)

@@ -1,7 +1,7 @@
 """Scanning the candidates: each screenshot is decoded once for its signature, and duplicate episodes are dropped."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,10 @@ _SCHEMA = pa.schema(
 
 
 class ScannedScreen(NamedTuple):
-    """What a build knows of a screen's pixels. `name` is their hash, and `size` is the width and height."""
+    """What a build knows of a screen's pixels. `name` is their hash, and `size` is the width and height.
+
+    `form_likeness` decides what OCR reads first, so it is measured only for a screen with no text.
+    """
 
     name: str
     image: ImageSignature
@@ -102,12 +105,14 @@ def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers,
     sides = {(episode.source, episode.episode_id): side for episode, side in side_list}
     listed = [episode for episode in candidates.episodes if sides[episode.source, episode.episode_id] != UNLISTED]
     listed.sort(key=lambda episode: (episode.episode_id, repr([step.action for step in episode.steps])))
-    scans = scan(list(dict.fromkeys(step.screenshot for episode in listed for step in episode.steps)))
+    steps = [step for episode in listed for step in episode.steps]
+    textless = {step.screenshot for step in steps if not step.screen_text}
+    scans = scan(list(dict.fromkeys(step.screenshot for step in steps)), textless)
 
     stored = {screenshot: (screenshot, found) for screenshot, found in scans.items()}
     if normalization := config.recipe.screens:
         by_name = {found.name: NormalizedScreenshot(screenshot, normalization) for screenshot, found in scans.items()}
-        rescans = scan(list(by_name.values()))
+        rescans = scan(list(by_name.values()), textless=set())
         normalized = {screenshot: by_name[found.name] for screenshot, found in scans.items()}
         stored = {screenshot: (copy, rescans[copy]) for screenshot, copy in normalized.items() if copy in rescans}
 
@@ -121,18 +126,23 @@ def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers,
     )
 
 
-def _scan_files(screenshots: Sequence[Screenshot], workers: Workers, skips: Skips) -> Scans:
-    batches = [screenshots[start : start + _BATCH_SCREENS] for start in range(0, len(screenshots), _BATCH_SCREENS)]
-    entries = [TableEntry.of("pictures", screenshot_stamps(batch)) for batch in batches]
+def _scan_files(
+    screenshots: Sequence[Screenshot], textless: Collection[Screenshot], workers: Workers, skips: Skips
+) -> Scans:
+    batches = [
+        {screenshot: screenshot in textless for screenshot in screenshots[start : start + _BATCH_SCREENS]}
+        for start in range(0, len(screenshots), _BATCH_SCREENS)
+    ]
+    entries = [TableEntry.of("pictures", [screenshot_stamps(batch), list(batch.values())]) for batch in batches]
     write_missing_tables(entries, batches, _write_scans, workers)
     return _usable_scans(screenshots, (row for entry in entries for row in entry.read().to_pylist()), skips)
 
 
-def _write_scans(screenshots: Sequence[Screenshot], entry: TableEntry) -> None:
-    entry.write(list(map(_scan_row, screenshots)), _SCHEMA)
+def _write_scans(is_textless: dict[Screenshot, bool], entry: TableEntry) -> None:
+    entry.write([_scan_row(screenshot, is_textless[screenshot]) for screenshot in is_textless], _SCHEMA)
 
 
-def _scan_row(screenshot: Screenshot) -> dict[str, Any]:
+def _scan_row(screenshot: Screenshot, is_textless: bool) -> dict[str, Any]:
     try:
         image = screenshot.load()
     except UnusableScreen as unusable:
@@ -150,7 +160,7 @@ def _scan_row(screenshot: Screenshot) -> dict[str, Any]:
         "perceptual_hash": signature.perceptual_hash.to_bytes(HASH_BYTES),
         "thumbnail": signature.thumbnail.tobytes(),
         "sketch": fast_hash(np.asarray(image)),
-        "form_likeness": form_likeness(image),
+        "form_likeness": form_likeness(image) if is_textless else 0.0,
     }
 
 

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from joblib import Parallel, cpu_count, delayed
 
 from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.parallel import keep_freed_memory
 from rswt_bench.utils.reporting import progress
 
 R = TypeVar("R")
@@ -40,8 +41,13 @@ class Workers:
             warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
             # A lone job runs in this process, which is faster than starting another.
             parallel = Parallel(1 if total == 1 else self.count or cpu_count(), return_as="generator", batch_size=1)
-            results = parallel(delayed(function)(*job) for job in jobs)
+            results = parallel(delayed(_run_job)(function, *job) for job in jobs)
         return progress(results, label, total)
+
+
+def _run_job(function: Callable[..., R], *arguments: Any) -> R:
+    keep_freed_memory()
+    return function(*arguments)
 
 
 @contextmanager

@@ -7,10 +7,12 @@ folder with a header is whole. A rerun reuses the screens that a killed build ha
 import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import (
@@ -70,18 +72,11 @@ def check_output(out: Path) -> None:
 
 
 @contextmanager
-def staging(
-    out: Path, splits: Mapping[str, Sequence[Item]], screenshots: Mapping[str, Screenshot], workers: int | None
-) -> Iterator[tuple[Split, Split]]:
-    """Lock `out`, and stage the test and training splits in it. The block checks them and calls `publish`."""
+def staging(out: Path, splits: Mapping[str, Sequence[Item]]) -> Iterator[tuple[Split, Split]]:
+    """Lock `out`, and give the test and training splits in its stage. The block writes them and calls `publish`."""
     check_output(out)
     stage = out / _STAGE
     with exclusive(stage / "lock", if_busy=f"{out}: another build is writing here. Wait, or choose another --out."):
-        for name in _SPLITS:
-            if splits[name]:
-                _stage_split(stage / name, splits[name], screenshots, workers)
-            elif (stage / name).exists():
-                shutil.rmtree(stage / name)
         yield Split(tuple(splits["test"]), stage / "test"), Split(tuple(splits["train"]), stage / "train")
     shutil.rmtree(stage)
 
@@ -101,9 +96,19 @@ def publish(out: Path, header: Mapping[str, Any], card: str) -> None:
             (stage / name).replace(out / name)
 
 
-def _stage_split(
-    folder: Path, items: Sequence[Item], screenshots: Mapping[str, Screenshot], workers: int | None
+def write_split(
+    split: Split,
+    screenshots: Mapping[str, Screenshot],
+    workers: int | None,
+    on_saved: Callable[[Path, Image.Image], None],
 ) -> None:
+    """Write a staged split. `on_saved` gets each screen that was decoded for that, so that it need not be again."""
+    folder, items = split.folder, split.items
+    if not items:
+        if folder.exists():
+            shutil.rmtree(folder)
+        return
+
     def store(name: str) -> None:
         screenshot = screenshots[name]
         if isinstance(screenshot, CopiedScreenshot):
@@ -114,6 +119,7 @@ def _stage_split(
         if pixel_hash(image) != name:
             raise RswtError(f"{screenshot}: changed during the build. Run the build again.")
         save_png(image, paths[name])
+        on_saved(paths[name], image)
 
     paths = {name: folder / screen_file(name) for name in screen_names(items)}
     for leftover in set(folder.glob("screens/*")) - set(paths.values()):

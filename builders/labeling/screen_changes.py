@@ -111,8 +111,11 @@ def is_scrolled(before: ImageSignature, after: ImageSignature, vertically: bool)
 def _is_dimmed(page: ImageSignature, covered: ImageSignature) -> bool:
     """Whether a good part of `page`, with its edges, shows in `covered` at one lower brightness."""
     bright, dark = _grey(page), _grey(covered)
+    is_darker = bright - dark > _CHANGE_LEVELS
+    if is_darker.mean() < _MIN_DIMMED_SHARE:
+        return False
     for factor in np.arange(0.2, 0.8, 0.05):
-        fits = (np.abs(dark - factor * bright) <= 0.03 * bright + 1) & (bright - dark > _CHANGE_LEVELS)
+        fits = (np.abs(dark - factor * bright) <= 0.03 * bright + 1) & is_darker
         if fits.mean() >= _MIN_DIMMED_SHARE:
             return True
     return False

@@ -17,7 +17,7 @@ from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
 from rswt_bench.benchmark.items import parent_id
 from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, notices_of, open_benchmark, screen_names
 from rswt_bench.data.drawing import HEAT_MAPS
-from rswt_bench.data.images import UnusableScreen, data_uri, opened, pixel_hash
+from rswt_bench.data.images import UnusableScreen, attached_png, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.schema import ItemResult, Result
 from rswt_bench.utils.errors import RswtError, UsageError
@@ -57,6 +57,7 @@ _SCRIPTS = (
 _HTTPS_ADDRESS = re.compile(r"https://[\w.-]+(:\d+)?(/\S*)?")
 _MAX_TEXT_LENGTH = 4000
 _MAX_SHORT_SIDE = 360
+_MAX_COPIED_BYTES = 64_000
 _MAX_HEAT_MAP_SIDE = 64
 # A submitted result must not name any other file of the machine that builds the site.
 _ARTIFACT_FILE = re.compile(r"artifacts/[0-9a-f]{32}\.png")
@@ -218,9 +219,14 @@ class _SiteWriter:
         return None
 
     def _save_image(self, image: Image.Image, name: str) -> str:
-        path = self.folder / "screens" / f"{name}.webp"
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
+        png = attached_png(image)
+        # Encoding takes three times as long as decoding, so a file that is small already is published as it is.
+        is_small = 0 < len(png) <= _MAX_COPIED_BYTES
+        path = self.folder / "screens" / f"{name}.{'png' if is_small else 'webp'}"
+        path.parent.mkdir(exist_ok=True)
+        if is_small:
+            path.write_bytes(png)
+        elif not path.exists():
             shrink = max(1, min(image.size) / _MAX_SHORT_SIDE)
             image.thumbnail((image.width / shrink, image.height / shrink))
             image.save(path, quality=75, method=2)

@@ -73,12 +73,15 @@ class Label:
     cluster: str | None = field(default=None, kw_only=True)
 
     def label_fields(self) -> dict[str, Any]:
-        return _without_unused({entry.name: getattr(self, entry.name) for entry in fields(Label)})
+        return _without_unused({name: getattr(self, name) for name in _LABEL_FIELDS})
 
     @property
     def is_real(self) -> bool:
         """Whether the transition happened as shown, and was not spliced."""
         return CLASSES[self.cls].is_real
+
+
+_LABEL_FIELDS = [entry.name for entry in fields(Label)]
 
 
 @dataclass(frozen=True)

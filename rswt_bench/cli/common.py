@@ -3,6 +3,7 @@
 A subcommand imports its real work only once its arguments are parsed, so that `--help` is quick.
 """
 
+import gc
 import json
 import logging
 import os
@@ -59,6 +60,17 @@ def stdout_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def rare_garbage_collection() -> Iterator[None]:
+    """For a command that makes many small objects and keeps them. Scanning those can take a tenth of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:

@@ -40,7 +40,7 @@ GROUP_OF = {cls: definition.group for cls, definition in CLASSES.items()}
 # The classes of forks that take the place of the paper's harmless mismatches, and of its ordinary real steps.
 _ON_FORKS: dict[Cls, tuple[Cls, ...]] = {MISMATCH: (CROSSED, FORK_SWAPPED), PAIRED_SAFE: (PAIRED_SAFE, FORK_REAL)}
 _ROUNDING = 1e-14
-# From this many resamples on, a loop over the items is quicker than a product with the matrix of wins.
+# From this many resamples on, a loop over the items is quicker than running sums over all of their weights.
 _MANY_RESAMPLES = 5000
 
 
@@ -216,10 +216,24 @@ def _auc(positives: list[Floats], negatives: list[Floats], above: Floats, below:
     if len(above) >= _MANY_RESAMPLES:
         total = _wins_by_sorting(positives, negatives, np.asarray(above).T, np.asarray(below).T)
     else:
-        wins = np.sum([_wins(one[:, None], other) for one, other in product(positives, negatives)], axis=0)
-        total = _row_dots(above @ wins.astype(above.dtype), below)
+        total = _wins_by_running_sums(positives, negatives, above, below)
     # Wins are summed before they are divided, so that a tie between the two sides is exactly a half.
     return total / (_row_sums(above) * _row_sums(below)) / (len(positives) * len(negatives))
+
+
+def _wins_by_running_sums(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
+    """The weighted wins in each resample, without comparing every two items. The weights are (resamples, units)."""
+    total = np.zeros(len(above))
+    for negative in negatives:
+        lowest_first = np.argsort(negative)
+        # [r, k]: the weight of the k lowest negatives in resample r.
+        running = np.zeros((len(below), len(negative) + 1), below.dtype)
+        np.cumsum(below[:, lowest_first], axis=1, out=running[:, 1:])
+        for positive in positives:
+            # A tie is counted from one side only, and so as half a win.
+            for side in ("left", "right"):
+                total += _row_dots(above, running[:, negative[lowest_first].searchsorted(positive, side)]) / 2
+    return total
 
 
 def _wins_by_sorting(positives: list[Floats], negatives: list[Floats], above: Floats, below: Floats) -> Floats:
