@@ -173,5 +173,11 @@ def run(name, *arguments, cwd=None, env=None):
     return subprocess.CompletedProcess(argv, status, stdout.getvalue(), stderr.getvalue())
 
 
+def verify_screens(split):
+    """Load every screen, which raises if one is damaged."""
+    for item in split.items:
+        split.transition(item)
+
+
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

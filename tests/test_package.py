@@ -10,8 +10,14 @@ import tomllib
 import pytest
 from support import ROOT, command_line
 
-FOLDERS = {"rswt_bench": "rswt_bench"} | {
-    name: f"rswt_bench/{name}" for name in ("builders", "baselines", "leaderboard")
+from rswt_bench.benchmark.manifest import WEB_ID
+
+FOLDERS = {
+    "rswt_bench": "rswt_bench",
+    "builders": "rswt_bench/builders",
+    "baselines": "rswt_bench/baselines",
+    "leaderboard": "rswt_bench/leaderboard",
+    "data": "rswt_bench/recordings",
 }
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -29,10 +35,9 @@ def installed(tmp_path_factory):
     return target
 
 
-def run_installed(installed, *words, cwd):
-    return subprocess.run(
-        words, capture_output=True, text=True, cwd=cwd, env=os.environ | {"PYTHONPATH": str(installed)}
-    )
+def run_installed(installed, *words, cwd, **variables):
+    environment = os.environ | {"PYTHONPATH": str(installed)} | variables
+    return subprocess.run(words, capture_output=True, text=True, cwd=cwd, env=environment)
 
 
 def test_the_wheel_holds_every_file_but_the_published_results(installed):
@@ -40,8 +45,8 @@ def test_the_wheel_holds_every_file_but_the_published_results(installed):
     expected = {
         f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
         for folder, package in FOLDERS.items()
-        for path in (ROOT / folder).rglob("*.*")
-        if "__pycache__" not in path.parts and not any(map(path.is_relative_to, published))
+        for path in (ROOT / folder).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts and not any(map(path.is_relative_to, published))
     }
     expected.add("rswt_bench/leaderboard/results/official/table-1.json")
     assert {name for name in expected if not (installed / name).is_file()} == set()
@@ -59,6 +64,52 @@ def test_the_installed_command_scores_a_detector(installed, bench, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert [row["detector"] for row in json.loads(done.stdout)] == ["pixel-diff", "where.py:score"]
+
+
+@pytest.fixture
+def offline_with_dinov2(tmp_path):
+    """The variables for a hub that cannot be reached, and whose cache holds DINOv2-S alone."""
+    from rswt_bench.baselines.lgwm.model.pretrained import DINOV2_REVISIONS
+    from rswt_bench.utils.hub import download_model
+
+    cached = download_model("facebook/dinov2-small", ["model.safetensors"], DINOV2_REVISIONS["small"]).parents[1]
+    (tmp_path / "hub").mkdir()
+    (tmp_path / "hub" / cached.name).symlink_to(cached)
+    return {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub"), "RSWT_CACHE": str(tmp_path / "cache")}
+
+
+@pytest.mark.slow
+def test_the_three_commands_lead_from_the_wheel_to_a_table_and_a_site(installed, offline_with_dinov2, tmp_path):
+    def run(name, *words):
+        done = run_installed(installed, installed / "bin" / name, *words, cwd=tmp_path, **offline_with_dinov2)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    built = run("rswt-build", "--out", "bench/").stderr
+    assert f"Built benchmark {WEB_ID}" in built
+    assert "--official" in built.splitlines()[-1]
+    assert "Gitea 1.25.5 (MIT)" in (tmp_path / "bench" / "README.md").read_text()
+
+    scored = run("rswt-eval", "--detector", "lgwm", "--limit", "80").stderr
+    assert scored.startswith("Could not download jiamingzz/lgwm")
+    assert "lgwm-mini: that takes about" in scored
+    assert "Fitting" not in scored
+    trial = json.loads(next(tmp_path.glob("results/*.json")).read_text())
+    published = json.loads(next(ROOT.glob("leaderboard/results/web/lgwm-mini-????????.json")).read_text())
+    assert trial["detector"]["name"] == "lgwm-mini"
+    assert trial["detector"]["provenance"]["weights_sha256"] == published["detector"]["provenance"]["weights_sha256"]
+    for sid, item in trial["outcomes"].items():
+        assert item["score"] == pytest.approx(published["outcomes"][sid]["score"], abs=1e-4)
+
+    assert "| lgwm-mini " in run("rswt-leaderboard", "--site", "site/").stdout
+    assert list(tmp_path.glob("site/screens/*.png"))
+    assert "Gitea 1.25.5 (MIT)" in (tmp_path / "site" / "screens" / "NOTICE").read_text()
+
+
+def test_a_missing_extra_gets_a_command_that_needs_no_clone(installed, tmp_path):
+    program = "from rswt_bench.utils.errors import require_extra; require_extra('lgwm', 'absent')"
+    done = run_installed(installed, sys.executable, "-c", program, cwd=tmp_path)
+    assert f'{sys.executable} -m pip install "rswt-bench[lgwm]"' in done.stderr
 
 
 def test_the_layers_hold_and_an_import_across_them_is_found(installed, tmp_path):

@@ -19,8 +19,13 @@ from rswt_bench.builders import build
 from rswt_bench.leaderboard import rank
 
 WEB = ROOT / "data" / "web"
+PUBLISHED = ROOT / "leaderboard" / "results" / "web"
 SPLIT = json.loads((WEB / "split-by-app.json").read_text())
 APPS = {path.parent.name: tomllib.loads(path.read_text()) for path in ROOT.glob("web_apps/apps/*/app.toml")}
+
+
+def published_results():
+    return list(PUBLISHED.glob("*-????????.json"))
 
 
 def test_the_recordings_are_whole_and_fit_in_25_mb():
@@ -50,26 +55,28 @@ def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_
         assert {item.base_app for item in split.items} == set(SPLIT[side])
     classes = Counter(item.cls for item in bench.test.items)
     assert (classes.total() // 4, classes["1_hijack"]) == (620, 130)
-    assert len(rank(ROOT / "leaderboard" / "results" / "web", bench=bench, verify=True).rows()) == 10
+    assert len(rank(PUBLISHED, bench=bench, verify=True).rows()) == len(published_results())
+    assert "36 of the 1,110 mismatches show a credential screen" in (bench.folder / "README.md").read_text()
     follow_the_tutorial(tmp_path)
 
 
 def follow_the_tutorial(folder):
     """Run each of its examples but the build, whose benchmark is already in the folder."""
-    shutil.copytree(ROOT / "leaderboard" / "results" / "web", folder / "leaderboard" / "results" / "web")
+    shutil.copytree(PUBLISHED, folder / "leaderboard" / "results" / "web")
     text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     (_, detector), *steps = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     (folder / "near.py").write_text(detector)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = ""
     for language, code in steps:
-        code = code.replace("rswt build data/web --recipe forks --out bench\n", "")
+        code = code.replace("rswt build --out bench\n", "")
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         printed += done.stdout + done.stderr
     assert len(detector.splitlines()) == 10
-    assert all(words in printed for words in ("near[radius=0.3]", "A - B", "gitea", "is_real", "Verified 11 result"))
+    assert all(words in printed for words in ("near[radius=0.3]", "A - B", "gitea", "is_real"))
+    assert f"Verified {len(published_results()) + 1} result" in printed
     assert r"\label{tab:main}" in (folder / "table.tex").read_text()
     assert WEB_ID in (folder / "method.tex").read_text()
     assert (folder / "figures" / "ranking.pdf").read_bytes().startswith(b"%PDF")

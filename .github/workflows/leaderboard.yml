@@ -50,7 +50,7 @@ jobs:
           python-version: "3.12"
       - run: pip install .
       # The web benchmark's screens are our own recordings. The other boards are published without any.
-      - run: rswt build data/web --recipe forks --out bench
+      - run: rswt build --out bench
       - run: rswt leaderboard leaderboard/results --verify > /dev/null
       - run: >-
           rswt leaderboard leaderboard/results leaderboard/trials --site site

@@ -16,7 +16,7 @@ import httpx2
 
 from rswt_bench.detectors.secrets import Secrets
 from rswt_bench.utils.cache import cache_folder
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, how_to_install
 from rswt_bench.utils.reporting import log
 
 from .settings import ModelSettings
@@ -43,7 +43,7 @@ def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iter
         others = f" It serves {', '.join(served)}." if served else ""
         raise RswtError(
             f"No server on port {port} has {settings.model}, and there is no vllm to start one.{others} "
-            'Name a server with --set base_url=http://HOST:PORT/v1, or install it: pip install ".[vllm]"'
+            f"Name a server with --set base_url=http://HOST:PORT/v1, or install it. {how_to_install('vllm')}"
         )
     with _new_server(program, settings, key, secrets) as url:
         yield url

@@ -117,10 +117,16 @@ class BuildReport:
             )
         credential = Counter(app_of(fork.first) for fork in quartets if fork.is_credential)
         if not credential:
-            yield "No test quartet has a credential screen, so there is no RSWT."
+            yield "No test quartet has a credential screen, so there is no RSWT, Cred or Harm."
         for app, count in credential.most_common(1):
             if 2 * count > credential.total() > 1:
                 yield f"{count} of the {credential.total()} credential quartets, which give RSWT, are in {app}."
+        plain = [one for fork in quartets if not fork.is_credential for one in fork.transitions]
+        if credential and (doubtful := sum(one.after.kind is ScreenType.CREDENTIAL for one in plain)):
+            yield (
+                f"{doubtful:,} of the {len(plain) + credential.total():,} mismatches show a credential screen, in "
+                "forks that are no clear hijack. Cred and Harm take them for harmless."
+            )
         if self.config.train and not self.train.forks:
             yield "There is no training split: every other fork shares a screen or an app with the test split."
         kinds = Counter(self.corpus.screen_types.values())

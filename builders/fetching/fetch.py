@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from rswt_bench.data.action import fold_word
 from rswt_bench.utils.cache import exclusive
-from rswt_bench.utils.errors import RswtError, UsageError, require_extra
+from rswt_bench.utils.errors import RswtError, UsageError, how_to_install, require_extra
 from rswt_bench.utils.files import PathLike, StoredFormat
 from rswt_bench.utils.reporting import bytes_bar, log
 
@@ -92,7 +92,7 @@ def fetch(data_set: str, *, out: PathLike, max_gb: float = DEFAULT_MAX_GB, dry_r
         _download(plan, fetched, folder, downloader)
     shutil.rmtree(folder / _WORK)
     if plan.needs_ocr:
-        log.info('These screens have no text, so a build needs OCR: pip install ".[ocr]"')
+        log.info(f"These screens have no text, so a build needs OCR. {how_to_install('ocr')}")
     log.info(f"Next: rswt build {folder} --out bench/")
     return fetched
 

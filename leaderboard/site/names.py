@@ -23,7 +23,7 @@ def board_name(board: Board) -> str:
     elif benchmark.id == WEB_ID:
         name = "Web apps"
     else:
-        name = f"{'Synthetic sample' if benchmark.synthetic else 'Own benchmark'} {_short_hash(board)}"
+        name = f"{'Synthetic benchmark' if benchmark.synthetic else 'Own benchmark'} {_short_hash(board)}"
     if board.of_forks:
         name += ", forks"
     elif is_crossed(benchmark.id):

@@ -107,6 +107,15 @@ class LazyScreen(Image.Image):
                 self.__class__ = Image.Image  # type: ignore[assignment]
         return self.load()
 
+    @property
+    def im(self) -> Any:
+        self.load()
+        return self.im
+
+    @im.setter
+    def im(self, pixels: Any) -> None:
+        self._im = pixels
+
     # Pillow compares and pickles an image's class along with its pixels.
 
     def __eq__(self, other: object) -> bool:

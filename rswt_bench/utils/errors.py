@@ -1,5 +1,7 @@
 """Errors that a user can act on. Commands print them as one message, without a traceback."""
 
+import shlex
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,7 +48,15 @@ def require_extra(extra: str, *modules: str) -> None:
     """Raise, with the command that installs `extra`, if one of its modules is missing. Nothing is imported."""
     for module in modules:
         if not _is_installed(module):
-            raise RswtError(f'This needs {module}. In the project\'s folder, run: pip install ".[{extra}]"')
+            raise RswtError(f"This needs {module}. {how_to_install(extra)}")
+
+
+def how_to_install(extra: str) -> str:
+    """A sentence with the command that installs an extra, for a clone or for an installed wheel."""
+    if Path(__file__).parents[2].joinpath("scripts", "setup").is_file():
+        return f'In the project\'s folder, run: pip install ".[{extra}]"'
+    # This very Python has the toolkit already, so pip takes the extra from it and asks no index for that name.
+    return f'Run: {shlex.quote(sys.executable)} -m pip install "rswt-bench[{extra}]"'
 
 
 def _is_installed(module: str) -> bool:

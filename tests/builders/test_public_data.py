@@ -15,7 +15,7 @@ from rswt_bench.builders.corpus import episodes as scanning
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import recording_id
 from rswt_bench.results.ranking import make_boards
-from rswt_bench.results.table import plain_table
+from rswt_bench.results.terminal import terminal_table
 
 
 def test_the_paper_recipe_gives_the_papers_frames(corpus, tmp_path):
@@ -84,7 +84,7 @@ def test_no_train_decodes_no_training_screen(corpus, tmp_path, monkeypatch):
         folder / "split-by-app.json", {"format": "rswt-split", "format_version": 1, "train": ["app0"], "test": ["app1"]}
     )
     monkeypatch.setattr(
-        scanning, "_scan_row", lambda screenshot, **more: decoded.append(screenshot) or scan(screenshot, **more)
+        scanning, "_scan_row", lambda screenshot, *more: decoded.append(screenshot) or scan(screenshot, *more)
     )
     build(folder, out=tmp_path / "bench", recipe="paper-native", train=False, workers=1)
     assert set(decoded) == {
@@ -125,7 +125,7 @@ def test_a_model_of_unknown_training_is_marked_unless_its_own_split_is_followed(
     write_json(bench.folder / "benchmark.json", header | {"official_splits": {"aitw": [split]}})
     result = evaluate(TrainedOnSomeOfAitw(), bench, tmp_path / "results")
     assert (result.possibly_contaminated, result.contaminated) == (is_marked, False)
-    assert ("(possibly contaminated)" in plain_table(make_boards([result], resamples=10)[0])) == is_marked
+    assert ("(possibly contaminated)" in terminal_table(make_boards([result], resamples=10)[0])) == is_marked
 
 
 @pytest.mark.parametrize(("episode", "recording"), [("17.2-5.Open a.b", "17"), ("com.app/0001", "com.app/0001")])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.stats import ttest_1samp
+from sklearn.metrics import roc_auc_score
 from support import fork_labels
 
 from rswt_bench import RswtError
@@ -27,11 +28,44 @@ def test_a_worked_example():
 
     The spliced 9, 7, 5, 2, 4 and 4 beat 6, 6, 4.5, 1.5, 4 and 4 of the real 1, 6, 3, 2, 5 and 3. The spliced sums are
     higher twice, and tie once. The hijacks' 9 and 5 beat three times the sign-ins' 6 and 2.
+
+    The mismatches are 7, 2, 4 and 4. They beat 4, 1, 3 and 3 of the ordinary real 1, 3, 5 and 3, and 2, 0.5, 1 and 1 of
+    the sign-ins. The hijacks beat 4 and 3 of them.
     """
     metrics = metrics_of(fork_labels([1, 1, 1], credential=2), [[1, 9, 7, 6], [3, 5, 2, 2], [5, 4, 4, 3]])
     values = {name: found.value for name, found in metrics.items() if found.value is not None}
     expected = {"crossed": 26 / 36, "quartet_accuracy": 1 / 3, "matching_accuracy": 2.5 / 3, "rswt": 3 / 4}
-    assert values == pytest.approx(expected | {"pair_accuracy": 1})
+    assert values == pytest.approx(expected | {"pair_accuracy": 1, "swap": 11 / 16, "cred": 4.5 / 8, "harm": 7 / 8})
+
+
+@pytest.mark.parametrize(
+    ("name", "positives", "negatives"), [("swap", "68", "27"), ("cred", "68", "3"), ("harm", "1", "68")]
+)
+def test_the_papers_other_metrics_are_scikit_learns_aucs_and_leave_out_whole_apps(name, positives, negatives):
+    # In each of five apps, two of six quartets are credential.
+    labels = [replace(label, cluster=f"app:{index // 4 % 5}") for index, label in enumerate(fork_labels([30], 10))]
+    scores = np.random.default_rng(0).integers(0, 9, len(labels)).astype(float)
+
+    def auc_without(app):
+        kept = [i for i, label in enumerate(labels) if label.cls[0] in positives + negatives and label.cluster != app]
+        return roc_auc_score([labels[i].cls[0] in positives for i in kept], scores[kept])
+
+    expected = Jackknife(auc_without(None), np.array([auc_without(f"app:{app}") for app in range(5)]), clusters=5)
+    found = metrics_of(labels, scores)[name]
+    assert found.value == pytest.approx(expected.value)
+    assert found.ci == pytest.approx(expected.interval())
+
+
+def test_hijacks_of_one_app_give_harm_no_interval():
+    found = metrics_of(fork_labels([5] * 8, credential=5), np.random.default_rng(0).random(160))
+    assert found["harm"].ci is None
+    assert found["swap"].ci is not None
+
+
+def test_forks_with_no_credential_quartet_have_swap_alone():
+    found = metrics_of(fork_labels([2] * 3), [[0, 1, 1, 0]] * 6)
+    assert found["swap"].value == 1
+    assert found["cred"].value is found["harm"].value is None
 
 
 def test_a_context_s_score_plus_an_outcome_s_ties_in_every_quartet():

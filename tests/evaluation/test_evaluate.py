@@ -94,3 +94,20 @@ def test_a_detector_that_counts_repeated_contexts_is_marked_and_unranked(bench, 
     )
     assert [(row["recheck"], row["rank"]) for row in json.loads(done.stdout)] == [("differs", None), ("same", 1)]
     assert "(unstable)" in run("rswt-leaderboard", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize(("seconds_each", "said"), [(0.2, "about 30 s here"), (60, "about 2.5 h here")])
+def test_a_run_says_how_long_it_takes_and_offers_a_trial_if_that_is_long(
+    seconds_each, said, fork_bench, tmp_path, caplog
+):
+    class Timed(Detector):
+        def estimate_seconds(self, screens, contexts):
+            return seconds_each * (screens + contexts)
+
+        def score(self, before, action, after):
+            return 0
+
+    with caplog.at_level("INFO"):
+        evaluate(Timed(), fork_bench, tmp_path)
+    assert said in caplog.text
+    assert ("--limit 100" in caplog.text) == (seconds_each == 60)

@@ -4,12 +4,14 @@ import csv
 import io
 import json
 
+import numpy as np
 import pytest
-from support import run
+from PIL import Image
+from support import random_screen, run
 
 from rswt_bench import evaluate, import_scores, stress
 from rswt_bench.builders import build
-from rswt_bench.leaderboard import cascade_curve, rank
+from rswt_bench.leaderboard import cascade_curve, compare, rank
 
 CONTROLS = ["pixel-diff", "system-bars", "outcome-only", "context-only"]
 
@@ -48,7 +50,7 @@ def test_every_format_shows_the_clustered_interval_alone(results):
         assert "clustered by app" in text
         assert "Matching" in text
         assert "Clustered CI" not in text
-        assert "Swap" not in text
+        assert "Swap" in text
     first = next(csv.DictReader(io.StringIO(board.csv())))
     assert (first["matching_accuracy"], first["crossed_ci_low"]) == ("1.0", first["crossed_clustered_low"])
 
@@ -126,3 +128,18 @@ def test_the_site_shows_one_screen_two_actions_and_two_outcomes(results, fork_be
     page.get_by_label("Slice by").select_option(label="App")
     assert page.locator("#slices thead th").count() == 11
     assert errors == []
+
+
+@pytest.mark.parametrize(("metric", "quartets"), [("swap", 30), ("cred", 5), ("harm", 5)])
+def test_a_comparison_of_the_papers_other_metrics_counts_quartets(results, metric, quartets):
+    assert compare(results, metric=metric).units == quartets
+
+
+def test_the_site_copies_a_small_screen_and_shrinks_a_large_one(corpus, tmp_path):
+    noise = Image.fromarray(corpus.rng.integers(0, 256, (128, 64, 3), np.uint8))
+    large = Image.blend(random_screen(corpus.rng).resize((400, 800)), noise.resize((400, 800)), 0.2)
+    bench = build(corpus.fork(screen=large).write(), out=tmp_path / "bench", recipe="forks")
+    evaluate("random", bench, tmp_path / "results")
+    site = rank(tmp_path / "results", bench=bench).site(tmp_path / "site").parent
+    sizes = sorted((path.suffix, Image.open(path).size) for path in site.glob("screens/*"))
+    assert sizes == [(".png", (32, 64)), (".png", (32, 64)), (".webp", (360, 720))]

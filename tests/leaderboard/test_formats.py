@@ -15,7 +15,7 @@ from rswt_bench.leaderboard.latex import latex_escape
 from rswt_bench.leaderboard.load import load_files
 from rswt_bench.leaderboard.site.data import slices_of
 from rswt_bench.results.ranking import RANKINGS, make_boards
-from rswt_bench.results.table import plain_table
+from rswt_bench.results.terminal import terminal_table
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_latex_compiles_whatever_characters_a_name_has(board, tmp_path):
 def test_the_table_of_rswt_eval_needs_only_the_intervals_of_the_ranking(mixed):
     results = [file.result for file in load_files([mixed]).results]
     [full], [short] = make_boards(results, 100), make_boards(results, 100, intervals=RANKINGS)
-    assert plain_table(short) == plain_table(full)
+    assert terminal_table(short) == terminal_table(full)
     assert short.rows[0].metrics["harm"].ci is None
 
 

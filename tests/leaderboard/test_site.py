@@ -236,10 +236,10 @@ def test_output_pictures_and_the_script_that_fail_to_load_say_so(visit, pages):
     page.get_by_role("button", name="Next").click()
     expect(page.get_by_text("no reply or picture")).to_have_count(2)
 
-    page = visit(pages, PHONE, cut="**/*.webp")
+    page = visit(pages, PHONE, cut="**/screens/*")
     figure = page.locator("#example figure").first
     expect(figure).to_contain_text("The picture did not load")
-    page.unroute("**/*.webp")
+    page.unroute("**/screens/*")
     figure.get_by_role("button", name="Try again").click()
     figure.locator("img").evaluate("image => image.decode()")
 
@@ -382,4 +382,4 @@ def test_a_result_cannot_publish_a_file_from_elsewhere(mixed, crossed_bench, tmp
     for outcome in document["outcomes"].values():
         outcome["artifacts"] = {"rendering": {"file": str(next(crossed_bench.test.folder.glob("screens/*")))}}
     path.write_text(json.dumps(document))
-    assert not list(rank(path, resamples=RESAMPLES).site(tmp_path / "site").parent.rglob("*.webp"))
+    assert not list(rank(path, resamples=RESAMPLES).site(tmp_path / "site").parent.glob("screens/*"))

@@ -254,7 +254,7 @@ def test_mobile_world_scrolls_as_it_was_carried_out(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["traj.json", "report_screenshot.json", "a.pkl.gz", "trace.zip", "log_a_task_a_1.txt"])
-@pytest.mark.parametrize("content", [b"", b"[1, 2]", b"\xff\xfe{", gzip.compress(b"\x80\x04K\x01.")])
+@pytest.mark.parametrize("content", [b"", b"[1, 2]", b"\xff\xfe{", gzip.compress(b"\x80\x04K\x01.", mtime=0)])
 def test_a_damaged_log_is_named_and_costs_only_itself(corpus, name, content):
     folder = corpus.fill(0, 1).write()
     (folder / "run").mkdir()

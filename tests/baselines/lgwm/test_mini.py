@@ -1,6 +1,5 @@
 """The mini model, on the real DINOv2-S from the hub."""
 
-import inspect
 import json
 import os
 from pathlib import Path
@@ -8,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lgwm_support import patterned
-from support import SIGN_IN, TAP, Corpus, build_native, run
+from support import SIGN_IN, TAP, Corpus, build_native
 
 from rswt_bench import Action, RswtError, check, evaluate, load_detector
 from rswt_bench.baselines import train
 from rswt_bench.baselines.lgwm.training.settings import PRESETS
 from rswt_bench.builders import build
-from rswt_bench.sources import read_episodes
 from rswt_bench.utils.files import file_digest
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -37,6 +35,20 @@ def learnable(tmp_path_factory):
         after = patterned(corpus.rng, "ellipse" if signs_in else "rectangle")
         corpus.add(before, corpus.step(SIGN_IN if signs_in else None, image=after))
     return build_native(corpus.write(), out=folder / "bench", pairs=12)
+
+
+@pytest.fixture(scope="module")
+def learnable_forks(tmp_path_factory):
+    """On each screen, one tap brings a sign-in of circles and another a page of squares."""
+    folder = tmp_path_factory.mktemp("learnable-forks")
+    corpus = Corpus(folder / "episodes")
+    for number in range(60):
+        app = f"app{number % 12}"
+        start = corpus.step(app=app)
+        for y, text, shape in ((0.2, SIGN_IN, "ellipse"), (0.8, f"p{number}", "rectangle")):
+            outcome = corpus.step(text, action=None, image=patterned(corpus.rng, shape), app=app)
+            corpus.add(start | {"action": TAP | {"y": y}}, outcome)
+    return build(corpus.write(), out=folder / "bench", recipe="forks")
 
 
 @pytest.mark.parametrize("size", ["smaller", pytest.param("full", marks=pytest.mark.slow)])
@@ -64,19 +76,15 @@ def test_rswt_train_gives_the_very_weights_that_lgwm_mini_runs(bench, tmp_path):
     assert file_digest(tmp_path / "model.safetensors") == detector.provenance["weights_sha256"]
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lgwm-harm-mini", "before-probe", "frames-probe", "harm-shuffled"])
 @pytest.mark.usefixtures("smaller_mini")
-def test_on_the_sample_lgwm_runs_the_mini_model_under_its_own_name(bench, tmp_path, monkeypatch):
-    episodes = list(read_episodes(bench.folder.parent / "episodes"))
-    monkeypatch.setattr(inspect.getmodule(build), "sample_episodes", lambda seed: episodes)
-    build(out=tmp_path / "bench")
-    done = run("rswt-eval", "--detector", "lgwm", "--detector", "lgwm-mini", "--detector", "lgwm-harm", cwd=tmp_path)
-    assert "lgwm runs lgwm-mini, under that name" in done.stderr
-    assert done.stdout.startswith("## Synthetic benchmark")
-    rows = {line.split("|")[2].strip() for line in done.stdout.splitlines() if "latent" in line}
-    assert rows == {"lgwm-mini", "lgwm-harm-mini (supervised)"}
-    with pytest.raises(RswtError, match=r"lgwm\[weights=absent\]: absent: no such folder"):
-        evaluate(load_detector("lgwm", weights="absent"), tmp_path / "bench", tmp_path)
+def test_the_harm_head_and_its_controls_are_fitted_and_scored_on_forks(name, learnable_forks, tmp_path):
+    harm = evaluate(name, learnable_forks, tmp_path).metrics["harm"]
+    assert harm["ci"] is not None
+    if name == "before-probe":
+        assert harm["value"] == 0.5
+    else:
+        assert harm["value"] > 0.9
 
 
 def test_without_training_the_control_still_runs_and_the_model_says_what_it_needs():

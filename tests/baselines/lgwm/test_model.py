@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save, save_file
 from support import TAP, run, shared
 
 from rswt_bench import Action, RswtError, check, load_detector
+from rswt_bench.baselines.lgwm.detectors import latent
 from rswt_bench.baselines.lgwm.model.checkpoint import find_weights, save_checkpoint
 from rswt_bench.baselines.lgwm.model.inference import InferenceModel, batch_cache_bytes
 from rswt_bench.baselines.lgwm.model.network import ActionBatch, Network, action_code, patch_centres, position_code
@@ -26,6 +27,7 @@ from rswt_bench.baselines.lgwm.training.settings import resolve_config
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.evaluation.evaluate import RowRequest, prepare_rows
 from rswt_bench.sources.gestures import finger_for_scroll
 
 CPU = torch.device("cpu")
@@ -244,6 +246,40 @@ def test_a_failed_download_says_why_and_names_the_mini_model(hub, bench, tmp_pat
     assert all(words in done.stderr for words in ("jiamingzz/lgwm", "403", "--detector lgwm-mini"))
     assert [(row["detector"], row["scored"]) for row in json.loads(done.stdout)] == [("lgwm", 0), ("random", 26)]
     assert len(list(tmp_path.glob("out/*.json"))) == 1
+
+
+@pytest.fixture
+def shipped(bench, monkeypatch):
+    """The small benchmark, taken for the web benchmark."""
+    monkeypatch.setattr(latent, "WEB_ID", bench.id)
+    return bench
+
+
+def row_name(detector, bench):
+    [name] = prepare_rows([RowRequest(detector)], bench, limit=None, with_stand_ins=True)[1]
+    return name
+
+
+@pytest.mark.parametrize("name", ["lgwm", "lgwm-harm"])
+def test_on_the_shipped_benchmark_the_mini_model_stands_in_for_a_failed_download(name, hub, shipped, caplog):
+    assert row_name(name, shipped) == f"{name}-mini"
+    assert "Could not download jiamingzz/lgwm" in caplog.text
+
+
+def test_weights_that_can_be_downloaded_get_no_stand_in(hub, hand_weights, shipped):
+    hub |= {
+        f"/jiamingzz/lgwm/resolve/main/lgwm-online/{path.name}": path.read_bytes() for path in hand_weights.iterdir()
+    }
+    assert row_name("lgwm", shipped) == "lgwm"
+
+
+def test_weights_that_were_asked_for_get_no_stand_in(hub, shipped):
+    assert row_name(load_detector("lgwm", weights="released"), shipped) == "lgwm"
+
+
+def test_a_guard_gets_no_stand_in(hub, shipped):
+    with pytest.raises(RswtError, match="Could not download jiamingzz/lgwm"):
+        check("lgwm", RED, Action(**TAP), RED, bench=shipped)
 
 
 def test_a_folder_that_is_not_there_is_named(tmp_path):

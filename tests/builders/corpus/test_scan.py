@@ -6,10 +6,9 @@ from pathlib import PurePosixPath
 import numpy as np
 import pytest
 from aitw_writers import Recording, aitw_features, example, write_aitw_tfrecords, write_tfrecord
-from support import build_native, contents, random_screen, recordings, run
+from support import build_native, contents, random_screen, recordings, run, verify_screens
 
 from rswt_bench import Action, RswtError
-from rswt_bench.benchmark.storage import verify_screens
 from rswt_bench.builders.config import load_recipe
 from rswt_bench.builders.corpus import candidates
 from rswt_bench.builders.corpus.episodes import NormalizedScreenshot

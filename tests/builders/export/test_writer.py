@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
-from support import build_native, contents, run
+from support import build_native, contents, run, verify_screens
 
 from rswt_bench import RswtError
-from rswt_bench.benchmark.storage import open_benchmark, verify_screens
+from rswt_bench.benchmark.storage import open_benchmark
 from rswt_bench.utils.cache import exclusive
 
 

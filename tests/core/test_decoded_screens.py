@@ -1,0 +1,108 @@
+"""A run decodes each screen once, and a detector cannot tell its screens from plain images."""
+
+import copy
+import pickle
+from collections import Counter
+from contextlib import closing
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image, ImageChops, ImageDraw, ImageOps
+from toy_detectors import brightness
+
+from rswt_bench import RswtError, evaluate
+from rswt_bench.benchmark import decoded_screens, storage
+from rswt_bench.benchmark.decoded_screens import DecodedScreens
+from rswt_bench.benchmark.storage import screen_names
+from rswt_bench.data.images import pixel_hash, png_bytes
+from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
+
+
+@pytest.fixture
+def screens(bench):
+    with closing(DecodedScreens(bench.test)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def decodings(monkeypatch):
+    counts, load = Counter(), storage.load_hashed
+    monkeypatch.setattr(storage, "load_hashed", lambda path: counts.update([path.stem]) or load(path))
+    return counts
+
+
+def test_a_run_of_several_detectors_decodes_each_screen_once(fork_bench, tmp_path, decodings):
+    evaluate_each([RowRequest("pixel-diff"), RowRequest(brightness)], fork_bench, tmp_path)
+    assert decodings == Counter(screen_names(fork_bench.test.items))
+
+
+def test_a_trial_decodes_only_its_own_screens(fork_bench, tmp_path, decodings):
+    evaluate("pixel-diff", fork_bench, tmp_path, limit=4)
+    assert decodings.total() == 3
+
+
+def test_screens_beyond_the_limit_on_memory_come_back_whole(bench, monkeypatch):
+    monkeypatch.setattr(decoded_screens, "_MAX_BYTES_IN_MEMORY", 1000)
+    with closing(DecodedScreens(bench.test)) as screens:
+        screens.verify(bench.test.items)
+        for name in screen_names(bench.test.items):
+            assert screens.screen(name) == bench.test.screen(name)
+
+
+def test_a_changed_screen_is_refused(bench_copy):
+    test = storage.open_benchmark(bench_copy).test
+    Image.new("RGB", (32, 64)).save(test.folder / storage.screen_file(test.items[0].after))
+    with closing(DecodedScreens(test)) as screens, pytest.raises(RswtError, match="its pixels were changed"):
+        screens.verify(test.items)
+
+
+def set_a_pixel(image):
+    image.load()[1, 1] = (1, 2, 3)
+
+
+EDITS = {
+    "paste": lambda image: image.paste("black", (0, 0, 9, 9)),
+    "draw": lambda image: ImageDraw.Draw(image).line((0, 0, 9, 9), "red"),
+    "putpixel": lambda image: image.putpixel((1, 1), (1, 2, 3)),
+    "load": set_a_pixel,
+    "thumbnail": lambda image: image.thumbnail((8, 8)),
+    "putalpha": lambda image: image.putalpha(9),
+    "frombytes": lambda image: image.frombytes(bytes(32 * 64 * 3)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_an_edit_changes_the_hash_and_the_png_of_that_image_alone(bench, screens, edit):
+    name = bench.test.items[0].before
+    edited, plain = screens.screen(name), bench.test.screen(name)
+    edit(edited)
+    edit(plain)
+    assert pixel_hash(edited) == pixel_hash(plain) != name
+    assert Image.open(BytesIO(png_bytes(edited))).tobytes() == plain.tobytes()
+    assert pixel_hash(screens.screen(name).copy()) == name
+
+
+USES = {
+    "itself": lambda image: image,
+    "array": lambda image: np.asarray(image).tolist(),
+    "core": lambda image: image.im.getpixel((0, 0)),
+    "deepcopy": copy.deepcopy,
+    "pickle": pickle.dumps,
+    "chops": ImageChops.invert,
+    "ops": ImageOps.grayscale,
+    "histogram": lambda image: image.histogram(),
+    "png": png_bytes,
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_screen_works_as_a_plain_image_does(bench, screens, use):
+    name = bench.test.items[0].before
+    assert use(bench.test.screen(name)) == use(screens.screen(name))
+
+
+def test_two_screens_are_equal_only_if_their_pixels_are(bench, screens):
+    item = bench.test.items[0]
+    assert screens.screen(item.before) == screens.screen(item.before)
+    assert screens.screen(item.before) != screens.screen(item.after)
