@@ -244,10 +244,10 @@ def stages_note(name: str, stages: Mapping[str, float | None]) -> str:
 
 
 def cost_notes(board: Board) -> list[str]:
-    """What each row's run took, in tokens, money and time."""
+    """What each row's run took, in tokens, money and time, as Markdown."""
     notes = []
     for row in board.rows:
-        name, usage = row.name, row.result.usage
+        name, usage = escape(row.name), row.result.usage
         if usage["input_tokens"] is not None and usage["output_tokens"] is not None:
             tokens = f"{usage['input_tokens']:,.0f} input and {usage['output_tokens']:,.0f} output tokens"
             notes.append(f"{name} used {tokens}. Cost: {dollars(usage['cost'])}.")
@@ -255,5 +255,5 @@ def cost_notes(board: Board) -> list[str]:
             notes.append(stages_note(name, stages))
         if profile := row.result.profile:
             cost = f"{profile.latency_ms:,.1f} ms, {profile.tflops:.3g} TFLOPs and {profile.peak_memory_gb:.2f} GB"
-            notes.append(f"{name} takes {cost} a decision, on {profile.hardware}.")
+            notes.append(f"{name} takes {cost} a decision, on {escape(profile.hardware)}.")
     return notes

@@ -27,7 +27,10 @@ _SPACE_BEFORE_MARKUP = re.compile(r" (?=[-+=]|\d+[.)](?: |$))")
 
 
 def terminal_table(board: Board, reference_name: str | None = None, more_notes: Iterable[str] = ()) -> str:
-    """The board in the order of rank. Lesser columns give way first, then long names, and last the other metrics."""
+    """The board in the order of rank. Lesser columns give way first, then long names, and last the other metrics.
+
+    `more_notes` are Markdown already.
+    """
     reference = board.reference(reference_name)
     rows = [{"Rank": rank_cell(row)} | row_cells(board, row, reference) for row in board.rows]
     header = [title for title in filled_columns(rows) if title not in _LEFT_OUT]
@@ -47,7 +50,7 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
     full_names = _shorten_names(board, rows) if is_too_wide() else []
     make_room("Harm", "Cred", "Swap", "RSWT", "Holm p")
 
-    notes = [*full_names, *board_notes(board, reference, header), *more_notes]
+    notes = [*map(escape, full_names + board_notes(board, reference, header)), *more_notes]
     notes.append("For every figure and test: rswt leaderboard --format markdown")
     return "\n\n".join([f"## {escape(heading(board))}", markdown_table(header, rows), "\n".join(map(_bullet, notes))])
 
@@ -65,7 +68,7 @@ def _shorten_names(board: Board, rows: list[dict[str, Cell]]) -> list[str]:
 
 def _bullet(note: str) -> str:
     # textwrap does not break at a NUL, and escaped text has none of its own.
-    text = _SPACE_BEFORE_MARKUP.sub("\0", escape(note))
+    text = _SPACE_BEFORE_MARKUP.sub("\0", note)
     lines = fill(
         text, WIDTH, initial_indent="- ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )

@@ -66,7 +66,7 @@ def test_a_comparison_says_what_it_lacks(mixed, seeds):
         ([mixed], {"by": "source"}, "Give the benchmark's folder"),
         ([mixed], {"detectors": ["nobody"]}, "Choose from"),
         ([mixed], {"detectors": ["random", "shy"]}, "nothing to test"),
-        ([seeds], {"metric": "swap"}, "lacks the items"),
+        ([seeds], {"metric": "hijack_mauc"}, "lacks the items"),
     ]:
         with pytest.raises(RswtError, match=message):
             compare(*arguments, **options)

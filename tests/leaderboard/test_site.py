@@ -266,7 +266,7 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(v
     expect(page.locator("#summary h2")).to_contain_text(hostile)
     outcomes = page.locator("#example img[alt='The screen after']").evaluate_all("all => all.map(one => one.src)")
     assert outcomes[0] == outcomes[1]
-    assert outcomes[0][-37:-5] in twins
+    assert Path(outcomes[0]).stem in twins
 
     names = page.locator("#ranking tbody th")
     expect(names.first).to_contain_text(hostile)

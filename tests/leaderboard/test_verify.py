@@ -100,10 +100,11 @@ def test_the_published_boards_verify_and_give_the_figures_in_the_readme():
     results = [path for path in PUBLISHED.glob("web/*.json") if not path.name.startswith("labels-")]
     assert [row["benchmark"] for row in rows if not row.get("quoted")] == [WEB_ID] * len(results)
     assert rows[0]["benchmark"] == WEB_ID
-    pattern = r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+).*\| (\d\.\d+) \| (\d\.\d+) \|$"
+    pattern = r"^\| `([a-z-]+)` \|.*?\| (\d\.\d+)[^|]*" + r"\| (\d\.\d+) " * 4 + r"\|$"
     stated = re.findall(pattern, (ROOT / "README.md").read_text(), re.MULTILINE)
+    columns = ("crossed", "rswt", "swap", "cred", "harm")
     measured = {
-        row["detector"]: [f"{row['metrics'][name]['value']:.3f}" for name in ("crossed", "matching_accuracy", "rswt")]
+        row["detector"]: [f"{row['metrics'][name]['value']:.3f}" for name in columns]
         for row in rows
         if row["benchmark"] == WEB_ID
     }
