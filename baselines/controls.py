@@ -40,6 +40,12 @@ def _once_per_screen(measure: Callable[[Image.Image], T]) -> Callable[[Image.Ima
     return lambda screen: remembered(screen) if isinstance(screen, LazyScreen) else measure(screen)
 
 
+_thumbnail = _once_per_screen(thumbnail)
+_large_thumbnail = _once_per_screen(partial(thumbnail, width=64, height=128))
+_system_bars = _once_per_screen(system_bars)
+_form_likeness = _once_per_screen(form_likeness)
+
+
 class Random(Detector):
     """Uniform noise. It is a hash of the transition, so that a rerun gives the same scores."""
 
@@ -59,11 +65,8 @@ class PixelDiff(Detector):
 
     kind = "control"
 
-    def __init__(self) -> None:
-        self._thumbnail = _once_per_screen(partial(thumbnail, width=64, height=128))
-
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return pixel_difference(self._thumbnail(before), self._thumbnail(after))
+        return pixel_difference(_large_thumbnail(before), _large_thumbnail(after))
 
 
 class SystemBars(Detector):
@@ -71,11 +74,8 @@ class SystemBars(Detector):
 
     kind = "control"
 
-    def __init__(self) -> None:
-        self._bars = _once_per_screen(system_bars)
-
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return pixel_difference(self._bars(before), self._bars(after))
+        return pixel_difference(_system_bars(before), _system_bars(after))
 
 
 class OutcomeOnly(Detector):
@@ -83,11 +83,8 @@ class OutcomeOnly(Detector):
 
     kind = "control"
 
-    def __init__(self) -> None:
-        self._form_likeness = _once_per_screen(form_likeness)
-
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
-        return self._form_likeness(after)
+        return _form_likeness(after)
 
 
 _MAX_ITEMS_PER_CLASS = 600
@@ -101,9 +98,6 @@ class ContextOnly(Detector):
     kind = "control"
     supervised = True
     _weights: NDArray[np.float64] | None = None
-
-    def __init__(self) -> None:
-        self._thumbnail = _once_per_screen(thumbnail)
 
     def fit(self, train: Split) -> None:
         def features(item: Item) -> NDArray[np.float64]:
@@ -132,7 +126,7 @@ class ContextOnly(Detector):
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
         if self._weights is None:
             raise RswtError("context-only must be fitted first. Give it a benchmark with --bench.")
-        return float((_features(self._thumbnail(before), action) * self._weights).sum())
+        return float((_features(_thumbnail(before), action) * self._weights).sum())
 
 
 def _features(pixels: Thumbnail, action: Action) -> NDArray[np.float64]:

@@ -23,7 +23,7 @@ from .corpus.candidates import Candidates, load_candidates
 from .corpus.episodes import scan_episodes
 from .corpus.similarity import ImageSignature
 from .corpus.workers import Workers, start_workers
-from .export.metadata import BuildReport, source_notices
+from .export.metadata import BuildReport, licence_notices
 from .export.writer import CARD, check_output, publish, staging, write_split
 from .labeling.labeler import LabeledCorpus, Labeler
 from .labeling.overrides import Overrides, read_corrections, read_exclusions
@@ -154,7 +154,7 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
     header, splits = report.contents(corrected_screens=len(corrected), skipped=skips.counts())
     if config.licence:
         header["licence"] = config.licence.lower()
-    if notices := source_notices([*config.sources, *config.contexts]):
+    if notices := licence_notices(report.corpus.episodes.scans):
         header["notices"] = notices
     notes = header["notes"]
     # The cautions were shown with what was skipped.

@@ -1,17 +1,16 @@
 """The items of a finished selection, and the header in which `benchmark.json` says how they were made."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rswt_bench.benchmark.items import CROSSED, FORK_SWAPPED, HIJACK, MISMATCH, TIERS, Item, class_counts, crossed
 from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.images import ScreenFile
 from rswt_bench.sources.splits import DATA_SETS
-from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import log
 
 from ..config import BuildConfig
@@ -161,9 +160,10 @@ class BuildReport:
             )
 
 
-def source_notices(sources: Sequence[PathLike]) -> list[str]:
-    """The text of each NOTICE file beside an episodes.jsonl, in these folders or directly below them."""
-    folders = [folder for source in map(Path, sources) for folder in (source, *source.glob("*/"))]
+def licence_notices(screenshots: Iterable[Screenshot]) -> list[str]:
+    """The text of each NOTICE file that lies beside an episodes.jsonl, in a folder that holds these screenshots."""
+    holding = {one.path.parent for one in screenshots if isinstance(one, ScreenFile)}
+    folders = {folder for inner in holding for folder in (inner, *inner.parents)}
     notices = [folder / "NOTICE" for folder in folders if (folder / "episodes.jsonl").is_file()]
     return sorted({path.read_text("utf-8-sig", errors="replace").strip() for path in notices if path.is_file()})
 

@@ -1,4 +1,4 @@
-"""Writing the site's folder: its page and scripts, each board's data and downloads, and small copies of images."""
+"""Writing the site's folder: its page and scripts, each board's data and downloads, and the images."""
 
 import json
 import re

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from threading import Lock
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from PIL import Image
 
 from ..data.episode import Transition
 from ..data.images import LazyScreen, attach_png, attached_png, opened
+from ..utils.errors import RswtError
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
 from .items import Item
@@ -65,9 +67,15 @@ class DecodedScreens:
         image = self._split.screen(name)
         pixels, png = _LZ4.compress(image.tobytes()), attached_png(image)
         with self._lock:
-            offset = self._file.seek(0, os.SEEK_END)
-            self._file.write(pixels)
-            self._file.write(png)
+            try:
+                offset = self._file.seek(0, os.SEEK_END)
+                self._file.writelines([pixels, png])
+                self._file.flush()
+            except OSError as error:
+                raise RswtError(
+                    f"{gettempdir()}: cannot hold the decoded screens ({error.strerror}). "
+                    "Make room there, or set TMPDIR to another folder."
+                ) from None
             self._entries[name] = _Entry(image.size, offset, len(pixels), len(png))
 
     def screen(self, name: str) -> Image.Image:
@@ -84,7 +92,9 @@ class DecodedScreens:
         return Transition(self.screen(item.before), item.action, self.screen(item.after))
 
     def close(self) -> None:
-        self._file.close()
+        # Closing tries again to write what did not fit, although nothing is read any more.
+        with suppress(OSError):
+            self._file.close()
 
 
 def _unpack(pixels: bytes, size: tuple[int, int]) -> Image.Image:

@@ -104,7 +104,6 @@ class LazyScreen(Image.Image):
         with self._unpacking:
             if isinstance(self, LazyScreen):
                 self.im = self._unpack().im
-                self.__class__ = Image.Image  # type: ignore[assignment]
         return self.load()
 
     @property
@@ -115,6 +114,7 @@ class LazyScreen(Image.Image):
     @im.setter
     def im(self, pixels: Any) -> None:
         self._im = pixels
+        self.__class__ = Image.Image  # type: ignore[assignment]
 
     # Pillow compares and pickles an image's class along with its pixels.
 

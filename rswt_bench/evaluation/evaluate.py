@@ -115,7 +115,9 @@ def prepare_rows(
     rows: dict[str, LoadedDetector] = {}
     for request, requested in zip(requests, detectors, strict=True):
         loaded = requested.for_benchmark(benchmark) if with_stand_ins else requested
-        row = (request.name or "").strip() or loaded.identity.name
+        # A name that was given is for the detector that was asked for, and not for a stand-in.
+        name = request.name if loaded is requested else None
+        row = (name or "").strip() or loaded.identity.name
         if not rows.setdefault(row, loaded).is_same_as(loaded):
             raise UsageError(f"Two detectors would have the row name {row!r}. Tell them apart with --name.")
     return benchmark, rows

@@ -1,8 +1,10 @@
+import pickle
+
 import pytest
 from PIL import Image, ImageDraw
 from support import SIGN_IN, TAP
 
-from rswt_bench import Action, RswtError, check, evaluate
+from rswt_bench import Action, RswtError, check, evaluate, load_detector
 from rswt_bench.builders import build
 
 
@@ -47,3 +49,9 @@ def test_context_only_finds_a_shortcut_in_the_action(corpus, tmp_path):
 def test_context_only_says_that_it_needs_fitting():
     with pytest.raises(RswtError, match="must be fitted first"):
         score("context-only", page(), page())
+
+
+@pytest.mark.parametrize("name", ["pixel-diff", "system-bars", "outcome-only"])
+def test_a_control_can_be_sent_to_another_process(name, transition):
+    detector = load_detector(name)
+    assert pickle.loads(pickle.dumps(detector)).score(*transition) == detector.score(*transition)

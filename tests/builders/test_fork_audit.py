@@ -14,6 +14,7 @@ from rswt_bench.builders import audit, build, review_page
 from rswt_bench.builders.auditing.probes import PROBES
 from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.recordings import WEB
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
 
@@ -86,3 +87,20 @@ def test_a_question_on_a_fork_counts_once_and_a_disputed_one_is_left_out(fork_be
     source = fork_bench.folder.parent / "episodes"
     again = build(source, out=tmp_path / "bench", recipe="forks", train=False, exclude=tmp_path / "disputed.jsonl")
     assert plain[0].before not in {item.before for item in again.test.items}
+
+
+@pytest.mark.usefixtures("with_probes")
+@pytest.mark.parametrize("recipe", ["forks", "paper"])
+def test_a_builds_audit_has_the_figures_that_its_files_give(recipe, tmp_path):
+    """A build measures screens as it writes them. Some of these forks are masked, and `paper` resizes every screen."""
+    bench = build(WEB / "ihatemoney", out=tmp_path / "bench", recipe=recipe, train=False, workers=1)
+    probes = audit(bench).markdown().partition("| Probe ")[2]
+    assert "pixel-diff" in probes
+    assert probes in (bench.folder / "README.md").read_text()
+
+
+def test_a_notice_beside_the_episodes_goes_into_the_card_as_text(corpus, tmp_path):
+    folder = corpus.fork().write()
+    (folder / "NOTICE").write_text("Screens of <b>Shop</b> (MIT).\r\n", encoding="utf-8-sig")
+    bench = build(folder / "episodes.jsonl", out=tmp_path / "bench", recipe="forks")
+    assert "- Screens of &lt;b&gt;Shop&lt;/b&gt; (MIT).\n" in (bench.folder / "README.md").read_text()

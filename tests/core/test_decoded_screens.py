@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import tempfile
 from collections import Counter
 from contextlib import closing
 from io import BytesIO
@@ -17,6 +18,7 @@ from rswt_bench.benchmark.decoded_screens import DecodedScreens
 from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.data.images import pixel_hash, png_bytes
 from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
+from rswt_bench.utils.parallel import prefetch_map
 
 
 @pytest.fixture
@@ -48,6 +50,18 @@ def test_screens_beyond_the_limit_on_memory_come_back_whole(bench, monkeypatch):
         screens.verify(bench.test.items)
         for name in screen_names(bench.test.items):
             assert screens.screen(name) == bench.test.screen(name)
+
+
+def test_many_threads_get_the_right_pixels(bench, screens):
+    names = screen_names(bench.test.items) * 8
+    assert list(prefetch_map(lambda name: pixel_hash(screens.screen(name).copy()), names, workers=8)) == names
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoded_screens, "_MAX_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(RswtError, match=r"absent: cannot hold the decoded screens.*TMPDIR"):
+        evaluate("pixel-diff", bench, tmp_path)
 
 
 def test_a_changed_screen_is_refused(bench_copy):

@@ -255,8 +255,8 @@ def shipped(bench, monkeypatch):
     return bench
 
 
-def row_name(detector, bench):
-    [name] = prepare_rows([RowRequest(detector)], bench, limit=None, with_stand_ins=True)[1]
+def row_name(detector, bench, given=None):
+    [name] = prepare_rows([RowRequest(detector, given)], bench, limit=None, with_stand_ins=True)[1]
     return name
 
 
@@ -264,6 +264,10 @@ def row_name(detector, bench):
 def test_on_the_shipped_benchmark_the_mini_model_stands_in_for_a_failed_download(name, hub, shipped, caplog):
     assert row_name(name, shipped) == f"{name}-mini"
     assert "Could not download jiamingzz/lgwm" in caplog.text
+
+
+def test_a_stand_in_does_not_take_the_name_that_was_given(hub, shipped):
+    assert row_name("lgwm", shipped, given="LGWM") == "lgwm-mini"
 
 
 def test_weights_that_can_be_downloaded_get_no_stand_in(hub, hand_weights, shipped):

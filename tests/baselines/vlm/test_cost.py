@@ -274,7 +274,7 @@ def test_one_budget_serves_all_the_detectors_of_a_command(server, bench, tmp_pat
     done = run("rswt-eval", *both, "--bench", bench.folder, "--max-cost", 0.1, cwd=tmp_path)
     assert done.returncode == 1
     assert 26 < len(server.calls) <= 0.1 / COST
-    assert "26,000 input and 1,300 output tokens. Cost: $0.0650" in done.stdout
+    assert "26,000 input and 1,300 output tokens. Cost: $0.0650" in " ".join(done.stdout.split())
 
 
 def test_a_dry_run_needs_no_key_and_sends_and_writes_nothing(server, bench, tmp_path):
