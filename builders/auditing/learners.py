@@ -41,5 +41,7 @@ def _new_model(learner: Learner) -> Any:
 def _is_best_feature(features: Floats, positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """True for the feature whose class means are the most standard deviations apart. Of tied ones, the first wins."""
     gaps = np.abs(features[positive].mean(axis=0) - features[~positive].mean(axis=0))
-    best = np.argmax(np.round(gaps / np.maximum(features.std(axis=0), 1e-9), 9))
+    # In blocks, since `std` makes a copy with eight bytes for each byte of a thumbnail.
+    deviations = np.concatenate([block.std(axis=0) for block in np.array_split(features, 32, axis=1)])
+    best = np.argmax(np.round(gaps / np.maximum(deviations, 1e-9), 9))
     return np.asarray(np.arange(len(gaps)) == best)
