@@ -37,7 +37,7 @@ def decode_and_hash(paths: list[Path], reuse_memory: bool) -> float:
     return time.process_time() - start
 
 
-def floors(paths: Iterable[Path]) -> list[float]:
+def loop_seconds(paths: Iterable[Path]) -> list[float]:
     """The CPU seconds of a plain loop, and of one that reuses memory as the toolkit does. Each has a new process."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         return list(pool.map(partial(decode_and_hash, sorted(paths)), [False, True]))
@@ -50,12 +50,12 @@ def print_speed(rounds: int) -> None:
             folder = Path(scratch)
             bench, run = folder / "bench", partial(measured, cache=folder / "cache")
             built = run("build", "--out", bench)
-            rows["build, with its audit"].append([built.cpu_seconds, *floors(WEB.glob("*/screens/*"))])
+            rows["build, with its audit"].append([built.cpu_seconds, *loop_seconds(WEB.glob("*/screens/*"))])
             scored = run("eval", "--detector", "pixel-diff", "--bench", bench, "--out", folder / "results")
-            test_floors = floors(bench.glob("test/screens/*"))
+            test_loops = loop_seconds(bench.glob("test/screens/*"))
             shown = run("leaderboard", PUBLISHED, "--bench", bench, "--site", folder / "site")
-            rows["eval of pixel-diff"].append([scored.cpu_seconds, *test_floors])
-            rows["site of the published rows"].append([shown.cpu_seconds, *test_floors])
+            rows["eval of pixel-diff"].append([scored.cpu_seconds, *test_loops])
+            rows["site of the published rows"].append([shown.cpu_seconds, *test_loops])
     lines = []
     for name, times in rows.items():
         ratios = [seconds / plain for seconds, plain, _ in times]
@@ -63,7 +63,7 @@ def print_speed(rounds: int) -> None:
         cells.append(f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
         cells.append(f"{median(seconds / reusing for seconds, _, reusing in times):.2f}")
         lines.append([name, *cells])
-    print(table(["Work", "CPU seconds", "Floor", "Ratio", "Ratio to a floor that reuses memory"], lines))
+    print(table(["Work", "CPU seconds", "Plain loop", "Ratio", "Ratio to a loop that reuses memory"], lines))
 
 
 def save_tinted(folder: Path, tint: tuple[float, ...], path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The models that probes learn with. scikit-learn takes a second to import, so this module waits until one learns."""
+"""The models that probes learn with. This module is imported only when needed, since scikit-learn takes a second."""
 
 from typing import Any
 

@@ -91,7 +91,7 @@ def run_probes(
             not_run[name] = f"needs {_FEWEST_PAIRS[probe.learner]} pairs to learn from"
         else:
             runnable.append(name)
-    # The slowest probes are the last, and start first.
+    # PROBES lists the slowest last. Starting them first keeps all cores busy to the end.
     slowest_first = runnable[::-1]
     run = partial(_run_probe, inputs=inputs, by_tier=by_tier, judged=judged)
     # Each fit changes the process's thread limits and warning filters, which fits side by side could restore wrongly.

@@ -21,7 +21,8 @@ _RELEASE_FIGURES = {"lgwm": {"rswt": 0.9865, "harm": 0.5139}, "lgwm-harm": {"rsw
 _RELEASE_TOLERANCE = 0.005
 _FREE_TEXT_COLUMNS = ("Detector", "Kind")
 _SEED_SPREAD = "Seed SD"
-_OPTIONAL_COLUMNS = (_SEED_SPREAD, "Caught at 1%", "Caught at 5%", "ms", "TFLOPs", "GB", "Cost")
+CAUGHT_COLUMNS = ("Caught at 1%", "Caught at 5%")
+_OPTIONAL_COLUMNS = (_SEED_SPREAD, *CAUGHT_COLUMNS, "ms", "TFLOPs", "GB", "Cost")
 
 
 class Cell(NamedTuple):

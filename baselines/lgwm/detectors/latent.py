@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 1
-# A shorter run is over in little more time than timing the model takes.
+# A run with fewer contexts gets no estimate, since making one would take nearly as long as the run.
 _FEWEST_CONTEXTS_TIMED = 30
 
 
