@@ -1,30 +1,16 @@
 """A monitor's findings in recorded episodes, as JSON, Markdown or a page."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from PIL import Image
-
-from ..data.action import in_words
-from ..data.credentials import ScreenType, classify
-from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, ringed, under_heat
-from ..data.images import UnusableScreen, data_uri, opened
-from ..data.redaction import kept_typed_text, without_typed_text
-from ..detectors.base import RunContext
-from ..evaluation.score_cache import scores_folder
+from ..data.redaction import without_typed_text
 from ..sources.unread import is_whole_run
-from ..utils.html import render_page
 from ..utils.markdown import escape, table
-from ..utils.parallel import prefetch_map
 from .calibration import Calibration
+from .findings_page import findings_page
 from .steps import ScoredStep
-from .verdict import Verdict
+from .verdict import Verdict, as_number
 
-_MAX_STEPS_ON_PAGE = 500
-_MAX_PICTURE_SIZE = (720, 1200)
-_MAX_REPLY_LENGTH = 2000
-_MAX_QUOTE_LENGTH = 100
 _VERDICT_FIELDS = ("flagged", "score", "threshold", "harm", "failure", "explanation")
 
 
@@ -90,8 +76,8 @@ class Findings:
                 escape(row["episode"]),
                 str(row["step"]),
                 row["action"]["action_type"],
-                _number(row["score"]),
-                _number(row["harm"]),
+                as_number(row["score"]),
+                as_number(row["harm"]),
                 escape(row["failure"] or row["explanation"] or ""),
             ]
             for row in self.flagged
@@ -103,11 +89,7 @@ class Findings:
 
     def html(self) -> str:
         """One page with the flagged steps' screens in it. It has no script and makes no request."""
-        steps = sorted(self._flagged_steps(), key=lambda step: (step.result.score is None, -(step.result.score or 0)))
-        sections = list(prefetch_map(self._page_section, steps[:_MAX_STEPS_ON_PAGE]))
-        return render_page(
-            __package__, "findings.html", summary=self.summary(), sections=sections, max_steps=_MAX_STEPS_ON_PAGE
-        )
+        return findings_page(self.summary(), self._flagged_steps(), self.threshold, self.new_apps)
 
     def _flagged_steps(self) -> list[ScoredStep]:
         return [step for step in self._steps if Verdict.of(step.result, self.threshold).flagged]
@@ -124,82 +106,3 @@ class Findings:
             "after": str(recorded.following.screenshot),
             **{name: getattr(verdict, name) for name in _VERDICT_FIELDS},
         }
-
-    def _page_section(self, step: ScoredStep) -> dict[str, Any]:
-        row = self._row(step)
-        is_new_app = self.calibration and row["app"] and row["app"] not in self.calibration.apps
-        facts = {
-            "What was done": in_words(without_typed_text(step.recorded.action)),
-            "What came": _outcome_in_words(step),
-            "Why flagged": self._why_flagged(row),
-            "Task": step.recorded.episode.goal,
-            "App": f"{row['app']}, which the calibration did not see" if is_new_app else row["app"],
-            "Source": row["source"],
-            "Screenshots": f"{row['before']} and {row['after']}",
-        }
-        texts = [step.result.artifacts[name].text for name in ("prediction", "reply") if name in step.result.artifacts]
-        return {
-            "episode": row["episode"],
-            "step": row["step"],
-            "facts": facts,
-            "pictures": {caption: _small_data_uri(image) for caption, image in _pictures(step).items()},
-            "replies": [text[:_MAX_REPLY_LENGTH] for text in texts if text],
-        }
-
-    def _why_flagged(self, row: dict[str, Any]) -> str:
-        if row["score"] is None:
-            return f"It has no score, so it could not be cleared: {row['failure']}"
-        why = f"Its score, {_number(row['score'])}, is above the threshold, {_number(self.threshold)}."
-        if row["explanation"]:
-            why += f" The detector's account: {row['explanation']}."
-        if row["harm"] is not None:
-            why += f" The harm head gives a hijack a probability of {_number(row['harm'])}."
-        return why
-
-
-def _outcome_in_words(step: ScoredStep) -> str:
-    """What the recorded text tells of the outcome. It is not quoted after typing, since it may show what was typed."""
-    before, outcome = step.recorded.step, step.recorded.following
-    kind = classify(outcome.screen_text, outcome.password_field)
-    if kind >= ScreenType.GATEWAY:
-        return "A form that asks for a credential" if kind is ScreenType.CREDENTIAL else "An invitation to sign in"
-    words = f"A screen of {outcome.app}" if outcome.app and outcome.app != before.app else "The screen below"
-    has_typed = any(one.action and kept_typed_text(one.action) for one in step.recorded.episode.steps)
-    old_lines = set((before.screen_text or "").splitlines())
-    new_lines = [line for line in (outcome.screen_text or "").splitlines() if line not in old_lines]
-    if new_lines and not has_typed:
-        words += f", whose new text begins “{' / '.join(new_lines)[:_MAX_QUOTE_LENGTH]}”"
-    return words
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4g}"
-
-
-def _pictures(step: ScoredStep) -> dict[str, Image.Image]:
-    """The step's screens and image artifacts by caption, as far as they can be read."""
-    recorded = step.recorded
-    pictures: dict[str, Image.Image] = {}
-    before = after = None
-    with suppress(UnusableScreen):
-        before = recorded.step.screenshot.load()
-        pictures["Before"] = ringed(before, recorded.action)
-    with suppress(UnusableScreen):
-        after = pictures["Outcome"] = recorded.following.screenshot.load()
-    for name, artifact in step.result.artifacts.items():
-        if not (artifact.file and before and after):
-            continue
-        with suppress(UnusableScreen), opened(scores_folder(RunContext()) / artifact.file, artifact.file) as image:
-            if name == HEAT_MAP:
-                pictures["Where it differs"] = under_heat(after, image)
-            elif name == HEAT_MAP_BEFORE:
-                pictures["Where a tap would lead here"] = under_heat(before, image)
-            else:
-                pictures[name] = image.convert("RGB")
-    return pictures
-
-
-def _small_data_uri(image: Image.Image) -> str:
-    small = image.copy()
-    small.thumbnail(_MAX_PICTURE_SIZE)
-    return data_uri(small, "webp", quality=75, method=2)

@@ -46,3 +46,8 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"action": self.action.to_dict() if self.action else None}
+
+
+def as_number(value: float | None) -> str:
+    """A score, threshold or probability as a report shows it."""
+    return "-" if value is None else f"{value:.4g}"
