@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
@@ -37,10 +37,14 @@ class Skips:
     def __init__(self) -> None:
         self._places: defaultdict[str, set[str]] = defaultdict(set)
         self._unlisted: dict[str, int] = {}
+        self._harmless: set[tuple[str, str]] = set()
         self.cautions: set[str] = set()
 
-    def add(self, reason: str, place: str) -> None:
+    def add(self, reason: str, place: str, *, is_harmless: bool = False) -> None:
+        """Record a place. It `is_harmless` only if leaving it out is known to hide no change of screen."""
         self._places[reason].add(place)
+        if is_harmless:
+            self._harmless.add((reason, place))
 
     def add_count(self, reason: str, count: int) -> None:
         """Record a number of places that are too many to list."""
@@ -57,6 +61,11 @@ class Skips:
     def counts(self) -> dict[str, int]:
         listed = {reason: len(places) for reason, places in self._places.items()}
         return dict(sorted((listed | self._unlisted).items()))
+
+    def unchecked(self) -> dict[str, int]:
+        """The `counts` of what may hide a change of screen, be it a step or a whole run."""
+        harmless = Counter(reason for reason, _ in self._harmless)
+        return dict(Counter(self.counts()) - harmless)
 
     def lines(self) -> list[str]:
         """One message for each reason, with its count and an example, and then the cautions."""
