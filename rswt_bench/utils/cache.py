@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from .errors import RswtError
-from .files import StoredFormat, replacing
+from .files import StoredFormat, make_private_folder, replacing
 from .reporting import log
 
 T = TypeVar("T")
@@ -22,15 +22,24 @@ _archived: ContextVar[set[Path]] = ContextVar("archived")
 
 
 def cache_folder(name: str) -> Path:
-    """The folder of one of the user's caches, below $RSWT_CACHE or the platform's cache folder."""
-    return Path(os.environ.get("RSWT_CACHE") or user_cache_path("rswt-bench")).absolute() / name
+    """The folder of one of the user's caches, below $RSWT_CACHE or the platform's cache folder.
+
+    Caches hold screens and their text, so no other user can enter it.
+    """
+    root = Path(os.environ.get("RSWT_CACHE") or user_cache_path("rswt-bench")).absolute()
+    # A cache that cannot be written is reported by the first write, and may never be needed.
+    with suppress(OSError):
+        make_private_folder(root)
+        if root.stat().st_mode & 0o077:
+            make_private_folder(root / name)
+    return root / name
 
 
 @dataclass(frozen=True)
 class FileCache:
     """A folder with one file for each key. A key should be a hash of everything that went into its entry.
 
-    Entries are written atomically, so several processes or machines can share the folder. A damaged entry counts as
+    Entries are written atomically, so a user's processes or machines can share the folder. A damaged entry counts as
     missing, and is replaced by the next `put`.
     """
 

@@ -6,9 +6,10 @@ import io
 import json
 import os
 import re
+import stat
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -111,21 +112,38 @@ def append_line(path: Path, line: str) -> None:
         raise
 
 
+def make_private_folder(path: Path) -> None:
+    """Make a folder that only its owner can enter, or close an existing one to other users.
+
+    One that is not the user's to close is left as it is: another's, or one that all share, such as /tmp.
+    """
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mode = path.stat().st_mode
+    if mode & 0o077 and not mode & stat.S_ISVTX:
+        with suppress(PermissionError):
+            path.chmod(stat.S_IMODE(mode) & ~0o077)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` when the block ends, so that a kill never leaves half a file."""
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """A temporary path that replaces `path` when the block ends, so that a kill never leaves half a file.
+
+    Only its owner can read a `private` file.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     try:
         with naming_errors(path):
+            if private:
+                scratch.touch(mode=0o600)
             yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    with replacing(path, private) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
