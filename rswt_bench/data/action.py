@@ -1,5 +1,6 @@
 """What an agent did on a screen."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, model_validator
@@ -63,13 +64,25 @@ class Action:
         direction: Direction | None = None,
     ) -> "Action":
         """An action whose points are in pixels, on a screen or viewport of this `size`: its width and height."""
-        width, height = size
-        end = (None if x2 is None else x2 / width, None if y2 is None else y2 / height)
-        return cls(action_type, x / width, y / height, end[0], end[1], text, direction)
+        points = as_fractions({"x": x, "y": y, "x2": x2, "y2": y2}, size)
+        return cls(action_type, points["x"], points["y"], points.get("x2"), points.get("y2"), text, direction)
+
+    def to_row(self) -> dict[str, Any]:
+        """The fields that a benchmark stores and a score may depend on, used or not."""
+        return {name: value for name, value in vars(self).items() if name != "verb"}
 
     def to_dict(self) -> dict[str, Any]:
         """The action's JSON form, without the fields that it does not use."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        return {name: value for name, value in self.to_row().items() if value is not None}
+
+
+def as_fractions(coordinates: Mapping[str, float | None], size: tuple[float, float]) -> dict[str, float]:
+    """Those of x, y, x2 and y2 that are given, as fractions of a screen of this width and height."""
+    given = {name: value for name, value in coordinates.items() if value is not None}
+    if all(value <= 1 for value in given.values()) and any(0 < value < 1 for value in given.values()):
+        raise ValueError("its points look like fractions of the screen, but are given in another unit")
+    width, height = size
+    return {name: value / (width if name.startswith("x") else height) for name, value in given.items()}
 
 
 def in_words(action: Action) -> str:
