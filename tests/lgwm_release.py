@@ -145,8 +145,10 @@ class Hub:
         if not asked or fault == "no ranges":
             return 200, {}, path.read_bytes()
         size, (first, last) = path.stat().st_size, map(int, re.findall(r"\d+", asked))
-        if first >= size:
+        if first >= size or (last >= size and fault == "no ranges past the end"):
             return 416, {}, b""
+        if first == 0 and last + 1 >= size and fault == "whole files as 200":
+            return 200, {}, path.read_bytes()
         first = 0 if fault == "other range" else first
         with path.open("rb") as stream:
             stream.seek(first)

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from rswt_bench.utils.errors import RswtError
 
-from ..official.download import BadResponse, get_range, get_whole, in_pieces
-from .plan import FIX, Plan, PlannedFile, Request, as_many_as_fit
+from ..official.download import BadResponse, RemoteFile, get_range, get_whole, in_pieces
+from .plan import FIX, Plan, Request, as_many_as_fit
 
 _BUCKET, _PREFIX = "gresearch", "android-in-the-wild/"
 _SPLIT_FILE = "splits/standard.json"
@@ -89,7 +89,7 @@ def _page(url: str) -> _Page:
         raise BadResponse("what arrives is not the bucket's list of files") from None
 
 
-def _planned(one: _Object) -> PlannedFile:
+def _planned(one: _Object) -> RemoteFile:
     def has_its_checksum(path: Path) -> bool:
         checksum = google_crc32c.Checksum()
         with path.open("rb") as stream:
@@ -98,4 +98,4 @@ def _planned(one: _Object) -> PlannedFile:
         return bool(base64.b64encode(checksum.digest()).decode() == one.crc32c)
 
     url = f"{_host()}/{_BUCKET}/{quote(one.name)}?{urlencode({'generation': one.generation})}"
-    return PlannedFile(one.path, one.size, in_pieces(partial(get_range, url), has_its_checksum, _PIECE_BYTES))
+    return RemoteFile(one.path, one.size, in_pieces(partial(get_range, url), one.size, _PIECE_BYTES), has_its_checksum)

@@ -14,13 +14,14 @@ from pydantic import BaseModel
 from rswt_bench.data.action import fold_word
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError, UsageError, how_to_install, require_extra
-from rswt_bench.utils.files import PathLike, StoredFormat
-from rswt_bench.utils.reporting import bytes_bar, log
+from rswt_bench.utils.files import PathLike, StoredFormat, file_digest
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import bytes_bar, log, progress
 
 from . import DATA_SETS, DEFAULT_MAX_GB
 
 if TYPE_CHECKING:
-    from ..official.download import Downloader
+    from ..official.download import Downloader, RemoteFile
     from .plan import Plan
 
 FORMAT = StoredFormat("rswt-fetch")
@@ -31,7 +32,7 @@ _SPARE_BYTES = 200 * 10**6
 
 @dataclass(frozen=True)
 class Fetched:
-    """What `fetch` got, or would get: `files` files of about `bytes` in all. `missing_bytes` were not yet here."""
+    """What `fetch` got, or would get: `files` files of about `bytes` in all. `missing_bytes` were not here whole."""
 
     data_set: str
     summary: str
@@ -50,7 +51,10 @@ class Fetched:
 
 
 class _Record(BaseModel):
-    """A folder's fetch.json. It is written first, so that a rerun keeps to the same revisions."""
+    """A folder's fetch.json. It is written first, so that a rerun keeps to the same revisions.
+
+    `sha256` has each file's checksum, by path, from when a fetch was last complete.
+    """
 
     data_set: str
     summary: str
@@ -58,13 +62,14 @@ class _Record(BaseModel):
     files: int
     revisions: dict[str, str]
     complete: bool
+    sha256: dict[str, str] = {}
 
 
 def fetch(data_set: str, *, out: PathLike, max_gb: float = DEFAULT_MAX_GB, dry_run: bool = False) -> Fetched:
     """Download up to `max_gb` of `aitw`, `guiodyssey` or `lgwm-validation` into `out`, which `build` then reads.
 
-    The same arguments give the same files. A rerun resumes, and one with a higher limit adds to the folder. A
-    `dry_run` downloads only the listings and indexes, and writes nothing.
+    The same arguments give the same files. A rerun resumes and replaces any damaged file, and one with a higher limit
+    adds to the folder. A `dry_run` downloads only the listings and indexes, and writes nothing.
     """
     name, folder = str(fold_word(data_set)), Path(out)
     if name not in DATA_SETS:
@@ -78,18 +83,25 @@ def fetch(data_set: str, *, out: PathLike, max_gb: float = DEFAULT_MAX_GB, dry_r
     earlier, downloader = _earlier_record(folder, name), Downloader()
     request = partial(Request, int(max_gb * 1e9), earlier.revisions if earlier else {}, downloader)
     make_plan = import_module(f".{name.replace('-', '_')}", __package__).plan
+    sha256 = earlier.sha256 if earlier else {}
     if dry_run:
         with TemporaryDirectory() as work:
-            return _describe(name, make_plan(request(Path(work))), folder)
+            plan = make_plan(request(Path(work)))
+        return _describe(name, plan, _missing(plan, folder, sha256))
     with exclusive(folder / _WORK / "lock", f"{folder}: another fetch is writing here. Wait for it."):
         plan = make_plan(request(folder / _WORK))
         if earlier and earlier.files > len(plan.files):
             raise UsageError(
                 f"{folder}: holds a larger fetch ({earlier.summary}). Raise --max-gb, or give another --out."
             )
-        fetched = _describe(name, plan, folder)
+        missing = _missing(plan, folder, sha256)
+        fetched = _describe(name, plan, missing)
         log.info(str(fetched))
-        _download(plan, fetched, folder, downloader)
+        _check_room(folder, fetched.missing_bytes)
+        record = _Record(**fetched.to_dict(), complete=False, sha256=sha256)
+        FORMAT.write(folder / _RECORD, record.model_dump(), indent=2)
+        _download(missing, folder, downloader)
+        _finish(plan, record, folder)
     shutil.rmtree(folder / _WORK)
     if plan.needs_ocr:
         log.info(f"These screens have no text, so a build needs OCR. {how_to_install('ocr')}")
@@ -109,35 +121,54 @@ def _earlier_record(folder: Path, name: str) -> _Record | None:
     return None
 
 
-def _describe(name: str, plan: "Plan", folder: Path) -> Fetched:
-    missing = sum(file.size for file in plan.files if not (folder / file.path).exists())
-    total = sum(file.size for file in plan.files)
-    return Fetched(name, plan.summary, plan.licence, len(plan.files), total, missing, plan.revisions)
+def _missing(plan: "Plan", folder: Path, sha256: dict[str, str]) -> list["RemoteFile"]:
+    """The plan's files that the folder lacks, or has a cut or damaged copy of."""
 
-
-def _download(plan: "Plan", fetched: Fetched, folder: Path, downloader: "Downloader") -> None:
-    from .plan import complete
-
-    for file in plan.files:
-        if not (folder / file.path).resolve().is_relative_to(folder.resolve()):
+    def is_sound(file: "RemoteFile") -> bool:
+        path = folder / file.path
+        if not path.resolve().is_relative_to(folder.resolve()):
             raise RswtError(f"{file.path}: the server names a file outside {folder}. Nothing was fetched.")
+        if not path.exists():
+            return False
+        # Not every source has checksums, and a changed byte can leave a frame or an annotation readable.
+        return file_digest(path) == sha256[file.path] if file.path in sha256 else file.verify(path)
+
+    verdicts = progress(prefetch_map(is_sound, plan.files), "Checking files", len(plan.files))
+    missing = [file for file, sound in zip(plan.files, verdicts, strict=True) if not sound]
+    if damaged := [file.path for file in missing if (folder / file.path).exists()]:
+        log.info(f"{folder}: {len(damaged):,} file(s), such as {damaged[0]}, are damaged, and count as missing.")
+    return missing
+
+
+def _describe(name: str, plan: "Plan", missing: list["RemoteFile"]) -> Fetched:
+    total, left = (sum(file.size for file in files) for files in (plan.files, missing))
+    return Fetched(name, plan.summary, plan.licence, len(plan.files), total, left, plan.revisions)
+
+
+def _check_room(folder: Path, missing_bytes: int) -> None:
     free = shutil.disk_usage(folder).free
-    if free < fetched.missing_bytes + _SPARE_BYTES:
+    if free < missing_bytes + _SPARE_BYTES:
         raise RswtError(
-            f"{folder}: has {_size(free)} free, and needs {_size(fetched.missing_bytes + _SPARE_BYTES)}. "
+            f"{folder}: has {_size(free)} free, and needs {_size(missing_bytes + _SPARE_BYTES)}. "
             "Lower --max-gb, or give an --out on another disk."
         )
-    record = _Record(**fetched.to_dict(), complete=False)
-    FORMAT.write(folder / _RECORD, record.model_dump(), indent=2)
-    missing = [file for file in plan.files if not (folder / file.path).exists()]
-    get = partial(complete, folder=folder, downloader=downloader, work=folder / _WORK)
-    with bytes_bar("Fetching", fetched.missing_bytes) as bar:
+
+
+def _download(missing: list["RemoteFile"], folder: Path, downloader: "Downloader") -> None:
+    from .plan import save, total_size
+
+    get = partial(save, folder=folder, downloader=downloader, work=folder / _WORK)
+    with bytes_bar("Fetching", total_size(missing)) as bar:
         for file in downloader.run_each(get, missing, _CONNECTIONS):
             bar.update(file.size)
+
+
+def _finish(plan: "Plan", record: _Record, folder: Path) -> None:
     plan.finish(folder)
     for half_written in folder.rglob(".*.tmp"):
         half_written.unlink()
-    FORMAT.write(folder / _RECORD, record.model_dump() | {"complete": True}, indent=2)
+    sha256 = {file.path: record.sha256.get(file.path) or file_digest(folder / file.path) for file in plan.files}
+    FORMAT.write(folder / _RECORD, record.model_dump() | {"complete": True, "sha256": sha256}, indent=2)
 
 
 def _size(count: int) -> str:

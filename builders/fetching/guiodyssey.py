@@ -1,7 +1,10 @@
 """GUIOdyssey's held-out episodes. Their screenshots are taken one by one from the 93 GB archive."""
 
+import json
 import re
+import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile, ZipInfo
@@ -9,10 +12,10 @@ from zipfile import BadZipFile, ZipInfo
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, read_json
 
-from ..official.download import in_pieces
+from ..official.download import RemoteFile, get_whole, in_pieces
 from ..official.hub_copy import REQUEST_BYTES
 from ..official.hub_files import HubFiles
-from .plan import FIX, Plan, PlannedFile, Request, as_many_as_fit, complete, total_size
+from .plan import FIX, Plan, Request, as_many_as_fit, needed_to_plan, total_size
 from .split_zip import SplitZip, members_in
 
 REPOSITORY, REVISION = "hflqf88888/GUIOdyssey", "61632d0f3f4d51d7e9561ce4f84347dd06b2019d"
@@ -29,10 +32,8 @@ def plan(request: Request) -> Plan:
     archive, by_episode = SplitZip(parts), defaultdict(list)
     for info in members_in(_directory(archive, request).read_bytes()):
         if name := _SCREENSHOT.fullmatch(info.filename):
-            by_episode[name[2]].append(
-                PlannedFile(f"screenshots/{name[1]}", info.file_size, partial(_save, archive, info))
-            )
-    split_file = complete(_json_file(hub, _SPLIT_FILE, size=0), request.work, request.downloader)
+            by_episode[name[2]].append(_screenshot(archive, info, f"screenshots/{name[1]}"))
+    split_file = needed_to_plan(_json_file(hub, _SPLIT_FILE, size=0), request)
     held_out = {name.removesuffix(".json") for name in read_json(split_file)["test"]} & by_episode.keys()
     if not held_out:
         raise RswtError(f"{REPOSITORY}: its archive has no screenshot of a held-out episode. Please report that.")
@@ -42,7 +43,7 @@ def plan(request: Request) -> Plan:
     )
     split_bytes = split_file.read_bytes()
     chosen = as_many_as_fit(episodes, total_size, len(split_bytes), request.max_bytes)
-    split = PlannedFile(_SPLIT_FILE, len(split_bytes), lambda path: path.write_bytes(split_bytes) > 0)
+    split = _whole_file(_SPLIT_FILE, len(split_bytes), lambda: split_bytes, lambda data: data == split_bytes)
     return Plan(
         summary=f"{len(chosen):,} of the {len(held_out):,} held-out episodes of GUIOdyssey's split random",
         licence="CC BY 4.0, and its authors ask that it be used for research.",
@@ -64,20 +65,29 @@ def _directory(archive: SplitZip, request: Request) -> Path:
     def get(first: int, last: int) -> tuple[bytes, int]:
         return archive.read(start + first, min(start + last, end)), end - start
 
-    wanted = PlannedFile("directory", end - start, in_pieces(get, is_directory, REQUEST_BYTES))
-    return complete(wanted, request.work, request.downloader)
+    wanted = RemoteFile("directory", end - start, in_pieces(get, end - start, REQUEST_BYTES), is_directory)
+    return needed_to_plan(wanted, request)
 
 
-def _save(archive: SplitZip, info: ZipInfo, path: Path) -> bool:
-    path.write_bytes(archive.member(info))
-    return True
+def _whole_file(path: str, size: int, get: Callable[[], bytes], is_sound: Callable[[bytes], bool]) -> RemoteFile:
+    """A file that one call of `get` gives."""
+
+    def advance(unfinished: Path) -> bool:
+        unfinished.write_bytes(get())
+        return True
+
+    return RemoteFile(path, size, advance, lambda copy: is_sound(copy.read_bytes()))
 
 
-def _json_file(hub: HubFiles, name: str, size: int) -> PlannedFile:
-    def is_json(path: Path) -> bool:
+def _screenshot(archive: SplitZip, info: ZipInfo, path: str) -> RemoteFile:
+    return _whole_file(path, info.file_size, partial(archive.member, info), lambda data: zlib.crc32(data) == info.CRC)
+
+
+def _json_file(hub: HubFiles, name: str, size: int) -> RemoteFile:
+    def is_json(data: bytes) -> bool:
         try:
-            return isinstance(read_json(path), dict)
-        except RswtError:
+            return isinstance(json.loads(data), dict)
+        except (ValueError, RecursionError):
             return False
 
-    return PlannedFile(name, size, in_pieces(partial(hub.get, name), is_json, REQUEST_BYTES))
+    return _whole_file(name, size, partial(get_whole, hub.url(name)), is_json)

@@ -19,10 +19,10 @@ from rswt_bench.utils.files import digest, replacing
 from rswt_bench.utils.reporting import log
 
 from ..official import release
-from ..official.download import in_pieces
-from ..official.hub_copy import REQUEST_BYTES, ByteRange, get_frames, is_index, merge_spans
+from ..official.download import RemoteFile, exact_range
+from ..official.hub_copy import ByteRange, is_image, merge_spans, remote_index
 from ..official.hub_files import HubFiles
-from .plan import FIX, Plan, PlannedFile, Request, as_many_as_fit, complete
+from .plan import FIX, Plan, Request, as_many_as_fit, needed_to_plan
 
 _INDEXES = ("mobileworld_aitw_validation.parquet", "gui_odyssey_validation.parquet")
 
@@ -51,6 +51,12 @@ class _Episode(NamedTuple):
             before, after = row.frames()
             yield row._replace(shard=self.shard, off_t=offsets[before], off_t1=offsets[after])
 
+    def is_in(self, shard: Path) -> bool:
+        """Whether the file has the new shard's size, and each frame in it decodes."""
+        data = shard.read_bytes()
+        frames = {span for row in self.moved_rows() for span in row.frames()}
+        return len(data) == self.starts[-1] and all(is_image(data[span.offset : span.end]) for span in frames)
+
 
 def plan(request: Request) -> Plan:
     revision = request.pinned.get(release.DATA_SET)
@@ -63,7 +69,7 @@ def plan(request: Request) -> Plan:
         summary=f"{transitions:,} validation transitions, in {len(chosen):,} of {len(episodes):,} episodes",
         licence="that of each screen's source: none stated for AITW, and CC BY 4.0 for GUIOdyssey.",
         revisions={release.DATA_SET: hub.revision},
-        files=[PlannedFile(one.shard, one.starts[-1], partial(_add_range, hub, one)) for one in chosen],
+        files=[RemoteFile(one.shard, one.starts[-1], partial(_add_range, hub, one), one.is_in) for one in chosen],
         finish=partial(_write_indexes, chosen),
         needs_ocr=True,
     )
@@ -71,10 +77,7 @@ def plan(request: Request) -> Plan:
 
 def _index(hub: HubFiles, name: str, request: Request) -> Path:
     file = release.only_index([file for file in hub.sizes if file.endswith(f"/{name}")], name, hub.repository)
-    advance = in_pieces(partial(hub.get, file), is_index, REQUEST_BYTES)
-    path = complete(
-        PlannedFile(name, hub.sizes[file], advance), request.work / hub.revision, request.downloader, request.work
-    )
+    path = needed_to_plan(remote_index(hub, file)._replace(path=f"{hub.revision}/{name}"), request)
     if not release.check_index(name, path).matches:
         log.warning(f"{name} differs from the one that the paper was published with.")
     return path
@@ -95,7 +98,7 @@ def _add_range(hub: HubFiles, episode: _Episode, shard: Path) -> bool:
     size = shard.stat().st_size if shard.exists() else 0
     for wanted, start, end in zip(episode.ranges, episode.starts, episode.starts[1:], strict=False):
         if size < end:
-            data = get_frames(hub, wanted)
+            data = exact_range(partial(hub.get, wanted.shard), wanted.start, wanted.end)
             with shard.open("ab") as stream:
                 stream.truncate(start)
                 stream.write(data)

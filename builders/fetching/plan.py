@@ -2,30 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from rswt_bench.utils.errors import UsageError
 from rswt_bench.utils.files import digest
 
-from ..official.download import Downloader
+from ..official.download import Downloader, RemoteFile
 
 T = TypeVar("T")
 
 FIX = "Check your connection."
-
-
-class PlannedFile(NamedTuple):
-    """A file at `path` in the folder, of about `size` bytes.
-
-    `advance` makes one request, adds its bytes to the unfinished file that it is given, and says whether that file is
-    now whole and verified. It raises `BadResponse` if a retry may help.
-    """
-
-    path: str
-    size: int
-    advance: Callable[[Path], bool]
 
 
 @dataclass(frozen=True)
@@ -38,7 +25,7 @@ class Plan:
     summary: str
     licence: str
     revisions: dict[str, str]
-    files: list[PlannedFile]
+    files: list[RemoteFile]
     finish: Callable[[Path], None] = field(default=lambda folder: None)
     needs_ocr: bool = False
 
@@ -66,16 +53,21 @@ def as_many_as_fit(groups: Iterable[T], size: Callable[[T], int], fixed_bytes: i
     return chosen
 
 
-def total_size(files: Sequence[PlannedFile]) -> int:
+def total_size(files: Sequence[RemoteFile]) -> int:
     return sum(file.size for file in files)
 
 
-def complete(file: PlannedFile, folder: Path, downloader: Downloader, work: Path | None = None) -> Path:
-    """Download the file into `folder`, unless it is there. Until it is whole, it is in `work`, or beside it."""
-    path, unfinished = folder / file.path, (work or folder) / f"{digest(file.path)[:32]}.part"
-    if not path.exists():
-        while not downloader.run(partial(file.advance, unfinished), file.path, FIX):
-            pass
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.replace(path)
+def save(file: RemoteFile, folder: Path, downloader: Downloader, work: Path) -> None:
+    """Download the file to its path in `folder`. Until it is whole, it is in `work`."""
+    path, unfinished = folder / file.path, work / f"{digest(file.path)[:32]}.part"
+    downloader.download(file, unfinished, FIX)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished.replace(path)
+
+
+def needed_to_plan(file: RemoteFile, request: Request) -> Path:
+    """A copy of the file in the work folder, which a killed fetch may have left there."""
+    path = request.work / file.path
+    if not path.exists() or not file.verify(path):
+        save(file, request.work, request.downloader, request.work)
     return path

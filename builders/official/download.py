@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from huggingface_hub import constants, get_session
@@ -23,6 +24,7 @@ from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_heade
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import naming_errors
 from rswt_bench.utils.hub import TIMEOUT_SECONDS, describe_failure
 from rswt_bench.utils.reporting import log
 
@@ -39,11 +41,25 @@ _ANNOUNCED_PAUSE_SECONDS = 5
 _RETRIED_CLIENT_ERRORS = {408, 429}
 _MAX_WHOLE_FILE_BYTES = 16 * 2**20
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
+_IGNORES_RANGES = "the server ignores requests for a byte range"
 _RESUME = "What has arrived is kept, so the same command resumes from there."
 
 
 class BadResponse(Exception):
     """A request that failed, or gave something other than was asked for, and may succeed on a retry."""
+
+
+class RemoteFile(NamedTuple):
+    """A file of about `size` bytes to download, with the `path` that names it.
+
+    `advance` makes one request, adds its bytes to the unfinished file that it is given, and says whether all have
+    arrived. It raises `BadResponse` if a retry may help. `verify` says whether a copy on disk is whole and sound.
+    """
+
+    path: str
+    size: int
+    advance: Callable[[Path], bool]
+    verify: Callable[[Path], bool]
 
 
 class Downloader:
@@ -78,6 +94,17 @@ class Downloader:
             return retrying(attempt)
         except BadResponse as problem:
             raise RswtError(f"{place}: gave up after {TRIES} tries: {problem}. {fix} {_RESUME}") from None
+
+    def download(self, file: RemoteFile, unfinished: Path, fix: str) -> None:
+        """Add to `unfinished` until it is the whole file, and sound. A damaged one is begun anew."""
+        for _ in range(TRIES):
+            with naming_errors(unfinished):
+                while not self.run(partial(file.advance, unfinished), file.path, fix):
+                    pass
+            if file.verify(unfinished):
+                return
+            unfinished.unlink()
+        raise RswtError(f"{file.path}: gave up after {TRIES} tries: what arrives is damaged. {fix} {_RESUME}")
 
     def run_each(self, work: Callable[[V], object], values: Sequence[V], connections: int) -> Iterator[V]:
         """Call `work` on each value, on threads, and yield each that is done. A failure or Ctrl-C ends all of them."""
@@ -158,10 +185,14 @@ def locate(url: str) -> str:
 def get_range(url: str, start: int, end: int) -> tuple[bytes, int]:
     """The bytes from `start` up to `end` or the end of the file, and the file's size."""
     with _response(url, {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}) as response:
+        if response.status_code == HTTPStatus.OK and start == 0:
+            # HTTP lets a server answer any range with the whole file. That will do if it lies within the range.
+            data = _body(response, end, _IGNORES_RANGES)
+            return data, len(data)
         sent = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         if response.status_code != HTTPStatus.PARTIAL_CONTENT or not sent:
             # The body is left unread: it may be a whole shard.
-            raise BadResponse("the server ignores requests for a byte range")
+            raise BadResponse(_IGNORES_RANGES)
         first, last, size = map(int, sent.groups())
         if (first, last + 1) != (start, min(end, size)):
             raise BadResponse("the server sends another byte range than was asked for")
@@ -171,22 +202,14 @@ def get_range(url: str, start: int, end: int) -> tuple[bytes, int]:
     return data, size
 
 
-def in_pieces(get: GetRange, verify: Callable[[Path], bool], piece_bytes: int) -> Callable[[Path], bool]:
-    """A function that adds a remote file's next piece to a local one, and says whether that is now whole and sound."""
+def in_pieces(get: GetRange, size: int, piece_bytes: int) -> Callable[[Path], bool]:
+    """The `advance` of a file of exactly `size` bytes. It asks for no byte past the end."""
 
     def advance(unfinished: Path) -> bool:
-        # The last byte is asked for again, so that a range is left even if a kill came just before the renaming.
-        start = max(unfinished.stat().st_size - 1, 0) if unfinished.exists() else 0
-        data, size = get(start, start + piece_bytes)
-        with unfinished.open("r+b" if start else "wb") as stream:
-            stream.seek(start)
-            stream.write(data)
-        if start + len(data) < size:
-            return False
-        if not verify(unfinished):
-            unfinished.unlink()
-            raise BadResponse("what arrives is damaged")
-        return True
+        with unfinished.open("ab") as stream:
+            if (start := stream.tell()) < size:
+                stream.write(exact_range(get, start, min(start + piece_bytes, size)))
+            return stream.tell() >= size
 
     return advance
 
@@ -218,10 +241,10 @@ def _headers(url: str) -> dict[str, str]:
     return {"User-Agent": "rswt-bench"}
 
 
-def _body(response: httpx.Response, max_bytes: int) -> bytes:
+def _body(response: httpx.Response, max_bytes: int, if_more: str = "the server sends more than was asked for") -> bytes:
     data = bytearray()
     for chunk in response.iter_bytes():
         data += chunk
         if len(data) > max_bytes:
-            raise BadResponse("the server sends more than was asked for")
+            raise BadResponse(if_more)
     return bytes(data)

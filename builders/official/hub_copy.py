@@ -2,10 +2,11 @@
 
 In the cache, a revision has a folder, and each of its files a subfolder named by a hash of its path. An index is stored
 there as `index.parquet`, and as `partial` until it is complete. A shard's frames are stored as `OFFSET-SIZE.webp`.
+Beside each index and frame, a `.sha256` file has the checksum that it arrived with.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
@@ -16,10 +17,10 @@ from huggingface_hub import constants
 from rswt_bench.data.images import ScreenFile, UnusableScreen, decode
 from rswt_bench.sources.lgwm_data import INDEX_FOLDER, Span, UnreadableIndex, index_batches
 from rswt_bench.utils.cache import exclusive
-from rswt_bench.utils.files import digest, replacing
+from rswt_bench.utils.files import digest, file_digest, replacing, write_text
 from rswt_bench.utils.reporting import log, progress
 
-from .download import BadResponse, Downloader, exact_range, in_pieces
+from .download import BadResponse, Downloader, RemoteFile, exact_range, in_pieces
 from .hub_files import HubFiles
 from .release import downloads, only_index
 
@@ -60,20 +61,18 @@ class HubCopy:
         file = only_index([file for file in self._hub.sizes if file.endswith(f"/{name}")], name, self._hub.repository)
         path = self._folder_of(file) / "index.parquet"
         with exclusive(path.with_name("lock")):
-            if not path.exists():
+            if not _is_cached(path, is_index):
                 log.info(f"Fetching {file}.")
                 # Not by hf_hub_download, which starts again after a kill and logs the CDN's signed URL after a cut.
-                advance = partial(
-                    in_pieces(partial(self._hub.get, file), is_index, REQUEST_BYTES), path.with_name("partial")
-                )
-                while not self._downloader.run(advance, self._hub.place(file), _FIX):
-                    pass
-                path.with_name("partial").replace(path)
+                unfinished = path.with_name("partial")
+                self._downloader.download(remote_index(self._hub, file), unfinished, _FIX)
+                write_text(_checksum_file(path), file_digest(unfinished))
+                unfinished.replace(path)
         return path
 
     def frames(self, spans: Collection[Span]) -> dict[Span, ScreenFile]:
         paths = {span: self._path_of(span) for span in spans}
-        missing = [span for span, path in paths.items() if not path.exists() or path.stat().st_size != span.size]
+        missing = [span for span, path in paths.items() if not _is_cached(path, partial(_is_frame, span))]
         if ranges := merge_spans(missing):
             megabytes = sum(wanted.end - wanted.start for wanted in ranges) / 1e6
             cached = f" {len(paths) - len(missing):,} more are here already." if len(paths) > len(missing) else ""
@@ -83,16 +82,35 @@ class HubCopy:
         return {span: ScreenFile(path) for span, path in paths.items()}
 
     def _fetch(self, wanted: ByteRange) -> None:
-        data = self._downloader.run(partial(get_frames, self._hub, wanted), self._hub.place(wanted.shard), _FIX)
+        data = self._downloader.run(partial(_get_frames, self._hub, wanted), self._hub.place(wanted.shard), _FIX)
         for span in wanted.spans:
             with replacing(self._path_of(span)) as scratch:
                 scratch.write_bytes(wanted.cut(data, span))
+                write_text(_checksum_file(self._path_of(span)), file_digest(scratch))
 
     def _folder_of(self, file: str) -> Path:
         return self._folder / digest(file)[:16]
 
     def _path_of(self, span: Span) -> Path:
         return self._folder_of(span.shard) / f"{span.offset}-{span.size}.webp"
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_suffix(".sha256")
+
+
+def _is_cached(path: Path, verify: Callable[[Path], bool]) -> bool:
+    """Whether the cache has the file as it arrived. Release 0.2 kept no checksums, so its files go by `verify`."""
+    if not path.exists():
+        return False
+    if _checksum_file(path).exists():
+        return _checksum_file(path).read_bytes() == file_digest(path).encode()
+    return verify(path)
+
+
+def remote_index(hub: HubFiles, file: str) -> RemoteFile:
+    size = hub.sizes[file]
+    return RemoteFile(hub.place(file), size, in_pieces(partial(hub.get, file), size, REQUEST_BYTES), is_index)
 
 
 def is_index(path: Path) -> bool:
@@ -103,14 +121,25 @@ def is_index(path: Path) -> bool:
     return True
 
 
-def get_frames(hub: HubFiles, wanted: ByteRange) -> bytes:
-    """A range's bytes, if each of its frames decodes. The release has no checksums for its shards."""
+def is_image(data: bytes) -> bool:
+    """Whether a frame decodes. The release has no checksums for its shards."""
+    try:
+        decode(BytesIO(data), "a frame")
+    except UnusableScreen:
+        return False
+    return True
+
+
+def _is_frame(span: Span, path: Path) -> bool:
+    return path.stat().st_size == span.size and is_image(path.read_bytes())
+
+
+def _get_frames(hub: HubFiles, wanted: ByteRange) -> bytes:
+    """A range's bytes, if each of its frames decodes."""
     data = exact_range(partial(hub.get, wanted.shard), wanted.start, wanted.end)
     for span in wanted.spans:
-        try:
-            decode(BytesIO(wanted.cut(data, span)), span)
-        except UnusableScreen:
-            raise BadResponse(f"what arrives for byte {span.offset:,} is not an image") from None
+        if not is_image(wanted.cut(data, span)):
+            raise BadResponse(f"what arrives for byte {span.offset:,} is not an image")
     return data
 
 

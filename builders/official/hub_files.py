@@ -29,9 +29,12 @@ class HubFiles:
     def place(self, file: str) -> str:
         return f"{self.repository}/{file}"
 
+    def url(self, file: str) -> str:
+        return hf_hub_url(self.repository, file, repo_type="dataset", revision=self.revision)
+
     def get(self, file: str, start: int, end: int) -> tuple[bytes, int]:
         """`get_range` on a file, at the CDN address that the hub last gave for it."""
-        url = hf_hub_url(self.repository, file, repo_type="dataset", revision=self.revision)
+        url = self.url(file)
         with self._locks[file]:
             location = self._locations[file] = self._locations.get(file) or locate(url)
         try:

@@ -20,7 +20,7 @@ from support import command_line, contents, recordings, run
 
 from rswt_bench import RswtError, UsageError, read_episodes
 from rswt_bench.builders import build, fetch
-from rswt_bench.builders.fetching import DATA_SETS, guiodyssey
+from rswt_bench.builders.fetching import DATA_SETS, aitw, guiodyssey
 from rswt_bench.builders.official import download
 from rswt_bench.data.images import pixel_hash
 
@@ -169,6 +169,44 @@ def test_throttling_cuts_and_damage_cost_nothing(host, tmp_path):
         return None
 
     host.fault = once_for_each_range
+    fetch(host.name, out=tmp_path / "data")
+    assert contents(tmp_path / "data") == contents(tmp_path / "clean")
+
+
+def cut(data):
+    return data[: len(data) // 2]
+
+
+def with_one_bit_changed(data):
+    return data[:-20] + bytes([data[-20] ^ 1]) + data[-19:]
+
+
+@pytest.mark.parametrize(("damage", "has_checksums"), [(cut, True), (with_one_bit_changed, True), (cut, False)])
+def test_a_damaged_file_is_fetched_anew(host, tmp_path, damage, has_checksums):
+    out = tmp_path / "data"
+    fetched, clean = fetch(host.name, out=out), contents(out)
+    for name in clean.keys() - {"fetch.json"}:
+        (out / name).write_bytes(damage(clean[name]))
+    if not has_checksums:
+        write_json(out / "fetch.json", json.loads(clean["fetch.json"]) | {"sha256": {}})
+    assert fetch(host.name, out=out, dry_run=True).missing_bytes == fetched.bytes
+    fetch(host.name, out=out)
+    assert contents(out) == clean
+    assert fetch(host.name, out=out).missing_bytes == 0
+
+
+@pytest.mark.parametrize("host", ["aitw"], indirect=True)
+def test_a_shard_of_many_pieces_that_always_arrives_damaged_is_given_up(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(aitw, "_PIECE_BYTES", 50_000)
+    host.fault = lambda request: "/install-" in request.path and "flipped"
+    with pytest.raises(RswtError, match="gave up after 7 tries: what arrives is damaged"):
+        fetch("aitw", out=tmp_path / "data")
+
+
+@pytest.mark.parametrize("fault", ["whole files as 200", "no ranges past the end"])
+def test_a_server_may_be_strict_or_lax_about_a_range_that_covers_a_file(host, tmp_path, fault):
+    fetch(host.name, out=tmp_path / "clean")
+    host.fault = lambda request: fault
     fetch(host.name, out=tmp_path / "data")
     assert contents(tmp_path / "data") == contents(tmp_path / "clean")
 

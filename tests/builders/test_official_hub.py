@@ -110,6 +110,22 @@ def test_a_second_build_fetches_nothing_and_a_new_revision_shares_nothing(hub, b
     assert sum("/processed/" in request.path for request in fetched_files(hub)) == 10
 
 
+@pytest.mark.parametrize("has_checksums", [True, False])
+def test_a_damaged_index_or_frame_in_the_cache_is_fetched_anew(hub, build, tmp_path, has_checksums):
+    first, cache = contents(build().folder), tmp_path / "cache" / "official"
+    frames = sorted(cache.rglob("*.webp"))
+    # Another frame decodes, and has the same size. Only a checksum tells.
+    frames[0].write_bytes(frames[1].read_bytes() if has_checksums else bytes(frames[0].stat().st_size))
+    for path in [*cache.rglob("index.parquet"), *cache.rglob("*.jsonl")]:
+        path.write_bytes(path.read_bytes()[:1000])
+    if not has_checksums:
+        for path in list(cache.rglob("*.sha256")):
+            path.unlink()
+    hub.requests.clear()
+    assert contents(build().folder) == first
+    assert sum("/processed/" in request.path for request in fetched_files(hub)) == 1
+
+
 def test_without_the_training_split_nothing_of_it_is_fetched(hub, build):
     assert not build(train=False, data="jiamingzz/lgwm-data@refs/pr/1").train.items
     assert [request for request in hub.requests if "train" in request.path] == []
@@ -204,12 +220,12 @@ def test_a_short_shard_and_an_unknown_data_set_are_named(hub, build):
 
 def test_an_index_resumes_from_where_its_download_stopped(hub, build, monkeypatch):
     monkeypatch.setattr(hub_copy, "REQUEST_BYTES", 1000)
-    hub.fault = lambda request: request.range == "bytes=1998-2997" and "cut"
+    hub.fault = lambda request: request.range == "bytes=2000-2999" and "cut"
     with pytest.raises(RswtError, match="the connection failed"):
         build()
     hub.fault, hub.requests = lambda request: None, []
     build()
-    assert fetched_files(hub)[0].range == "bytes=1998-2997"
+    assert fetched_files(hub)[0].range == "bytes=2000-2999"
 
 
 def test_ctrl_c_ends_a_wait_that_the_server_asked_for(hub, build, request):
