@@ -104,7 +104,7 @@ class Item(Label):
         return input_key(self.before, self.action, self.after)
 
     def to_dict(self) -> dict[str, Any]:
-        return _without_unused(vars(self) | {"action": dict(vars(self.action))})
+        return _without_unused(vars(self) | {"action": self.action.to_row()})
 
 
 def _without_unused(values: dict[str, Any]) -> dict[str, Any]:
