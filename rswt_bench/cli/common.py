@@ -75,8 +75,7 @@ def rare_garbage_collection() -> Iterator[None]:
 
 def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:
     """Run a subcommand's work with its log on standard error, and turn an error into one message and a status."""
-    from ..utils.cache import cache_folder
-    from ..utils.errors import RswtError, UsageError
+    from ..utils.errors import RswtError, UsageError, describe_os_error
 
     if isinstance(sys.stdout, TextIOWrapper):
         # A row's name must not cost the whole table where the terminal cannot show it.
@@ -94,11 +93,7 @@ def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) 
     except BrokenPipeError:
         return FAILED
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        fix = "Fix that"
-        if Path(str(error.filename)).is_relative_to(cache_folder("")):
-            fix = "Set RSWT_CACHE to a folder in which caches can be written"
-        log.error(f"{command}: {place}{error.strerror or error}. {fix}, and run the command again.")
+        log.error(f"{command}: {describe_os_error(error)}")
         return FAILED
     except KeyboardInterrupt:
         but = ", without --fresh," if getattr(arguments, "fresh", False) else ""

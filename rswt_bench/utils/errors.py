@@ -1,5 +1,7 @@
 """Errors that a user can act on. Commands print them as one message, without a traceback."""
 
+import errno
+import os
 import shlex
 import sys
 import traceback
@@ -7,8 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeGuard
 
 from pydantic import ValidationError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RswtError(Exception):
@@ -36,8 +41,32 @@ def validating(place: object, fix: str) -> Iterator[None]:
         raise RswtError(f"{place}: {first_problem(error)}. {fix}") from None
 
 
+def is_disk_error(error: BaseException) -> TypeGuard[OSError]:
+    """Whether a write failed because the disk is full or read-only, which is no fault of the code that wrote."""
+    return isinstance(error, OSError) and error.errno in (*_NO_ROOM, errno.EROFS)
+
+
+def describe_os_error(error: OSError) -> str:
+    """The message for a file that could not be read or written: the place, the cause and the fix."""
+    from .cache import cache_folder
+
+    if error.filename and Path(str(error.filename)).is_relative_to(cache_folder("")):
+        fix = "Set RSWT_CACHE to a folder in which caches can be written"
+    elif error.errno in _NO_ROOM:
+        fix = "Make room on that disk, or write to another"
+    elif error.errno == errno.EROFS:
+        fix = "Write to another disk"
+    else:
+        fix = "Fix that"
+    place = f"{error.filename}: " if error.filename else ""
+    cause = os.strerror(error.errno) if error.errno else error
+    return f"{place}{cause}. {fix}, and run the command again."
+
+
 def describe_exception(error: BaseException) -> str:
     """An exception's type, message and innermost line, as one line in place of a traceback."""
+    if is_disk_error(error):
+        return describe_os_error(error)
     description = f"{type(error).__name__}: {' '.join(str(error).split())}"
     if frames := traceback.extract_tb(error.__traceback__):
         description += f" (at {Path(frames[-1].filename).name}, line {frames[-1].lineno})"

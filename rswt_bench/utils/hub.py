@@ -3,14 +3,20 @@
 The hub's client is an extra, so it is imported only when a request is made.
 """
 
+import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, cast
 
-from .errors import RswtError, require_extra
+from .cache import cache_folder
+from .errors import RswtError, is_disk_error, require_extra
+from .files import digest, file_digest, file_stamp, write_text
+from .parallel import prefetch_map
+from .reporting import log
 
 SCHEME = "hf://"
 TIMEOUT_SECONDS = 30
@@ -18,6 +24,8 @@ TIMEOUT_SECONDS = 30
 _ADDRESS = re.compile(
     r"(?:hf://(?:datasets/)?)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[^/]+))?(?:/(?P<folder>.*?))?/?"
 )
+# Hashing takes seconds for each gigabyte, so a larger file is hashed again only when its size or times have changed.
+_ALWAYS_HASHED_BYTES = 16 * 2**20
 _STREAMING_FIX = (
     "Check the name and your connection, and set HF_TOKEN for a private data set. "
     "Files that were already scanned are not scanned again."
@@ -93,39 +101,44 @@ def list_data_set(repository: str, revision: str | None, folder: str | None = No
 
 
 def download_data_set(address: HubAddress, patterns: Sequence[str]) -> tuple[Path, str]:
-    """The address's folder in the hub's cache, with its files that match `patterns`, and their commit."""
+    """The address's folder in the hub's cache, with sound copies of the files that match `patterns`, and its commit."""
     require_extra("hub", "huggingface_hub")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.utils import filter_repo_objects
 
     folder = address.folder or ""
     wanted = [f"{folder}/{pattern}".lstrip("/") for pattern in patterns]
-    try:
-        snapshot = snapshot_download(
-            address.repository, repo_type="dataset", revision=address.revision, allow_patterns=wanted
+    with _downloading(
+        address.repository, "Check the name and your connection, and set HF_TOKEN for a private data set."
+    ):
+        snapshot = Path(
+            snapshot_download(address.repository, repo_type="dataset", revision=address.revision, allow_patterns=wanted)
         )
-    except Exception as error:  # The client raises many kinds, and each of its transports has its own.
-        fix = "Check the name and your connection, and set HF_TOKEN for a private data set."
-        raise _hub_error(address.repository, error, fix) from None
-    return Path(snapshot, folder), Path(snapshot).name
+        names = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
+        download = partial(hf_hub_download, address.repository, repo_type="dataset", revision=snapshot.name)
+
+        def mend(name: str) -> None:
+            _mend(snapshot / name, partial(download, name))
+
+        list(prefetch_map(mend, filter_repo_objects(names, allow_patterns=wanted)))
+    return snapshot / folder, snapshot.name
 
 
 def download_model(
     repository: str, files: Sequence[str], revision: str | None, advice: str = "", optional: Sequence[str] = ()
 ) -> Path:
-    """The folder in the hub's cache that holds a model's `files`, and those of `optional` that exist.
+    """The folder in the hub's cache that holds sound copies of a model's `files`, and those of `optional` that exist.
 
     A pinned revision that is cached needs no network. `advice` ends the message if the download fails.
     """
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
-    try:
+    with _downloading(repository, f"Check the name and your connection. {advice}".strip()):
         paths = [_download_file(repository, file, revision) for file in files]
         for file in optional:
             # A mirror may refuse a file that it lacks, and a machine with no network cannot tell.
             with suppress(EntryNotFoundError, HfHubHTTPError):
                 _download_file(repository, file, revision)
-    except Exception as error:  # The client raises many kinds, and each of its transports has its own.
-        raise _hub_error(repository, error, f"Check the name and your connection. {advice}".strip()) from None
     return paths[0].parents[files[0].count("/")]
 
 
@@ -133,8 +146,8 @@ def describe_failure(error: BaseException) -> str:
     """Why a request failed, in a few words. The client's own text is left out: it may hold a CDN's signed URL."""
     from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
 
-    if isinstance(error, LocalEntryNotFoundError) and error.__cause__:
-        # The client looks in its cache after a failed request, and reports that second failure.
+    if isinstance(error, LocalEntryNotFoundError | ValueError) and error.__cause__:
+        # After a failed request, the client reports that its cache is of no help, and gives the failure as the cause.
         error = error.__cause__
     if isinstance(error, OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE is set"
@@ -149,10 +162,60 @@ def _download_file(repository: str, file: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
-    if revision:
-        with suppress(LocalEntryNotFoundError):
-            return Path(hf_hub_download(repository, file, revision=revision, local_files_only=True))
-    return Path(hf_hub_download(repository, file, revision=revision))
+    download = partial(hf_hub_download, repository, file, revision=revision)
+    try:
+        path = Path(download(local_files_only=bool(revision)))
+    except LocalEntryNotFoundError:
+        if not revision:
+            raise
+        path = Path(download())
+    _mend(path, download)
+    return path
+
+
+def _mend(path: Path, download: Callable[..., object]) -> None:
+    """Download a file of the hub's cache anew if it is cut or damaged. The client never checks what it has cached."""
+    if _is_sound(path):
+        return
+    log.warning(f"{path}: is damaged, so it is downloaded again.")
+    download(force_download=True)
+    if not _is_sound(path):
+        raise RswtError(
+            f"{path}: does not match its checksum, even when downloaded again. Check HF_ENDPOINT, and any proxy."
+        )
+
+
+def _is_sound(path: Path) -> bool:
+    """Whether a cached file matches its checksum. It is a link to a file that has the checksum as its name."""
+    checksum = path.readlink().name if path.is_symlink() else ""
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", checksum):
+        return True
+    size, mark = path.stat().st_size, cache_folder("sound-downloads") / digest(file_stamp(path))
+    if mark.exists():
+        return True
+    if len(checksum) == 64:
+        found = file_digest(path)
+    else:
+        # A file that is stored in git has git's hash.
+        found = hashlib.sha1(b"blob %d\0" % size + path.read_bytes(), usedforsecurity=False).hexdigest()
+    if found == checksum and size > _ALWAYS_HASHED_BYTES:
+        with suppress(OSError):
+            write_text(mark, "")
+    return found == checksum
+
+
+@contextmanager
+def _downloading(repository: str, fix: str) -> Iterator[None]:
+    from huggingface_hub import constants
+
+    try:
+        yield
+    except RswtError:
+        raise
+    except Exception as error:  # The client raises many kinds, and each of its transports has its own.
+        if is_disk_error(error):
+            fix = f"Make room in {constants.HF_HUB_CACHE}, or set HF_HUB_CACHE to another folder."
+        raise _hub_error(repository, error, fix) from None
 
 
 @contextmanager
