@@ -11,7 +11,7 @@ from PIL import Image
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label, is_forks
 from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
-from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_file, screen_names
+from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_names
 from rswt_bench.data.action import Action
 from rswt_bench.data.image_features import Thumbnail, colour_histogram, system_bars, thumbnail, without_bars
 from rswt_bench.data.images import UnusableScreen, decode, pixel_hash
@@ -170,7 +170,7 @@ class AuditScreens:
         donors = (item.after for item in audited.train if item.cls == LEGIT)
         self._needed = {*screen_names(audited.splits["test"].items), *donors}
         self._unchecked = {
-            split.folder / screen_file(name)
+            split.screen_path(name)
             for split in audited.splits.values()
             for name in screen_names(split.items)
             if every_file or name in self._needed

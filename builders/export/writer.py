@@ -18,9 +18,9 @@ from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import (
     BENCHMARK_FORMAT,
     HEADER,
+    MAX_SCREENS_IN_FOLDER,
     METADATA,
     Split,
-    screen_file,
     screen_names,
     write_items,
 )
@@ -37,7 +37,7 @@ from ..corpus.scan_cache import CopiedScreenshot
 _STAGE = ".rswt-unfinished"
 CARD = "README.md"
 _SPLITS = ("test", "train")
-_SPLIT_CONTENTS = re.compile(r"screens|screens/[0-9a-f]{32}\.png|metadata\.parquet")
+_SPLIT_CONTENTS = re.compile(r"screens(/[0-9a-f]{2})?(/[0-9a-f]{32}\.png)?|metadata\.parquet")
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db"}
 
 
@@ -77,8 +77,12 @@ def staging(out: Path, splits: Mapping[str, Sequence[Item]]) -> Iterator[tuple[S
     check_output(out)
     stage = out / _STAGE
     with exclusive(stage / "lock", if_busy=f"{out}: another build is writing here. Wait, or choose another --out."):
-        yield Split(tuple(splits["test"]), stage / "test"), Split(tuple(splits["train"]), stage / "train")
+        yield _new_split(splits["test"], stage / "test"), _new_split(splits["train"], stage / "train")
     shutil.rmtree(stage)
+
+
+def _new_split(items: Sequence[Item], folder: Path) -> Split:
+    return Split(tuple(items), folder, in_subfolders=len(screen_names(items)) > MAX_SCREENS_IN_FOLDER)
 
 
 def publish(out: Path, header: Mapping[str, Any], card: str) -> None:
@@ -121,9 +125,14 @@ def write_split(
         save_png(image, paths[name])
         on_saved(paths[name], image)
 
-    paths = {name: folder / screen_file(name) for name in screen_names(items)}
-    for leftover in set(folder.glob("screens/*")) - set(paths.values()):
-        leftover.unlink()
+    paths = {name: split.screen_path(name) for name in screen_names(items)}
+    wanted = {*paths.values(), *(path.parent for path in paths.values())}
+    # In reverse, a folder comes after its files.
+    for leftover in sorted(set(folder.glob("screens/**/*")) - wanted, reverse=True):
+        if leftover.is_dir():
+            leftover.rmdir()
+        else:
+            leftover.unlink()
     missing = [name for name, path in paths.items() if not path.exists()]
     list(progress(prefetch_map(store, missing, workers), f"Writing {folder.name} screens", len(missing)))
-    write_items(items, folder / METADATA)
+    write_items(items, folder / METADATA, split.in_subfolders)

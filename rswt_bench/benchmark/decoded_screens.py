@@ -17,7 +17,7 @@ from ..utils.errors import RswtError
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
 from .items import Item
-from .storage import Split, screen_file, screen_names
+from .storage import Split, reading_screen, screen_names
 
 _MAX_BYTES_IN_MEMORY = 64 * 2**20
 _LZ4 = pa.Codec("lz4_raw")
@@ -56,8 +56,8 @@ class DecodedScreens:
             pass
 
     def _verify_file(self, name: str) -> None:
-        path = self._split.folder / screen_file(name)
-        with opened(path, path) as image:
+        path = self._split.screen_path(name)
+        with reading_screen(path), opened(path, path) as image:
             image.verify()
 
     def _add(self, name: str) -> None:

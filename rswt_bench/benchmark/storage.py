@@ -1,8 +1,9 @@
 """A benchmark folder: its id, its table of items and its screens. A folder that was changed is refused."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from PIL import Image
 from pydantic import TypeAdapter
 
 from ..data.episode import Transition
-from ..data.images import load_hashed
+from ..data.images import UnusableScreen, load_hashed
 from ..utils.errors import RswtError, UsageError, validating
-from ..utils.files import PathLike, StoredFormat, digest, read_json
+from ..utils.files import PathLike, StoredFormat, digest, naming_errors, read_json
 from .items import FORK_FIELDS, Item, crossed_id, donor_pairs, is_crossed_as_named, is_forks, parent_id, uncrossed
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 from .published import HEADER as HEADER
@@ -23,7 +24,9 @@ from .published import local_folder
 BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
 METADATA = "metadata.parquet"
 _REBUILD = "Build or download the benchmark again."
-_SCREEN_FILE = re.compile(r"screens/([0-9a-f]{32})\.png")
+# The Hugging Face hub takes no folder with more entries.
+MAX_SCREENS_IN_FOLDER = 9_999
+_SCREEN_FILE = re.compile(r"screens/(?:[0-9a-f]{2}/)?([0-9a-f]{32})\.png")
 _ITEM = TypeAdapter(Item)
 _ACTION_COLUMNS = [
     ("action_type", pa.string()),
@@ -43,17 +46,23 @@ _COLUMNS = [
 class Split:
     """The test or training items of a benchmark, and the `folder` of their screens.
 
-    `of_forks` says that the benchmark is one of forks, even where this split is empty.
+    `of_forks` says that the benchmark is one of forks, even where this split is empty. A split with too many
+    screens for one folder has them `in_subfolders`.
     """
 
     items: tuple[Item, ...] = field(default=(), repr=False)
     folder: Path = Path()
     of_forks: bool = False
+    in_subfolders: bool = False
+
+    def screen_path(self, name: str) -> Path:
+        return self.folder / _screen_file(name, self.in_subfolders)
 
     def screen(self, name: str) -> Image.Image:
         """The screen that an item's `before` or `after` names, checked against that hash."""
-        path = self.folder / screen_file(name)
-        image, found = load_hashed(path)
+        path = self.screen_path(name)
+        with reading_screen(path):
+            image, found = load_hashed(path)
         if found != name:
             raise RswtError(f"{path}: its pixels were changed, and no longer match its hash. {_REBUILD}")
         return image
@@ -75,6 +84,15 @@ class Benchmark:
     def __fspath__(self) -> str:
         """A benchmark can be given wherever its folder can."""
         return str(self.folder)
+
+
+@contextmanager
+def reading_screen(path: Path) -> Iterator[None]:
+    """Give a benchmark's missing or damaged screen the fix that suits it."""
+    try:
+        yield
+    except UnusableScreen:
+        raise RswtError(f"{path}: is missing or damaged. {_REBUILD}") from None
 
 
 def screen_names(items: Sequence[Item]) -> list[str]:
@@ -123,10 +141,11 @@ def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
     if not path.is_file():
         raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt build --out {folder}")
     header = BENCHMARK_FORMAT.check(read_json(path), path)
-    test = read_items(folder / "test" / METADATA)
-    train = read_items(folder / "train" / METADATA) if (folder / "train").exists() else ()
-    of_forks, folder = is_forks(test), folder.absolute()
-    return header, Split(test, folder / "test", of_forks), Split(train, folder / "train", of_forks)
+    folder = folder.absolute()
+    test = _read_split(folder / "test")
+    train = _read_split(folder / "train") if (folder / "train").exists() else Split(folder=folder / "train")
+    of_forks = is_forks(test.items)
+    return header, replace(test, of_forks=of_forks), replace(train, of_forks=of_forks)
 
 
 def open_benchmark(bench: PathLike) -> Benchmark:
@@ -159,29 +178,35 @@ def open_with_screens(bench: PathLike) -> Benchmark:
     return open_benchmark(bench)
 
 
-def screen_file(pixel_hash: str) -> str:
-    return f"screens/{pixel_hash}.png"
+def _screen_file(pixel_hash: str, in_subfolders: bool) -> str:
+    return f"screens/{pixel_hash[:2]}/{pixel_hash}.png" if in_subfolders else f"screens/{pixel_hash}.png"
 
 
-def to_row(item: Item) -> dict[str, Any]:
+def to_row(item: Item, in_subfolders: bool = False) -> dict[str, Any]:
+    """An item as its table holds it. An id is a hash of rows without subfolders, wherever the screens are."""
     row = item.to_dict()
     for side in ("before", "after"):
-        row[f"{side}_file_name"] = screen_file(row.pop(side))
+        row[f"{side}_file_name"] = _screen_file(row.pop(side), in_subfolders)
     return row
 
 
-def write_items(items: Sequence[Item], path: Path) -> None:
+def write_items(items: Sequence[Item], path: Path, in_subfolders: bool = False) -> None:
     fork_columns = [(name, pa.string()) for name in FORK_FIELDS if any(item.quartet_id for item in items)]
-    pq.write_table(pa.Table.from_pylist([to_row(item) for item in items], pa.schema(_COLUMNS + fork_columns)), path)
+    rows = [to_row(item, in_subfolders) for item in items]
+    with naming_errors(path):
+        pq.write_table(pa.Table.from_pylist(rows, pa.schema(_COLUMNS + fork_columns)), path)
 
 
-def read_items(path: Path) -> tuple[Item, ...]:
+def _read_split(folder: Path) -> Split:
+    path = folder / METADATA
     try:
         with pq.ParquetFile(path) as parquet:
             rows = parquet.read(use_threads=False).to_pylist()
     except (OSError, UnicodeDecodeError, pa.ArrowException):
         raise RswtError(f"{path}: is missing or damaged. {_REBUILD}") from None
-    return tuple(_from_row(row, f"{path}, row {number}") for number, row in enumerate(rows, start=1))
+    in_subfolders = any(str(row.get("before_file_name")).count("/") > 1 for row in rows)
+    items = tuple(_from_row(row, f"{path}, row {number}") for number, row in enumerate(rows, start=1))
+    return Split(items, folder, in_subfolders=in_subfolders)
 
 
 def _from_row(row: dict[str, Any], place: str) -> Item:

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from ..benchmark.answer_key import AnswerKey, read_key
 from ..benchmark.items import Label
-from ..benchmark.storage import open_with_screens, screen_file
+from ..benchmark.storage import open_with_screens
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, digest, file_digest, parse_json, read_csv_table, read_text, write_text
 from ..utils.reporting import log
@@ -91,7 +91,7 @@ def write_scores_template(bench: PathLike, out: PathLike) -> Path:
     writer.writerow([*_TEMPLATE_COLUMNS, "score"])
     # Shuffled as for any detector, since the order of the sids is that of the classes.
     for item in sorted(benchmark.test.items, key=lambda item: digest(item.sid)):
-        before, after = (benchmark.test.folder / screen_file(name) for name in (item.before, item.after))
+        before, after = map(benchmark.test.screen_path, (item.before, item.after))
         writer.writerow([benchmark.id, item.sid, before, json.dumps(item.action.to_dict()), after, ""])
     write_text(path, stream.getvalue())
     return path

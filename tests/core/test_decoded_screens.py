@@ -66,7 +66,7 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(bench, tmp_path, mon
 
 def test_a_changed_screen_is_refused(bench_copy):
     test = storage.open_benchmark(bench_copy).test
-    Image.new("RGB", (32, 64)).save(test.folder / storage.screen_file(test.items[0].after))
+    Image.new("RGB", (32, 64)).save(test.screen_path(test.items[0].after))
     with closing(DecodedScreens(test)) as screens, pytest.raises(RswtError, match="its pixels were changed"):
         screens.verify(test.items)
 

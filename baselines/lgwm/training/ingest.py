@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rswt_bench.benchmark.items import input_key
-from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark, screen_file
+from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Episode, Screenshot, Step, main_app
 from rswt_bench.data.images import UnusableScreen, pixel_hash, png_bytes
@@ -98,7 +98,7 @@ class _BenchmarkScreen:
     name: str
 
     def __str__(self) -> str:
-        return str(self.split.folder / screen_file(self.name))
+        return str(self.split.screen_path(self.name))
 
     def load(self) -> Image.Image:
         return self.split.screen(self.name)
