@@ -48,6 +48,8 @@ def record_app(app: App, work: Path, steps: int) -> list[Path]:
     """Record about this many transitions in all, and return the recordings' folders."""
     folders = []
     options: dict[str, Any] = {"app": app.name, "viewport": VIEWPORT, "avoid": app.avoid, "seconds": math.inf}
+    # The apps are throwaway copies.
+    options["allow_writes"] = True
     options["steps"] = steps // 2 if app.signed_out and app.sign_in else steps
     with running(app, work) as server:
         if app.signed_out:

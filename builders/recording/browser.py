@@ -2,9 +2,9 @@
 
 import asyncio
 import base64
-import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.resources import files
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,7 +16,9 @@ from pydantic import ValidationError
 from rswt_bench.utils.chromium import NO_UDP_FLAGS
 from rswt_bench.utils.errors import RswtError
 
-from .settings import Origin, Settings, path_of, secrets_among
+from .proxy import running_proxy
+from .request_filter import AVOIDED, RequestFilter
+from .settings import Origin, Settings, path_of, secrets_among, tokens_in
 from .states import NoScreen, Reading, State, Target
 
 T = TypeVar("T")
@@ -35,11 +37,19 @@ _RESET_STORAGE = """entries => {
 class Tab:
     """The tab. `save` stores a PNG and returns its file's name. `blocked_hosts` has those that pages asked for."""
 
+    _context: BrowserContext
     _page: Page
     _devtools: CDPSession
 
-    def __init__(self, context: BrowserContext, settings: Settings, save: Callable[[bytes], str]) -> None:
-        self._context, self._settings, self._save = context, settings, save
+    def __init__(
+        self,
+        new_context: Callable[[], Awaitable[BrowserContext]],
+        requests: RequestFilter,
+        settings: Settings,
+        save: Callable[[bytes], str],
+    ) -> None:
+        self._new_context, self.requests, self._settings, self._save = new_context, requests, settings, save
+        self._writes_while_opening = False
         self._pending: set[Request] = set()
         self._long_polls: set[str] = set()  # paths of requests that were not answered in time
         self._problem: str | None = None
@@ -47,9 +57,9 @@ class Tab:
         self.blocked_hosts: set[str] = set()
 
     async def start(self) -> None:
-        """Use a new page, and close any earlier one."""
-        for page in self._context.pages:
-            await page.close()
+        """Use a new context, which has no timer, worker or stored data that an action has left."""
+        self._context = await self._new_context()
+        await self._context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
         self._page = await self._context.new_page()
         self._devtools = await self._context.new_cdp_session(self._page)
         self._page.on("request", self._on_request)
@@ -59,11 +69,34 @@ class Tab:
         self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
         self._page.on("popup", lambda popup: popup.close())
 
+    async def close(self) -> None:
+        await self._context.close()
+
+    async def _restart(self) -> None:
+        await self.close()
+        await self.start()
+        self.requests.has_changed_setting = False
+
     async def open(self, path: str, with_screenshot: bool = True) -> State:
         """The page at `path`, with the cookies and storage that the recording began with."""
-        return await self._within_time(self._open(path, with_screenshot))
+        if self._writes_while_opening or self.requests.has_changed_setting:
+            await self._restart()
+            # Only now is it certain that the first page's requests follow no action.
+            self.requests.has_acted = path != self._settings.start
+        elif path != self._settings.start:
+            self.requests.has_acted = True
+        self.requests.problem = None
+        try:
+            return await self._within_time(self._open(path, with_screenshot))
+        except NoScreen:
+            if self._writes_while_opening or self.requests.problem in (None, AVOIDED):
+                raise
+        self._writes_while_opening = True
+        return await self.open(path, with_screenshot)
 
     async def act(self, target: Target, with_screenshot: bool = True) -> State:
+        self.requests.has_acted = True
+        self.requests.has_changed_setting |= target.changes_setting
         return await self._within_time(self._act(target, with_screenshot))
 
     async def _within_time(self, work: Awaitable[T]) -> T:
@@ -74,11 +107,11 @@ class Tab:
         except TimeoutError:
             problem = "page that does not answer"
         except Error:
-            problem = self._problem or "page that does not load"
+            problem = self._problem or self.requests.problem or "page that does not load"
         except NoScreen as no_screen:
             problem = str(no_screen)
         # The page may have crashed, or may still be on its way to the browser's own error page.
-        await self.start()
+        await self._restart()
         raise NoScreen(problem)
 
     async def _open(self, path: str, with_screenshot: bool) -> State:
@@ -94,7 +127,10 @@ class Tab:
         if "#" in path + self._page.url:
             await self._page.goto("about:blank")
         await self._page.goto(f"{self._settings.origin}{path}", wait_until="commit", timeout=0)
-        return await self._settled_state(with_screenshot, has_typed=False)
+        await self._settle()
+        if self.requests.problem == AVOIDED:
+            self.requests.problem = None
+        return await self._state(with_screenshot, has_typed=False)
 
     async def _act(self, target: Target, with_screenshot: bool) -> State:
         action = target.action
@@ -103,22 +139,27 @@ class Tab:
             press = self._page.touchscreen.tap if self._settings.is_phone else self._page.mouse.click
             await press(action.x * width, action.y * height)
         if target.kind == "type":
-            await self._page.keyboard.press("Control+A")
+            if await self._page.evaluate("rswtRecorder.isFocusFilled()"):
+                raise NoScreen("field that is filled")
             await self._page.keyboard.insert_text(action.text or "")
         elif target.kind == "enter":
             await self._page.keyboard.press("Enter")
         elif target.kind == "scroll":
             await self._page.evaluate("rswtRecorder.scroll()")
-        return await self._settled_state(with_screenshot, has_typed=target.kind == "type")
-
-    async def _settled_state(self, with_screenshot: bool, has_typed: bool) -> State:
         await self._settle()
-        if self._problem:
-            raise NoScreen(self._problem)
+        return await self._state(with_screenshot, has_typed=target.kind == "type")
+
+    def _check_requests(self) -> None:
+        """After a request was blocked, the page is not what the app would show."""
+        if problem := self._problem or self.requests.problem:
+            raise NoScreen(problem)
+
+    async def _state(self, with_screenshot: bool, has_typed: bool) -> State:
+        self._check_requests()
         if Origin.of(self._page.url) != self._settings.origin:
             raise NoScreen("page that does not load")
         if self._settings.avoids(path_of(self._page.url)):
-            raise NoScreen("page that is to be avoided")
+            raise NoScreen(AVOIDED)
         reading = await self._read()
         if not reading.is_html:
             raise NoScreen("file that is not a page")
@@ -128,6 +169,7 @@ class Tab:
         if with_screenshot:
             captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
             screenshot = self._save(base64.b64decode(captured["data"]))
+        self._check_requests()
         return State.of(reading, self._settings, screenshot, has_typed, await self._secrets())
 
     async def _settle(self) -> None:
@@ -157,6 +199,7 @@ class Tab:
     async def _secrets(self) -> list[str]:
         storage = self._settings.storage
         values = [cookie.get("value", "") for cookie in [*await self._context.cookies(), *storage.cookie_fields()]]
+        values += [*self._settings.start_tokens, *tokens_in(path_of(self._page.url))]
         return secrets_among([*values, *storage.local_storage(self._settings.origin).values()])
 
     def _on_request(self, request: Request) -> None:
@@ -179,18 +222,16 @@ class Tab:
 
 @asynccontextmanager
 async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str]) -> AsyncIterator[Tab]:
-    """Start Chromium. Every request but those for the app's origin goes to a proxy that does not exist.
+    """Start Chromium. Every request but those for the app's origin goes to a proxy that does not answer it.
 
-    Unlike intercepting requests, that also holds for redirects, workers and WebSockets, and keeps the browser's cache.
+    Unlike intercepting requests, that also holds for WebSockets, and for connections that are opened in advance.
     """
     origin, (width, height) = settings.origin, settings.viewport
-    socket_scheme = "wss" if origin.scheme == "https" else "ws"
-    # The port is bound and never listens, so that no other program can take it.
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
+    requests = RequestFilter(settings)
+    async with running_proxy(origin, requests) as port:
         flags = [
-            f"--proxy-server=http://127.0.0.1:{closed.getsockname()[1]}",
-            f"--proxy-bypass-list=<-loopback>;{origin};{socket_scheme}://{origin.address}",
+            f"--proxy-server=http://127.0.0.1:{port}",
+            f"--proxy-bypass-list=<-loopback>;{origin}",
             f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE {origin.host}",
             *NO_UDP_FLAGS,
         ]
@@ -203,6 +244,7 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             "reduced_motion": "reduce",
             "accept_downloads": False,
             "service_workers": "block",
+            "storage_state": settings.storage.model_dump(),
         }
         async with async_playwright() as playwright:
             try:
@@ -212,14 +254,17 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             if settings.is_phone:
                 # Some servers choose their phone layout by this header.
                 options["user_agent"] = playwright.devices["Pixel 7"]["user_agent"]
-            try:
-                context = await browser.new_context(storage_state=settings.storage.model_dump(), **options)  # type: ignore[arg-type]
-            except Error:
-                raise RswtError("The storage state has a cookie that Chromium refuses. Save the file again.") from None
-            await context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
-            tab = Tab(context, settings, save)
+            await requests.watch(browser)
+            tab = Tab(partial(browser.new_context, **options), requests, settings, save)
             try:
                 await tab.start()
+            except Error:
+                raise RswtError("The storage state has a cookie that Chromium refuses. Save the file again.") from None
+            try:
                 yield tab
             except Error:
                 raise RswtError("Chromium has stopped. Run the command again. What was recorded is kept.") from None
+            finally:
+                # The filter must outlast the page, which may send something as it closes.
+                with suppress(Error):
+                    await tab.close()

@@ -7,7 +7,7 @@ from rswt_bench.cli.common import COMPLETE, new_parser, positive, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Explore a web app in Chromium, and save its episodes. It presses real buttons."""
+    """Explore a web app in Chromium, and save its episodes. It presses real buttons, but blocks their writes."""
     parser = new_parser("record", main.__doc__)
     # Only the flags that were typed are passed on, so each default is that of `record`.
     parser.argument_default = SUPPRESS
@@ -20,7 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--viewport", type=_viewport, metavar="WxH", help="in pixels; up to 600 wide, a phone (default: 412x824)")
     add("--storage-state", metavar="FILE", help="record signed in, with the cookies in this file of Playwright's")
     add("--app", metavar="NAME", help="the app's name in the episodes (default: its host and port)")
-    add("--avoid", metavar="REGEX", help="keep away from controls and pages whose name or path matches")
+    add("--avoid", metavar="REGEX", help="keep away from controls and requests whose name or path matches")
+    add("--allow-writes", action="store_true", help="let forms and other writes reach the app. Use test data only")
     add("--allow-remote", action="store_true", help="allow a host other than this machine")
     add("--chromium", metavar="PATH", help="the browser (default: the first Chromium on PATH)")
     return run(parser.prog, _record, parser.parse_args(argv))

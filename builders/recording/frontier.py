@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.files import digest
 
 from .journal import Attempt
@@ -61,7 +63,7 @@ class Frontier:
         self._layout_tries: Counter[str] = Counter()
 
     def add(self, state: State, routes: list[Route]) -> None:
-        routes = [route for route in routes if len(route.keys) <= _MAX_ROUTE_LENGTH]
+        routes = [route for route in routes if len(route.keys) <= _MAX_ROUTE_LENGTH and PLACEHOLDER not in route.path]
         if state.key not in self.nodes and routes:
             draws = (int(digest([self._seed, state.key, target.key])[:8], 16) / 16**8 for target in state.targets)
             untried = {target.key: (target, draw) for target, draw in zip(state.targets, draws, strict=True)}
@@ -70,7 +72,7 @@ class Frontier:
     def learn(self, attempt: Attempt) -> None:
         if attempt.before and attempt.before.key == attempt.state_key:
             # In a journal, no action leads to the first page, or to what it became when a setting changed.
-            self.add(attempt.before, [Route(attempt.before.path)])
+            self.add(attempt.before, [Route(attempt.before.address)])
         node, label, after = self.nodes.get(attempt.state_key), attempt.target.label, attempt.after
         self.transitions += after is not None
         if node is None:
@@ -99,11 +101,16 @@ class Frontier:
             self._to_credential[label] += 1
             self.to_credential += 1
         routes = [Route(route.path, (*route.keys, attempt.target.key)) for route in node.routes]
-        if after.path != attempt.before.path:
-            routes.insert(0, Route(after.path))
+        if after.address != attempt.before.address:
+            routes.insert(0, Route(after.address))
         elif self._offers_sign_in(after) and not self._offers_sign_in(node.state):
             self._reveals_sign_in.add(label)
         self.add(after, routes[:3])
+
+    def drop_targets(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Never try the known targets with such a name."""
+        for node in self.nodes.values():
+            node.untried = {key: entry for key, entry in node.untried.items() if not is_unwanted(entry[0].name)}
 
     def choose(self, current_key: str | None) -> tuple[Node, Target] | None:
         """The untried target with the lowest cost, or None once all were tried."""

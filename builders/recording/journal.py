@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,9 @@ from pydantic import BaseModel
 from rswt_bench.data.images import decode, pixel_hash
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError, validating
-from rswt_bench.utils.files import StoredFormat, digest, read_json_lines, replacing, write_text
+from rswt_bench.utils.files import StoredFormat, digest, make_private_folder, read_json_lines, replacing, write_text
 
-from .settings import Settings
+from .settings import Settings, without_tokens
 from .states import State, Target
 
 JOURNAL_FORMAT = StoredFormat("rswt-recording")
@@ -39,11 +41,19 @@ class Attempt(BaseModel):
     problem: str | None = None
 
 
+class _Header(BaseModel):
+    start: str
+    avoid: list[re.Pattern[str]] = []
+
+
 class Journal:
-    """The `attempts` of one recording. Each is on disk before the next begins."""
+    """The `attempts` of one recording. Each is on disk before the next begins.
+
+    Its `settings` avoid all that any run in the folder was told to avoid.
+    """
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self._settings = folder, settings
+        self.folder, self.settings = folder, settings
         self._path = folder / _WORK_FOLDER / _JOURNAL
         self.attempts: list[Attempt] = self._read() if self._path.exists() else []
 
@@ -52,9 +62,10 @@ class Journal:
         with self._path.open("r+b") as stream:
             stream.truncate(stream.read().rfind(b"\n") + 1)
         lines = read_json_lines(self._path)
-        _, header = next(lines, (None, None))
-        saved = JOURNAL_FORMAT.check(header, self._path)
-        for name, value in self._settings.to_dict().items():
+        _, header = next(lines, ("", {}))
+        kept = JOURNAL_FORMAT.parse(header, self._path, _Header, "Correct its first line, or choose another --out.")
+        saved = header | {"start": without_tokens(kept.start)}
+        for name, value in self.settings.to_dict().items():
             if saved.get(name) != value:
                 raise RswtError(
                     f"{self.folder}: holds a recording whose {name} is {saved.get(name)!r}, not {value!r}. "
@@ -64,11 +75,20 @@ class Journal:
         for place, fields in lines:
             with validating(place, "Remove that line, or record into another folder."):
                 attempts.append(Attempt.model_validate(fields))
+        avoid = [pattern.pattern for pattern in kept.avoid]
+        self.settings = replace(self.settings, avoid=tuple(dict.fromkeys([*avoid, *self.settings.avoid])))
+        if len(self.settings.avoid) > len(avoid):
+            self._write(attempts)
         return attempts
+
+    def _write(self, attempts: list[Attempt]) -> None:
+        header = JOURNAL_FORMAT.header | self.settings.to_dict() | {"avoid": self.settings.avoid}
+        lines = [json.dumps(header), *(attempt.model_dump_json() for attempt in attempts)]
+        write_text(self._path, "\n".join(lines) + "\n")
 
     def add(self, attempt: Attempt) -> None:
         if not self._path.exists():
-            JOURNAL_FORMAT.write(self._path, self._settings.to_dict())
+            self._write([])
         with self._path.open("a", encoding="utf-8") as stream:
             stream.write(attempt.model_dump_json() + "\n")
         self.attempts.append(attempt)
@@ -103,12 +123,12 @@ class Journal:
                 walks.append([self._step(attempt.before)])
             walks[-1][-1] |= _action_fields(attempt)
             walks[-1].append(self._step(attempt.after))
-        run = digest(self._settings.to_dict())[:6]
+        run = digest(self.settings.to_dict())[:6]
         for number, steps in enumerate(walks):
-            yield {"episode_id": f"{self._settings.app}-{run}-{number}", "source": SOURCE, "steps": steps}
+            yield {"episode_id": f"{self.settings.app}-{run}-{number}", "source": SOURCE, "steps": steps}
 
     def _step(self, state: State) -> dict[str, Any]:
-        fields = {"screenshot": state.screenshot, "app": self._settings.app, "screen_text": "\n".join(state.text)}
+        fields = {"screenshot": state.screenshot, "app": self.settings.app, "screen_text": "\n".join(state.text)}
         return fields | {"password_field": state.password_field, "action": None}
 
 
@@ -130,6 +150,7 @@ def open_journal(folder: Path, settings: Settings) -> Iterator[Journal]:
         others.discard("screens")
     if folder.is_file() or (others and not (folder / _WORK_FOLDER / _JOURNAL).exists()):
         raise RswtError(f"{folder}: holds files that are no recording, so nothing was written. Choose another --out.")
+    make_private_folder(folder)
     busy = f"{folder}: another recording is writing here. Wait, or choose another --out."
     with exclusive(folder / _WORK_FOLDER / "lock", if_busy=busy):
         journal = Journal(folder, settings)

@@ -5,6 +5,8 @@
     + "[role=menuitem], [role=option], [role=checkbox], [role=switch]";
   // A "show password" button turns the field into a text field.
   const PASSWORD = "input:is([type=password], [autocomplete$=password], [name*=password i], [name=pwd]):not([type=hidden])";
+  const MARKUP = ["id", "class", "name", "value", "title", "icon", "data-method", "data-turbo-method", "hx-delete"];
+  const COMMAND = /^_*(method|action|op|do|cmd|intent)$/i;
   const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "textarea"];
   const LONGEST_TEXT = 20000;
   const MAX_ELEMENTS = 20000;
@@ -51,7 +53,7 @@
     return false;
   }
 
-  // ---- Staying in one tab, and deleting nothing
+  // ---- Staying in one tab
 
   window.open = (url) => { if (url) location.assign(url); return null; };
   for (const name of ["click", "submit"]) {
@@ -60,16 +62,6 @@
       if (opener && (opener.target === "_blank" || document.querySelector("base[target]"))) opener.target = "_self";
     }, true);
   }
-  const isDelete = (method) => String(method).toUpperCase() === "DELETE";
-  const { fetch: realFetch } = window;
-  window.fetch = (request, options) => (isDelete(options?.method ?? request?.method)
-    ? Promise.reject(new TypeError("Failed to fetch"))
-    : realFetch(request, options));
-  const { open: realOpen } = XMLHttpRequest.prototype;
-  XMLHttpRequest.prototype.open = function open(method, ...rest) {
-    if (isDelete(method)) throw new DOMException("Blocked", "SecurityError");
-    return realOpen.call(this, method, ...rest);
-  };
 
   // ---- A <select> box's list. The browser draws its own outside the page, where no screenshot shows it.
 
@@ -101,6 +93,25 @@
 
   // ---- Reading the screen
 
+  // A closed shadow root would hide a label or a password field.
+  const { attachShadow } = Element.prototype;
+  Element.prototype.attachShadow = function attachOpenShadow(options) {
+    return attachShadow.call(this, { ...options, mode: "open" });
+  };
+
+  // Parents and children as they are drawn, which is through slots and shadow roots.
+  const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
+  const ancestry = (node) => (node ? [node, ...ancestry(parentOf(node))] : []);
+  function drawnText(node) {
+    if (node.nodeType === Node.TEXT_NODE) return node.data;
+    if (!node.matches || node.matches("style, script, textarea")) return "";
+    const assigned = node.assignedNodes?.() ?? [];
+    return [...(assigned.length ? assigned : (node.shadowRoot ?? node).childNodes)].map(drawnText).join("");
+  }
+
+  /** The element, and the web components that it is a part of, from the inside out. */
+  const withHosts = (element) => (element ? [element, ...withHosts(element.getRootNode().host)] : []);
+
   function* elementsIn(root) {
     for (const element of root.querySelectorAll("*")) {
       yield element;
@@ -116,7 +127,7 @@
       const [right, bottom] = [Math.min(box.right - offsetLeft, width), Math.min(box.bottom - offsetTop, height)];
       if (right - left < 4 || bottom - top < Math.max(4, Math.min(box.height / 2, 20))) continue;
       const hit = element.getRootNode().elementFromPoint(offsetLeft + (left + right) / 2, offsetTop + (top + bottom) / 2);
-      if (hit && element.contains(hit)) return [left / width, top / height, right / width, bottom / height];
+      if (ancestry(hit).includes(element)) return [left / width, top / height, right / width, bottom / height];
     }
     return null;
   }
@@ -126,19 +137,22 @@
 
   /** A control's accessible name, by the usual order of its sources. A field's value is never part of it. */
   function nameOf(element) {
-    const labelledBy = (element.getAttribute("aria-labelledby") ?? "").split(" ").map((id) => document.getElementById(id)?.innerText);
+    const labelledBy = (element.getAttribute("aria-labelledby") ?? "").split(" ").map((id) => element.getRootNode().getElementById(id)?.innerText);
+    const { host } = element.getRootNode();
     const sources = [
       labelledBy.join(" "),
       element.getAttribute("aria-label"),
       element.labels?.[0]?.innerText,
       isButtonInput(element) ? element.value : null,
       element.matches("select") ? element.selectedOptions[0]?.label : null,
+      element.shadowRoot || element.querySelector("slot") ? drawnText(element) : null,
       element.matches("textarea") ? null : element.innerText,
       element.querySelector("[aria-label]")?.getAttribute("aria-label"),
       element.querySelector("img[alt]")?.alt,
       element.title,
       element.placeholder,
       element.matches("textarea") ? null : element.textContent,
+      ...["aria-label", "label", "title"].map((name) => host?.getAttribute(name)),
     ];
     return (sources.map(tidy).find(Boolean) ?? "").slice(0, LONGEST_TEXT);
   }
@@ -154,26 +168,62 @@
   function isControl(element) {
     if (element.matches(CONTROLS)) return !element.disabled;
     const isPointer = (node) => node && getComputedStyle(node).cursor === "pointer";
-    return isPointer(element) && !isPointer(element.parentElement) && !element.querySelector("a[href], button");
+    return isPointer(element) && !isPointer(parentOf(element)) && !element.querySelector("a[href], button");
   }
 
-  function control(element, box) {
-    const { form } = element;
-    const sender = element.matches("input, textarea") && [...form?.elements ?? []].find((one) => one.type === "submit");
+  const isFilled = (field) => Boolean(field.value ?? tidy(field.textContent));
+  const isSubmit = (element) => ["submit", "image"].includes(element.type ?? element.getAttribute("type"));
+
+  function isFocusFilled() {
+    let focus = document.activeElement;
+    while (focus?.shadowRoot?.activeElement) focus = focus.shadowRoot.activeElement;
+    return Boolean(focus && (focus.matches("input, textarea") || focus.isContentEditable) && isFilled(focus));
+  }
+
+  function formOf(element) {
+    const named = (one) => one.getRootNode().getElementById(one.getAttribute("form"));
+    return [...withHosts(element).map(named), ...ancestry(element)].find((one) => one?.matches("form"));
+  }
+
+  /** All that is in a form or near a control. `known` keeps it for one reading, since many controls share it. */
+  function partsOf(scope, known) {
+    if (!known.has(scope)) {
+      const parts = [...elementsIn(scope), ...(scope.matches?.("form") ? scope.elements : [])];
+      known.set(scope, {
+        controls: parts.filter((one) => one.matches(CONTROLS)).length,
+        hasPassword: parts.some((one) => one.matches(PASSWORD)),
+        sender: parts.find(isSubmit),
+        commands: parts.filter((one) => one.matches("input[type=hidden]") && COMMAND.test(one.name)).map((one) => one.value),
+      });
+    }
+    return known.get(scope);
+  }
+
+  function control(element, box, known) {
+    const form = formOf(element);
+    const isField = element.matches("input, textarea") && !isSubmit(element);
+    const isLink = element.matches("a[href]");
+    const parts = form && !isLink ? partsOf(form, known) : {};
+    const sender = isField ? parts.sender : null;
     const icon = element.querySelector("i, svg, use, img, span[class*=icon]");
-    const attributes = ["id", "class", "name", "title", "data-method", "hx-delete"].map((name) => element.getAttribute(name));
+    // A component with no other control in it stands for this one.
+    const wrappers = withHosts(element).filter((one) => one === element || partsOf(one.shadowRoot ?? one, known).controls < 2);
+    const attributes = wrappers.flatMap((one) => MARKUP.map((name) => one.getAttribute(name)));
+    const ownAction = [...wrappers, sender].map((one) => one?.getAttribute("formaction")).find(Boolean);
+    const surroundings = isLink ? [] : wrappers.map((one) => one.parentNode.parentNode ?? one.parentNode);
     return {
       role: roleOf(element),
       name: nameOf(element),
       box,
-      href: element.matches("a[href]") ? String(element.href) : null,
+      href: isLink ? String(element.href) : null,
       style: `${element.tagName} ${element.getAttribute("class") ?? ""}`,
-      markup: [...attributes, icon?.getAttribute("class")].filter(Boolean).join(" "),
+      markup: [...attributes, icon?.getAttribute("class"), element.innerText, ...parts.commands ?? []].filter(Boolean).join(" | "),
       is_download: element.hasAttribute("download"),
-      form_action: form?.getAttribute("action") ?? "",
+      is_filled: roleOf(element) === "textbox" && isFilled(element),
+      form_action: ownAction ?? (isLink ? null : form?.getAttribute("action")) ?? "",
       form_button: sender ? nameOf(sender) : "",
-      submits: Boolean(form) && element.type === "submit",
-      near_password: Boolean((form ?? element.closest("form") ?? element.parentElement?.parentElement)?.querySelector(PASSWORD)),
+      submits: Boolean(form) && isSubmit(element),
+      near_password: (form ? [form] : surroundings).some((scope) => partsOf(scope, known).hasPassword),
     };
   }
 
@@ -189,7 +239,7 @@
   }
 
   function read() {
-    const [lines, controls, range] = [new Map(), [], document.createRange()];
+    const [lines, controls, range, known] = [new Map(), [], document.createRange(), new Map()];
     let [hasPassword, count] = [false, 0];
     const addText = (block, text) => lines.set(block, `${lines.get(block) ?? ""} ${text}`);
     for (const element of elementsIn(document)) {
@@ -201,7 +251,7 @@
       const isShown = element.checkVisibility({ visibilityProperty: true, opacityProperty: !isField });
       if (!isShown) continue;
       const box = isControl(element) && visibleBox(element, element.getClientRects());
-      if (box) controls.push(control(element, box));
+      if (box) controls.push(control(element, box, known));
       if (box && isField) {
         hasPassword ||= element.type === "password" || (element.type === "text" && element.matches(PASSWORD));
         const showsName = isButtonInput(element) || element.matches("select");
@@ -227,5 +277,5 @@
 
   const scroll = () => scroller()?.scrollBy(0, 0.6 * visualViewport.height);
   const size = () => [visualViewport.width, visualViewport.height];
-  Object.defineProperty(window, "rswtRecorder", { value: { settle, read, scroll, size } });
+  Object.defineProperty(window, "rswtRecorder", { value: { settle, read, scroll, size, isFocusFilled } });
 })();

@@ -18,13 +18,18 @@ from ..corpus.similarity import ImageSignature, differing_cells
 from ..labeling.screen_changes import changed_cells, is_substantial
 from .frontier import Frontier, Node, Route
 from .journal import EPISODES, Attempt, Journal, open_journal
+from .request_filter import WRITES
 from .settings import Settings, StorageState, checked_origin, path_of
 from .states import NoScreen, State, Target
+from .words import is_destructive
 
 if TYPE_CHECKING:
     from .browser import Tab
 
 _SECONDS_BETWEEN_WRITES = 2
+# With this many blocked writes for each transition, or more, the user is told that the recording is thin.
+_MANY_WRITES = 1 / 3
+_LISTED = 10
 
 
 def record(
@@ -38,6 +43,7 @@ def record(
     storage_state: PathLike | None = None,
     app: str | None = None,
     avoid: str | None = None,
+    allow_writes: bool = False,
     allow_remote: bool = False,
     chromium: str | None = None,
 ) -> Path:
@@ -45,19 +51,23 @@ def record(
 
     It ends once `out` holds `steps` transitions, after `seconds`, or with nothing left to try. A second call goes on.
     `storage_state` is a file of Playwright's, for recording signed in. `app` names the app (default: its host and
-    port). `avoid` is a regular expression for the names and paths to keep away from. A host other than this machine
-    needs `allow_remote`. `chromium` is the browser's program.
+    port). `avoid` is a regular expression for the names and paths to keep away from. An action's writes are blocked
+    unless `allow_writes`. A host other than this machine needs `allow_remote`. `chromium` is the browser's program.
     """
     origin = checked_origin(url, allow_remote)
     if steps < 1 or not seconds > 0:
         raise UsageError("The numbers of steps and of seconds must be above 0.")
     storage = StorageState.read(None if storage_state is None else Path(storage_state))
-    settings = Settings(origin, path_of(url), app or origin.address, viewport, seed, storage, avoid)
+    avoided = (avoid,) if avoid else ()
+    settings = Settings(origin, path_of(url), app or origin.address, viewport, seed, storage, avoided, allow_writes)
     require_extra("record", "playwright")
     program = find_chromium(chromium, option="--chromium PATH")
-    log.warning(f"Recording {origin}. This presses real buttons and sends forms, so use test data only.")
+    if allow_writes:
+        log.warning(f"Recording {origin}. This presses real buttons and sends forms, so use test data only.")
+    else:
+        log.info(f"Recording {origin}. This presses real buttons, and blocks what they write.")
     with open_journal(Path(out), settings) as journal:
-        asyncio.run(_record(program, settings, journal, steps, seconds))
+        asyncio.run(_record(program, journal.settings, journal, steps, seconds))
     return Path(out) / EPISODES
 
 
@@ -77,10 +87,7 @@ async def _record(program: str, settings: Settings, journal: Journal, steps: int
             if frontier.transitions < wanted:
                 break
         rate = (frontier.transitions - earlier) / (monotonic() - started)
-    for reason, count in Counter(one.problem for one in journal.attempts if one.problem).most_common():
-        log.warning(f"Skipped, {reason}: {count:,}")
-    if tab.blocked_hosts:
-        log.warning(f"Blocked requests to other origins: {', '.join(sorted(tab.blocked_hosts)[:10])}.")
+    _report_left_out(journal, tab, frontier.transitions)
     if not frontier.transitions:
         raise RswtError(f"{settings.origin}: no action gave a screen, so nothing was recorded. Start on another page.")
     unrepeated = sum(not attempt.repeats for attempt in journal.attempts)
@@ -91,6 +98,24 @@ async def _record(program: str, settings: Settings, journal: Journal, steps: int
     )
 
 
+def _report_left_out(journal: Journal, tab: "Tab", transitions: int) -> None:
+    # An action that was skipped may have been tried again since.
+    last_attempts = {(one.state_key, one.target.key): one for one in journal.attempts}
+    skipped = Counter(one.problem for one in last_attempts.values() if one.problem)
+    for reason, count in skipped.most_common():
+        log.warning(f"Skipped, {reason}: {count:,}")
+    if blocked := tab.requests.blocked:
+        listed = ", ".join(f"{name} ({count:,})" for name, count in blocked.most_common(_LISTED))
+        log.warning(f"Blocked requests in this run: {blocked.total():,}. Most often: {listed}.")
+    if tab.blocked_hosts:
+        log.warning(f"Blocked requests to other origins: {', '.join(sorted(tab.blocked_hosts)[:_LISTED])}.")
+    if skipped[WRITES] and skipped[WRITES] >= _MANY_WRITES * transitions and not journal.settings.allow_writes:
+        log.warning(
+            f"Blocking writes left little to record: {skipped[WRITES]:,} of {skipped[WRITES] + transitions:,} actions "
+            "needed one. If this is a copy of the app with test data, run the command again with --allow-writes."
+        )
+
+
 class _Explorer:
     def __init__(self, tab: "Tab", settings: Settings, journal: Journal) -> None:
         self._tab, self._settings, self._journal = tab, settings, journal
@@ -98,9 +123,12 @@ class _Explorer:
         self._current: State | None = None
 
     async def start(self) -> None:
-        for attempt in self._journal.attempts:
-            self.frontier.learn(attempt)
+        # This comes first, since the journal's way to the first page lacks any token in its address.
         await self._open_start()
+        for attempt in self._journal.attempts:
+            if not (attempt.problem == WRITES and self._settings.allow_writes):
+                self.frontier.learn(attempt)
+        self.frontier.drop_targets(lambda name: self._settings.avoids(name) or is_destructive(name))
 
     async def _open_start(self) -> None:
         """Open the first page. An action may have changed it for good, and it is then explored as a new state."""
@@ -134,7 +162,8 @@ class _Explorer:
         attempt = Attempt(state_key=node.state.key, target=wanted)
         # A fork needs the same pixels before both actions, and a focus ring may be left from the way here.
         is_there = self._current and self._current.key == node.state.key and node.is_shown_by(self._current)
-        before = self._current if is_there else await self._return_to(node, wanted.key)
+        is_spoilt = self._tab.requests.problem is not None
+        before = self._current if is_there and not is_spoilt else await self._return_to(node, wanted.key)
         target = before.find(wanted.key) if before else None
         self._current = None
         if before is None or target is None:

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict
 
+from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.errors import UsageError, validating
 from rswt_bench.utils.files import read_json
 
@@ -18,6 +19,14 @@ _WIDEST_PHONE = 600
 # A shorter value, such as a cookie `lang=en`, is no secret, and hiding it would garble the screens' text.
 _SHORTEST_SECRET = 8
 _JSON_STRING_VALUE = re.compile(r'[:,\[]\s*"([^"]*)"(?!\s*:)')
+_TOKEN = re.compile(
+    r"([?&#;][\w.-]*(?:token|key|secret|pass|pwd|auth|sig|sess|sid|code|otp|csrf|nonce|jwt|ticket)[\w.-]*=)[^&#;?]+"
+    r"|(?<=://)[^/@]+(?=@)"
+    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    # A long word with a digit in it, and what is joined to that. The words of a title are shorter.
+    r"|(?<![\w.%-])(?=[\w.%-]*?(?=[a-z]*\d)[a-z\d]{16})[\w.%-]+",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,15 @@ def path_of(url: str) -> str:
     return urlsplit(url)._replace(scheme="", netloc="").geturl() or "/"
 
 
+def without_tokens(address: str) -> str:
+    """An address without the parts that seem to be secrets, by their name or by their look."""
+    return _TOKEN.sub(lambda token: (token[1] or "") + PLACEHOLDER, address)
+
+
+def tokens_in(address: str) -> list[str]:
+    return [token[0].removeprefix(token[1] or "") for token in _TOKEN.finditer(address)]
+
+
 def checked_origin(url: str, allow_remote: bool) -> Origin:
     origin = Origin.of(url)
     if origin is None:
@@ -66,8 +84,8 @@ def checked_origin(url: str, allow_remote: bool) -> Origin:
         raise UsageError("The app's address holds a user name or password. Sign in with --storage-state instead.")
     if not origin.is_loopback and not allow_remote:
         raise UsageError(
-            f"{origin.host} is not this machine. Recording presses real buttons and sends forms, so use a copy with "
-            "test data. If the app is yours to test, add --allow-remote."
+            f"{origin.host} is not this machine. Recording presses real buttons, so use a copy with test data. "
+            "If the app is yours to test, add --allow-remote."
         )
     return origin
 
@@ -119,7 +137,7 @@ def secrets_among(values: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Settings:
-    """One recording's settings. `start` is the path of its first page."""
+    """One recording's settings. `start` is the path of its first page, and `avoid` has regular expressions."""
 
     origin: Origin
     start: str
@@ -127,20 +145,27 @@ class Settings:
     viewport: tuple[int, int]
     seed: int
     storage: StorageState
-    avoid: str | None = None
+    avoid: tuple[str, ...] = ()
+    allow_writes: bool = False
 
     def __post_init__(self) -> None:
         if (self.storage.cookies or self.storage.origins) and not self.storage.applies_to(self.origin):
             raise UsageError(f"The storage state has nothing for {self.origin.host}. Sign in at that very address.")
         try:
-            self.avoids("")
+            for pattern in self.avoid:
+                re.compile(pattern)
         except re.error as error:
             raise UsageError(f"--avoid is not a regular expression: {error}. Correct it.") from None
         if len(self.viewport) != 2 or any(side not in _SIDES for side in self.viewport):
             raise UsageError(f"A viewport's width and height must each be from {_SIDES[0]} to {_SIDES[-1]} pixels.")
 
     def avoids(self, name_or_path: str) -> bool:
-        return bool(self.avoid and re.search(self.avoid, unquote(name_or_path), re.IGNORECASE))
+        return any(re.search(pattern, unquote(name_or_path), re.IGNORECASE) for pattern in self.avoid)
+
+    @property
+    def start_tokens(self) -> list[str]:
+        """What may be secret in the first page's address. Any value in its query may be what signs the user in."""
+        return [*tokens_in(self.start), *re.findall(r"=([^&#]+)", self.start)]
 
     @property
     def is_phone(self) -> bool:
@@ -149,5 +174,5 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """What must stay the same for a recording to be resumed."""
         is_signed_in = bool(self.storage.cookies or self.storage.origins)
-        fields = {"app": self.app, "start": urlsplit(self.start).path, "viewport": list(self.viewport)}
+        fields = {"app": self.app, "start": without_tokens(urlsplit(self.start).path), "viewport": list(self.viewport)}
         return fields | {"seed": self.seed, "signed_in": is_signed_in}

@@ -6,30 +6,22 @@ from collections.abc import Sequence
 from typing import Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.files import digest
 
-from .settings import Origin, Settings, path_of
+from .settings import Origin, Settings, path_of, without_tokens
+from .words import has_amount, is_destructive
 
-_DESTRUCTIVE = re.compile(
-    r"(?<![a-z])(?:(?:sign|log)[-_ ]?(?:me )?(?:out|off)|del(?![a-z])|delet|remov|destroy|trash|discard|eras|purg|wipe"
-    r"|clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok|unsubscrib|ban(?![a-z])"
-    r"|suspend|shut[-_ ]?down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert|roll[-_ ]?back|leave (?!a )"
-    r"|danger|(?:close|cancel|terminate) (?:my |your |this )?(?:account|order|subscription)"
-    r"|(?:place|confirm) (?:my |your )?order"
-    r"|(?:pay|buy|purchase|donate)(?![a-z])|(?:confirm|make|submit) (?:a )?payment)"
-    r"|删除|清空|退出|注销|支付|付款|购买"
-)
 _FILE = re.compile(r"\.(?:zip|gz|tar|pdf|csv|xml|rss|atom|json|ics|txt|png|jpe?g|gif|svg|mp[34]|epub|exe|apk)$")
 _UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time", "datetime-local", "month", "week")
-_LONGEST_CHECKED_NAME = 40
 _LONGEST_NAME, _LONGEST_LINE = 120, 300
 _TYPED_TEXT = "notes"
 _NUMBER = re.compile(r"\d+")
+_ADDRESS = re.compile(r"https?://\S+")
 
 Box = tuple[float, float, float, float]
 
@@ -48,6 +40,7 @@ class Control(BaseModel):
     style: str
     markup: str
     is_download: bool
+    is_filled: bool
     form_action: str
     form_button: str  # of a field: the name of the button that Enter presses
     submits: bool
@@ -56,10 +49,11 @@ class Control(BaseModel):
     @property
     def is_destructive(self) -> bool:
         """Whether its name, address or markup suggests that it deletes, pays or signs out."""
-        # A long name is a sentence of the page's content, such as the title of a ticket.
-        name = self.name if len(self.name) <= _LONGEST_CHECKED_NAME or self.role != "link" else ""
-        words = " | ".join([name, unquote(path_of(self.href or "")), self.markup, self.form_action, self.form_button])
-        return bool(_DESTRUCTIVE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", words).lower()))
+        # A price on a link is that of a product in a list.
+        if has_amount(self.form_button) or (self.role != "link" and has_amount(self.name)):
+            return True
+        addresses = (unquote(path_of(address or "")) for address in (self.href, self.form_action))
+        return is_destructive(" | ".join([self.name, *addresses, self.markup, self.form_button]))
 
 
 class Reading(BaseModel):
@@ -86,6 +80,11 @@ class Target(BaseModel):
     box: Box | None = None
 
     @property
+    def changes_setting(self) -> bool:
+        """Whether it replaces the value of a checkbox, a radio button or a list."""
+        return self.kind == "toggle" or self.role == "option"
+
+    @property
     def action(self) -> Action:
         if self.box is None:
             return Action("scroll", direction="up") if self.kind == "scroll" else Action("key", text="enter")
@@ -102,11 +101,13 @@ class State(BaseModel):
     """A screen with its `screenshot` file, and its targets.
 
     Two states with one `key` have the same words and targets, numbers aside. `layout` is equal for pages of one design.
+    `path` has no secrets. `full_path` may have some, so it is never stored.
     """
 
     key: str
     layout: str
     path: str
+    full_path: str = Field(default="", exclude=True, repr=False)
     screenshot: str
     text: list[str]
     password_field: bool
@@ -119,7 +120,7 @@ class State(BaseModel):
         def redacted(text: str, longest: int | None = None) -> str:
             for secret in secrets:
                 text = text.replace(secret, PLACEHOLDER)
-            return text[:longest]
+            return _ADDRESS.sub(lambda address: without_tokens(address[0]), text)[:longest]
 
         lines = [redacted(line, _LONGEST_LINE) for line in reading.text]
         controls = [one for one in reading.controls if _is_safe(one, settings) and (one.submits or not has_typed)]
@@ -140,12 +141,18 @@ class State(BaseModel):
         return cls(
             key=digest([words, [target.key for target in targets], reading.password_field])[:16],
             layout=digest(sorted({_without_numbers(control.style) for control in reading.controls}))[:16],
-            path=redacted(path_of(reading.url)),
+            path=without_tokens(redacted(path_of(reading.url))),
+            full_path=path_of(reading.url),
             screenshot=screenshot,
             text=lines,
             password_field=reading.password_field,
             targets=targets,
         )
+
+    @property
+    def address(self) -> str:
+        """The path to open. That of a state from a journal lacks its secrets."""
+        return self.full_path or self.path
 
     @property
     def is_credential(self) -> bool:
@@ -168,10 +175,11 @@ def _is_safe(control: Control, settings: Settings) -> bool:
     paths = (path_of(address) for address in (control.href, control.form_action) if address)
     if any(map(settings.avoids, filter(None, [control.name, control.form_button, *paths]))):
         return False
-    if control.is_download or control.is_destructive or control.role in _UNTRIED_ROLES:
+    if control.is_download or control.is_filled or control.is_destructive or control.role in _UNTRIED_ROLES:
         return False
     # Nothing is typed into a form with a password, and any of its buttons might send it.
-    if control.near_password and control.role in ("textbox", "button"):
+    runs_script = (control.href or "").startswith("javascript:") or (control.href or "").endswith("#")
+    if control.near_password and (control.role in ("textbox", "button") or control.submits or runs_script):
         return False
     if control.href and not control.href.startswith("javascript:"):
         return Origin.of(control.href) == settings.origin and not _FILE.search(urlsplit(control.href).path.lower())

@@ -9,7 +9,7 @@ import time
 
 import pytest
 from support import command_line, contents, run
-from web_app import SIGN_IN, article, linked_pages, serving
+from web_app import SIGN_IN, article, linked_pages, outcomes, serving, transitions
 
 from rswt_bench import RswtError, read_episodes
 from rswt_bench.builders import build, record
@@ -18,20 +18,6 @@ from rswt_bench.builders.recording import browser
 pytestmark = pytest.mark.skipif(
     not (shutil.which("chromium-headless-shell") or shutil.which("chromium")), reason="needs chromium on PATH"
 )
-
-
-def transitions(folder):
-    """Each transition as its two steps."""
-    episodes = map(json.loads, (folder / "episodes.jsonl").read_text().splitlines())
-    return [pair for episode in episodes for pair in itertools.pairwise(episode["steps"])]
-
-
-def outcomes(folder):
-    """The outcome's text by the target's name, or by the action's type where there is no target."""
-    return {
-        step.get("target", {}).get("name", step["action"]["action_type"]): after["screen_text"]
-        for step, after in transitions(folder)
-    }
 
 
 def test_a_recording_finds_the_sign_in_behind_a_menu_and_builds_into_forks(tmp_path):
@@ -106,7 +92,7 @@ def test_no_request_reaches_another_origin_and_nothing_is_deleted(tmp_path):
     assert other.requests == []
     assert set(app.requests) == {"GET /", "GET /away"}
     assert "Skipped, action that leaves the app: 2" in done.stderr
-    assert set(outcomes(tmp_path)) == {"Fetch", "Tidy", "scroll"}
+    assert set(outcomes(tmp_path)) == {"Fetch", "scroll"}
 
 
 def test_a_signed_in_recording_holds_no_cookie_and_sends_no_password_form(tmp_path):
