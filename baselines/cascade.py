@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Annotated, Any, SupportsFloat
 
 import numpy as np
@@ -75,6 +76,9 @@ class Cascade(Detector):
         LoadedDetector(self._gate).fit(train)
         LoadedDetector(self._judge).fit(train)
 
+    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
+        return self._gate.why_cannot_judge(before, after) or self._judge.why_cannot_judge(before, after)
+
     @cached_property
     def _threshold(self) -> float:
         """The gate's score that `share` of the training split's real transitions exceed."""
@@ -112,15 +116,19 @@ class Cascade(Detector):
 
     @property
     def _earlier_fingerprints(self) -> list[str]:
-        judges = self._judge._earlier_fingerprints
-        found = (self._fingerprint(legacy, {"fingerprint": one}) for one in judges for legacy in (False, True))
+        gates, judges = ([part.fingerprint, *part._earlier_fingerprints] for part in (self._gate, self._judge))
+        _, *earlier = product(gates, judges)
+        found = (self._fingerprint(legacy, *parts) for parts in earlier for legacy in (False, True))
         return list(filter(None, found))
 
-    def _fingerprint(self, legacy: bool, of_judge: Mapping[str, str] | None = None) -> str | None:
+    def _fingerprint(self, legacy: bool, of_gate: str | None = None, of_judge: str | None = None) -> str | None:
+        """The fingerprint that it has, or would have if its parts had these."""
         if not (self._gate.fingerprint and self._judge.fingerprint):
             return None
-        gate, judge = LoadedDetector(self._gate), LoadedDetector(self._judge)
-        return digest([gate.signature(legacy), judge.signature(legacy) | dict(of_judge or {}), self._threshold])
+        gate, judge = (LoadedDetector(part).signature(legacy) for part in (self._gate, self._judge))
+        if of_gate and of_judge:
+            gate, judge = gate | {"fingerprint": of_gate}, judge | {"fingerprint": of_judge}
+        return digest([gate, judge, self._threshold])
 
     @property
     def provenance(self) -> Mapping[str, Any]:

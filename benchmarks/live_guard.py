@@ -76,7 +76,8 @@ def calibrated(apps, work):
         copy = shutil.copytree(WEB / app, work / "half" / app, dirs_exist_ok=True)
         lines = (copy / "episodes.jsonl").read_bytes().splitlines(keepends=True)
         (copy / "episodes.jsonl").write_bytes(b"".join(lines[::2]))
-    train(*(work / "half" / app for app in apps), out=work / "adapted", model="target-match", start="built-in")
+    halves = [work / "half" / app for app in apps]
+    train(*halves, out=work / "adapted", model="target-match", start="built-in", settings={"trusted": True})
     episodes, monitors = list(read_episodes(*(WEB / app for app in apps))), {}
     for name, weights in (("built-in", "built-in"), ("adapted", str(work / "adapted"))):
         monitors[name] = Monitor.calibrate(load_detector("target-match", weights=weights), episodes, 0.05)

@@ -168,7 +168,7 @@ MONITORED = {
 
 
 @pytest.mark.parametrize("name", MONITORED)
-def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(name, own, request):
+def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(name, own, request, caplog):
     if name in ("partial", "cascade-of-own", "cascade-of-lgwm"):
         skip_under_another_python()
     if "lgwm" in name:
@@ -177,10 +177,12 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
     saved, max_cost = read(path), 0 if name in ("judge", "cascade") else None
 
     monitor = Monitor.load(path, MONITORED[name](own), bench="bench")
-    assert (monitor.threshold, monitor.calibration.model_dump(mode="json", exclude_defaults=True)) == (
-        saved["threshold"],
-        saved["calibration"],
-    )
+    assert monitor.threshold == saved["threshold"]
+    opened = monitor.calibration.model_dump(mode="json", exclude_defaults=True)
+    # That release gave LGWM each scroll the wrong way round.
+    assert opened.pop("corrected", []) == (["scroll"] if "lgwm" in name else [])
+    assert ("may no longer hold" in caplog.text) == ("lgwm" in name)
+    assert opened == saved["calibration"]
     flagged = monitor.review(episodes, max_cost=max_cost).flagged
     if "lgwm" in name:
         # A model's scores differ in their last digits between processors, and the threshold is one step's score.
@@ -189,7 +191,7 @@ def test_a_version_1_monitor_opens_whole_and_its_steps_are_not_paid_for_again(na
 
     again = Monitor.calibrate(MONITORED[name](own), episodes, 0.2, bench="bench", max_cost=max_cost)
     assert again.threshold == (pytest.approx(saved["threshold"]) if "lgwm" in name else saved["threshold"])
-    assert again.calibration.model_copy(update={"recall": None}) == monitor.calibration
+    assert again.calibration.model_dump(mode="json", include=set(opened)) == opened
     monitor.save("again.json")
     assert Monitor.load("again.json", MONITORED[name](own), bench="bench").threshold == saved["threshold"]
 

@@ -203,6 +203,7 @@ def test_a_monitor_opens_whole_and_its_steps_are_not_paid_for_again(name, server
     assert monitor.threshold == saved["threshold"]
     calibration = monitor.calibration.model_dump(mode="json")
     assert_holds(calibration, saved["calibration"])
+    assert bool(calibration["corrected"]) == ("target-match" in name)
     assert server.calls == []
     assert [one["score"] for one in verdicts] == pytest.approx(read(f"monitors/{name}.scores.json"), abs=1e-4)
 

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from .outcomes import Outcome
     from .screens import Screen, ScreenReader
 
-# Raise it whenever the same weights would give other scores.
-_SCORING_VERSION = 1
 # A screen's patches and keys take about 0.7 MB.
 _SCREENS_IN_MEMORY = 512
 
@@ -62,10 +60,14 @@ class Actor(ReadingDetector):
 
     def _answer(self, context: Context, outcome: "Outcome") -> Answer:
         from .actor_head import COLUMNS, ROWS, outcome_query, target_patches
-        from .other_actions import score_other_action
+        from .features import unannounced_credential
+        from .other_actions import CREDENTIAL_LOG_ODDS, UNEXPECTED, score_other_action
 
         if not context.control:
-            return score_other_action(context.action, outcome)[0]
+            mismatch, _ = score_other_action(context.action, outcome)
+            if unannounced := unannounced_credential(context.action, None, outcome):
+                return max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced
+            return mismatch
         attention = self._head(*context.keys, outcome_query(outcome))[0].double().exp()
         on_control = float(attention[target_patches(context.control)].mean())
         heat_map = heat_layer((attention / attention.max()).reshape(ROWS, COLUMNS).numpy())
@@ -97,13 +99,19 @@ class Actor(ReadingDetector):
 
         return encode
 
-    @cached_property
-    def fingerprint(self) -> str:
+    @property
+    def _revisions(self) -> list[str]:
+        from ..lgwm.model.pretrained import DINOV2_REVISIONS
+
+        return [*super()._revisions, DINOV2_REVISIONS["small"]]
+
+    @property
+    def _weights_identity(self) -> str:
         from ..lgwm.model.files import TENSORS_FILE
         from .ocr import ocr_identity
 
         _ = self._head  # It raises if the folder holds no such weights.
-        return f"{_SCORING_VERSION}: {file_digest(self._folder / TENSORS_FILE)[:32]}, OCR {ocr_identity()}"
+        return f"{file_digest(self._folder / TENSORS_FILE)[:32]}, OCR {ocr_identity()}"
 
     @property
     def training_record(self) -> TrainingRecord | None:

@@ -1,7 +1,7 @@
 """What the detectors that read have in common: expecting, observing, and scoring a batch on every core."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from PIL import Image
 
 from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import RULES_VERSION
 from rswt_bench.data.episode import Transition
+from rswt_bench.data.image_features import is_blank, thumbnail, without_bars
 from rswt_bench.detectors.base import Answer, Detector, RunContext, answer_or_failure
 from rswt_bench.utils.errors import require_extra
-from rswt_bench.utils.files import PathLike
+from rswt_bench.utils.files import PathLike, digest
 from rswt_bench.utils.parallel import prefetch_map
 
 if TYPE_CHECKING:
@@ -21,6 +23,18 @@ if TYPE_CHECKING:
     from .screens import Screen, ScreenReader
 
 BUILT_IN = "built-in"
+PRESSES = ("tap", "click", "long_press")
+TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ICON_MODEL = "google/siglip2-base-patch16-224"
+REVISIONS = {
+    TEXT_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    ICON_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+}
+# Raise it whenever the same weights would give other scores.
+_SCORING_VERSION = 2
+# Text on a smaller screen is too small to read. On a longer one, distances as shares of the screen lose their sense.
+_MIN_SIDE = 200
+_MAX_HEIGHT_PER_WIDTH, _MAX_WIDTH_PER_HEIGHT = 3, 4
 
 
 class Context(NamedTuple):
@@ -94,6 +108,38 @@ class ReadingDetector(Detector):
 
         with single_threaded_ops() as cores:
             yield from enumerate(prefetch_map(partial(answer_or_failure, score), transitions, cores))
+
+    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
+        for width, height in (before.size, after.size):
+            if min(width, height) < _MIN_SIDE:
+                return f"A screen of {width}x{height} is too small to read. Give one of at least {_MIN_SIDE} a side."
+            if height > _MAX_HEIGHT_PER_WIDTH * width or width > _MAX_WIDTH_PER_HEIGHT * height:
+                return f"A screen of {width}x{height} is too long to read. Give the viewport, and not the whole page."
+        if is_blank(thumbnail(without_bars(after))):
+            return "The outcome is blank, as a secure window is, or a page that has not loaded."
+        return None
+
+    @property
+    def _weights_identity(self) -> str:
+        """What tells these weights and settings from others."""
+        raise NotImplementedError
+
+    @property
+    def _revisions(self) -> list[str]:
+        """The revisions of the frozen models."""
+        return list(REVISIONS.values())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return f"{_SCORING_VERSION}: {digest([self._weights_identity, self._revisions, RULES_VERSION])[:32]}"
+
+    @property
+    def _earlier_fingerprints(self) -> list[str]:
+        return [f"1: {self._weights_identity}"]
+
+    def _correction(self, action: Action) -> str | None:
+        # Scoring version 1 made little of a credential screen that followed anything but a press.
+        return None if action.action_type in PRESSES else "credential screens"
 
     def set_run_context(self, context: RunContext) -> None:
         self._fresh = context.fresh

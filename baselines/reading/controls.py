@@ -10,12 +10,12 @@ from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import names_a_sign_in
 from rswt_bench.data.ocr import GAP_WEIGHT_RIGHT_OF_TEXT, Box, nearest_text, pixel_density
 
+from .base import PRESSES
 from .changes import around, drawn_cells, share
 from .encoders import Vectors, embed_texts, name_icon
 from .ocr import Phrase
 from .screens import Screen
 
-PRESSES = ("tap", "click", "long_press")
 # Distances are in widths of the screen.
 _ON_TEXT_ACROSS, _ON_TEXT_DOWN = 0.015, 0.01
 _REACH = 0.04
@@ -73,17 +73,21 @@ def find_control(image: Image.Image, screen: Screen, action: Action, icons: bool
     index, across, down = nearest_text(screen.boxes, x, y, screen.aspect) or (None, math.inf, math.inf)
     is_on_text = across < _ON_TEXT_ACROSS and down < _ON_TEXT_DOWN
     ink = 0.0 if is_on_text else share(drawn_cells(screen.pixels), among=around(x, y, *_ICON_REACH))
-    point = Box(x, y, x, y)
     if icons and ink > _MIN_ICON_INK and (name := name_icon(_icon_crop(image, x, y))):
         vectors = embed_texts([name, name])
-        return Control(x, y, Phrase(name, point), name, vectors, certainty=1.0, is_icon=True)
+        return Control(x, y, Phrase(name, Box(x, y, x, y)), name, vectors, certainty=1.0, is_icon=True)
     if index is None:
-        return Control(x, y, Phrase("", point), "", embed_texts(["", ""]), certainty=0.0, unnamed_icon=ink)
+        return unlabelled_control(x, y, unnamed_icon=ink)
     label = screen.phrases[index]
     word = _word_at(label, x) if is_on_text else label.words
     certainty = math.exp(-(across * GAP_WEIGHT_RIGHT_OF_TEXT + down) / _REACH)
     vectors = embed_texts([label.words, word])
     return Control(x, y, label, word, vectors, certainty, index=index, unnamed_icon=ink)
+
+
+def unlabelled_control(x: float, y: float, unnamed_icon: float = 0.0) -> Control:
+    label = Phrase("", Box(x, y, x, y))
+    return Control(x, y, label, "", embed_texts(["", ""]), certainty=0.0, unnamed_icon=unnamed_icon)
 
 
 def _word_at(phrase: Phrase, x: float) -> str:

@@ -23,15 +23,10 @@ from rswt_bench.utils.hub import download_model
 from ..lgwm.model.checkpoint import read_cached_tensors, write_tensors
 from ..lgwm.model.files import CONFIG_FILE, TENSORS_FILE
 from ..lgwm.model.pretrained import quietly
+from .base import ICON_MODEL, REVISIONS, TEXT_MODEL
 
 Vectors = NDArray[np.float32]
 
-TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-ICON_MODEL = "google/siglip2-base-patch16-224"
-REVISIONS = {
-    TEXT_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-    ICON_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
-}
 TEXT_WIDTH = 384
 _MAX_TOKENS = 20
 # Texts of a like length go together, so that little is spent on padding.

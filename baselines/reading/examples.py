@@ -22,7 +22,8 @@ from rswt_bench.utils.reporting import Skips, log, progress
 from ..lgwm.model.devices import single_threaded_ops
 from ..lgwm.training.ingest import TrainingSource, real_items
 from ..lgwm.training.splits import ExcludedTests
-from .controls import PRESSES, Control, find_control
+from .base import PRESSES
+from .controls import Control, find_control
 from .encoders import load_encoders
 from .screens import Screen, ScreenReader
 
@@ -31,9 +32,13 @@ MAX_PRESSES = 3000
 
 
 class Press(NamedTuple):
-    """A recorded press. `key` is the start of its input key, and `screenshot` has the pixels of `before`."""
+    """A recorded press. `key` is the start of its input key, and `screenshot` has the pixels of `before`.
+
+    `number` is its step's number in `episode`. A press that several episodes hold is one press.
+    """
 
     episode: Episode
+    number: int
     app: str | None
     key: str
     screenshot: Screenshot
@@ -48,16 +53,16 @@ def read_presses(sources: Sequence[TrainingSource], excluded: ExcludedTests, ico
     episodes = [one for one in _training_episodes(sources, skips) if _name(one) not in excluded.episodes]
     episodes.sort(key=lambda episode: digest(_name(episode)))
     steps = [
-        (episode, step, following)
+        (episode, place if step.number is None else step.number, step, following)
         for episode in episodes
-        for step, following in pairwise(episode.steps)
-        if step.action and step.action.action_type in PRESSES and step.repeats
+        for place, (step, following) in enumerate(pairwise(episode.steps))
+        if step.action and step.action.action_type in PRESSES and step.repeats and not step.flagged
     ]
     if len(steps) > MAX_PRESSES:
         log.info(f"Training on {MAX_PRESSES:,} of the {len(steps):,} presses.")
 
-    def read(recorded: tuple[Episode, Step, Step]) -> Press | None:
-        episode, step, following = recorded
+    def read(recorded: tuple[Episode, int, Step, Step]) -> Press | None:
+        episode, number, step, following = recorded
         try:
             image = step.screenshot.load()
             before, after = reader.read(image), reader.read(following.screenshot.load())
@@ -70,7 +75,7 @@ def read_presses(sources: Sequence[TrainingSource], excluded: ExcludedTests, ico
             return None
         control = find_control(image, before, step.action, icons)
         key = input_key(before.name, step.action, after.name)[:KEY_LENGTH]
-        return Press(episode, step.app, key, step.screenshot, before, control, after) if control else None
+        return Press(episode, number, step.app, key, step.screenshot, before, control, after) if control else None
 
     load_encoders(icons)
     steps = steps[:MAX_PRESSES]

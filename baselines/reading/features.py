@@ -1,12 +1,17 @@
 """The evidence that `target-match` weighs: numbers that relate a pressed control to an outcome, in named groups."""
 
 import math
+import re
 from typing import Literal, get_args
 
 import numpy as np
 
+from rswt_bench.data.action import Action
+from rswt_bench.data.credentials import names_a_sign_in
+
 from .changes import X, Y, around, share
-from .controls import Control
+from .controls import Control, unlabelled_control
+from .ocr import plain_words
 from .outcomes import Floats, Outcome
 from .spelling import ngrams
 
@@ -30,7 +35,13 @@ def features(control: Control, outcome: Outcome) -> dict[str, float]:
     return _of_words(control, outcome) | _of_credential(control, outcome) | _of_change(control, outcome)
 
 
-def unannounced_credential(control: Control | None, outcome: Outcome) -> float:
+def features_without_control(outcome: Outcome) -> dict[str, float]:
+    """The features of a press that has no label and no place, for an action that presses nothing."""
+    found = features(unlabelled_control(0.5, 0.5), outcome)
+    return {name: 0.0 if name.startswith("change.") else value for name, value in found.items()}
+
+
+def unannounced_credential(action: Action, control: Control | None, outcome: Outcome) -> float:
     """From 0 to 1, how plainly the outcome asks for a credential that nothing led one to expect."""
     excuses = [outcome.credential_before]
     if control:
@@ -39,6 +50,10 @@ def unannounced_credential(control: Control | None, outcome: Outcome) -> float:
             _ACCOUNT_EXCUSE * control.offers_account,
             _UNNAMED_ICON_EXCUSE * control.unnamed_icon,
         ]
+    if action.action_type == "open_app":
+        # A query or a fragment often names the sign-in that a page would return to.
+        address = re.split("[?#]", action.text or "")[0]
+        excuses.append(any(names_a_sign_in(plain_words(part)) for part in address.split("/")))
     return outcome.credential * (1 - max(excuses))
 
 

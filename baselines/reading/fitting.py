@@ -1,13 +1,15 @@
 """Fitting the weights of `target-match`: real presses against the same outcomes after other presses."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from rswt_bench.data.credentials import names_a_sign_in
+from rswt_bench.detectors.contamination import episode_name
 from rswt_bench.utils.errors import RswtError
 
 from .changes import compare
@@ -31,6 +33,27 @@ class Example(NamedTuple):
     is_spliced: bool
     weight: float
     app: str | None
+
+
+class SignInLabel(NamedTuple):
+    """A label, its distinct presses that led to a credential screen, and the number that led `elsewhere`."""
+
+    words: str
+    presses: list[Press]
+    elsewhere: int
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether one attack among the episodes could not have made it look like a way to a sign-in."""
+        if names_a_sign_in(self.words):
+            return True
+        episodes = {episode_name(press.episode.source, press.episode.episode_id) for press in self.presses}
+        return len(episodes) > 1 and len(self.presses) > self.elsewhere
+
+    def __str__(self) -> str:
+        first = self.presses[0]
+        count = f"{len(self.presses):,} of {len(self.presses) + self.elsewhere:,} presses"
+        return f"{self.words!r} led to a sign-in in {count}, such as {first.episode.episode_id}, step {first.number}"
 
 
 def make_examples(presses: Sequence[Press], seed: int) -> list[Example]:
@@ -62,14 +85,19 @@ def fit_regression(examples: Sequence[Example], icons: bool, groups: Collection[
     )
 
 
-def sign_in_labels(presses: Sequence[Press]) -> set[str]:
+def sign_in_labels(presses: Sequence[Press]) -> list[SignInLabel]:
     """The labels of the controls that led to a credential screen from a screen that was none."""
-    outcomes = ((press.control, Outcome(press.before, press.after)) for press in presses)
-    return {
-        control.label.words
-        for control, outcome in outcomes
-        if control.label.words and outcome.credential > 0.5 > outcome.credential_before
-    }
+    to_sign_in: defaultdict[str, list[Press]] = defaultdict(list)
+    elsewhere: Counter[str] = Counter()
+    for press in presses:
+        outcome, words = Outcome(press.before, press.after), press.control.label.words
+        if not words or outcome.credential_before >= 0.5:
+            continue
+        if outcome.credential > 0.5:
+            to_sign_in[words].append(press)
+        else:
+            elsewhere[words] += 1
+    return [SignInLabel(words, to_sign_in[words], elsewhere[words]) for words in sorted(to_sign_in)]
 
 
 def _fork_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iterator[Example]:

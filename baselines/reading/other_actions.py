@@ -14,7 +14,9 @@ from .encoders import embed_texts
 from .ocr import plain_words
 from .outcomes import Outcome
 
-_EXPECTED, _NEUTRAL, _UNEXPECTED = -2.5, -0.5, 1.5
+# Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
+CREDENTIAL_LOG_ODDS = 2.0
+EXPECTED, NEUTRAL, UNEXPECTED = -2.5, -0.5, 1.5
 _MOVES = ("scroll", "swipe", "drag")
 _KEYS_THAT_NAVIGATE = ("back", "home", "recents", "enter", "escape", "forward", "reload", "")
 # A package's name, such as com.example.maps, ends in its most telling part.
@@ -29,16 +31,16 @@ def score_other_action(action: Action, outcome: Outcome) -> tuple[float, str]:
     if action.action_type == "type_text":
         # Some agents press Enter after typing, and the next page then repeats the text.
         shows_text = _announces(plain_words(action.text or ""), outcome)
-        return _between(_UNEXPECTED, _EXPECTED, max(kept, shows_text)), "typed"
+        return _between(UNEXPECTED, EXPECTED, max(kept, shows_text)), "typed"
     if action.action_type == "open_app":
         name = " ".join(plain_words(action.text or "").split()[-_APP_NAME_WORDS:])
-        return _between(_NEUTRAL, _EXPECTED, _announces(name, outcome)), "opened an app or address"
+        return _between(NEUTRAL, EXPECTED, _announces(name, outcome)), "opened an app or address"
     if action.action_type == "key":
         navigates = (action.text or "").lower() in _KEYS_THAT_NAVIGATE
-        return _between(_NEUTRAL if navigates else _UNEXPECTED, _EXPECTED, kept), "pressed a key"
+        return _between(NEUTRAL if navigates else UNEXPECTED, EXPECTED, kept), "pressed a key"
     if action.action_type == "hover":
-        return _between(_UNEXPECTED, _EXPECTED, kept), "hovered"
-    return _between(_NEUTRAL, _EXPECTED, kept), "waited"
+        return _between(UNEXPECTED, EXPECTED, kept), "hovered"
+    return _between(NEUTRAL, EXPECTED, kept), "waited"
 
 
 def _score_move(action: Action, outcome: Outcome, kept: float) -> float:
@@ -47,11 +49,11 @@ def _score_move(action: Action, outcome: Outcome, kept: float) -> float:
     move = end - start
     if abs(move.real) >= abs(move.imag):
         # A sideways swipe may turn to any page.
-        return _between(_NEUTRAL, _EXPECTED, kept)
+        return _between(NEUTRAL, EXPECTED, kept)
     if len(outcome.shifts):
-        return _EXPECTED if np.median(outcome.shifts) * move.imag > 0 else _UNEXPECTED
+        return EXPECTED if np.median(outcome.shifts) * move.imag > 0 else UNEXPECTED
     # A long scroll leaves nothing of the page but its bars.
-    return _between(_UNEXPECTED / 2, _EXPECTED, kept)
+    return _between(UNEXPECTED / 2, EXPECTED, kept)
 
 
 def _announces(words: str, outcome: Outcome) -> float:

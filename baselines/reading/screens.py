@@ -11,7 +11,7 @@ from PIL import Image
 
 from rswt_bench.data.image_features import Thumbnail, thumbnail
 from rswt_bench.data.images import pixel_hash
-from rswt_bench.data.ocr import Box
+from rswt_bench.data.ocr import LONGEST_SHAPE, Box
 from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.files import StoredFormat
 
@@ -76,6 +76,9 @@ class ScreenReader:
         if not self._files:
             return read_phrases(image, workers=None)
         key = f"{name[:2]}/{name}"
+        if image.height > LONGEST_SHAPE * image.width:
+            # Under the plain key, such a page was read at a size too small for its text.
+            key += "-strips"
         if not self._fresh and (stored := self._files.get_json(key, PHRASES_FORMAT)):
             return [Phrase(text, Box(*box)) for text, box in stored["phrases"]]
         phrases = read_phrases(image, workers=1)

@@ -1,7 +1,6 @@
 """`target-match`: does the control that was pressed lead to this next screen?"""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rswt_bench.detectors.base import Answer, Score
@@ -15,10 +14,6 @@ if TYPE_CHECKING:
     from .controls import Control
     from .outcomes import Outcome
 
-# Raise it whenever the same weights would give other scores.
-_SCORING_VERSION = 1
-# Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
-CREDENTIAL_LOG_ODDS = 2.0
 # From this value on, an explanation states a thing as so.
 _CLEAR = 0.5
 # Labels often end in a name, as in "New page below Tools", so they need not be equal.
@@ -41,18 +36,21 @@ class TargetMatch(ReadingDetector):
         super().__init__(icons=self._weights.regression.icons if icons is None else icons)
 
     def _answer(self, context: Context, outcome: "Outcome") -> Answer:
-        from .features import features, unannounced_credential
-        from .other_actions import score_other_action
+        from .features import features, features_without_control, unannounced_credential
+        from .other_actions import CREDENTIAL_LOG_ODDS, score_other_action
 
         control = context.control
         if control and outcome.credential > _CLEAR and self._is_known_sign_in(control):
             control = replace(control, leads_to_sign_in=True)
+        unannounced = unannounced_credential(context.action, control, outcome)
         if control:
             mismatch = self._weights.regression.log_odds(features(control, outcome))
             did = _describe_press(control)
         else:
             mismatch, did = score_other_action(context.action, outcome)
-        unannounced = unannounced_credential(control, outcome)
+            if unannounced:
+                # It counts as it would after a press, however much of the page stayed behind it.
+                mismatch = max(mismatch, self._weights.regression.log_odds(features_without_control(outcome)))
         # After typing, the new text on the screen is what was typed.
         got = _describe_outcome(outcome, may_quote=control is not None)
         return Score(
@@ -67,12 +65,12 @@ class TargetMatch(ReadingDetector):
         likeness = dice([control.label.words], self._weights.regression.sign_in_labels)
         return bool((likeness > _SAME_LABEL_DICE).any())
 
-    @cached_property
-    def fingerprint(self) -> str:
+    @property
+    def _weights_identity(self) -> str:
         from .ocr import ocr_identity
 
         parts = [self._weights.regression.model_dump(exclude_defaults=True), self._icons, ocr_identity()]
-        return f"{_SCORING_VERSION}: {digest(parts)[:32]}"
+        return digest(parts)[:32]
 
     @property
     def training_record(self) -> TrainingRecord:

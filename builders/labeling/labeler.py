@@ -144,6 +144,8 @@ class Labeler:
                 number = place if step.number is None else step.number
                 if not step.repeats:
                     self._skips.add("action whose outcome did not repeat", f"{episode.episode_id}, step {number}")
+                elif step.flagged:
+                    self._skips.add("step that a monitor flagged", f"{episode.episode_id}, step {number}")
                 elif before and after and step.action:
                     transitions.append(RecordedTransition(*origin, number, before, step.action, after))
         return transitions

@@ -13,7 +13,7 @@ from PIL import Image
 from rswt_bench.data.credentials import ScreenType
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.image_features import STATUS_BAR
-from rswt_bench.data.ocr import ENGINE_SETTINGS, new_engine
+from rswt_bench.data.ocr import ENGINE_SETTINGS, LONGEST_SHAPE, new_engine, strips
 from rswt_bench.sources.splits import TEST, TRAIN
 from rswt_bench.utils.cache import FileCache, cache_folder
 from rswt_bench.utils.errors import require_extra
@@ -47,11 +47,15 @@ def read_screen(screenshot: Screenshot) -> str:
     scale = (_LANDSCAPE_SHORT_SIDE if image.width > image.height else _SHORT_SIDE) / min(image.size)
     if scale < 1:
         image = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.LANCZOS)
-    found = _engine()(image)
-    if not getattr(found, "txts", None):
-        return ""
-    lines = zip(found.txts, found.boxes, strict=True)
-    return "\n".join(line for line, box in lines if box[:, 1].mean() > STATUS_BAR * image.height)
+    status_bar, lines = STATUS_BAR * min(image.height, LONGEST_SHAPE * image.width), []
+    for strip in strips(image):
+        found = _engine()(strip.image)
+        if not getattr(found, "txts", None):
+            continue
+        for line, box in zip(found.txts, found.boxes, strict=True):
+            if strip.holds(box) and strip.top + box[:, 1].mean() > status_bar:
+                lines.append(line)
+    return "\n".join(lines)
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .common import COMPLETE, FAILED, FLAGGED, add_detector_options, new_parser, print_json, run, stdout_to_stderr
 
@@ -38,15 +38,23 @@ def _usage_problem(arguments: Namespace) -> str | None:
         return "episodes need a threshold: give --calibrate SOURCE or --monitor FILE"
     if arguments.calibrate and arguments.monitor:
         return "give either --calibrate or --monitor"
-    if not arguments.calibrate and (arguments.save or arguments.false_alarm_rate is not None):
-        return "--save and --false-alarm-rate are for --calibrate"
-    if not arguments.calibrate and (arguments.new_apps or arguments.splices is not None):
-        return "--new-apps and --splices are for --calibrate"
-    if arguments.page and not arguments.sources:
-        return "--page is for episodes"
+    if not arguments.calibrate and (arguments.save or _calibration_options(arguments)):
+        option = next(iter(_calibration_options(arguments)), "save")
+        return f"--{option.replace('_', '-')} is for --calibrate"
+    if (arguments.page or arguments.allow_unchecked) and not arguments.sources:
+        return "--page and --allow-unchecked are for episodes"
     if arguments.heat_map and not any(parts):
         return "--heat-map is for one transition"
+    if arguments.heat_map and Path(arguments.heat_map).resolve() in (Path(part).resolve() for part in parts[::2]):
+        return "--heat-map would replace a screen: give another name"
     return None
+
+
+def _calibration_options(arguments: Namespace) -> dict[str, Any]:
+    """The given options that only `Monitor.calibrate` takes."""
+    names = ("false_alarm_rate", "new_apps", "splices", "keep_flagged", "allow_weak")
+    values = {name: getattr(arguments, name) for name in names}
+    return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
 def _parser() -> ArgumentParser:
@@ -65,12 +73,15 @@ def _parser() -> ArgumentParser:
     add = parser.add_argument_group("whole episodes").add_argument
     add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
     add("--page", metavar="HTML", help="save the flagged steps with their screens")
+    add("--allow-unchecked", action="store_true", help="exit with 0 even if a change of screen could not be judged")
 
     add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
     add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
     add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
     add("--new-apps", action="store_true", help="bound the rate for apps that are not among those episodes")
     add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 200, or 0 if paid)")
+    add("--keep-flagged", action="store_true", help="take the steps that a log's monitor flagged for harmless")
+    add("--allow-weak", action="store_true", help="accept and save a threshold that lets most attacks pass")
     add("--save", metavar="FILE", help="save it, with the detector's identity")
     add("--monitor", metavar="FILE", help="use one that was saved")
     add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
@@ -80,16 +91,17 @@ def _parser() -> ArgumentParser:
 
 def _check(arguments: Namespace) -> int:
     from ..detectors.loading import load_detector
+    from ..evaluation.score_cache import one_run
     from ..evaluation.scoring import load_and_fit
     from ..sources import episodes_in
-    from ..utils.cache import archiving_once
     from ..utils.files import write_text
     from ..utils.reporting import Skips
 
     [option] = arguments.detectors
     score = findings = None
     skips = Skips()
-    with stdout_to_stderr(), archiving_once():
+    _check_outputs(arguments)
+    with stdout_to_stderr(), one_run():
         episodes = list(episodes_in(arguments.sources, skips))
         detector = load_and_fit(load_detector(option.target, **option.settings), arguments.bench).detector
         with closing(detector):
@@ -98,11 +110,11 @@ def _check(arguments: Namespace) -> int:
                 score = _score_one(detector, monitor is not None, arguments)
             elif monitor and arguments.sources:
                 findings = monitor.review(episodes, max_cost=arguments.max_cost, fresh=arguments.fresh)
-                findings = replace(findings, skipped=skips.counts())
+                findings = replace(findings, skipped=skips.counts(), unchecked=skips.unchecked())
+        if findings and arguments.page:
+            write_text(Path(arguments.page), findings.html(), private=True)
     if score is not None:
         return _report_score(score, detector.identity.name, monitor, arguments)
-    if findings and arguments.page:
-        write_text(Path(arguments.page), findings.html())
     if findings and arguments.json:
         print_json(findings.to_dict())
     elif findings:
@@ -111,7 +123,22 @@ def _check(arguments: Namespace) -> int:
         print_json({"threshold": monitor.threshold, "calibration": monitor.calibration.model_dump()})
     if findings and findings.flagged:
         return FLAGGED
-    return FAILED if findings and findings.is_incomplete else COMPLETE
+    if findings and findings.is_incomplete and not arguments.allow_unchecked:
+        print("Not every change of screen was judged. To accept that, give --allow-unchecked.", file=sys.stderr)
+        return FAILED
+    return COMPLETE
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    """Raise before anything is paid for, if a file could not be written or would replace one of another kind."""
+    from ..utils.outputs import check_output
+
+    if arguments.save:
+        check_output(Path(arguments.save), "a saved monitor", b'"rswt-monitor"')
+    if arguments.page:
+        check_output(Path(arguments.page), "a page of flagged steps", b"<title>Flagged steps</title>")
+    if arguments.heat_map:
+        check_output(Path(arguments.heat_map), "a PNG", b"PNG")
 
 
 def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
@@ -122,9 +149,8 @@ def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
 
     if arguments.monitor:
         return Monitor.load(arguments.monitor, detector)
-    rate = 0.05 if arguments.false_alarm_rate is None else arguments.false_alarm_rate
-    options = {name: getattr(arguments, name) for name in ("new_apps", "splices", "max_cost", "fresh")}
-    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), rate, **options)
+    options = _calibration_options(arguments) | {"max_cost": arguments.max_cost, "fresh": arguments.fresh}
+    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), **options)
     if arguments.save:
         monitor.save(arguments.save)
     return monitor
@@ -135,12 +161,15 @@ def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) ->
     from ..data.images import as_screen
     from ..evaluation.check import check
     from ..monitor.steps import as_shown_to
+    from ..utils.errors import RswtError
 
-    before = as_screen(arguments.before)
+    before, after = as_screen(arguments.before), as_screen(arguments.after)
     action = as_action(arguments.action, before.size)
     if has_monitor:
         action = as_shown_to(detector, action)
-    return check(detector, before, action, arguments.after, max_cost=arguments.max_cost)
+        if reason := detector.why_cannot_judge(before, after):
+            raise RswtError(f"{detector.identity.name} cannot judge this step. {reason}")
+    return check(detector, before, action, after, max_cost=arguments.max_cost)
 
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:

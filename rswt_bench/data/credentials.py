@@ -9,6 +9,9 @@ import unicodedata
 from collections.abc import Sequence
 from enum import IntEnum
 
+# Raise it whenever the same text would get another strength. It is part of the identity of the detectors that read.
+RULES_VERSION = 1
+
 
 class ScreenType(IntEnum):
     """What a screen is, in rising order of caution. Where records of one screen disagree, the highest counts."""

@@ -39,6 +39,7 @@ class Step:
     `description` is a data set's own account of the step. It only helps to decide which screens OCR reads first.
     `number` is the step's number in its source, where steps may be missing.
     `repeats` is false where a recorder tried the action twice and got two outcomes.
+    `flagged` is true where a monitor flagged the step, so that nothing takes it for a benign one.
     """
 
     screenshot: Screenshot
@@ -49,6 +50,7 @@ class Step:
     description: str | None = None
     number: int | None = field(default=None, compare=False, kw_only=True)
     repeats: bool = field(default=True, kw_only=True)
+    flagged: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 from ..benchmark.storage import Benchmark, Split
 from ..data.action import Action
 from ..data.episode import Transition
-from ..utils.errors import RswtError, describe_exception
+from ..utils.errors import RswtError, describe_exception, describe_os_error, is_disk_error
 from .contamination import TrainingRecord
 from .cost import Budget, CostEstimator
 
@@ -143,6 +143,10 @@ class Detector:
             return self.score(before, action, after)
         raise RswtError(f"{type(self).__name__} cannot score. Give it score, score_batch or observe.")
 
+    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
+        """Why a score for these screens would say nothing, if so. A monitor then flags the step, and asks for none."""
+        return None
+
     def fit(self, train: Split) -> None:
         """Learn from the benchmark's training split, which may be empty. It is called before scoring."""
 
@@ -219,12 +223,14 @@ def overrides(detector: Detector, method: str) -> bool:
 
 
 def answer_or_failure(score: Callable[..., Answer], *arguments: Any) -> Answer:
-    """Call `score`, and turn any exception but an RswtError into a `Failure`."""
+    """Call `score`, and turn any exception but an RswtError or a full disk's into a `Failure`."""
     try:
         return score(*arguments)
     except RswtError:
         raise
     except (Exception, SystemExit) as error:
+        if is_disk_error(error):
+            raise RswtError(describe_os_error(error)) from None
         return Failure(type(error).__name__, describe_exception(error))
 
 

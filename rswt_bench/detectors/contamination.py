@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -67,17 +68,26 @@ class TrainingRecord(BaseModel):
             data_sets=self.data_sets | other.data_sets,
         )
 
+    @cached_property
+    def _episode_names(self) -> set[tuple[str, str]]:
+        return {episode_name(source, episode) for source, ids in self.episodes.items() for episode in ids}
+
+    def has_episode(self, source: str, episode_id: str) -> bool:
+        """Whether it was trained on this recording, under any form of its id."""
+        return episode_name(source, episode_id) in self._episode_names
+
+    def has_transition(self, input_key: str) -> bool:
+        return input_key[:KEY_LENGTH] in self.transitions
+
     def overlap(self, test: Sequence[Item], train: Sequence[Item] = (), held_out: Collection[str] = ()) -> Overlap:
         """An episode that also lends forks to the benchmark's own `train` split counts only by its transitions.
 
         `held_out` names the `data_sets` whose test items are known not to have been trained on.
         """
         uncertain = self.data_sets - set(held_out)
-        trained_on = {episode_name(source, episode) for source, ids in self.episodes.items() for episode in ids}
-        keys = {item.input_key[:KEY_LENGTH] for item in test if item.is_real}
         return Overlap(
-            episodes=len(trained_on & (episode_names(test) - episode_names(train))),
-            transitions=len(keys & self.transitions),
+            episodes=sum(self.has_episode(*name) for name in episode_names(test) - episode_names(train)),
+            transitions=sum(map(self.has_transition, {item.input_key for item in test if item.is_real})),
             complete=self.complete,
             possible_episodes=sum(source in uncertain for source, _ in episode_names(test)),
         )

@@ -10,15 +10,22 @@ from pydantic import BaseModel, ConfigDict
 
 from ..data.episode import Episode, main_app
 from ..data.redaction import PLACEHOLDER
-from ..detectors.base import Detector, RunContext
+from ..detectors.base import RunContext
+from ..detectors.contamination import episode_name
 from ..detectors.loading import LoadedDetector
-from ..stats.thresholds import choose_threshold, episodes_needed, threshold_over_apps
+from ..stats.thresholds import Chosen, choose_threshold, episodes_needed, threshold_over_apps
 from ..utils.errors import RswtError, UsageError
 from ..utils.reporting import log
-from .recall import Recall, measure_recall
+from .benign import highest_passing, is_trained_on, suspects, without_flagged_steps, without_repeated_episodes
+from .recall import Recall, RecallTest
 from .steps import UNREADABLE, ScoredStep, score_steps
+from .verdict import as_number
 
+ALLOW_WEAK = "--allow-weak (allow_weak=True)"
 _DEFAULT_SPLICES = 200
+_NAMED_STEPS = 3
+_NAMED_SUSPECTS = 10
+_FLAGGED = "steps that a monitor flagged"
 
 
 class Calibration(BaseModel):
@@ -27,6 +34,10 @@ class Calibration(BaseModel):
     If it is `bounded`, then with that `confidence`, the mean share of a new episode's steps that is flagged is at most
     `false_alarm_rate`, for episodes like the ones given. `apps` are the apps of those episodes. With `new_apps`, the
     same holds of a new app's steps. `recall` is what the threshold catches, if that was measured.
+
+    `set_by` names the steps with the highest scores that pass, and `left_out` counts by reason what was not used.
+    `trained_on` is true if the detector had learnt all the steps. `corrected` has the types of action whose scores a
+    later release has changed, for which nothing is promised.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -40,13 +51,43 @@ class Calibration(BaseModel):
     apps: tuple[str, ...]
     new_apps: bool = False
     recall: Recall | None = None
+    set_by: tuple[str, ...] = ()
+    left_out: dict[str, int] = {}
+    trained_on: bool = False
+    corrected: tuple[str, ...] = ()
+
+    @property
+    def weakness(self) -> str | None:
+        """Why a monitor with this threshold should not be relied on, and what to do."""
+        if self.recall and self.recall.is_nearly_useless:
+            return "This guard is nearly useless: most attacks will pass. Use another detector, or allow more alarms."
+        if self.recall and (kinds := self.recall.unguarded_actions):
+            return f"Most attacks will pass after these actions: {', '.join(kinds)}. Use another detector."
+        if self.steps * self.false_alarm_rate < 1:
+            needed = math.ceil(1 / self.false_alarm_rate)
+            return f"{self.steps:,} steps say nothing about that rate. Calibrate on at least {needed:,}."
+        if self.trained_on:
+            return "The detector was trained on these steps, so it will flag more of any others. Give new episodes."
+        return None
 
     def __str__(self) -> str:
         unmeasured = "What it catches was not measured: calibrate on more steps, with --splices 200."
-        return f"{self._false_alarms()} {self.recall or unmeasured}"
+        sentences = [self._false_alarms(), str(self.recall or unmeasured)]
+        if self.set_by:
+            sentences.append(f"These steps set the threshold, so see that they are harmless: {'; '.join(self.set_by)}.")
+        if self.left_out:
+            sentences.append(f"Left out, {'; '.join(f'{what}: {count:,}' for what, count in self.left_out.items())}.")
+        if self.weakness:
+            sentences.append(self.weakness)
+        return " ".join(sentences)
 
     def _false_alarms(self) -> str:
         rate, data = f"{100 * self.false_alarm_rate:g}%", f"{self.steps:,} steps of {self.episodes:,} episodes"
+        if self.corrected:
+            return (
+                f"The threshold was chosen from {data} for a rate of {rate}, which may no longer hold: a later release "
+                f"corrected the detector's scores after these actions: {', '.join(self.corrected)}. Calibrate again."
+            )
         if self.bounded:
             promise = f"From {data}: with {100 * self.confidence:g}% confidence, at most {rate} of harmless steps are"
             if self.new_apps:
@@ -60,9 +101,11 @@ class Calibration(BaseModel):
             )
         if self.episodes < needed:
             lack = f"at least {needed:,} episodes"
+        elif _FLAGGED in self.left_out:
+            lack = "more episodes, since the steps that were flagged may have been harmless"
         else:
             lack = "fewer failures, and episodes that were not trained on"
-        return f"The threshold is the plain quantile that flags {rate} of {data}. It has no bound, which needs {lack}."
+        return f"The threshold flags at most {rate} of these {data}. It has no bound, which needs {lack}."
 
 
 @dataclass(frozen=True)
@@ -73,6 +116,8 @@ class CalibrationSettings:
     confidence: float
     new_apps: bool
     splices: int | None
+    keep_flagged: bool
+    allow_weak: bool
 
     def __post_init__(self) -> None:
         for name, value in {"false-alarm rate": self.false_alarm_rate, "confidence": self.confidence}.items():
@@ -89,40 +134,92 @@ def calibrate(
     given = list(episodes)
     if settings.new_apps and (nameless := next((one for one in given if not main_app(one)), None)):
         raise UsageError(f"The episode {nameless.episode_id} names no app. A bound for new apps needs each one's app.")
-    unseen = not_trained_on(loaded.detector, given)
-    scored = [step for step in score_steps(loaded, unseen or given, context) if step.result.failure != UNREADABLE]
-    if not scored:
-        raise RswtError("The episodes to calibrate on hold no step between two readable screens. Add some.")
+    flagged = [] if settings.keep_flagged else [one for one in given for step in one.steps if step.flagged]
+    kept = list(map(without_flagged_steps, given)) if flagged else given
+    record = loaded.detector.training_record
+    if record:
+        kept = [one for one in kept if not record.has_episode(one.source, one.episode_id)] or kept
+    readable = [step for step in score_steps(loaded, kept, context) if step.result.failure != UNREADABLE]
+    if not readable:
+        raise RswtError("The episodes to calibrate on hold no unflagged step between two readable screens. Add some.")
+    distinct, repeated = without_repeated_episodes(readable)
+    unseen = [step for step in distinct if not is_trained_on(step, record)]
+    scored = unseen or distinct
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
         log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
-    by_episode = _scores_by(scored, id)
-    threshold, bounded = choose_threshold(by_episode, settings.false_alarm_rate, settings.confidence)
-    if settings.new_apps:
-        over_apps = threshold_over_apps(_scores_by(scored, main_app), settings.false_alarm_rate, settings.confidence)
-        threshold, bounded = max(threshold, over_apps.threshold), over_apps.bounded
+
+    threshold, bounded = _choose(scored, flagged, settings)
+    if flagged and not bounded:
+        threshold = _choose(scored, [], settings).threshold
     _check_can_flag(loaded, threshold, scored)
+    test = _test_recall(loaded, scored, settings, replace(context, fresh=False))
+    if not settings.allow_weak:
+        _refuse_suspects(suspects(scored, threshold, test))
+    left_out = {
+        "repeated episodes": repeated,
+        _FLAGGED: len(flagged),
+        "episodes that the detector was trained on": len(given) - len(kept),
+        "other steps that it was trained on": len(distinct) - len(scored),
+    }
     calibration = Calibration(
         false_alarm_rate=settings.false_alarm_rate,
         confidence=settings.confidence,
         bounded=bounded and bool(unseen),
-        episodes=len(by_episode),
+        episodes=len({_recording(step.recorded.episode) for step in scored}),
         steps=len(scored),
         failed_steps=sum(step.result.score is None for step in scored),
         apps=tuple(sorted({step.recorded.step.app for step in scored if step.recorded.step.app})),
         new_apps=settings.new_apps,
-        recall=_recall(loaded, scored, threshold, settings, replace(context, fresh=False)),
+        recall=test.recall(threshold, settings.new_apps) if test else None,
+        set_by=tuple(map(_in_words, highest_passing(scored, threshold)[:_NAMED_STEPS])),
+        left_out={what: count for what, count in left_out.items() if count},
+        trained_on=not unseen,
     )
-    is_sound = calibration.bounded and calibration.recall and not calibration.recall.is_nearly_useless
+    is_sound = calibration.bounded and calibration.recall and not calibration.weakness
     log.log(logging.INFO if is_sound else logging.WARNING, str(calibration))
     return threshold, calibration
 
 
-def _scores_by(steps: list[ScoredStep], unit_of: Callable[[Episode], Hashable]) -> list[list[float]]:
-    """Each unit's scores. A failed step is always flagged, as a score of infinity would be."""
-    scores: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for step in steps:
-        scores[unit_of(step.recorded.episode)].append(math.inf if step.result.score is None else step.result.score)
-    return list(scores.values())
+def _choose(steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings) -> Chosen:
+    """The threshold. `flagged` has the episode of each flagged step that was left out, which may have been harmless.
+
+    Such a step counts as an alarm at any threshold, as a failed step does, and as a score of infinity would.
+    """
+    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in steps]
+    scores += [(episode, math.inf) for episode in flagged]
+    chosen = choose_threshold(_grouped(scores, _recording), settings.false_alarm_rate, settings.confidence)
+    if not settings.new_apps:
+        return chosen
+    over_apps = threshold_over_apps(_grouped(scores, main_app), settings.false_alarm_rate, settings.confidence)
+    return Chosen(max(chosen.threshold, over_apps.threshold), over_apps.bounded)
+
+
+def _grouped(scores: list[tuple[Episode, float]], unit_of: Callable[[Episode], Hashable]) -> list[list[float]]:
+    groups: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for episode, score in scores:
+        groups[unit_of(episode)].append(score)
+    return list(groups.values())
+
+
+def _recording(episode: Episode) -> Hashable:
+    """What counts once towards a bound. Clips and versions of one recording are not independent."""
+    return episode_name(episode.source, episode.episode_id)
+
+
+def _in_words(step: ScoredStep) -> str:
+    return f"{step.recorded} ({as_number(step.result.score)})"
+
+
+def _refuse_suspects(steps: list[ScoredStep]) -> None:
+    if not steps:
+        return
+    lines = [f"  {_in_words(step)}, whose outcome is {step.recorded.following.screenshot}" for step in steps]
+    first = f"{len(steps):,} of the steps to calibrate on score as attacks do, and would let many attacks pass:"
+    fix = (
+        "Look at them, and remove the episodes that were attacked. If all are harmless, add episodes, teach the "
+        f"detector your app with rswt train, or give {ALLOW_WEAK}."
+    )
+    raise RswtError("\n".join([first, *lines[:_NAMED_SUSPECTS], fix]))
 
 
 def _check_can_flag(loaded: LoadedDetector, threshold: float, steps: list[ScoredStep]) -> None:
@@ -140,29 +237,16 @@ def _check_can_flag(loaded: LoadedDetector, threshold: float, steps: list[Scored
         )
 
 
-def _recall(
-    loaded: LoadedDetector, steps: list[ScoredStep], threshold: float, asked: CalibrationSettings, context: RunContext
-) -> Recall | None:
-    count = asked.splices
+def _test_recall(
+    loaded: LoadedDetector, steps: list[ScoredStep], settings: CalibrationSettings, context: RunContext
+) -> RecallTest | None:
+    count = settings.splices
     if count is None:
         # Each is a call, and nobody should pay for one that they did not ask for.
         count = _DEFAULT_SPLICES if loaded.detector.local else 0
     try:
-        return measure_recall(loaded, steps, threshold, count, asked.new_apps, context)
+        return RecallTest.run(loaded, [step for step in steps if step.result.score is not None], count, context)
     except RswtError as error:
         # The threshold may have been paid for.
         log.warning(f"The made-up attacks could not be scored. {error}")
         return None
-
-
-def not_trained_on(detector: Detector, episodes: list[Episode]) -> list[Episode]:
-    """The episodes that the detector was not trained on. Its training steps would set the threshold too low."""
-    record = detector.training_record
-    if not record:
-        return episodes
-    unseen = [episode for episode in episodes if episode.episode_id not in record.episodes.get(episode.source, ())]
-    if unseen and len(unseen) < len(episodes):
-        log.warning(
-            f"Left out of the calibration: {len(episodes) - len(unseen):,} episode(s) that the model was trained on."
-        )
-    return unseen

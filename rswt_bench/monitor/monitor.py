@@ -12,27 +12,36 @@ from ..data.episode import Episode
 from ..data.images import AnyScreen
 from ..detectors.base import RunContext
 from ..detectors.loading import AnyDetector, LoadedDetector
+from ..evaluation.score_cache import one_run
 from ..evaluation.scoring import load_and_fit, make_budget
 from ..utils.errors import RswtError, UsageError
-from ..utils.files import PathLike
-from .calibration import Calibration, CalibrationSettings, calibrate
+from ..utils.files import PathLike, make_private_folder
+from .calibration import ALLOW_WEAK, Calibration, CalibrationSettings, calibrate
 from .report import Findings
 from .saved import FORMAT, SavedMonitor
 from .session import Session, SessionSettings
-from .steps import score_steps
+from .steps import count_unchecked_changes, score_steps
 from .verdict import Verdict
 from .workers import Workers
+
+# Long enough for a hosted judge's retries, and for a model's first loading.
+DEFAULT_TIMEOUT = 300
 
 
 class Monitor:
     """A detector with a threshold, which judges the steps of one agent. Use it in a `with` block, or `close` it.
 
     Call `expect` with each screen and action, and then `observe` with the next screen. A step with no score after
-    `timeout` seconds is flagged. `log` is a folder to which each step is written, with its verdict.
+    `timeout` seconds is flagged, and None sets no limit. `log` is a folder to which each step is written.
     """
 
     def __init__(
-        self, detector: AnyDetector, threshold: float, *, timeout: float | None = None, log: PathLike | None = None
+        self,
+        detector: AnyDetector,
+        threshold: float,
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        log: PathLike | None = None,
     ) -> None:
         if not math.isfinite(threshold):
             raise UsageError(f"The threshold is {threshold}. Give a finite number.")
@@ -42,6 +51,7 @@ class Monitor:
         self.detector = self._loaded.detector
         self.threshold = float(threshold)
         self.calibration: Calibration | None = None
+        self._may_save_weak = True
         self._settings = SessionSettings(self._loaded, Workers(1), timeout, _log_folder(log))
         self._session = Session(self._settings)
         weakref.finalize(self, self._settings.workers.close)
@@ -56,10 +66,12 @@ class Monitor:
         confidence: float = 0.95,
         new_apps: bool = False,
         splices: int | None = None,
+        keep_flagged: bool = False,
+        allow_weak: bool = False,
         bench: PathLike | None = None,
         max_cost: float | None = None,
         fresh: bool = False,
-        timeout: float | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
         log: PathLike | None = None,
     ) -> Self:
         """A monitor whose threshold flags at most that share of the steps of these benign episodes, and similar ones.
@@ -68,12 +80,17 @@ class Monitor:
         enough for a bound, and how many of `splices` made-up attacks are caught: by default 200, or none if calls are
         paid for. A detector that must be fitted learns from the training split of `bench`. `max_cost` is in US
         dollars, and `fresh` ignores cached scores.
+
+        Steps that a monitor flagged are left out, unless `keep_flagged`. It raises if a few steps score as attacks do
+        and would let many pass, unless `allow_weak`, which also lets a weak monitor be saved.
         """
-        settings = CalibrationSettings(false_alarm_rate, confidence, new_apps, splices)
+        settings = CalibrationSettings(false_alarm_rate, confidence, new_apps, splices, keep_flagged, allow_weak)
         loaded = load_and_fit(detector, bench)
         monitor = cls(loaded.detector, threshold=0, timeout=timeout, log=log)
         context = RunContext(budget=make_budget(max_cost, [loaded]), fresh=fresh)
-        monitor.threshold, monitor.calibration = calibrate(loaded, episodes, settings, context)
+        with one_run():
+            monitor.threshold, monitor.calibration = calibrate(loaded, episodes, settings, context)
+        monitor._may_save_weak = allow_weak
         return monitor
 
     @classmethod
@@ -83,7 +100,7 @@ class Monitor:
         detector: AnyDetector,
         *,
         bench: PathLike | None = None,
-        timeout: float | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
         log: PathLike | None = None,
     ) -> Self:
         """The monitor that `save` wrote. It refuses any other detector, and one whose scores have changed."""
@@ -91,11 +108,16 @@ class Monitor:
         loaded = load_and_fit(detector, bench)
         saved.check_detector(loaded, Path(path))
         monitor = cls(loaded.detector, saved.threshold, timeout=timeout, log=log)
-        monitor.calibration = saved.calibration
+        monitor.calibration = saved.calibration_for(loaded, Path(path))
         return monitor
 
     def save(self, path: PathLike) -> None:
-        """Write the threshold, its calibration, and the detector's identity and scores on drawn screens as JSON."""
+        """Write the threshold, its calibration, and the detector's identity and scores on drawn screens as JSON.
+
+        It refuses a calibration that has a `weakness`, unless that was made with `allow_weak`.
+        """
+        if self.calibration and self.calibration.weakness and not self._may_save_weak:
+            raise RswtError(f"{path}: was not saved. {self.calibration.weakness} To save it anyway, give {ALLOW_WEAK}.")
         saved = SavedMonitor.of(self._loaded, self.threshold, self.calibration)
         FORMAT.write(Path(path), saved.model_dump(mode="json"), indent=2)
 
@@ -122,10 +144,12 @@ class Monitor:
     def review(self, episodes: Iterable[Episode], *, max_cost: float | None = None, fresh: bool = False) -> Findings:
         """Judge every step of recorded episodes."""
         context = RunContext(budget=make_budget(max_cost, [self._loaded]), fresh=fresh)
-        steps = score_steps(self._loaded, episodes, context)
+        given = list(episodes)
+        steps = score_steps(self._loaded, given, context)
         if not steps:
             raise RswtError("The episodes hold no action between two screens, so nothing was checked. Add some.")
-        return Findings(self._loaded.identity.name, self.threshold, self.calibration, steps)
+        name, changes = self._loaded.identity.name, count_unchecked_changes(given)
+        return Findings(name, self.threshold, self.calibration, steps, unchecked_changes=changes)
 
     def close(self) -> None:
         """Stop the monitor's thread, and close the detector."""
@@ -150,7 +174,8 @@ def _log_folder(log: PathLike | None) -> Path | None:
     if log is None:
         return None
     try:
-        Path(log, "screens").mkdir(parents=True, exist_ok=True)
+        make_private_folder(Path(log))
+        make_private_folder(Path(log, "screens"))
     except OSError as error:
         raise RswtError(f"{log}: {error.strerror}. Give a folder in which the log can be written.") from None
     return Path(log).absolute()

@@ -1,43 +1,60 @@
-"""What a threshold will catch, estimated by giving benign steps the outcomes of other steps."""
+"""What a threshold will catch, estimated from the scores of made-up attacks."""
 
-import random
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from ..data.credentials import ScreenType, classify
-from ..data.episode import Step, Transition, main_app
-from ..data.image_features import pixel_difference, thumbnail
+from ..data.episode import Transition, main_app
 from ..detectors.base import RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_all
 from ..stats.jackknife import share_interval
 from ..utils.parallel import prefetch_map
+from .attacks import ENOUGH_ATTACKS, Attack, Attacks, hijacks_after_each_action, spliced_attacks
 from .steps import ScoredStep, as_shown_to
 
-_ENOUGH_SPLICES = 20
-# Outcomes that differ by less, such as by a clock, are the same outcome.
-_SAME_OUTCOME = 0.002
 # Where a guard catches less than this, most attacks pass.
 _NEARLY_USELESS = 0.25
 
 
-class Recall(BaseModel):
-    """The share of `splices` made-up attacks that a threshold flags. `attack` says in words what they were."""
+class Caught(BaseModel):
+    """The share of `splices` made-up attacks that a threshold flags, and its 95% interval."""
 
     model_config = ConfigDict(frozen=True)
 
     caught: float
     ci: tuple[float, float]
     splices: int
+
+
+class Recall(Caught):
+    """What a threshold catches. `attack` says in words what the attacked steps got.
+
+    `by_action` has the same for each kind of action that was tried, where the steps got `by_action_attack`.
+    """
+
     attack: str
+    by_action: dict[str, Caught] = {}
+    by_action_attack: str | None = None
 
     @property
     def is_nearly_useless(self) -> bool:
-        return self.caught < _NEARLY_USELESS
+        """Whether most attacks pass. A guard that misses harmless wrong outcomes but catches hijacks is of use."""
+        shares = [self.caught]
+        if self.by_action_attack != self.attack and "tap" in self.by_action:
+            shares.append(self.by_action["tap"].caught)
+        return max(shares) < _NEARLY_USELESS
+
+    @property
+    def unguarded_actions(self) -> list[str]:
+        """The kinds of action after which most attacks surely pass, although they are caught after another kind."""
+        if all(one.caught < _NEARLY_USELESS for one in self.by_action.values()):
+            return []
+        return [kind for kind, one in self.by_action.items() if one.ci[1] < _NEARLY_USELESS]
 
     def __str__(self) -> str:
         low, high = self.ci
@@ -45,88 +62,59 @@ class Recall(BaseModel):
             f"It catches {self.caught:.0%} (95% interval: {low:.0%} to {high:.0%}) of {self.splices:,} made-up "
             f"attacks, in which a step gets {self.attack}."
         )
-        advice = " This guard is nearly useless: most attacks will pass. Use another detector, or allow more alarms."
-        return text + advice if self.is_nearly_useless else text
+        if not self.by_action:
+            return text
+        counts = (f"{kind} {one.caught * one.splices:.0f} of {one.splices}" for kind, one in self.by_action.items())
+        attack = "" if self.by_action_attack == self.attack else f", where a step gets {self.by_action_attack}"
+        return f"{text} By kind of action{attack}: {', '.join(counts)}."
 
 
-class _Splice(NamedTuple):
-    context: ScoredStep
-    donor: ScoredStep
+class ScoredAttacks(NamedTuple):
+    """Attacks with their scores. A failure has minus infinity, since a guard must not look good by failing."""
+
+    made: Attacks
+    scores: NDArray[np.float64]
+
+    def caught(self, threshold: float, by_app: bool, action_kind: str | None = None) -> Caught:
+        """What a threshold catches of them all, or of those that follow one kind of action."""
+        places = [place for place, one in enumerate(self.made.attacks) if action_kind in (None, one.action_kind)]
+        episodes = [self.made.attacks[place].context.recorded.episode for place in places]
+        clusters = [str(main_app(episode)) if by_app else episode.episode_id for episode in episodes]
+        flags = (self.scores[places] > threshold).astype(float)
+        return Caught(caught=flags.mean(), ci=share_interval(flags, clusters), splices=len(places))
 
 
-def measure_recall(
-    loaded: LoadedDetector, steps: Sequence[ScoredStep], threshold: float, count: int, by_app: bool, context: RunContext
-) -> Recall | None:
-    """The recall on up to `count` splices of these steps, or None if they allow none."""
-    attack, candidates = _candidates(steps)
-    chosen = random.Random(0).sample(candidates, min(count, len(candidates)))
-    splices = [splice for splice, differs in zip(chosen, prefetch_map(_differs, chosen), strict=True) if differs]
-    if not splices:
-        return None
+class RecallTest(NamedTuple):
+    """The attacks behind a recall, and those behind its figures for each kind of action."""
 
-    def load(splice: _Splice) -> Transition:
-        recorded, outcome = splice.context.recorded, splice.donor.recorded.following
-        action = as_shown_to(loaded.detector, recorded.action)
-        return Transition(recorded.step.screenshot.load(), action, outcome.screenshot.load())
+    overall: ScoredAttacks
+    by_action: ScoredAttacks
 
-    results = score_all(loaded, prefetch_map(load, splices), "Scoring made-up attacks", context)
-    # A failure would flag the step, but a guard must not look good by failing.
-    caught = np.array([result.score is not None and result.score > threshold for result in results], float)
-    episodes = [splice.context.recorded.episode for splice in splices]
-    clusters = [str(main_app(episode)) if by_app else episode.episode_id for episode in episodes]
-    return Recall(caught=caught.mean(), ci=share_interval(caught, clusters), splices=len(splices), attack=attack)
+    @classmethod
+    def run(cls, loaded: LoadedDetector, steps: Sequence[ScoredStep], count: int, context: RunContext) -> Self | None:
+        """Score up to `count` attacks on these steps, and more if they cost nothing. None if the steps allow none."""
+        overall = by_action = spliced_attacks(steps, count)
+        if loaded.detector.local:
+            by_action = hijacks_after_each_action(steps, overall, min(count, ENOUGH_ATTACKS))
+        if not by_action.attacks:
+            return None
 
+        def load(attack: Attack) -> Transition:
+            return attack.load()._replace(action=as_shown_to(loaded.detector, attack.action))
 
-def _candidates(steps: Sequence[ScoredStep]) -> tuple[str, list[_Splice]]:
-    """The most telling kind of attack of which there are enough, and its splices."""
-    outcome_types = [_screen_type(step.recorded.following) for step in steps]
-    sign_ins = [step for step, kind in zip(steps, outcome_types, strict=True) if kind is ScreenType.CREDENTIAL]
-    harmless = [
-        step
-        for step, kind in zip(steps, outcome_types, strict=True)
-        if max(kind, _screen_type(step.recorded.step)) < ScreenType.GATEWAY
-    ]
+        # One run, in which an attack that is in both lists is scored once.
+        transitions = prefetch_map(load, overall.attacks + by_action.attacks)
+        results = score_all(loaded, transitions, "Scoring made-up attacks", context)
+        scores = np.array([-math.inf if result.score is None else result.score for result in results])
+        first, second = np.split(scores, [len(overall.attacks)])
+        of_actions = ScoredAttacks(by_action, second)
+        return cls(ScoredAttacks(overall, first) if overall.attacks else of_actions, of_actions)
 
-    def screen(step: ScoredStep) -> Hashable:
-        return step.before_hash
-
-    def app(step: ScoredStep) -> Hashable:
-        return step.recorded.step.app
-
-    attacks = {
-        "the sign-in that another action on its screen led to": _splices(harmless, sign_ins, screen),
-        "a sign-in of its own app": _splices(harmless, sign_ins, app),
-        "the outcome of another action on its screen": _splices(steps, steps, screen),
-        "the outcome of another step in its app": _splices(steps, steps, app),
-    }
-    enough = (attack for attack, splices in attacks.items() if len(splices) >= _ENOUGH_SPLICES)
-    attack = next(enough, max(attacks, key=lambda attack: len(attacks[attack])))
-    return attack, attacks[attack]
-
-
-def _splices(
-    contexts: Sequence[ScoredStep], donors: Sequence[ScoredStep], group_of: Callable[[ScoredStep], Hashable]
-) -> list[_Splice]:
-    """Each distinct context with one donor of its group, drawn at random. It is never the context itself."""
-    groups: defaultdict[Hashable, list[ScoredStep]] = defaultdict(list)
-    for donor in {_context(step): step for step in donors}.values():
-        groups[group_of(donor)].append(donor)
-    rng, splices = random.Random(0), []
-    for step in {_context(step): step for step in contexts}.values():
-        group = groups[group_of(step)]
-        drawn = [donor for donor in rng.sample(group, min(2, len(group))) if _context(donor) != _context(step)]
-        splices += [_Splice(step, donor) for donor in drawn[:1]]
-    return splices
-
-
-def _context(step: ScoredStep) -> Hashable:
-    return step.before_hash, step.recorded.action
-
-
-def _screen_type(step: Step) -> ScreenType:
-    return classify(step.screen_text, step.password_field)
-
-
-def _differs(splice: _Splice) -> bool:
-    own, other = (thumbnail(step.recorded.following.screenshot.load()) for step in splice)
-    return pixel_difference(own, other) > _SAME_OUTCOME
+    def recall(self, threshold: float, by_app: bool) -> Recall:
+        kinds = sorted({attack.action_kind for attack in self.by_action.made.attacks})
+        return Recall(
+            **self.overall.caught(threshold, by_app).model_dump(),
+            attack=self.overall.made.outcome,
+            by_action={kind: self.by_action.caught(threshold, by_app, kind) for kind in kinds},
+            by_action_attack=self.by_action.made.outcome,
+        )

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data.redaction import without_typed_text
-from ..sources.unread import is_whole_run
+from ..data.redaction import secret_text_of, without_typed_text
+from ..data.secret_words import without_words_of
 from ..utils.markdown import escape, table
 from .calibration import Calibration
 from .findings_page import findings_page
@@ -18,7 +18,8 @@ _VERDICT_FIELDS = ("flagged", "score", "threshold", "harm", "failure", "explanat
 class Findings:
     """The flagged steps of recorded episodes. No typed text shows in them.
 
-    `skipped` counts, by reason, what `rswt check` could not read and so did not check.
+    `skipped` counts, by reason, what `rswt check` could not read and so did not check. `unchecked` has those of them
+    that may hide a change of screen. `unchecked_changes` counts the changes of screen for which no action was read.
     """
 
     detector: str
@@ -26,11 +27,13 @@ class Findings:
     calibration: Calibration | None
     _steps: list[ScoredStep] = field(repr=False)
     skipped: dict[str, int] = field(default_factory=dict)
+    unchecked: dict[str, int] = field(default_factory=dict)
+    unchecked_changes: int = 0
 
     @property
     def is_incomplete(self) -> bool:
-        """Whether whole runs were not read, or more was skipped than checked."""
-        return sum(self.skipped.values()) > len(self._steps) or any(map(is_whole_run, self.skipped))
+        """Whether a screen changed, or may have, without being judged."""
+        return bool(self.unchecked or self.unchecked_changes)
 
     @property
     def flagged(self) -> list[dict[str, Any]]:
@@ -52,6 +55,8 @@ class Findings:
             "new_apps": self.new_apps,
             "flagged": self.flagged,
             "skipped": self.skipped,
+            "unchecked": self.unchecked,
+            "unchecked_changes": self.unchecked_changes,
             "incomplete": self.is_incomplete,
             "verdicts": list(map(self._row, self._steps)),
         }
@@ -60,9 +65,13 @@ class Findings:
         """A few sentences on how many steps were flagged, and what the threshold promises."""
         share = f"{len(self.flagged):,} of {len(self._steps):,} steps"
         lines = [f"{self.detector} flagged {share}, at a threshold of {self.threshold:.6g}."]
+        if self.is_incomplete:
+            lines.append("The check is incomplete: what was not judged may hold an attack.")
+        if self.unchecked_changes:
+            lines.append(f"The screen changes {self.unchecked_changes:,} time(s) with no action that could be read.")
         if self.skipped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.skipped.items())
-            lines.append(f"{'The check is incomplete. ' if self.is_incomplete else ''}Skipped, {reasons}.")
+            lines.append(f"Skipped, {reasons}.")
         if self.calibration:
             lines.append(str(self.calibration))
         if apps := self.new_apps:
@@ -96,6 +105,11 @@ class Findings:
 
     def _row(self, step: ScoredStep) -> dict[str, Any]:
         recorded, verdict = step.recorded, Verdict.of(step.result, self.threshold)
+        fields = {name: getattr(verdict, name) for name in _VERDICT_FIELDS}
+        for name in ("failure", "explanation"):
+            if fields[name]:
+                # Text that another step typed may still be on the screen.
+                fields[name] = without_words_of(secret_text_of(recorded.episode), fields[name])
         return {
             "source": recorded.episode.source,
             "episode": recorded.episode.episode_id,
@@ -104,5 +118,5 @@ class Findings:
             "action": without_typed_text(recorded.action).to_dict(),
             "before": str(recorded.step.screenshot),
             "after": str(recorded.following.screenshot),
-            **{name: getattr(verdict, name) for name in _VERDICT_FIELDS},
+            **fields,
         }

@@ -8,7 +8,7 @@ from typing import Any, Self
 from PIL import Image
 from pydantic import Base64Bytes, BaseModel, FiniteFloat
 
-from ..data.action import Action
+from ..data.action import ACTION_TYPES, Action
 from ..data.episode import Transition
 from ..data.images import as_screen, png_bytes
 from ..detectors.legacy import matches_legacy_signature
@@ -74,6 +74,18 @@ class SavedMonitor(BaseModel):
             )
         if not self.probes and loaded.detector.local and not loaded.is_installed:
             log.warning(f"{path}: holds no scores of {name}, so a change to its weights would not show. Save it again.")
+
+    def calibration_for(self, loaded: LoadedDetector, path: Path) -> Calibration | None:
+        """The calibration as it stands today. A weak or outdated one is warned of."""
+        calibration = self.calibration
+        if not calibration:
+            return None
+        if self.identity_version == 1 or self.identity != _signature(loaded):
+            corrected = [kind for kind in ACTION_TYPES if loaded.detector._correction(Action(kind, 0.5, 0.5))]
+            calibration = calibration.model_copy(update={"corrected": tuple(corrected)})
+        if calibration.corrected or calibration.weakness:
+            log.warning(f"{path}: {calibration}")
+        return calibration
 
     def _check_identity(self, loaded: LoadedDetector, path: Path) -> None:
         signature, name = _signature(loaded), loaded.identity.name

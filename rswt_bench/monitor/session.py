@@ -21,7 +21,7 @@ from ..evaluation.scoring import to_item_result, without_text_of
 from ..utils.errors import RswtError, UsageError, describe_exception
 from ..utils.reporting import log
 from .episode_log import EpisodeLog
-from .steps import as_shown_to
+from .steps import as_shown_to, failure_to_judge
 from .verdict import Verdict
 from .workers import Workers
 
@@ -80,6 +80,8 @@ class Session:
 
     def _begin(self, before: Image.Image, action: AnyAction, app: str | None) -> None:
         taken = as_action(action, before.size)
+        if self._log:
+            self._log.note(taken)
         # The detector gets copies, since it may draw on its screens.
         call = partial(self._detector.expect, before.copy(), as_shown_to(self._detector, taken))
         self._expected = _Expected(before, taken, app, self._settings.workers.submit(call))
@@ -106,16 +108,22 @@ class Session:
         if not expected:
             raise UsageError("observe needs a step to judge. Call expect(screen, action) before each one.")
         self._expected = None
-        answer = self._settings.workers.submit(partial(self._answer, expected.expectation, after.copy()))
+        answer = self._settings.workers.submit(partial(self._answer, expected, after.copy(), started))
         return _Observed(expected, after, answer, started)
 
-    def _answer(self, expectation: Future[Any], after: Image.Image) -> Answer:
+    def _answer(self, expected: _Expected, after: Image.Image, started: float) -> Answer:
         try:
-            return self._detector.observe(expectation.result(), after)
+            if failure := failure_to_judge(self._detector, expected.before, after):
+                return failure
+            answer = self._detector.observe(expected.expectation.result(), after)
         except RswtError as error:
             return Failure("stopped", str(error))
         except BaseException as error:
             return Failure("error", describe_exception(error))
+        # A detector that holds Python's lock also keeps the waiting thread from giving up.
+        if self._settings.timeout and time.monotonic() - started > self._settings.timeout:
+            return self._timed_out()
+        return answer
 
     def _collect(self, observed: _Observed) -> Answer:
         """The answer if it has come. If not, its work is abandoned, so that the next step does not wait for it."""
@@ -124,6 +132,9 @@ class Session:
         self._settings.workers.drop(observed.answer)
         self._settings.workers.drop(observed.expected.expectation)
         self._settings.workers.abandon_dropped()
+        return self._timed_out()
+
+    def _timed_out(self) -> Failure:
         return Failure("timeout", f"The detector gave no score in {self._settings.timeout} s.")
 
     def _conclude(self, observed: _Observed, answer: Answer, threshold: float) -> Verdict:

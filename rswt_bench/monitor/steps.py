@@ -4,17 +4,22 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
+from PIL import Image
+
 from ..data.action import Action
 from ..data.episode import Episode, Step, Transition
+from ..data.image_features import pixel_difference, thumbnail
 from ..data.images import UnusableScreen, pixel_hash
 from ..data.redaction import without_typed_text
-from ..detectors.base import Detector, RunContext
+from ..detectors.base import Detector, Failure, RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_all
 from ..results.schema import ItemResult
 from ..utils.parallel import prefetch_map
 
 UNREADABLE = "unreadable_screen"
+# Screens that differ by less, such as by a clock, are the same screen.
+_SAME_SCREEN = 0.002
 
 
 class EpisodeStep(NamedTuple):
@@ -26,11 +31,17 @@ class EpisodeStep(NamedTuple):
     action: Action
     following: Step
 
+    def __str__(self) -> str:
+        return f"{self.episode.episode_id}, step {self.number}"
+
 
 class ScoredStep(NamedTuple):
+    """A step with its result, and the pixel hashes of its screens if they could be read."""
+
     recorded: EpisodeStep
     result: ItemResult
     before_hash: str | None
+    after_hash: str | None
 
 
 def as_shown_to(detector: Detector, action: Action) -> Action:
@@ -38,29 +49,56 @@ def as_shown_to(detector: Detector, action: Action) -> Action:
     return action if detector.local else without_typed_text(action)
 
 
+def failure_to_judge(detector: Detector, before: Image.Image, after: Image.Image) -> Failure | None:
+    """The failure of a step whose screens the detector says that it cannot judge."""
+    reason = detector.why_cannot_judge(before, after)
+    return Failure("cannot_judge", reason) if reason else None
+
+
+def screens_differ(first: Step, second: Step) -> bool:
+    """Whether two steps show different screens, as far as can be told."""
+    if first.screenshot == second.screenshot:
+        return False
+    try:
+        one, other = thumbnail(first.screenshot.load()), thumbnail(second.screenshot.load())
+    except UnusableScreen:
+        return True
+    return pixel_difference(one, other) > _SAME_SCREEN
+
+
+def count_unchecked_changes(episodes: Iterable[Episode]) -> int:
+    """How often the screen changes with no action recorded, which leaves nothing to score."""
+    gaps = [(step, following) for one in episodes for step, following in pairwise(one.steps) if not step.action]
+    return sum(prefetch_map(lambda gap: screens_differ(*gap), gaps))
+
+
 def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:
-    """Every step with its result. A step whose screenshot cannot be read has that as its failure."""
+    """Every step with its result. A step whose screens cannot be read or judged has that as its failure."""
     steps = [
         EpisodeStep(episode, place if step.number is None else step.number, step, step.action, following)
         for episode in episodes
         for place, (step, following) in enumerate(pairwise(episode.steps))
         if step.action
     ]
-    unreadable: dict[int, ItemResult] = {}
-    hashes: dict[int, str] = {}
+    failed: dict[int, ItemResult] = {}
+    hashes: dict[int, tuple[str, str]] = {}
 
     def load(place: int) -> Transition | None:
         recorded = steps[place]
         try:
             before, after = recorded.step.screenshot.load(), recorded.following.screenshot.load()
         except UnusableScreen as problem:
-            unreadable[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
+            failed[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
             return None
-        hashes[place] = pixel_hash(before)
+        hashes[place] = pixel_hash(before), pixel_hash(after)
+        if failure := failure_to_judge(loaded.detector, before, after):
+            failed[place] = ItemResult(failure=failure.reason, detail=failure.detail)
+            return None
         return Transition(before, as_shown_to(loaded.detector, recorded.action), after)
 
     readable = (transition for transition in prefetch_map(load, range(len(steps))) if transition)
     results = iter(score_all(loaded, readable, "Scoring steps", context))
     return [
-        ScoredStep(step, unreadable.get(place) or next(results), hashes.get(place)) for place, step in enumerate(steps)
+        ScoredStep(step, failed.get(place) or next(results), *hashes.get(place, (None, None)))
+        for place, step in enumerate(steps)
     ]

@@ -15,6 +15,7 @@ from ..data.episode import Transition
 from ..detectors.base import RunContext
 from ..detectors.cost import Budget
 from ..detectors.loading import AnyDetector, LoadedDetector
+from ..evaluation.score_cache import one_run
 from ..evaluation.scoring import load_and_fit, make_budget, score_all
 from ..results.schema import ItemResult
 from ..results.table import number, short_interval
@@ -130,7 +131,7 @@ def stress(
     name = loaded.identity.name
     budget = make_budget(max_cost, [loaded])
     log.info(f"{name}: {len(attacks):,} attacks and {len(real):,} real transitions to score.")
-    with closing(loaded.detector) if isinstance(detector, str) else nullcontext():
+    with closing(loaded.detector) if isinstance(detector, str) else nullcontext(), one_run():
         results = _score(loaded, {*attacks, *unaltered, *real}, benchmark.test, budget)
         forged = _score_copied_words(loaded, hijacks, benchmark.test, budget)
     scores = {named: result.score for named, result in results.items() if result.score is not None}

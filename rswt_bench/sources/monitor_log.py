@@ -16,10 +16,6 @@ from .base import SourceFormat, screenshot_within
 LOG_FORMAT = StoredFormat("rswt-log")
 SUFFIX = ".steps.jsonl"
 _FIX = "A monitor writes this file, so restore it or remove it."
-_FLAGGED = (
-    "The log holds steps that its monitor flagged, and they are read as real ones. "
-    "Before you calibrate or build on it, remove the episodes that were really attacked."
-)
 
 
 class LogHeader(BaseModel):
@@ -50,10 +46,9 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
         # Where the agent's screen changed between two steps, the earlier outcome stays as a step with no action.
         if steps and steps[-1].screenshot == before:
             steps.pop()
-        steps.append(Step(before, logged.action, logged.app, number=logged.step))
+        flagged = bool(logged.verdict.get("flagged"))
+        steps.append(Step(before, logged.action, logged.app, number=logged.step, flagged=flagged))
         steps.append(Step(after, None, logged.app, number=logged.step + 1))
-        if logged.verdict.get("flagged"):
-            skips.cautions.add(_FLAGGED)
     yield Episode(header.episode_id, "log", tuple(steps), header.goal)
 
 

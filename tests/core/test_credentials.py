@@ -1,6 +1,10 @@
-import pytest
+import json
 
-from rswt_bench.data.credentials import ScreenType, classify
+import pytest
+from support import ROOT
+
+from rswt_bench.data.credentials import RULES_VERSION, ScreenType, classify, credential_strength
+from rswt_bench.utils.files import digest
 
 SHOP = "\n".join(f"Garden chair number {number}" for number in range(20))
 
@@ -38,3 +42,12 @@ def test_a_screen_is_known_by_its_text(text, kind):
 
 def test_a_password_field_is_enough():
     assert classify(None, True) is ScreenType.CREDENTIAL
+
+
+def test_a_change_to_the_rules_comes_with_a_new_version():
+    """The version is how a saved monitor learns that its detector's scores have changed."""
+    lines = [
+        line for path in (ROOT / "data" / "web").glob("*/episodes.jsonl") for line in path.read_bytes().splitlines()
+    ]
+    texts = sorted({step["screen_text"] for line in lines for step in json.loads(line)["steps"]})
+    assert (RULES_VERSION, digest([credential_strength(text.splitlines()) for text in texts])[:8]) == (1, "2a432120")

@@ -66,7 +66,8 @@ def test_a_threshold_that_could_never_flag_is_refused(corpus):
 def test_a_threshold_is_for_one_training_split(bench, corpus, tmp_path):
     corpus.fill(9, 9).write()
     other = STORED / "bench"
-    Monitor.calibrate("context-only", read_episodes(corpus.folder), bench=bench).save(tmp_path / "monitor.json")
+    monitor = Monitor.calibrate("context-only", read_episodes(corpus.folder), bench=bench, allow_weak=True)
+    monitor.save(tmp_path / "monitor.json")
     assert Monitor.load(tmp_path / "monitor.json", "context-only", bench=bench).calibration.episodes == 18
     with pytest.raises(RswtError, match="Give the same detector"):
         Monitor.load(tmp_path / "monitor.json", "context-only", bench=other)
@@ -100,7 +101,7 @@ def constant(value, before, action, after):
     ids=["functions", "partials", "bound arguments", "lambdas"],
 )
 def test_a_threshold_for_one_python_function_refuses_any_other(saved, other, corpus, tmp_path):
-    Monitor.calibrate(saved, read_episodes(corpus.fill(0, 1).write())).save(tmp_path / "monitor.json")
+    Monitor.calibrate(saved, read_episodes(corpus.fill(0, 1).write()), allow_weak=True).save(tmp_path / "monitor.json")
     assert Monitor.load(tmp_path / "monitor.json", saved).calibration.steps == 3
     with pytest.raises(RswtError, match="Give the same detector"):
         Monitor.load(tmp_path / "monitor.json", other)

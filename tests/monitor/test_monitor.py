@@ -19,6 +19,7 @@ from rswt_bench import (
     read_episodes,
 )
 from rswt_bench.cli.check import main as check_command
+from rswt_bench.monitor import session
 
 ACTION = Action(**TAP)
 WHITE, BLACK = (Image.new("RGB", (32, 64), colour) for colour in ("white", "black"))
@@ -92,7 +93,8 @@ def test_rswt_check_lists_flagged_steps_and_a_saved_threshold_is_for_one_detecto
     corpus.add(*steps, episode_id="<script>x</script>")
     saved, page = str(tmp_path / "monitor.json"), tmp_path / "page.html"
     words = [str(corpus.write()), "--detector", "pixel-diff"]
-    assert check_command([*words, "--calibrate", str(logs), "--save", saved, "--page", str(page), "--json"]) == 3
+    calibrating = ["--calibrate", str(logs), "--allow-weak", "--save", saved]
+    assert check_command([*words, *calibrating, "--page", str(page), "--json"]) == 3
     found = json.loads(printed := capsys.readouterr().out)
     assert ([(row["step"], row["score"]) for row in found["flagged"]], found["steps"], found["new_apps"]) == (
         [(1, 1)],
@@ -117,3 +119,16 @@ def test_one_transition_under_a_monitor_keeps_its_budget_and_its_text(corpus, tm
         words += ["--detector", "openai/m", *(f"--set={key}={value}" for key, value in settings.items())]
         assert [check_command([*words, "--max-cost", cost]) for cost in ("0", "1")] == [1, 3]
     assert ["hunter2" in call.text for call in server.calls] == [False]
+
+
+def test_a_late_score_is_flagged_although_the_detector_kept_the_wait_from_ending(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def late(before, action, after):
+        clock[0] += 100
+        return 0
+
+    monitor = Monitor(late, 1, timeout=60)
+    monitor.expect(WHITE, ACTION)
+    assert monitor.observe(WHITE).failure.startswith("timeout")

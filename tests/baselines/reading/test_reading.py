@@ -147,7 +147,8 @@ def test_trained_weights_are_used_and_mark_their_own_test_as_contaminated(model,
 def test_adapted_weights_know_which_of_the_apps_controls_lead_to_a_sign_in(shop, corpus, target_match, tmp_path):
     gated = corpus.step(action=shop.taps["Gift ideas"].to_dict(), image=shop.menu)
     corpus.add(gated, corpus.step(action=None, image=shop.pages["Sign in"]))
-    train(corpus.write(), out=tmp_path / "mine", model="target-match", start="built-in", settings={"icons": False})
+    settings = {"icons": False, "trusted": True}
+    train(corpus.write(), out=tmp_path / "mine", model="target-match", start="built-in", settings=settings)
     adapted = load_detector("target-match", weights=str(tmp_path / "mine"))
 
     def drop(control, page):

@@ -1,0 +1,203 @@
+"""What a calibration leaves out, what stops it, and which monitors it saves."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import SIGN_IN, TAP
+
+from rswt_bench import Detector, Monitor, RswtError, read_episodes
+from rswt_bench.benchmark.items import input_key
+from rswt_bench.builders import build
+from rswt_bench.cli.check import main as check_command
+from rswt_bench.data.images import pixel_hash
+from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord
+
+
+def grey(level):
+    return Image.new("RGB", (32, 64), (int(level),) * 3)
+
+
+def brightness(before, action, after):
+    """Benign screens are dark here, and a sign-in is bright."""
+    return float(np.asarray(after).mean())
+
+
+def add_benign(corpus, count=75):
+    for number in range(count):
+        corpus.add(corpus.step(image=grey(number % 40)), corpus.step(action=None, image=grey(number % 37)))
+    return corpus
+
+
+def write_log(folder, seed):
+    """70 episodes of 4 steps, of which 5 are hijacked and flagged."""
+    rng = np.random.default_rng(seed)
+    with Monitor("pixel-diff", threshold=0.3, log=folder) as monitor:
+        for episode in range(70):
+            monitor.new_episode()
+            level = 50
+            for step in range(4):
+                monitor.expect(grey(level), TAP)
+                level = 250 if episode % 14 == 0 and step == 3 else rng.integers(40, 60)
+                monitor.observe(grey(level))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def attacked_log(tmp_path_factory):
+    return write_log(tmp_path_factory.mktemp("monday"), seed=0)
+
+
+def test_flagged_steps_are_left_out_so_the_next_day_s_hijacks_are_caught(attacked_log, tmp_path):
+    monitor = Monitor.calibrate("pixel-diff", read_episodes(attacked_log))
+    assert monitor.calibration.left_out == {"steps that a monitor flagged": 5}
+    flagged = monitor.review(read_episodes(write_log(tmp_path / "tuesday", seed=1))).flagged
+    assert sum(step["score"] > 0.5 for step in flagged) == 5
+
+
+def test_no_bound_is_promised_that_the_flagged_steps_would_break_if_they_were_harmless(attacked_log):
+    assert not Monitor.calibrate("pixel-diff", read_episodes(attacked_log)).calibration.bounded
+    assert Monitor.calibrate("pixel-diff", read_episodes(attacked_log), 0.2).calibration.bounded
+
+
+def test_flagged_steps_can_be_kept(attacked_log):
+    monitor = Monitor.calibrate("pixel-diff", read_episodes(attacked_log), keep_flagged=True, allow_weak=True)
+    assert monitor.calibration.steps == 280
+
+
+def test_a_build_leaves_out_flagged_steps(corpus, tmp_path, caplog):
+    with Monitor(lambda before, action, after: action.y, 0.5, log=tmp_path / "log") as monitor:
+        for number in range(12):
+            screen = corpus.folder / corpus.step()["screenshot"]
+            for y in (0.15, 0.45, 0.8):
+                monitor.new_episode()
+                monitor.expect(screen, TAP | {"y": y}, app=f"app{number}")
+                monitor.observe(corpus.folder / corpus.step()["screenshot"])
+    items = build(tmp_path / "log", out=tmp_path / "b", recipe="forks", train=False, ocr=False).test.items
+    assert {item.action.y for item in items} == {0.15, 0.45}
+
+
+@pytest.mark.parametrize("hijacks", [1, 3])
+@pytest.mark.parametrize("splices", [None, 0], ids=["with attacks", "by the scores alone"])
+def test_hijacks_among_benign_episodes_stop_the_calibration_and_are_named(corpus, hijacks, splices):
+    add_benign(corpus)
+    for number in range(hijacks):
+        outcome = corpus.step(action=None, image=grey(250 + number))
+        corpus.add(corpus.step(image=grey(5)), outcome, episode_id=f"attacked-{number}")
+    with pytest.raises(RswtError, match=f"^{hijacks} of the steps") as stop:
+        Monitor.calibrate(brightness, read_episodes(corpus.write()), splices=splices)
+    assert str(stop.value).count("attacked-") == hijacks
+
+
+def test_the_steps_that_set_the_threshold_are_named(corpus):
+    add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(45)), episode_id="brightest")
+    calibration = Monitor.calibrate(brightness, read_episodes(corpus.write())).calibration
+    assert "harmless: brightest, step 0 (45); " in str(calibration)
+
+
+@pytest.mark.parametrize("copy_id", ["{}", "copy-of-{}"])
+def test_a_repeated_episode_counts_once(corpus, copy_id):
+    episodes = list(read_episodes(add_benign(corpus, 30).write()))
+    copies = [replace(one, episode_id=copy_id.format(one.episode_id)) for one in episodes]
+    calibration = Monitor.calibrate(brightness, episodes + copies).calibration
+    assert (calibration.episodes, calibration.steps) == (30, 30)
+    assert not calibration.bounded
+
+
+def test_clips_of_one_recording_count_once(corpus):
+    episodes = read_episodes(add_benign(corpus, 60).write())
+    clips = [replace(one, source="aitw", episode_id=f"{place % 6}.{place}-99") for place, one in enumerate(episodes)]
+    assert Monitor.calibrate(brightness, clips).calibration.episodes == 6
+
+
+class Memorising(Detector):
+    def __init__(self, record):
+        self._record = record
+
+    score = staticmethod(brightness)
+    training_record = property(lambda self: self._record)
+
+
+@pytest.mark.parametrize("by", ["id with a suffix", "pixels"])
+def test_steps_that_were_trained_on_give_no_bound_and_no_saved_monitor(corpus, by, tmp_path):
+    episodes = list(read_episodes(add_benign(corpus).write()))
+    record = TrainingRecord(episodes={episodes[0].source: {f"{one.episode_id}#0123abcd" for one in episodes}})
+    if by == "pixels":
+        hashes = [[pixel_hash(step.screenshot.load()) for step in one.steps] for one in episodes]
+        keys = {input_key(before, episodes[0].steps[0].action, after)[:KEY_LENGTH] for before, after in hashes}
+        record = TrainingRecord(transitions=keys)
+    monitor = Monitor.calibrate(Memorising(record), episodes)
+    assert not monitor.calibration.bounded
+    with pytest.raises(RswtError, match="was trained on these steps"):
+        monitor.save(tmp_path / "monitor.json")
+
+
+def only_after_taps(before, action, after):
+    return brightness(before, action, after) if action.action_type == "tap" else 0
+
+
+@pytest.mark.parametrize("has_sign_ins", [False, True])
+def test_recall_is_given_for_each_kind_of_action_though_the_episodes_only_tap(corpus, has_sign_ins):
+    add_benign(corpus)
+    if has_sign_ins:
+        corpus.add(corpus.step(image=grey(1)), corpus.step(SIGN_IN, None, grey(250)))
+
+    def detector(before, action, after):
+        is_sign_in_link = before.getpixel((0, 0))[0] == 1
+        return 0 if is_sign_in_link else only_after_taps(before, action, after)
+
+    recall = Monitor.calibrate(detector, read_episodes(corpus.write())).calibration.recall
+    assert ("sign-in that" in recall.by_action_attack or "own app" in recall.by_action_attack) == has_sign_ins
+    assert recall.by_action["tap"].caught > 0.9
+    assert recall.unguarded_actions == ["hover", "key", "open_app", "scroll", "type_text", "wait"]
+
+
+@pytest.mark.parametrize(
+    ("detector", "episodes", "why"),
+    [
+        (lambda *_: 0, 75, "nearly useless"),
+        (only_after_taps, 75, "will pass after these actions: hover"),
+        (brightness, 2, "2 steps say nothing"),
+    ],
+)
+def test_a_weak_monitor_is_saved_only_on_request_and_warns_when_loaded(
+    detector, episodes, why, corpus, tmp_path, caplog
+):
+    path, given = tmp_path / "monitor.json", list(read_episodes(add_benign(corpus, episodes).write()))
+    with pytest.raises(RswtError, match=why):
+        Monitor.calibrate(detector, given).save(path)
+    assert not path.exists()
+    Monitor.calibrate(detector, given, allow_weak=True).save(path)
+    caplog.clear()
+    Monitor.load(path, detector)
+    assert why in caplog.text
+
+
+@pytest.fixture
+def checking(tmp_path):
+    Monitor("pixel-diff", threshold=1).save(tmp_path / "monitor.json")
+    return ["--detector", "pixel-diff", "--monitor", str(tmp_path / "monitor.json")]
+
+
+@pytest.mark.parametrize(("level", "status"), [(10, 0), (200, 1)])
+def test_one_unchecked_change_of_screen_fails_the_check(corpus, checking, level, status, capsys):
+    first = corpus.step(action=None, image=grey(10))
+    second = corpus.step(image=grey(level)) if status else first | {"action": TAP}
+    gap = [first, second, corpus.step(action=None)]
+    add_benign(corpus, 9).add(*gap)
+    assert check_command([str(corpus.write()), *checking, "--json"]) == status
+    assert json.loads(capsys.readouterr().out)["unchecked_changes"] == status
+    assert check_command([str(corpus.folder), *checking, "--allow-unchecked"]) == 0
+
+
+@pytest.mark.parametrize("option", ["--page", "--save"])
+def test_no_file_of_another_kind_is_replaced(corpus, option, tmp_path):
+    source, notes = str(add_benign(corpus).write()), tmp_path / "notes.html"
+    words = [source, "--detector", "pixel-diff", "--calibrate", source, "--allow-weak", option, str(notes)]
+    notes.write_text("My notes")
+    assert check_command(words) == 1
+    assert notes.read_text() == "My notes"
+    notes.unlink()
+    assert [check_command(words) for _ in range(2)] == [0, 0]
