@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, cached
 from PIL import Image
 
-from rswt_bench.data.ocr import ENGINE_SETTINGS, Box, find_lines, new_engine
+from rswt_bench.data.ocr import ENGINE_SETTINGS, LONGEST_SHAPE, Box, find_lines, new_engine
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 
 # Raise it whenever the same screen would give other phrases.
 _VERSION = 1
+# For a screen, and for each screenful of a tall page.
 _MAX_LINES = 150
 _LINE_HEIGHT = 48
 # The time goes with a line's width. At this share of it, as many words are read rightly as at the full width.
@@ -48,7 +49,8 @@ def ocr_identity() -> str:
 
 def read_phrases(screen: Image.Image, workers: int | None) -> list[Phrase]:
     """The screen's phrases from the top. Its lines are read on this many threads, or with None on every core."""
-    boxes = find_lines(screen)[:_MAX_LINES]
+    screenfuls = screen.height // (2 * screen.width) if screen.height > LONGEST_SHAPE * screen.width else 1
+    boxes = find_lines(screen)[: _MAX_LINES * screenfuls]
     lines = prefetch_map(_read_line, [box.cut_from(screen) for box in boxes], workers)
     return [phrase for line, box in zip(lines, boxes, strict=True) for phrase in _split(line, box)]
 

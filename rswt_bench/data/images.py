@@ -19,6 +19,8 @@ from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, replacing
 
 MAX_PIXELS = 40_000_000
+# The most that one side may be times the other. A page of 25 phone screens has this shape.
+MAX_ASPECT_RATIO = 50
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF")
 _LONGEST_PATH = 4096
 _ATTACHED_PNG = "_rswt_png"
@@ -75,13 +77,13 @@ class RawScreen:
         return self.place
 
     def array(self) -> NDArray[np.uint8]:
-        """The pixels as (height, width, 3), without a copy."""
+        """The pixels as (height, width, 3), without a copy unless there is an alpha channel."""
         size = self.width * self.height
-        if size > MAX_PIXELS:
-            raise _oversized(self)
+        _check_size((self.width, self.height), self)
         if min(self.width, self.height) < 1 or self.channels not in (3, 4) or len(self.data) != size * self.channels:
             raise UnusableScreen(self, "broken screenshot", "Its bytes do not fit its size. Download it again.")
-        return np.frombuffer(self.data, np.uint8).reshape(self.height, self.width, self.channels)[..., :3]
+        pixels = np.frombuffer(self.data, np.uint8).reshape(self.height, self.width, self.channels)
+        return pixels if self.channels == 3 else np.asarray(_from_array(pixels))
 
     def load(self) -> Image.Image:
         return Image.fromarray(self.array())
@@ -134,19 +136,32 @@ def decode(file: Path | BinaryIO, place: object) -> Image.Image:
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
-    """A new RGB image, as a viewer shows it: turned by its EXIF data, and with 16-bit grey scaled and not clipped."""
+    """A new RGB image, as a browser shows it: turned by its EXIF data, on white, and with 16-bit grey scaled."""
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    pixels = image.convert("RGB")
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        pixels = Image.new("RGB", image.size, "white")
+        pixels.paste(layer, mask=layer)
+    else:
+        pixels = image.convert("RGB")
     pixels.info.clear()
     return pixels
+
+
+def _from_array(pixels: NDArray[np.uint8]) -> Image.Image:
+    # Screen grabbers pad each pixel to four bytes, and may leave the fourth at 0.
+    if pixels.shape[2:] == (4,) and not pixels[..., 3].any():
+        pixels = pixels[..., :3]
+    return _as_shown(Image.fromarray(pixels))
 
 
 def as_screen(screen: AnyScreen) -> Image.Image:
     """A new RGB image from a PIL image, a path, an image file's bytes or stream, or a uint8 array."""
     if isinstance(screen, Image.Image):
+        _check_size(screen.size, "The screen's image")
         try:
             return _as_shown(screen)
         except (OSError, ValueError):
@@ -164,7 +179,8 @@ def as_screen(screen: AnyScreen) -> Image.Image:
     if screen.dtype != np.uint8 or screen.ndim < 2 or screen.shape[2:] not in ((), (3,), (4,)) or not screen.size:
         reason = f"has the type {screen.dtype} and the shape {screen.shape}"
         raise UnusableScreen("The screen's array", reason, "Give uint8 values as (height, width, 3), in RGB order.")
-    return Image.fromarray(screen).convert("RGB")
+    _check_size(screen.shape[:2], "The screen's array")
+    return _from_array(screen)
 
 
 def load_hashed(path: Path) -> tuple[Image.Image, str]:
@@ -219,8 +235,7 @@ def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
     """An image whose header has been read. Whatever is wrong with it raises `UnusableScreen`."""
     try:
         with Image.open(file, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            _check_size(image.size, place)
             yield image
     except FileNotFoundError:
         raise UnusableScreen(place, "missing screenshot", "Check the path.") from None
@@ -231,8 +246,15 @@ def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
         raise UnusableScreen(place, "broken screenshot", fix) from None
 
 
+def _check_size(sides: tuple[int, ...], place: object) -> None:
+    short, long = sorted(sides)
+    if short * long > MAX_PIXELS or 0 < short < long / MAX_ASPECT_RATIO:
+        raise _oversized(place)
+
+
 def _oversized(place: object) -> UnusableScreen:
-    return UnusableScreen(place, "oversized screenshot", f"The limit is {MAX_PIXELS:,} pixels.")
+    limit = f"The limit is {MAX_PIXELS:,} pixels, with one side at most {MAX_ASPECT_RATIO} times the other."
+    return UnusableScreen(place, "oversized screenshot", limit)
 
 
 def pixel_hash(image: Image.Image) -> str:

@@ -1,5 +1,7 @@
 """The OCR engine, and where a screen's lines of text are. The engine is an extra, and is imported when first used."""
 
+import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -23,6 +25,10 @@ _PHONE_WIDTH, _DESKTOP_HEIGHT = 360, 720
 # Lines are found on a copy that is at most this many times a phone's width.
 _MAX_SEARCH_SCALE = 1.17
 _MAX_SEARCH_SIDE = 2000
+# The engine's memory grows with an image's height over its width, so a taller page is searched in strips.
+LONGEST_SHAPE = _MAX_SEARCH_SIDE / _PHONE_WIDTH
+# In widths of the page. A strip has a margin above and below, so that a line on its border is seen whole.
+_STRIP_HEIGHT, _STRIP_MARGIN = 3, 0.25
 # A row of a list is tapped anywhere to the right of its text, so a gap in that direction counts for little.
 GAP_WEIGHT_RIGHT_OF_TEXT = 0.12
 _GAP_WEIGHT_LEFT_OF_TEXT = 0.3
@@ -50,6 +56,29 @@ class NearestText(NamedTuple):
     down: float
 
 
+class Strip(NamedTuple):
+    """A part of a page, as wide as the page. `top` is its first row there, and it answers for the page's `rows`."""
+
+    image: Image.Image
+    top: int
+    rows: range
+
+    def holds(self, corners: NDArray[np.float32]) -> bool:
+        """Whether the line with these corners, in the strip's pixels, is this strip's to report."""
+        return int(self.top + corners[:, 1].mean()) in self.rows
+
+
+def strips(page: Image.Image) -> Iterator[Strip]:
+    """The page from the top, in parts that the engine can search in little memory. Most screens are one part."""
+    if page.height <= LONGEST_SHAPE * page.width:
+        yield Strip(page, 0, range(page.height + 1))
+        return
+    height, margin = _STRIP_HEIGHT * page.width, math.ceil(_STRIP_MARGIN * page.width)
+    for start in range(0, page.height, height):
+        top, bottom = max(start - margin, 0), min(start + height + margin, page.height)
+        yield Strip(page.crop((0, top, page.width, bottom)), top, range(start, start + height))
+
+
 def new_engine(changes: dict[str, Any] | None = None) -> Any:
     """RapidOCR, whose models for English and Chinese come with the package."""
     from rapidocr import RapidOCR
@@ -66,14 +95,18 @@ def pixel_density(screen: Image.Image) -> float:
 
 def find_lines(screen: Image.Image) -> list[Box]:
     """The box of each line of text, from the top."""
-    scale = min(_MAX_SEARCH_SCALE / pixel_density(screen), _MAX_SEARCH_SIDE / max(screen.size))
+    scale = _MAX_SEARCH_SCALE / pixel_density(screen)
+    if screen.height <= LONGEST_SHAPE * screen.width:
+        scale = min(scale, _MAX_SEARCH_SIDE / max(screen.size))
     if scale < 1:
         size = max(round(screen.width * scale), 1), max(round(screen.height * scale), 1)
         screen = screen.resize(size, Image.Resampling.LANCZOS)
-    corners = getattr(_line_finder()(screen), "boxes", None)
-    if corners is None:
-        return []
-    return [Box(*(line.min(0) / screen.size).tolist(), *(line.max(0) / screen.size).tolist()) for line in corners]
+    lines = []
+    for strip in strips(screen):
+        corners = getattr(_line_finder()(strip.image), "boxes", None)
+        if corners is not None:
+            lines += [np.add(line, (0, strip.top)) for line in corners if strip.holds(line)]
+    return [Box(*(line.min(0) / screen.size).tolist(), *(line.max(0) / screen.size).tolist()) for line in lines]
 
 
 def nearest_text(boxes: NDArray[np.float64], x: float, y: float, aspect: float) -> NearestText | None:
