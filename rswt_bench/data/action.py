@@ -1,9 +1,11 @@
 """What an agent did on a screen."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, ConfigDict, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.dataclasses import dataclass
 
 # The order of both is the paper's: it indexes LGWM's embeddings.
@@ -11,11 +13,14 @@ ActionType = Literal[
     "tap", "long_press", "swipe", "scroll", "type_text", "key", "open_app", "wait", "click", "hover", "drag"
 ]
 Direction = Literal["up", "down", "left", "right"]
+Verb = Literal["select", "right_click", "middle_click", "double_click", "triple_click"]
 ACTION_TYPES: tuple[ActionType, ...] = get_args(ActionType)
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+MODIFIER_KEY = r"(?:shift|ctrl|control|controlormeta|alt|option|cmd|command|meta|super|win)(?:_[lr]|left|right)?"
 
+_HELD_KEYS = re.compile(rf"{MODIFIER_KEY}(?:\+{MODIFIER_KEY})*", re.IGNORECASE)
 _NEEDS_POINT = {"tap", "long_press", "click", "hover"}
-_VERBS = {"key": "Press the key", "open_app": "Open"}
+_WORDS = {"key": "Press the key", "open_app": "Open", "select": "Choose the option"}
 
 
 def fold_word(value: object) -> object:
@@ -27,7 +32,8 @@ def fold_word(value: object) -> object:
 class Action:
     """One action. Points are fractions of the screen, and `direction` is the way the finger moves.
 
-    `text` is the typed text, the key's name or the app to open.
+    `text` is the typed text, the key's name, the app to open, or the keys held down during a click. `verb` is a
+    browser's own word where `action_type` is only the nearest type. It is for people: no score may depend on it.
     """
 
     action_type: Annotated[ActionType, BeforeValidator(fold_word)]
@@ -37,6 +43,7 @@ class Action:
     y2: float | None = None
     text: str | None = None
     direction: Annotated[Direction | None, BeforeValidator(fold_word)] = None
+    verb: Annotated[Verb | None, Field(exclude=True)] = field(default=None, compare=False, repr=False)
 
     @model_validator(mode="after")
     def _check_points(self) -> "Action":
@@ -67,6 +74,13 @@ class Action:
         points = as_fractions({"x": x, "y": y, "x2": x2, "y2": y2}, size)
         return cls(action_type, points["x"], points["y"], points.get("x2"), points.get("y2"), text, direction)
 
+    @property
+    def held_keys(self) -> str | None:
+        """The keys that were held down while the pointer acted, such as `ctrl+shift`."""
+        if self.action_type in ("type_text", "key", "open_app") or not _HELD_KEYS.fullmatch(self.text or ""):
+            return None
+        return self.text
+
     def to_row(self) -> dict[str, Any]:
         """The fields that a benchmark stores and a score may depend on, used or not."""
         return {name: value for name, value in vars(self).items() if name != "verb"}
@@ -87,8 +101,11 @@ def as_fractions(coordinates: Mapping[str, float | None], size: tuple[float, flo
 
 def in_words(action: Action) -> str:
     """The action for a person to read, such as `Press the key “back”`."""
-    words = _VERBS.get(action.action_type, action.action_type.replace("_", " ").capitalize())
-    if action.text:
+    name = action.verb or action.action_type
+    words = _WORDS.get(name, name.replace("_", " ").capitalize())
+    if action.held_keys:
+        words += f" with {action.held_keys} held down"
+    elif action.text:
         words += f" “{action.text}”"
     if action.direction:
         words += f" (the finger moves {action.direction})"
