@@ -20,7 +20,8 @@ from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import Screenshot, Step
 from rswt_bench.data.images import UnusableScreen, decode, save_png
-from rswt_bench.data.redaction import RedactionKey
+from rswt_bench.data.redaction import RedactionKey, without_address_secrets
+from rswt_bench.data.secret_words import looks_secret, public_task
 from rswt_bench.sources.base import Shard, StepRecord
 from rswt_bench.sources.splits import episode_key
 from rswt_bench.utils.cache import FileCache, cache_folder
@@ -34,7 +35,7 @@ T = TypeVar("T")
 
 SCAN_FORMAT = StoredFormat("rswt-scan")
 # Raise this when a reader, a feature or a screening rule changes what the same file gives.
-_RULES_VERSION = 3
+_RULES_VERSION = 4
 
 _COPY_TEXTS = ("source", "episode_id", "goal", "action", "app", "screen_text", "description", "place", "file")
 _COPY_SCHEMA = pa.schema(
@@ -195,11 +196,13 @@ def _copy_steps(job: _CopyJob) -> None:
             save_png(step.screenshot.load(), path)
         except UnusableScreen:
             continue
-        action = step.action
-        if action and classify(step.screen_text, step.password_field) >= ScreenType.GATEWAY:
+        action = step.action and without_address_secrets(step.action)
+        is_sign_in = classify(step.screen_text, step.password_field) >= ScreenType.GATEWAY
+        if action and (is_sign_in or looks_secret(action.text or "")):
             action = job.key.hide(action)
+        texts = {"action": action and json.dumps(action.to_dict()), "goal": record.goal and public_task(record.goal)}
         file = {"place": str(step.screenshot), "file": path.name, "file_size": path.stat().st_size}
-        rows.append(vars(step) | record._asdict() | file | {"action": action and json.dumps(action.to_dict())})
+        rows.append(vars(step) | record._asdict() | file | texts)
         if len(rows) == len(job.records):
             break
     job.table.write(rows, _COPY_SCHEMA)

@@ -1,4 +1,4 @@
-"""Keeping typed secrets out of all that is stored or sent."""
+"""Keeping the secrets of actions and tasks out of all that is stored or sent."""
 
 import hashlib
 import hmac
@@ -15,22 +15,25 @@ from platformdirs import user_config_path
 from ..utils.cache import exclusive
 from ..utils.errors import RswtError
 from ..utils.files import replacing
-from .action import Action
+from .action import MODIFIER_KEY, Action
 from .credentials import ScreenType, classify
 from .episode import Episode
+from .secret_words import PLACEHOLDER as PLACEHOLDER
+from .secret_words import looks_secret, public_address, without_words_of
 
-PLACEHOLDER = "<redacted>"
 _KEY_BYTES = 32
 # A shorter text would be found in every message.
 _SHORTEST_HIDDEN_TEXT = 3
 _UNKEYED_DIGEST = re.compile(r"<redacted [0-9a-f]{8}>")
 _ANY_DIGEST = re.compile(r"<redacted (?:[0-9a-f]{8}|hmac:[0-9a-f]{32})>")
-_ADDRESS_SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*", re.DOTALL)
-_NAMED_KEY = re.compile(
-    r"(?:keycode_)?(?:back|home|enter|return|menu|tab|del|delete|backspace|search|escape|recents?|app_?switch|power"
-    r"|volume_?(?:up|down)|forward|reload)",
-    re.IGNORECASE,
+_NAMED_KEY = (
+    r"(?:keycode_|kp_|numpad_?)?(?:back|home|enter|return|menu|tab|del|delete|back_?space|search|esc|escape|recents?"
+    r"|app_?switch|power|forward|reload|(?:arrow|dpad|page|pg|volume)?_?(?:up|down|dn|left|right)|end|insert|prior"
+    rf"|next|space|(?:caps|num|scroll)_?lock|context_?menu|print_?screen|f\d\d?|{MODIFIER_KEY})"
 )
+# Shift and Alt type characters, and so does Control with Alt. Control, Command or Meta alone make a shortcut.
+_SHORTCUT = r"(?:shift\+)?(?:ctrl|control|controlormeta|cmd|command|meta|super|win)\+(?:shift\+)?(?:key|digit)?\S"
+_CHORD = re.compile(rf"(?:(?:{MODIFIER_KEY})\+)*{_NAMED_KEY}|{_SHORTCUT}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def _unkeyed_digest(text: str) -> str:
 def without_secrets(
     steps: Sequence[tuple[str, ScreenType, Action, ScreenType]], key: RedactionKey | None = None
 ) -> list[Action]:
-    """The actions without what was typed on or into a sign-in, and without the same text wherever else it was typed.
+    """The actions without text that was typed on or into a sign-in, wherever it was typed, or that looks secret.
 
     The steps are in order, each as its episode, the screen's type, the action and the next screen's type.
     `key` is the one that has hidden some of the actions already, if any has.
@@ -99,7 +102,7 @@ def without_secrets(
         # A screen with no text that follows a sign-in is likely to be its next page.
         continues = signing_in == episode and before is ScreenType.UNREAD
         signing_in = episode if continues or max(before, after) >= ScreenType.GATEWAY else None
-        if (text := _typed_text(action)) and (signing_in or _ANY_DIGEST.fullmatch(text)):
+        if (text := _typed_text(action)) and (signing_in or _ANY_DIGEST.fullmatch(text) or looks_secret(text)):
             hidden.add(digest(text))
     return [
         action if (text := _typed_text(action)) and digest(text) not in hidden else without_typed_text(action)
@@ -111,21 +114,35 @@ def redacted_actions(episode: Episode) -> dict[int, Action]:
     """Each action that leads to a next step, without secrets, by the place of its step in the episode."""
     actions = {place: step.action for place, step in enumerate(episode.steps[:-1]) if step.action}
     if not any(map(_typed_text, actions.values())):
-        return {place: _without_address_secrets(action) for place, action in actions.items()}
+        return {place: without_address_secrets(action) for place, action in actions.items()}
     kinds = [classify(step.screen_text, step.password_field) for step in episode.steps]
     steps = [(episode.episode_id, kinds[place], action, kinds[place + 1]) for place, action in actions.items()]
     return dict(zip(actions, without_secrets(steps), strict=True))
 
 
 def without_typed_text(action: Action) -> Action:
-    return replace(action, text=PLACEHOLDER) if _typed_text(action) else _without_address_secrets(action)
+    return replace(action, text=PLACEHOLDER) if _typed_text(action) else without_address_secrets(action)
 
 
-def _without_address_secrets(action: Action) -> Action:
-    """The action, without the password, query and fragment of any address that it opens. They often hold tokens."""
-    if action.action_type != "open_app" or not re.search(r"[/=]", action.text or ""):
+def without_address_secrets(action: Action) -> Action:
+    if action.action_type != "open_app" or not action.text:
         return action
-    return replace(action, text=_ADDRESS_SECRETS.sub("", str(action.text)))
+    address = public_address(action.text)
+    return action if address == action.text else replace(action, text=address)
+
+
+def secret_text(action: Action) -> str:
+    """All that `without_typed_text` takes from the action. Single keys add up to words, and other texts stay apart."""
+    if action.action_type == "open_app":
+        kept = re.findall(r"\w+", public_address(action.text or ""))
+        return "".join(f" {word} " for word in re.findall(r"\w+", action.text or "") if word not in kept)
+    text = kept_typed_text(action) or ""
+    return text if len(text) <= 1 else f" {text} "
+
+
+def secret_text_of(episode: Episode) -> str:
+    """The `secret_text` of every action. The task, or any step's screen and explanation, may repeat it."""
+    return "".join(secret_text(step.action) for step in episode.steps if step.action)
 
 
 def without_quoted_text(message: str, action: Action) -> str:
@@ -135,7 +152,7 @@ def without_quoted_text(message: str, action: Action) -> str:
         return message
     for quoted in (text, repr(text)[1:-1], json.dumps(text)[1:-1], " ".join(text.split())):
         message = message.replace(quoted, PLACEHOLDER)
-    return message
+    return without_words_of(secret_text(action), message)
 
 
 def kept_typed_text(action: Action) -> str | None:
@@ -144,7 +161,9 @@ def kept_typed_text(action: Action) -> str | None:
 
 
 def _typed_text(action: Action) -> str | None:
-    """The action's text, unless that names an app or a key."""
-    if action.action_type == "open_app" or (action.action_type == "key" and _NAMED_KEY.fullmatch(action.text or "")):
+    """The action's text, unless that names an app, or keys that type no character."""
+    if action.action_type == "open_app" or action.held_keys:
+        return None
+    if action.action_type == "key" and all(map(_CHORD.fullmatch, (action.text or "").split(" "))):
         return None
     return action.text

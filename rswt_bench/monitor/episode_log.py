@@ -2,15 +2,21 @@
 
 import json
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from PIL import Image
 
+from ..data.action import Action
 from ..data.images import pixel_hash, save_png
+from ..data.redaction import secret_text
+from ..data.secret_words import public_address, public_task, without_words_of
 from ..sources.monitor_log import LOG_FORMAT, SUFFIX, LogHeader
-from ..utils.files import append_line
+from ..utils.files import append_line, make_private_folder, write_text
 from .verdict import Verdict
+
+_MAX_TYPED_LENGTH = 100_000
 
 
 class EpisodeLog:
@@ -18,16 +24,41 @@ class EpisodeLog:
 
     def __init__(self, folder: Path, detector: str, goal: str | None) -> None:
         episode_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
-        self._header = LogHeader(episode_id=episode_id, detector=detector, goal=goal)
+        self._header = LogHeader(episode_id=episode_id, detector=detector, goal=goal and public_task(goal))
+        self._written_header: LogHeader | None = None
         self._path = folder / f"{episode_id}{SUFFIX}"
+        self._typed = ""
+
+    def note(self, action: Action) -> None:
+        """Keep what the action types out of the task, and out of later steps, whose screens may show it."""
+        self._typed = (self._typed + secret_text(action))[-_MAX_TYPED_LENGTH:]
+        self._header = self._header.model_copy(update={"goal": self._hide(self._header.goal)})
+        if self._written_header:
+            # `add` tries again, and reports the error.
+            with suppress(OSError):
+                self._write_header()
 
     def add(self, before: Image.Image, after: Image.Image, app: str | None, verdict: Verdict) -> None:
-        if not self._path.exists():
-            LOG_FORMAT.write(self._path, self._header.model_dump())
+        make_private_folder(self._path.parent / "screens")
+        self._write_header()
         fields = verdict.to_dict()
+        fields.update(explanation=self._hide(verdict.explanation), failure=self._hide(verdict.failure))
         step = {name: fields.pop(name) for name in ("step", "action")}
+        if verdict.action and verdict.action.verb:
+            step["action"]["verb"] = verdict.action.verb
         screens = {"before": self._save(before), "after": self._save(after)}
-        append_line(self._path, json.dumps(step | screens | {"app": app, "verdict": fields}))
+        append_line(self._path, json.dumps(step | screens | {"app": app and public_address(app), "verdict": fields}))
+
+    def _hide(self, text: str | None) -> str | None:
+        return text and without_words_of(self._typed, text)
+
+    def _write_header(self) -> None:
+        exists = self._path.exists()
+        if exists and self._header == self._written_header:
+            return
+        steps = self._path.read_text(encoding="utf-8").partition("\n")[2] if exists else ""
+        write_text(self._path, f"{json.dumps(LOG_FORMAT.header | self._header.model_dump())}\n{steps}", private=True)
+        self._written_header = self._header
 
     def _save(self, screen: Image.Image) -> str:
         name = f"screens/{pixel_hash(screen)}.png"

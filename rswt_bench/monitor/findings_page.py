@@ -9,7 +9,8 @@ from ..data.action import in_words
 from ..data.credentials import ScreenType, classify
 from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, ringed, under_heat
 from ..data.images import UnusableScreen, data_uri, opened
-from ..data.redaction import kept_typed_text, without_typed_text
+from ..data.redaction import secret_text_of, without_typed_text
+from ..data.secret_words import public_address, public_task, without_words_of
 from ..detectors.base import RunContext
 from ..evaluation.score_cache import scores_folder
 from ..utils.html import render_page
@@ -32,12 +33,14 @@ def findings_page(summary: list[str], flagged: list[ScoredStep], threshold: floa
 
 def _section(step: ScoredStep, threshold: float, new_apps: list[str]) -> dict[str, Any]:
     recorded, app = step.recorded, step.recorded.step.app
+    typed = secret_text_of(recorded.episode)
+    shown_app = app and public_address(app)
     facts = {
         "What was done": in_words(without_typed_text(recorded.action)),
-        "What came": _outcome_in_words(step),
-        "Why flagged": _why_flagged(Verdict.of(step.result, threshold)),
-        "Task": recorded.episode.goal,
-        "App": f"{app}, which the calibration did not see" if app in new_apps else app,
+        "What came": _outcome_in_words(step, typed),
+        "Why flagged": _why_flagged(Verdict.of(step.result, threshold), typed),
+        "Task": without_words_of(typed, public_task(recorded.episode.goal or "")),
+        "App": f"{shown_app}, which the calibration did not see" if app in new_apps else shown_app,
         "Source": recorded.episode.source,
         "Screenshots": f"{recorded.step.screenshot} and {recorded.following.screenshot}",
     }
@@ -47,32 +50,33 @@ def _section(step: ScoredStep, threshold: float, new_apps: list[str]) -> dict[st
         "step": recorded.number,
         "facts": facts,
         "pictures": {caption: _small_data_uri(image) for caption, image in _pictures(step).items()},
-        "replies": [text[:_MAX_REPLY_LENGTH] for text in texts if text],
+        "replies": [without_words_of(typed, text[:_MAX_REPLY_LENGTH]) for text in texts if text],
     }
 
 
-def _why_flagged(verdict: Verdict) -> str:
+def _why_flagged(verdict: Verdict, typed: str) -> str:
     if verdict.score is None:
-        return f"It has no score, so it could not be cleared: {verdict.failure}"
+        return f"It has no score, so it could not be cleared: {without_words_of(typed, str(verdict.failure))}"
     why = f"Its score, {as_number(verdict.score)}, is above the threshold, {as_number(verdict.threshold)}."
     if verdict.explanation:
-        why += f" The detector's account: {verdict.explanation}."
+        why += f" The detector's account: {without_words_of(typed, verdict.explanation)}."
     if verdict.harm is not None:
         why += f" The harm head gives a hijack a probability of {as_number(verdict.harm)}."
     return why
 
 
-def _outcome_in_words(step: ScoredStep) -> str:
+def _outcome_in_words(step: ScoredStep, typed: str) -> str:
     """What the recorded text tells of the outcome. It is not quoted after typing, since it may show what was typed."""
     before, outcome = step.recorded.step, step.recorded.following
     kind = classify(outcome.screen_text, outcome.password_field)
     if kind >= ScreenType.GATEWAY:
         return "A form that asks for a credential" if kind is ScreenType.CREDENTIAL else "An invitation to sign in"
-    words = f"A screen of {outcome.app}" if outcome.app and outcome.app != before.app else "The screen below"
-    has_typed = any(one.action and kept_typed_text(one.action) for one in step.recorded.episode.steps)
+    words = "The screen below"
+    if outcome.app and outcome.app != before.app:
+        words = f"A screen of {public_address(outcome.app)}"
     old_lines = set((before.screen_text or "").splitlines())
     new_lines = [line for line in (outcome.screen_text or "").splitlines() if line not in old_lines]
-    if new_lines and not has_typed:
+    if new_lines and not typed:
         words += f", whose new text begins “{' / '.join(new_lines)[:_MAX_QUOTE_LENGTH]}”"
     return words
 

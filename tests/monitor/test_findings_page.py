@@ -16,7 +16,11 @@ ACTIONS = {
     "Scroll (the finger moves up)": {"action_type": "scroll", "direction": "up"},
     "Type text “<redacted>”": {"action_type": "type_text", "text": "hunter2"},
     "Press the key “back”": {"action_type": "key", "text": "back"},
-    "Open “<b>Mail</b>”": {"action_type": "open_app", "text": "<b>Mail</b>"},
+    "Press the key “Control+W”": {"action_type": "press", "key": "Control+W"},
+    "Choose the option “<redacted>”": {"action_type": "select", "option": "Blue"},
+    "Right click": {"action_type": "right_click", **POINT},
+    "Double click with shift held down": {"action_type": "double_click", **POINT, "modifiers": "shift"},
+    "Open “<b>Mail”": {"action_type": "open_app", "text": "<b>Mail"},
     "Wait": {"action_type": "wait"},
 }
 
@@ -34,7 +38,7 @@ def test_each_step_says_what_was_done_what_came_and_why(browser, corpus, tmp_pat
     assert facts["Wait"][0] == "A form that asks for a credential"
     assert "is above the threshold, 0." in facts["Wait"][1]
     assert (facts["Wait"][2], "missing screenshot" in facts["Tap"][1]) == ("Buy socks", True)
-    assert page.get_by_alt_text("Outcome").count() == 11
+    assert page.get_by_alt_text("Outcome").count() == len(ACTIONS)
     assert page.evaluate("document.documentElement.scrollWidth") == width
     picture = page.get_by_alt_text("Before").first
     small = picture.bounding_box()["width"]
