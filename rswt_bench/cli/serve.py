@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--host", default="127.0.0.1", help="any but loopback needs a token in $RSWT_TOKEN (default: 127.0.0.1)")
     add("--port", type=int, default=8765, metavar="N", help="0 takes a free one (default: 8765)")
     add("--timeout", type=float, default=60, metavar="SECONDS", help="flag a step with no score by then (default: 60)")
+    add("--max-cost", type=float, metavar="USD", help="flag every step once this much is spent on a paid detector")
     add("--log", metavar="FOLDER", help="write every step there, with its verdict")
     arguments = parser.parse_args(argv)
     if len(arguments.detectors or ()) != 1:
@@ -35,8 +36,9 @@ def _serve(arguments: Namespace) -> int:
     require_extra("serve", "starlette", "uvicorn")
     import uvicorn
 
+    from ..detectors.base import RunContext
     from ..detectors.loading import load_detector
-    from ..evaluation.scoring import load_and_fit
+    from ..evaluation.scoring import load_and_fit, make_budget
     from ..monitor.monitor import Monitor
     from ..monitor.server import MonitorServer, is_loopback
     from ..utils.reporting import log
@@ -47,12 +49,13 @@ def _serve(arguments: Namespace) -> int:
             f"Others can reach {arguments.host}, so set RSWT_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more."
         )
     [option] = arguments.detectors
-    detector = load_and_fit(load_detector(option.target, **option.settings), arguments.bench).detector
+    loaded = load_and_fit(load_detector(option.target, **option.settings), arguments.bench)
+    detector, context = loaded.detector, RunContext(budget=make_budget(arguments.max_cost, [loaded]))
     if arguments.monitor:
         monitor = Monitor.load(arguments.monitor, detector, timeout=arguments.timeout, log=arguments.log)
     else:
         monitor = Monitor(detector, arguments.threshold, timeout=arguments.timeout, log=arguments.log)
-    with monitor, _listen(arguments.host, arguments.port) as listener:
+    with monitor, loaded.in_context(context), _listen(arguments.host, arguments.port) as listener:
         log.info(str(monitor.calibration or "The threshold was not calibrated, so nothing is known of its alarms."))
         log.info(f"Serving {detector.identity.name} at http://{arguments.host}:{listener.getsockname()[1]}")
         config = uvicorn.Config(MonitorServer(monitor, token).app(), log_level="warning", proxy_headers=False)

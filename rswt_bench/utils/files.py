@@ -26,8 +26,8 @@ MAX_LINE_LENGTH = 32 * 2**20
 # Each takes some tens of bytes of memory for two bytes of text.
 _MAX_CONTAINERS = 5_000_000
 _MAX_TITLE_ROWS = 20
-# An escaped backslash, a whole surrogate pair, or half of one.
-_ESCAPES = re.compile(r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<half>ud[89a-f]\w\w))", re.IGNORECASE)
+_SURROGATE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
+_HALF_A_PAIR = re.compile(r"\\u(?:d[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w\\u)d[c-f]\w\w)", re.IGNORECASE)
 
 PathLike = str | os.PathLike[str]
 Model = TypeVar("Model", bound=BaseModel)
@@ -56,8 +56,11 @@ def parse_json(text: str, place: str) -> Any:
     """Parse JSON, refusing nesting past 200 levels. Half of a surrogate pair, as of a cut emoji, becomes U+FFFD."""
     if len(text) > _MAX_CONTAINERS and text.count("{") + text.count("[") > _MAX_CONTAINERS:
         raise RswtError(f"{place}: is over the limit of {_MAX_CONTAINERS:,} lists and objects. Split it.")
+    if _SURROGATE.search(text):
+        # Once escaped backslashes are spelt otherwise, every backslash begins an escape.
+        text = _HALF_A_PAIR.sub(r"\\ufffd", text.replace("\\\\", r"\u005c"))
     try:
-        return from_json(_ESCAPES.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], text))
+        return from_json(text)
     except ValueError as error:
         raise RswtError(f"{place}: is not valid JSON ({error}). Correct it there.") from None
 
