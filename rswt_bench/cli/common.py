@@ -73,6 +73,21 @@ def rare_garbage_collection() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+@contextmanager
+def _flushing_output() -> Iterator[None]:
+    """Write standard output by the end of the block, so that a full disk is reported like any other error."""
+    try:
+        yield
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError as error:
+            # Python would try again as it exits, and print that failure too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            error.filename = "standard output"
+            raise
+
+
 def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:
     """Run a subcommand's work with its log on standard error, and turn an error into one message and a status."""
     from ..utils.errors import RswtError, UsageError, describe_os_error
@@ -86,7 +101,8 @@ def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) 
     # A detector may set up logging of its own, which would repeat every message.
     log.propagate = False
     try:
-        return action(arguments)
+        with _flushing_output():
+            return action(arguments)
     except RswtError as error:
         log.error(f"{command}: {error}")
         return WRONG_USAGE if isinstance(error, UsageError) else FAILED
@@ -114,6 +130,21 @@ class DetectorOption:
     grid: dict[str, list[str]] = field(default_factory=dict)
 
 
+def _grid_values(text: str) -> list[str]:
+    """The values between commas. A comma within brackets or braces belongs to its value, as in `[1,2],[3,4]`."""
+    values, depth = [""], 0
+    for character in text:
+        if character == "," and depth == 0:
+            values.append("")
+            continue
+        values[-1] += character
+        if character in "[{":
+            depth += 1
+        elif character in "]}" and depth:
+            depth -= 1
+    return [value.strip() for value in values]
+
+
 class _ForLastDetector(Action):
     def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
         if not namespace.detectors and self.dest == "name":
@@ -124,7 +155,7 @@ class _ForLastDetector(Action):
             namespace.detectors[-1].name = value
         elif self.dest == "grid":
             key, values = value
-            namespace.detectors[-1].grid.setdefault(key, []).extend(part.strip() for part in values.split(","))
+            namespace.detectors[-1].grid.setdefault(key, []).extend(_grid_values(values))
         else:
             key, text = value
             if namespace.detectors[-1].settings.get(key, text) != text:

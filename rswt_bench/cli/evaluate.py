@@ -1,7 +1,7 @@
 """The `rswt eval` command."""
 
-from argparse import Namespace
-from collections.abc import Collection, Sequence
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
@@ -20,7 +20,10 @@ from .common import (
 )
 
 if TYPE_CHECKING:
+    from ..detectors.base import Detector
     from ..evaluation.evaluate import RowRequest
+
+_FOR_DETECTORS = ("limit", "dry_run", "max_cost", "fresh")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add(
         "--scores",
+        action="append",
         metavar="FILE",
         help="take scores from a CSV (sid,score) or the paper's JSON format instead",
     )
@@ -47,19 +51,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--fresh", action="store_true", help="ignore cached scores")
     add("--json", action="store_true", help="print JSON instead of the table")
     arguments = parser.parse_args(argv)
+    _check_usage(parser, arguments)
     if arguments.template:
-        if arguments.detectors or arguments.scores:
-            parser.error("--template takes no --detector or --scores")
         return run(parser.prog, _write_template, arguments)
-    if bool(arguments.detectors) == bool(arguments.scores):
-        parser.error("give either --detector or --scores")
-    if arguments.detectors and arguments.name:
-        parser.error("put --name after the --detector that it is for")
-    if arguments.scores and arguments.limit:
-        parser.error("--limit is for --detector: a scores file must cover every item")
-    if arguments.scores and (arguments.dry_run or arguments.max_cost is not None):
-        parser.error("--dry-run and --max-cost are for --detector")
     return run(parser.prog, _preview if arguments.dry_run else _evaluate, arguments)
+
+
+def _check_usage(parser: ArgumentParser, arguments: Namespace) -> None:
+    """Refuse every option that would have no effect."""
+
+    def refuse(options: Sequence[str], mode: str) -> None:
+        for name in options:
+            if getattr(arguments, name) is not parser.get_default(name):
+                parser.error(f"--{name.replace('_', '-')} does not go with {mode}")
+
+    if sum(map(bool, (arguments.detectors, arguments.scores, arguments.template))) != 1:
+        parser.error("give either --detector or --scores, or only --template")
+    if arguments.template:
+        refuse([*_FOR_DETECTORS, "name", "out", "json"], "--template, which only writes that file")
+    elif arguments.scores:
+        refuse(_FOR_DETECTORS, "--scores: it is for --detector, and a scores file must cover every item")
+        if len(arguments.scores) > 1:
+            parser.error("give --scores one file at a time, with the same --out")
+    elif arguments.name:
+        parser.error("put --name after the --detector that it is for")
+    for option in arguments.detectors or []:
+        for key in sorted(option.grid.keys() & option.settings.keys()):
+            parser.error(f"{key} is in both --set and --grid. Give all its values to --grid")
 
 
 def _write_template(arguments: Namespace) -> int:
@@ -80,15 +98,17 @@ def _requests(arguments: Namespace) -> list["RowRequest"]:
         for values in product(*option.grid.values()):
             given = option.settings | dict(zip(option.grid, values, strict=True))
             detector = load_detector(option.target, **given)
-            name = _grid_row_name(option, given, detector.identity.settings) if option.grid else option.name
-            requests.append(RowRequest(detector, name))
+            requests.append(RowRequest(detector, _grid_row_name(option, detector) if option.grid else option.name))
     return requests
 
 
-def _grid_row_name(option: DetectorOption, given: dict[str, str], recorded: Collection[str]) -> str:
-    """A name with every value of the grid, a default one too. What is not `recorded` may be a secret."""
-    keys = sorted(key for key in (option.grid if option.name else given) if key in recorded)
-    return f"{option.name or option.target}[{','.join(f'{key}={given[key]}' for key in keys)}]"
+def _grid_row_name(option: DetectorOption, detector: "Detector") -> str:
+    """The name that `--set` would give, but with a default value of the grid too. A secret is never recorded."""
+    from ..detectors.loading import LoadedDetector, row_name
+
+    keys = set(option.grid) if option.name else {*option.grid, *LoadedDetector(detector).changed_settings}
+    shown = {key: value for key, value in detector.identity.settings.items() if key in keys}
+    return row_name(option.name or option.target, shown)
 
 
 def _preview(arguments: Namespace) -> int:
@@ -116,7 +136,7 @@ def _evaluate(arguments: Namespace) -> int:
 
     out = Path(arguments.out)
     if arguments.scores:
-        results = import_scores(arguments.scores, arguments.bench, out, name=arguments.name)
+        results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name)
     else:
         with stdout_to_stderr():
             results = evaluate_each(

@@ -42,6 +42,7 @@ class _Origin:
     """How a detector was made. `load_again` is None for an object that the user made."""
 
     given_settings: Mapping[str, Any]
+    changed_settings: Mapping[str, Any] = field(compare=False)
     source_digest: str | None
     # Release 0.1 hashed only the file that defines the object's type, which for a partial is Python's own.
     legacy_source_digest: str | None
@@ -74,6 +75,11 @@ class LoadedDetector:
     @property
     def is_installed(self) -> bool:
         return self.can_reload and is_installed_name(self.identity.target)
+
+    @property
+    def changed_settings(self) -> Mapping[str, Any]:
+        """The recorded settings that are not at their defaults."""
+        return self._origin.changed_settings
 
     @property
     def hidden_settings(self) -> dict[str, str]:
@@ -273,11 +279,12 @@ def _create(
     if target == UNNAMED_PARTIAL and isinstance(found, partial):
         shown = getattr(unwrap_partial(found), "__name__", target)
         usual = {key: value for key, value in usual.items() if key not in found.keywords}
-    name = _row_name(shown, recorded, usual)
+    changed = {key: value for key, value in recorded.items() if key not in usual or usual[key] != value}
     # Through `vars`, since a user's class may be a frozen dataclass.
-    vars(detector)["identity"] = Identity(name, target, recorded)
+    vars(detector)["identity"] = Identity(row_name(shown, changed), target, recorded)
     vars(detector)[_ORIGIN] = _Origin(
         given_settings=settings,
+        changed_settings=changed,
         source_digest=source_digest(found, module),
         legacy_source_digest=definition_digest(found),
         modules_digest=modules_digest(found, module, imports.folder) if module or not load_again else None,
@@ -287,14 +294,10 @@ def _create(
     return detector
 
 
-def _row_name(target: str, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """The target with each setting that is not at its default, as in `random[seed=3]`."""
-    changed = [
-        f"{key}={value if isinstance(value, str) else json.dumps(value)}"
-        for key, value in settings.items()
-        if key not in defaults or defaults[key] != value
-    ]
-    return f"{target}[{','.join(changed)}]" if changed else target
+def row_name(name: str, settings: Mapping[str, Any]) -> str:
+    """A name with these settings, as in `random[seed=3]`."""
+    shown = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+    return f"{name}[{','.join(shown)}]" if shown else name
 
 
 def _instantiate(target: str, found: Any, given: Mapping[str, Any]) -> tuple[Detector, dict[str, Any], dict[str, Any]]:

@@ -1,10 +1,11 @@
-"""`rswt eval` when it is killed, and when a detector prints or fails."""
+"""`rswt eval` when it is killed, and when a detector prints or fails. Its grids, and options without effect."""
 
 import json
 import os
 import signal
 import subprocess
 
+import pytest
 from support import command_line, contents, run
 
 DIES = """
@@ -57,3 +58,44 @@ def test_an_incomplete_run_prints_clean_json_exits_1_and_keeps_no_key(bench, tmp
     assert 0 < noisy["scored"] == 26 - noisy["failures"]["ValueError"] < 26
     assert "<hidden> and <hidden> were refused (at noisy.py, line 8)" in done.stderr
     assert b"secret-" not in b"".join([*contents(tmp_path / "results").values(), (done.stdout + done.stderr).encode()])
+
+
+WEIGHTED = """
+def score(before, action, after, w: float = 1, point: list[int] = [0, 0], grey: bool = False):
+    return w * after.getpixel(tuple(point))[0]
+"""
+
+
+def row_names(bench, folder, *options):
+    (folder / "mine.py").write_text(WEIGHTED)
+    done = run("rswt", "eval", "--detector", "mine.py:score", *options, "--bench", bench.folder, "--json", cwd=folder)
+    return [row["detector"] for row in json.loads(done.stdout)]
+
+
+@pytest.mark.parametrize("setting", ["w=5", "grey=yes", "point=[1,2]"])
+def test_grid_and_set_name_one_row(bench, tmp_path, setting):
+    assert row_names(bench, tmp_path, "--grid", setting) == row_names(bench, tmp_path, "--set", setting)
+    assert len(list(tmp_path.glob("results/*.json"))) == 1
+
+
+def test_a_grid_takes_lists_and_names_no_other_default(bench, tmp_path):
+    names = row_names(bench, tmp_path, "--set", "w=1", "--grid", "point=[0,0], [3,4]")
+    assert names == ["mine.py:score[point=[0, 0]]", "mine.py:score[point=[3, 4]]"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--template a.csv --dry-run", "--dry-run does not go with --template"),
+        ("--template a.csv --limit 5", "--limit does not go with --template"),
+        ("--template a.csv --out elsewhere", "--out does not go with --template"),
+        ("--scores a.csv --fresh", "--fresh does not go with --scores"),
+        ("--scores a.csv --max-cost 0", "--max-cost does not go with --scores"),
+        ("--scores a.csv --scores b.csv", "one file at a time"),
+        ("--detector random --set seed=1 --grid seed=2,3", "seed is in both --set and --grid"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(bench, tmp_path, options, message):
+    done = run("rswt", "eval", *options.split(), "--bench", bench.folder, cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert message in done.stderr
