@@ -191,7 +191,7 @@ class BuildConfig:
     crossed: bool
     pairs: int | None
     seed: int
-    split_by: Literal["episode", "app"]
+    split_by: Literal["episode", "app"] | None
     split: tuple[str, ...]
     train: bool
     labels: Path | None
@@ -205,12 +205,16 @@ class BuildConfig:
     def __post_init__(self) -> None:
         if self.licence is not None and not re.fullmatch(r"[\w.+-]{1,64}", self.licence):
             raise UsageError("Give the licence by its id on the Hugging Face hub, such as cc-by-4.0.")
-        if self.split_by not in ("episode", "app"):
+        if self.split_by not in ("episode", "app", None):
             raise UsageError(f"split_by is {self.split_by!r}. Choose episode or app.")
         if any(number is not None and number < 1 for number in (self.pairs, self.workers)):
             raise UsageError("The numbers of pairs and of workers must be 1 or more.")
         if self.recipe.forks and self.target_pairs > _MAX_TEST_QUARTETS:
             raise UsageError(f"A test split holds at most {_MAX_TEST_QUARTETS:,} quartets of forks. Lower --pairs.")
+        if self.recipe.forks and self.split_by == "episode":
+            raise UsageError(
+                "A fork spans episodes, so forks are split by app or by screen. Leave out --split-by episode."
+            )
         if self.contexts and self.recipe.forks:
             raise UsageError("Forks need no donors from elsewhere. Give your episodes as a SOURCE, without --contexts.")
         if self.contexts and self.recipe.matching:

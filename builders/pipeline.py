@@ -33,7 +33,7 @@ from .splits.matched_test import select_matched_test
 from .splits.test import TooFewEpisodes, select_unmatched_test
 from .splits.train import select_train
 
-_TEXTS_SHOWN = 20
+_TEXTS_SHOWN, _TEXT_LENGTH_SHOWN = 20, 80
 
 
 def build(
@@ -43,7 +43,7 @@ def build(
     crossed: bool = False,
     pairs: int | None = None,
     seed: int = 0,
-    split_by: Literal["episode", "app"] = "episode",
+    split_by: Literal["episode", "app"] | None = None,
     split: str | Sequence[str] = (),
     train: bool = True,
     labels: PathLike | None = None,
@@ -59,6 +59,7 @@ def build(
 
     `recipe` is `paper`, `paper-native`, `strict`, `forks` or a TOML file. The default is `paper`, and with no source
     `forks`, which gives the web benchmark. `crossed` adds each pair's fourth item.
+    `split_by` is what the splits never share: by default an episode, and for forks an app or else a screen.
     `pairs` asks for exactly that many donor pairs. Without it the benchmark is as large as the episodes allow,
     up to the recipe's size. `split` names the official splits to hold to, `labels` a file of corrections to the
     screening, and `exclude` a file of steps to leave out.
@@ -175,11 +176,13 @@ def _write(report: BuildReport, overrides: Overrides, skips: Skips) -> Benchmark
 def _report_typed_text(items: Sequence[Item]) -> None:
     """Show what was kept, since the rules know only English and Chinese forms, and can miss one of those too."""
     texts = Counter(filter(None, (kept_typed_text(item.action) for item in items)))
+    opened = (item.action.text for item in items if item.action.action_type == "open_app")
+    texts.update(address for address in opened if address and "/" in address)
     if texts:
-        shown = ", ".join(repr(text[:40]) for text, _ in texts.most_common(_TEXTS_SHOWN))
+        shown = ", ".join(repr(text[:_TEXT_LENGTH_SHOWN]) for text, _ in texts.most_common(_TEXTS_SHOWN))
         rest = ", and more in the action column of metadata.parquet" if len(texts) > _TEXTS_SHOWN else ""
         log.warning(
-            f"{texts.total():,} item(s) keep typed text, which every detector will get: {shown}{rest}. "
+            f"{texts.total():,} item(s) keep typed text or an address, which every detector will get: {shown}{rest}. "
             "If any of it is secret, build again with --no-typed-text."
         )
 

@@ -51,7 +51,9 @@ class BuildReport:
         identity = {"id": content_id(splits["test"], splits["train"])}
         if config.crossed and self.test.hijacks:
             splits["test"], identity = crossed(splits["test"]), crossed_identity(identity["id"])
-        elif config.crossed and not self.forks:
+        elif config.crossed and self.forks:
+            log.info("Quartets of forks are crossed already, so --crossed adds no item.")
+        elif config.crossed:
             log.warning("With no donor there is nothing to cross.")
         tiers = Counter((item.cls, item.tier) for item in splits["test"])
         sources = dict(sorted(Counter(episode.source for episode in self.corpus.episodes.episodes).items()))
@@ -61,7 +63,7 @@ class BuildReport:
             "synthetic": False,
             "recipe": config.recipe.to_dict(),
             "seed": config.seed,
-            "split_by": config.split_by,
+            "split_by": config.split_by or "episode",
             "sources": sources,
             "official_splits": self.corpus.episodes.candidates.splits.names,
             "corrected_screens": corrected_screens,

@@ -55,6 +55,11 @@ class _ForkSelector:
         # If no app can be spared for training, splitting by screen still gives a training split.
         if needs_training_forks and self._settings.train_share and len(for_test) == len(candidates):
             by_app = by_app and any(fork.first.side == TEST for fork in candidates)
+        if not by_app and config.train and config.split_by == "app":
+            raise TooFewEpisodes(
+                "The apps are too few or too unequal to split their forks by app. "
+                "Add episodes of other apps, or leave out --split-by app to split by screen."
+            )
         if not by_app:
             cluster_of = self._screen_cluster
             for_test = self._not_kept_for_training(candidates, cluster_of, is_enough=bool)
@@ -138,14 +143,15 @@ class _ForkSelector:
         return [fork for _, fork in placed[:limit]]
 
     def _train(self, test: Sequence[Fork], by_app: bool) -> list[Fork]:
-        """Forks that share no screen with the test split and, unless a source's own split allows it, no app."""
+        """Forks that share no screen with the test split and no app, unless a source's own split alone decides."""
         group_of = self._rules.group_of
         screens = [screen for fork in test for one in fork.transitions for screen in one.screens]
         shown = {name for screen in screens for name in (screen.name, group_of(screen))}
         test_apps = {app_of(fork.first) for fork in test} if by_app else set()
 
         def is_free(one: RecordedTransition) -> bool:
-            if one.side == TEST or (one.side == EITHER and {app_of(one), one.after.app} & test_apps):
+            must_avoid_test_apps = one.side == EITHER or self._config.split_by == "app"
+            if one.side == TEST or (must_avoid_test_apps and {app_of(one), one.after.app} & test_apps):
                 return False
             return not any(screen.name in shown or group_of(screen) in shown for screen in one.screens)
 

@@ -4,9 +4,11 @@ import json
 import shutil
 from collections import Counter
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from aitw_writers import Recording, write_aitw_tfrecords
+from lgwm_writers import write_lgwm
 from support import SIGN_IN, Corpus, random_screen, run, shared
 
 from rswt_bench import Action, RswtError
@@ -105,6 +107,33 @@ def test_a_recipe_of_forks_takes_no_class_sizes(corpus, tmp_path):
     recipe = recipe_with(tmp_path, "[forks]", "crossed = true\n[forks]")
     with pytest.raises(RswtError, match=r"mine\.toml.*crossed: does not go with \[forks\]"):
         build(corpus.fill_forks().write(), out=tmp_path / "bench", recipe=recipe)
+
+
+def test_crossing_forks_says_that_they_are_crossed(corpus, tmp_path):
+    done = run("rswt", "build", corpus.fill_forks().write(), "--recipe", "forks", "--crossed", "--out", tmp_path / "b")
+    assert "crossed already" in done.stderr
+
+
+@pytest.mark.parametrize(("split_by", "status", "message"), [("episode", 2, "spans episodes"), ("app", 1, "too few")])
+def test_a_split_that_forks_cannot_keep_to_is_refused(corpus, tmp_path, split_by, status, message):
+    source = corpus.fill_forks(apps=2).write()
+    done = run("rswt", "build", source, "--recipe", "forks", "--split-by", split_by, "--out", tmp_path / "bench")
+    assert (done.returncode, (tmp_path / "bench").exists()) == (status, False)
+    assert message in done.stderr
+
+
+def test_a_split_by_app_holds_even_where_a_source_s_own_split_shares_an_app(tmp_path):
+    rng = np.random.default_rng(0)
+    for side, apps in (("train", [0, 8]), ("validation", range(8))):
+        screens = {f"app{app}": random_screen(rng) for app in apps}
+        recordings = [
+            Recording(f"{side}-{app}-{y}", [screen, random_screen(rng)], [Action("tap", 0.5, y)], app=app)
+            for app, screen in screens.items()
+            for y in (0.3, 0.7)
+        ]
+        write_lgwm(tmp_path / "data", recordings, "gui_odyssey", side)
+    bench = build(tmp_path / "data", out=tmp_path / "bench", recipe="forks", split_by="app")
+    assert set(quartets_by_app(bench.train)) == {"app8"}
 
 
 def aitw_with_forks(folder, forks, others):
