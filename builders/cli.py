@@ -13,8 +13,12 @@ _FOR_THE_OFFICIAL_BUILD = {"manifest", "data"}
 
 class _PrintRecipe(Action):
     def __call__(self, parser: ArgumentParser, namespace: Namespace, name: object, flag: str | None = None) -> None:
-        print(recipe_text(str(name)), end="")
-        parser.exit()
+        parser.exit(run(parser.prog, _print_recipe, Namespace(recipe=name)))
+
+
+def _print_recipe(arguments: Namespace) -> int:
+    print(recipe_text(arguments.recipe), end="")
+    return COMPLETE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,7 +70,11 @@ def _parser() -> ArgumentParser:
     add("--print-recipe", action=_PrintRecipe, choices=BUILT_IN, help="print a built-in recipe to copy, and exit")
     add("--pairs", type=positive, metavar="N", help="exactly N pairs or quartets (default: up to the recipe's size)")
     add("--seed", type=int, metavar="N", help="seeds every choice (default: 0)")
-    add("--split-by", choices=["episode", "app"], help="what train and test never share (default: episode)")
+    add(
+        "--split-by",
+        choices=["episode", "app"],
+        help="what train and test never share (default: episode; for forks, app if there are enough, or else screen)",
+    )
     add("--split", action="append", metavar="NAME", help="the official split to hold to, or none (default: the usual)")
     add("--labels", metavar="FILE", help="corrections to the screening: a CSV file of screenshot,label")
     add("--exclude", metavar="FILE", help="steps to leave out, as rswt audit --disputed writes them")

@@ -65,7 +65,7 @@ def describe_os_error(error: OSError) -> str:
 
 def describe_exception(error: BaseException) -> str:
     """An exception's type, message and innermost line, as one line in place of a traceback."""
-    if is_disk_error(error):
+    if is_disk_error(error) or (isinstance(error, PermissionError) and error.filename):
         return describe_os_error(error)
     description = f"{type(error).__name__}: {' '.join(str(error).split())}"
     if frames := traceback.extract_tb(error.__traceback__):

@@ -113,7 +113,13 @@ class TrainingState:
         state |= {"tensors": objective.state_dict(), "optimiser": optimiser.state_dict(), "curves": self.curves}
         # Through a file of our own, so that a full disk raises OSError.
         with replacing(self._path) as scratch, scratch.open("wb") as stream:
-            torch.save(state, stream)
+            try:
+                torch.save(state, stream)
+            except RuntimeError as error:
+                # After a failed write, PyTorch also fails to end its archive, and raises that instead.
+                if isinstance(error.__context__, OSError):
+                    raise error.__context__ from None
+                raise
 
 
 def write_curves(points: Sequence[CurvePoint], folder: Path) -> None:
