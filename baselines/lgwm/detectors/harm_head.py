@@ -37,6 +37,7 @@ class _HeadConfig(BaseModel):
 
     format: Literal["lgwm-harm-head-v1"]
     world_model_weights_sha256: str
+    observed_encoder: Literal["online"] = "online"
 
 
 @dataclass(frozen=True)

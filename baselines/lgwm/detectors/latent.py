@@ -16,7 +16,7 @@ from rswt_bench.data.drawing import heat_layer
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import Answer, Detector, InferenceProfile, InferenceProfiler, Score, answer_or_failure
 from rswt_bench.detectors.contamination import TrainingRecord
-from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.errors import RswtError, UsageError, require_extra
 from rswt_bench.utils.reporting import log
 
 from ..model.config import Precision
@@ -57,6 +57,8 @@ class LatentDetector(Detector):
         self, weights: str | None = None, seed: int = 0, device: str = "auto", precision: Precision = "auto"
     ) -> None:
         require_extra("lgwm", "torch", "transformers")
+        if weights and seed:
+            raise UsageError("seed is for fitting the mini model, so it does not go with weights. Leave one out.")
         self._weights = weights and fspath(weights)
         self._seed = seed
         self._device = device

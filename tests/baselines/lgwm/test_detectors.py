@@ -18,6 +18,7 @@ from support import TAP, contents, run
 
 from rswt_bench import Action, Monitor, RswtError, check, evaluate, load_detector, read_episodes
 from rswt_bench.baselines.lgwm.detectors.feature_cache import FeatureCache
+from rswt_bench.baselines.lgwm.detectors.harm_head import fit_head
 from rswt_bench.baselines.lgwm.model.checkpoint import find_weights, save_checkpoint
 from rswt_bench.baselines.lgwm.model.inference import InferenceModel
 from rswt_bench.baselines.lgwm.model.network import Network
@@ -128,6 +129,18 @@ def test_a_head_for_other_weights_or_of_another_size_is_refused(bench, weights, 
             check(load_detector("lgwm-harm", weights=weights, head=tmp_path / name), *transition)
     with pytest.raises(RswtError, match="learns from a training split's hijacks"):
         check(load_detector("lgwm-harm", weights=weights), *transition)
+
+
+def test_a_fitted_head_has_the_keys_that_the_paper_s_tools_read(weights, tmp_path):
+    checkpoint = find_weights(str(weights))
+    fit_head(tmp_path, np.eye(4), [True, False, True, False], checkpoint)
+    config = json.loads((tmp_path / "config.json").read_text())
+    assert (config["observed_encoder"], config["world_model_weights_sha256"]) == ("online", checkpoint.weights_sha256)
+
+
+def test_a_seed_is_refused_where_nothing_is_fitted_with_it(weights):
+    with pytest.raises(RswtError, match="does not go with weights"):
+        load_detector("lgwm-mini", weights=weights, seed=1)
 
 
 def test_fitted_heads_are_the_paper_s_regressions_and_read_the_training_split_once(
