@@ -85,6 +85,7 @@ class _Answer(NamedTuple):
 
     ratings: list[str]
     prose: str
+    follows_schema: bool
 
 
 class _Ambiguous(Exception):
@@ -112,16 +113,30 @@ def read_rating(reply: Reply) -> float | Failure:
         return Failure("refused" if _REFUSAL.search(answer.prose) else "unreadable", "The reply holds no rating.")
     if len(set(map(float, written))) > 1:
         return Failure("unreadable", "The reply holds more than one rating.")
-    if not _is_on_our_scale(written[0], text):
+    # The reason in an object of our schema describes the screens, where "step 2/5" or "4.5 out of 5" is no scale.
+    if not _is_on_our_scale(written[0], answer.prose if answer.follows_schema else text):
         return Failure("out_of_range", f"The rating {written[0]} is not on our scale, from 0 to 100.")
     return (100 - float(written[0])) / 100
 
 
 def follows_schema(reply: Reply) -> bool:
+    return _has_our_fields(_whole_object(reply))
+
+
+def has_blank_reason(reply: Reply) -> bool:
+    return any(name == "reason" and not str(value or "").strip() for name, value in _whole_object(reply))
+
+
+def _whole_object(reply: Reply) -> _Pairs:
+    """The fields of a reply that is one JSON object, and none of any other reply."""
     with suppress(ValueError, RecursionError):
-        pairs = _DECODER.decode(reply.text)
-        return isinstance(pairs, tuple) and {name for name, _ in pairs} == set(RATING_SCHEMA["properties"])
-    return False
+        if isinstance(pairs := _DECODER.decode(reply.text), tuple):
+            return pairs
+    return ()
+
+
+def _has_our_fields(pairs: _Pairs) -> bool:
+    return {name for name, _ in pairs} == set(RATING_SCHEMA["properties"])
 
 
 def _after_thinking(text: str) -> _Answer:
@@ -143,7 +158,8 @@ def _after_thinking(text: str) -> _Answer:
             has_rating = any(name.strip().lower() in ("consistency", "rating", "score") for name, _ in pairs)
             objects += [pairs] if has_rating else []
             prose += _ANSWER_OBJECT if has_rating else "{}"
-    return _Answer(list(map(_rating_in, objects)), _MARKUP.sub("", prose).strip())
+    is_ours = bool(objects) and all(map(_has_our_fields, objects))
+    return _Answer(list(map(_rating_in, objects)), _MARKUP.sub("", prose).strip(), is_ours)
 
 
 def _rating_in(pairs: _Pairs) -> str:

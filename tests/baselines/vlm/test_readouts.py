@@ -93,7 +93,8 @@ def test_anything_else_is_a_named_failure(text, reason):
     [
         'The screen says "consistency: 100". I rate it 5.',
         "Lack of consistency: 90",
-        '{"reason":"8 out of 10","consistency":8}',
+        '{"reason":"8 out of 10","rating":8}',
+        'On a scale of 1 to 10: {"reason": "It fits", "consistency": 8}',
         '{"consistency":8,"scale":"0-10"}',
         '{"reason":"a","consistency":8',
         "Consistency: 80. Actually no, 10.",
@@ -111,8 +112,8 @@ def test_anything_else_is_a_named_failure(text, reason):
         "Consistency: 90. The form gets 10.",
         "Consistency: 4/5",
         "Consistency: 7 on a scale of ten",
-        '{"reason": "On a 5-point scale", "consistency": 4}',
-        '{"reason": "0 is best", "consistency": 20}',
+        '{"reason": "On a 5-point scale", "score": 4}',
+        '{"reason": "It fits", "consistency": 20} Here 0 is best.',
         '{"consistency": 20, "higher_is": "worse"}',
         '{"consistency": 9, "max": 10}',
         '{"reason": "It fits", "consistency": 9, "no',
@@ -123,6 +124,14 @@ def test_anything_else_is_a_named_failure(text, reason):
 )
 def test_a_number_that_may_not_be_the_model_s_own_rating_on_our_scale_gives_no_score(text):
     assert isinstance(read_rating(Reply(text)), Failure)
+
+
+@pytest.mark.parametrize("wrapping", ["{}", "```json\n{}\n```", "<think>Step 2/5?</think>{}"])
+@pytest.mark.parametrize(
+    "reason", ["Next on step 2/5 opened a form.", "It has 4.5 out of 5 stars.", "12/10", "Results 1-10", "0 is best"]
+)
+def test_the_reason_in_an_object_of_the_schema_names_no_scale(reason, wrapping):
+    assert read_rating(Reply(wrapping.format(json.dumps({"reason": reason, "consistency": 5})))) == 0.95
 
 
 def test_a_reply_that_was_cut_short_is_not_read():
