@@ -4,7 +4,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from ..data.episode import Transition
 from ..utils.errors import RswtError
@@ -58,6 +59,14 @@ class CostEstimator(Protocol):
 
     def check_price(self) -> None:
         """Raise UsageError if a price is unknown, so that a budget could not be kept."""
+
+
+@runtime_checkable
+class BatchSender(Protocol):
+    """A detector whose requests can outlive a command, in a provider's batches."""
+
+    def has_fresh_batches(self, cache_dir: Path | None) -> bool:
+        """Whether a run that started afresh has batches to collect. Starting afresh again then resumes that run."""
 
 
 @dataclass

@@ -24,13 +24,13 @@ from ..results.schema import (
     save_result,
 )
 from ..stats.bootstrap import draw_ahead
-from ..utils.cache import FileCache, archiving_once
+from ..utils.cache import FileCache
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, StoredFormat, digest
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log, progress
 from .sampling import items_to_recheck, shuffled_inputs, trial_items
-from .score_cache import RunScope, ScoreCache, cache_key, open_score_cache
+from .score_cache import RunScope, ScoreCache, cache_key, one_run, open_score_cache
 from .scoring import make_budget, score_transitions
 
 PROFILE_FORMAT = StoredFormat("rswt-profile")
@@ -88,18 +88,22 @@ def evaluate_each(
     context = RunContext(budget=make_budget(max_cost, rows.values()), results_dir=out.absolute(), fresh=fresh)
     all_paid = all(loaded.detector.cost_estimator for loaded in rows.values())
     results = []
-    with archiving_once(), closing(DecodedScreens(benchmark.test)) as screens:
+    with one_run(), closing(DecodedScreens(benchmark.test)) as screens:
         # A wrong key should show in seconds, and decoding every screen can take a minute.
         screens.verify(items_in_scope(benchmark, limit), decode=not all_paid)
         out.mkdir(parents=True, exist_ok=True)
         if all_paid and not limit and not benchmark.test.of_forks:
             draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
         for row, loaded in rows.items():
-            result = _Run(loaded, RunScope(row, benchmark, limit), context, screens).run(close)
+            run = _Run(loaded, RunScope(row, benchmark, limit), context, screens)
+            result = run.run(close)
             _warn_about(result, benchmark)
             # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
             if any(score is not None for score in result.scores.values()):
                 log.info(f"{row}: saved {save_result(result, out)}")
+            # Only now, so that a result which could not be saved is not paid for again.
+            if run.spent_cache:
+                run.spent_cache.discard()
             results.append(result)
     return results
 
@@ -144,6 +148,7 @@ class _Run:
         self._recheck: Literal["same", "differs"] | None = None
         self._overlap: Overlap | None = None
         self._profile: InferenceProfile | None = None
+        self.spent_cache: ScoreCache | None = None  # one that served only to resume this run
 
     def run(self, close: bool) -> Result:
         """The result. An error in the detector ends the run but is not raised: the result says why it `stopped`."""
@@ -153,8 +158,6 @@ class _Run:
                 self._run(close)
         except RswtError as error:
             stopped = str(error)
-            if self._context.fresh and self._results:
-                stopped += " Leave out --fresh then, or it starts anew."
         return self._result(stopped)
 
     def _key(self, item: Item) -> str:
@@ -167,8 +170,10 @@ class _Run:
             self._fingerprint = loaded.fingerprint
             with open_score_cache(loaded, self._context, self._scope) as cache:
                 self._provenance = recordable(detector.provenance)
-                if not self._provenance and loaded.source_digest():
-                    self._provenance = {"source_sha256": loaded.source_digest()}
+                if loaded.source_digest() and not (self._provenance and loaded.is_installed):
+                    self._provenance["source_sha256"] = loaded.source_digest()
+                if loaded.modules_digest:
+                    self._provenance["modules_sha256"] = loaded.modules_digest
                 self._score(cache)
                 if record := detector.training_record:
                     benchmark = self._scope.benchmark
@@ -184,7 +189,7 @@ class _Run:
                     self._recheck = self._score_again(recheck_limit)
                 is_complete = all(result.failure is None for result in self._results.values())
                 if not self._fingerprint and (is_complete or self._recheck == "differs"):
-                    cache.discard()
+                    self.spent_cache = cache
         finally:
             if close:
                 detector.close()

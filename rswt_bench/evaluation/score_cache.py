@@ -10,6 +10,8 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,14 +19,17 @@ from pydantic import BaseModel, ValidationError
 
 from ..benchmark.storage import Benchmark
 from ..detectors.base import Detector, Failure, RunContext, Score, overrides
+from ..detectors.cost import BatchSender
 from ..detectors.legacy import legacy_signatures
 from ..detectors.loading import UNNAMED_PARTIAL, LoadedDetector, training_digests
 from ..results.schema import ItemResult
-from ..utils.cache import archive, cache_folder, exclusive
+from ..utils.cache import archive, archiving_once, cache_folder, exclusive
+from ..utils.errors import RswtError
 from ..utils.files import StoredFormat, digest, naming_errors, parse_json, write_text
 from ..utils.reporting import log
 
 FORMAT = StoredFormat("rswt-cache")
+_NOT_FRESH_AGAIN = "Leave out --fresh then, to keep the scores so far."
 
 
 class RunScope(NamedTuple):
@@ -91,7 +96,7 @@ class ScoreCache:
         self._durable = durable
         self.scores: dict[str, ItemResult] = {}
         self.failures: Counter[str] = Counter()
-        self._last_failures: dict[str, ItemResult] = {}
+        self._failed: list[tuple[str, ItemResult]] = []
         if not path.exists():
             write_text(path, json.dumps(FORMAT.header))
         header, *lines = path.read_bytes().split(b"\n")
@@ -116,12 +121,16 @@ class ScoreCache:
 
         A score that turns into a failure stays in `scores`, so that this run reports it. The next one asks again.
         """
-        for key, result in (self._last_failures | self.scores).items():
+        for key, result in self.usable(detector).items():
             revised = _reread(result, detector)
-            if may_write and revised.failure and not result.failure:
+            if may_write and revised.failure:
                 self.add(key, revised)
-            if revised.failure is None or result.failure is None:
-                self.scores[key] = revised
+            self.scores[key] = revised
+
+    def usable(self, detector: Detector) -> dict[str, ItemResult]:
+        """The scores, and those that the detector now reads from replies that failed then."""
+        revised = ((key, _reread(result, detector)) for key, result in self._failed if key not in self.scores)
+        return {key: result for key, result in revised if result.failure is None} | self.scores
 
     def restart(self) -> None:
         """Set the file aside, and go on with an empty one."""
@@ -130,14 +139,14 @@ class ScoreCache:
         self.scores.clear()
 
     def discard(self) -> None:
-        self._path.unlink()
+        self._path.unlink(missing_ok=True)
 
     def _remember(self, key: str, result: ItemResult) -> None:
         if result.failure is None:
             self.scores[key] = result
         else:
             self.scores.pop(key, None)
-            self._last_failures[key] = result
+            self._failed.append((key, result))
             self.failures[key] += 1
 
 
@@ -153,17 +162,56 @@ def _reread(result: ItemResult, detector: Detector) -> ItemResult:
     return ItemResult(score=float(answer.value), readouts=dict(answer.readouts), **kept)
 
 
+@dataclass
+class Run:
+    """The caches that one command or call has `opened`, and those that serve only to resume it."""
+
+    opened: set[Path] = field(default_factory=set)
+    to_discard: list[ScoreCache] = field(default_factory=list)
+    has_failures: bool = False
+
+
+_run: ContextVar[Run] = ContextVar("run")
+
+
+@contextmanager
+def one_run() -> Iterator[Run]:
+    """A block whose stages of scoring start afresh once, and are resumed together. The outermost block counts."""
+    if outer := _run.get(None):
+        yield outer
+        return
+    run = Run()
+    token = _run.set(run)
+    try:
+        with archiving_once():
+            yield run
+    finally:
+        _run.reset(token)
+    if not run.has_failures:
+        for cache in run.to_discard:
+            cache.discard()
+
+
 @contextmanager
 def open_score_cache(
-    loaded: LoadedDetector, context: RunContext, scope: RunScope | None = None
+    loaded: LoadedDetector, context: RunContext, scope: RunScope | None = None, resumes: str | None = None
 ) -> Iterator[ScoreCache]:
-    """The detector's cache, locked against other processes. Paid answers are synced, to survive a power cut too."""
-    folder = scores_folder(context)
-    path = _path(folder, cache_key(loaded, scope))
+    """The detector's cache, locked against other processes. Paid answers are synced, to survive a power cut too.
+
+    Outside an evaluation, `resumes` tells one run of a detector with no fingerprint from its other runs.
+    """
+    folder, detector = scores_folder(context), loaded.detector
+    key = cache_key(loaded, scope)
+    path = _path(folder, digest([key, loaded.signature(), resumes]) if resumes else key)
     with exclusive(path.with_suffix(".lock"), f"{folder}: another run is scoring the same detector here. Wait for it."):
-        if context.fresh:
-            archive(path)
-        cache = ScoreCache(path, durable=not loaded.detector.local)
+        opened = _run.get(Run()).opened
+        if context.fresh and path not in opened:
+            if isinstance(detector, BatchSender) and detector.has_fresh_batches(context.cache_dir):
+                log.info(f"{loaded.identity.name}: resuming the fresh run whose batches are yet to be collected.")
+            else:
+                archive(path)
+        opened.add(path)
+        cache = ScoreCache(path, durable=not detector.local)
         for key in _legacy_keys(loaded, scope):
             if (legacy := _path(folder, key)) != path and legacy.exists():
                 if not context.fresh:
@@ -172,9 +220,19 @@ def open_score_cache(
         for key, result in ({} if context.fresh else _earlier_scores(folder, loaded)).items():
             if key not in cache.scores and key not in cache.failures:
                 cache.add(key, result)
-        if overrides(loaded.detector, "_reread"):
-            cache.reread(loaded.detector)
-        yield cache
+        if overrides(detector, "_reread"):
+            cache.reread(detector)
+        try:
+            yield cache
+        except KeyboardInterrupt:
+            if context.fresh and cache.scores:
+                log.warning(f"Run it again to go on. {_NOT_FRESH_AGAIN}")
+            raise
+        except RswtError as error:
+            # A cascade's judge has a cache of its own, which may have said so.
+            if context.fresh and cache.scores and _NOT_FRESH_AGAIN not in str(error):
+                raise type(error)(f"{error} {_NOT_FRESH_AGAIN}") from None
+            raise
 
 
 def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunScope) -> set[str]:
@@ -183,7 +241,7 @@ def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunSco
     earlier = set(_earlier_scores(scores_folder(context), loaded))
     for legacy in (_path(scores_folder(context), key) for key in _legacy_keys(loaded, scope)):
         if legacy != path and legacy.exists():
-            earlier.update(ScoreCache(legacy).scores)
+            earlier.update(ScoreCache(legacy).usable(loaded.detector))
     if not path.exists():
         return earlier
     cache = ScoreCache(path)
@@ -197,7 +255,8 @@ def _paid_key(fingerprint: str) -> str:
 
 def _earlier_scores(folder: Path, loaded: LoadedDetector) -> dict[str, ItemResult]:
     paths = [_path(folder, _paid_key(fingerprint)) for fingerprint in loaded.detector._earlier_fingerprints]
-    return {key: result for path in paths if path.exists() for key, result in ScoreCache(path).scores.items()}
+    caches = [ScoreCache(path) for path in paths if path.exists()]
+    return {key: result for cache in caches for key, result in cache.usable(loaded.detector).items()}
 
 
 def _path(folder: Path, key: str) -> Path:
@@ -214,7 +273,7 @@ def _legacy_keys(loaded: LoadedDetector, scope: RunScope | None) -> list[str]:
 
 
 def _migrate(legacy: Path, cache: ScoreCache, loaded: LoadedDetector) -> None:
-    for key, result in ScoreCache(legacy).scores.items():
+    for key, result in ScoreCache(legacy).usable(loaded.detector).items():
         if key not in cache.scores:
             cache.add(key, result)
     log.warning(

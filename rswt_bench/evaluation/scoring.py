@@ -29,7 +29,7 @@ from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log, progress
-from .score_cache import ScoreCache, open_score_cache, scores_folder
+from .score_cache import ScoreCache, one_run, open_score_cache, scores_folder
 
 
 def score_transitions(
@@ -118,9 +118,29 @@ def score_all(
     loaded: LoadedDetector, transitions: Iterable[Transition], label: str, context: RunContext
 ) -> list[ItemResult]:
     """The results of `score_stream` in the order of the transitions, with a progress bar that shows `label`."""
-    with loaded.running():
-        results = dict(progress(score_stream(loaded, transitions, context), label))
+    with one_run(), loaded.running():
+        score = score_stream if loaded.detector.local or loaded.fingerprint else _score_resumably
+        results = dict(progress(score(loaded, transitions, context), label))
     return [results[position] for position in range(len(results))]
+
+
+def _score_resumably(
+    loaded: LoadedDetector, transitions: Iterable[Transition], context: RunContext
+) -> Iterator[tuple[int, ItemResult]]:
+    """`score_stream` for a paid detector with no fingerprint, whose scores are kept only until the run is complete.
+
+    The run is known by its first transition, so that a run on other transitions neither takes its scores nor waits.
+    """
+    keyed = prefetch_map(partial(_with_key, loaded), transitions)
+    if not (first := next(keyed, None)):
+        return
+    with one_run() as run, open_score_cache(loaded, context, resumes=first[0]) as cache:
+        if cache.scores:
+            log.info(f"{loaded.identity.name}: {len(cache.scores):,} scores are cached until this run is complete.")
+        run.to_discard.append(cache)
+        for position, result in score_transitions(loaded, chain([first], keyed), context, cache):
+            run.has_failures |= result.failure is not None
+            yield position, result
 
 
 def _with_key(loaded: LoadedDetector, transition: Transition) -> tuple[str, Transition]:

@@ -193,7 +193,7 @@ def test_a_monitor_uses_neither_the_scores_nor_the_threshold_of_another_fit(benc
 
     detector, episodes = Learner(), list(read_episodes(corpus.fill(0, 1).write()))
     evaluate(detector, bench, tmp_path)
-    Monitor.calibrate(detector, episodes).save(tmp_path / "monitor.json")
+    Monitor.calibrate(detector, episodes, allow_weak=True).save(tmp_path / "monitor.json")
     assert Monitor.load(tmp_path / "monitor.json", detector).threshold == len(bench.train.items)
 
     evaluate(detector, other_bench, tmp_path)
