@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email import message_from_bytes
+from itertools import count
 from urllib.parse import urlsplit
 
 from model_server import Handler, ModelServer, Raw
@@ -16,13 +17,18 @@ EXPIRED = Raw(None)
 
 @dataclass
 class Job:
-    """A batch. Its requests are run when it is created, and it has ended once it has been polled twice."""
+    """A batch. Its requests are run when it is created, and it has ended once it has been polled twice.
+
+    `end` is "cancelled", "failed" or "queue_full" for one that did not run its course.
+    """
 
     id: str
     tag: str | None
     responses: dict
     polls: int = 0
     created: float = field(default_factory=time.time)
+    end: str | None = None
+    upload: str | None = None
 
     @property
     def has_ended(self):
@@ -40,11 +46,11 @@ def _lines(values):
 
 class _OpenAI:
     def __init__(self):
-        self.files = {}
+        self.files, self.uploads = {}, count()
 
     def upload(self, data, content_type):
         parts = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + data).get_payload()
-        name = f"file-{len(self.files)}"
+        name = f"file-{next(self.uploads)}"
         self.files[name] = next(part for part in parts if part.get_filename()).get_payload(decode=True)
         return {"id": name, "object": "file"}
 
@@ -57,6 +63,14 @@ class _OpenAI:
         shown = {"id": job.id, "created_at": int(job.created), "metadata": {"rswt": job.tag}, "status": "in_progress"}
         status = "expired" if EXPIRED in job.responses.values() else "completed"
         ended = {"status": status, "output_file_id": f"{job.id}.output", "error_file_id": f"{job.id}.error"}
+        statuses = [raw.status for raw in job.responses.values() if raw is not EXPIRED]
+        counts = {"completed": statuses.count(200), "failed": len(statuses) - statuses.count(200)}
+        ended |= {"input_file_id": job.upload, "request_counts": counts}
+        if job.end == "cancelled":
+            ended["status"] = "cancelled"
+        elif job.end:
+            code = "token_limit_exceeded" if job.end == "queue_full" else "invalid_request"
+            ended = {"status": "failed", "input_file_id": job.upload, "errors": {"data": [{"code": code}]}}
         return shown | ended if job.has_ended else shown
 
     def listing(self, jobs):
@@ -94,7 +108,7 @@ class _Anthropic:
     def results(self, job, part):
         def result(raw):
             if raw is EXPIRED:
-                return {"type": "expired"}
+                return {"type": "canceled" if job.end else "expired"}
             if raw.status == 200:
                 return {"type": "succeeded", "message": raw.body}
             kind = "api_error" if raw.status >= 500 else "invalid_request_error"
@@ -110,7 +124,11 @@ class _Google:
 
     def describe(self, job):
         metadata = {"displayName": job.tag, "state": "BATCH_STATE_RUNNING"}
-        if job.has_ended and all(raw is EXPIRED for raw in job.responses.values()):
+        if job.has_ended and job.end:
+            entries = [{"metadata": {"key": name}, "response": raw.body} for name, raw in job.results if raw.status]
+            output = {"inlinedResponses": {"inlinedResponses": entries}}
+            metadata |= {"state": f"BATCH_STATE_{job.end.upper()}", "output": output}
+        elif job.has_ended and all(raw is EXPIRED for raw in job.responses.values()):
             metadata["state"] = "BATCH_STATE_EXPIRED"
         elif job.has_ended:
             entries = [{"metadata": {"key": name}} | self._outcome(raw) for name, raw in job.results]
@@ -138,10 +156,11 @@ class _BatchHandler(Handler):
         if refusal := server.at_stage("before create"):
             return self._send(refusal)
         tag, bodies = api.requests(json.loads(data))
-        answers = {
-            name: server.answer(server.wire, "/m:", {}, json.dumps(body).encode()) for name, body in bodies.items()
-        }
-        job = Job(f"batch{len(server.jobs)}", tag, answers)
+        end, run = server.fate(len(bodies))
+        answers = dict.fromkeys(bodies, EXPIRED)
+        for name in list(bodies)[:run]:
+            answers[name] = server.answer(server.wire, "/m:", {}, json.dumps(bodies[name]).encode())
+        job = Job(f"batch{len(server.jobs)}", tag, answers, end=end, upload=json.loads(data).get("input_file_id"))
         server.jobs[job.id] = job
         return self._reply("create", Raw(200, api.describe(job)))
 
@@ -157,16 +176,24 @@ class _BatchHandler(Handler):
         # Gemini's results come with the status.
         return self._reply("results" if job.has_ended else "poll", Raw(200, api.describe(job)))
 
+    def do_DELETE(self):
+        self.server.api.files.pop(self.path.rpartition("/")[2], None)
+        self._send(Raw(200, {"deleted": True}))
+
     def _reply(self, stage, raw):
         self._send(self.server.at_stage(stage) or raw)
 
 
 class BatchServer(ModelServer):
-    """`at_stage` is called with the name of each stage before its reply goes, and may return a Raw to send instead."""
+    """`at_stage` is called with the name of each stage before its reply goes, and may return a Raw to send instead.
+
+    `fate` gives, for a new batch's size, its `end` and the number of its requests that are run.
+    """
 
     handler = _BatchHandler
 
     def __init__(self, wire, **options):
         super().__init__(**options)
         self.wire, self.jobs, self.at_stage = wire, {}, lambda stage: None
+        self.fate = lambda size: (None, size)
         self.api = {"openai": _OpenAI(), "anthropic": _Anthropic(self), "google": _Google()}[wire]

@@ -63,6 +63,7 @@ class Say:
     logprobs: dict | None = None
     usage: bool = True
     model: str | None = None  # by default, the one that was asked for
+    tier: str | None = None
 
 
 @dataclass
@@ -122,6 +123,7 @@ def _openai(say):
         "created": 0,
         "model": say.model,
         "choices": [choice],
+        "service_tier": say.tier,
         "usage": usage if say.usage else None,
     }
 
@@ -141,6 +143,8 @@ def _anthropic(say):
 
 def _google(say):
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": 20, "thoughtsTokenCount": OUTPUT_TOKENS - 20}
+    if say.tier:
+        usage["trafficType" if say.tier.isupper() else "serviceTier"] = say.tier
     reply = {"modelVersion": say.model, "usageMetadata": usage if say.usage else None}
     if say.end == "block":
         return reply | {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}

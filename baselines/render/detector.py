@@ -163,8 +163,11 @@ class RenderThenJudge(Detector):
         default_folder = context.cache_dir / _CACHE_NAME if context.cache_dir else cache_folder(_CACHE_NAME)
         self._cache = StageCache(self._given_cache or default_folder, self._predictor.fingerprint)
         # A `cache` that was named may be shared with other runs.
-        if context.fresh and not self._given_cache:
+        if context.fresh and not self._given_cache and not self.has_fresh_batches(context.cache_dir):
             archive(self._cache.predictions.folder)
+
+    def has_fresh_batches(self, cache_dir: Path | None) -> bool:
+        return self._judge.has_fresh_batches(cache_dir)
 
     def expect(self, before: Image.Image, action: Action) -> _ExpectedScreen:
         self._connect_judge()

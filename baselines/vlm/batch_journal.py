@@ -6,11 +6,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from rswt_bench.utils.cache import archive
 from rswt_bench.utils.files import StoredFormat
 
 from .messages import Reply
 
 FORMAT = StoredFormat("rswt-batch")
+TRIAL_FORMAT = StoredFormat("rswt-batch-trial")
 
 
 class Batch(BaseModel):
@@ -18,6 +20,7 @@ class Batch(BaseModel):
 
     `reserved` is the most that it can cost. `others` are batches that looked like it, and turned out not to be. Once it
     has ended, `replies` and `failures` hold its answers by request id, until the score cache has them.
+    `stop` says why no more may be sent, if it was cancelled or failed. It `is_fresh` while a fresh run waits for it.
     """
 
     tag: str
@@ -26,9 +29,16 @@ class Batch(BaseModel):
     reserved: float
     batch_id: str | None = None
     others: list[str] = []
+    is_fresh: bool = False
     has_ended: bool = False
+    stop: str | None = None
     replies: dict[str, Reply] = {}
     failures: dict[str, tuple[str, str]] = {}
+
+    @property
+    def missing(self) -> list[str]:
+        """The requests with no answer yet."""
+        return [one for one in self.request_ids if one not in self.replies and one not in self.failures]
 
     def custom_id(self, request_id: str) -> str:
         """What the provider knows a request by. With the tag in it, no other batch's answer is taken for it."""
@@ -49,9 +59,26 @@ class BatchJournal:
     def request_ids(self) -> set[str]:
         return {request_id for batch in self for request_id in batch.request_ids}
 
+    def path(self, batch: Batch) -> Path:
+        return self.folder / f"{batch.tag}.json"
+
+    @property
+    def has_passed_trial(self) -> bool:
+        """Whether a batch of this judge has given usable replies."""
+        return self.folder.with_suffix(".trial").exists()
+
+    def pass_trial(self) -> None:
+        TRIAL_FORMAT.write(self.folder.with_suffix(".trial"), {})
+
+    def archive_leftovers(self) -> None:
+        """Set aside the answers that earlier runs downloaded. A batch that is yet to be collected stays."""
+        for batch in self:
+            if batch.has_ended and not batch.is_fresh:
+                archive(self.path(batch))
+
     def save(self, batch: Batch) -> None:
         """Write the batch so that it survives a power cut, or delete it if no request is left in it."""
-        path = self.folder / f"{batch.tag}.json"
+        path = self.path(batch)
         if not batch.request_ids:
             path.unlink(missing_ok=True)
             return

@@ -2,21 +2,22 @@
 
 No create call is safe to repeat. So a batch is journaled before it is created, and is looked for at the provider if the
 reply never came. Its answers are journaled before they are handed on, and are dropped only once they have been.
+A judge's first batch is a trial of a few requests, since a batch API can treat a request otherwise than the usual one.
 """
 
 import json
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-from rswt_bench.detectors.base import Failure
-from rswt_bench.detectors.cost import Budget, Charge
+from rswt_bench.detectors.base import Failure, RunContext, Score
+from rswt_bench.detectors.cost import Charge
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import log
@@ -32,8 +33,11 @@ LISTING_SECONDS = 30.0
 _CLOCK_SKEW_SECONDS = 900
 # Gemini's first tier queues about 1,150 of our requests.
 _MAX_REQUESTS = 1000
+_TRIAL_REQUESTS = 4
+# The failures of a request that was not run, or not to the end.
+_SENT_AGAIN = (*TRANSIENT, "expired")
 
-Answers = Iterator[tuple[int, Reply | Failure]]
+Answers = Iterator[tuple[int, Score | Failure]]
 
 
 class _Spooled(NamedTuple):
@@ -47,14 +51,16 @@ class _Spooled(NamedTuple):
 def ask_in_batches(
     client: ChatClient,
     requests: Iterable[tuple[int, Request]],
+    read: Callable[[Reply], Score | Failure],
     journal: BatchJournal,
-    budget: Budget | None,
+    context: RunContext,
     wait_seconds: float | None,
+    needs_trial: bool,
 ) -> Answers:
-    """Yield each request's index and reply. After `wait_seconds`, it raises, and leaves the batches running."""
+    """Yield each request's index and answer. After `wait_seconds`, it raises, and leaves the batches running."""
     busy = f"{journal.folder}: another run is collecting this judge's batches. Wait for it."
     with exclusive(journal.folder.with_suffix(".lock"), busy), TemporaryFile() as spool, ExitStack() as reservations:
-        run = _BatchRun(client, journal, budget, spool, reservations)
+        run = _BatchRun(client, read, journal, context, spool, reservations, needs_trial)
         for index, request in requests:
             run.add(index, request)
         yield from run.answers(wait_seconds)
@@ -66,13 +72,22 @@ class _BatchRun:
     def __init__(
         self,
         client: ChatClient,
+        read: Callable[[Reply], Score | Failure],
         journal: BatchJournal,
-        budget: Budget | None,
+        context: RunContext,
         spool: IO[bytes],
         reservations: ExitStack,
+        needs_trial: bool,
     ) -> None:
         self._client, self._connection, self._journal = client, client.connect(), journal
-        self._budget, self._spool, self._reservations = budget, spool, reservations
+        self._budget, self._spool, self._reservations = context.budget, spool, reservations
+        self._read, self._is_fresh = read, context.fresh
+        self._is_on_trial = needs_trial and not journal.has_passed_trial
+        self._queue_size: int | None = (
+            None  # the requests that the provider is taken to queue, once it has refused more
+        )
+        self._stop: str | None = None
+        self._downloads: Counter[str] = Counter()  # by a batch's tag
         self._indices: defaultdict[str, list[int]] = defaultdict(list)  # by request id, those still to be answered
         self._spooled: dict[str, _Spooled] = {}
         self._attempts: Counter[str] = Counter()
@@ -94,31 +109,52 @@ class _BatchRun:
         self._open = [batch for batch in self._journal if self._indices.keys() & set(batch.request_ids)]
         for batch in self._open:
             self._reserve(batch)
+            if self._is_fresh:
+                batch.is_fresh = True
+                self._journal.save(batch)
         if self._open:
             log.info(f"{self._in_flight():,} requests are in batches from an earlier run.")
+        # Those batches come first, since one may have been cancelled.
+        yield from self._collect()
         self._submit()
         while self._indices:
-            for batch in list(self._open):
-                if batch.has_ended or self._poll(batch):
-                    yield from self._hand_on(batch)
+            yield from self._collect()
             # What is left goes only now, when the budget and the provider's queue have room again.
-            if self._indices and not self._open:
+            if not self._open:
                 self._submit()
             if self._indices and wait_seconds is not None and time.monotonic() - started >= wait_seconds:
+                waiting = f", and {unsent:,} more wait for those" if (unsent := len(self._unsent())) else ""
                 raise RswtError(
-                    f"{self._in_flight():,} requests are in batches. To collect them, run this again later."
+                    f"{self._in_flight():,} requests are in batches{waiting}. To collect them, run this again later."
                 )
             if self._indices:
                 time.sleep(pause)
                 pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
 
+    def _collect(self) -> Answers:
+        """Yield the answers of the batches that have ended. It then raises if nothing more may be sent."""
+        for batch in list(self._open):
+            if batch.has_ended or self._poll(batch):
+                yield from self._hand_on(batch)
+        if self._stop and self._indices:
+            running = f" {self._in_flight():,} requests are still in other batches." if self._open else ""
+            raise RswtError(self._stop + running)
+
     def _in_flight(self) -> int:
         return sum(len(batch.request_ids) for batch in self._open)
 
-    def _submit(self) -> None:
-        """Create batches of the requests that are in none, as far as the budget and the provider allow."""
+    def _unsent(self) -> list[str]:
         in_batches = {request_id for batch in self._open for request_id in batch.request_ids}
-        left = [request_id for request_id in self._indices if request_id not in in_batches]
+        return [request_id for request_id in self._indices if request_id not in in_batches]
+
+    def _submit(self) -> None:
+        """Create batches of the requests that are in none, as far as the trial, the budget and the provider allow."""
+        if self._open and (self._is_on_trial or self._queue_size):
+            return
+        left = self._unsent()[: self._queue_size]
+        if self._is_on_trial and len(left) > _TRIAL_REQUESTS:
+            left = left[:_TRIAL_REQUESTS]
+            log.info(f"This judge's first batch is a trial. The rest follow if its {len(left)} replies are usable.")
         while left and (chosen := self._next_requests(left)) and self._create(chosen):
             left = left[len(chosen) :]
 
@@ -137,6 +173,7 @@ class _BatchRun:
         """Whether the batch is known to have been created. If that is unknown, it stays open, to be looked for."""
         reserved = sum(self._spooled[request_id].max_cost for request_id in request_ids)
         batch = Batch(tag=secrets.token_hex(8), request_ids=request_ids, created=0, reserved=reserved)
+        batch.is_fresh = self._is_fresh
         self._reserve(batch, is_new=True)
         bodies = {batch.custom_id(request_id): self._body(request_id) for request_id in request_ids}
         prepared = self._client.retried(partial(self._connection.batch_prepare, bodies))
@@ -158,29 +195,47 @@ class _BatchRun:
 
     def _forget(self, batch: Batch, error: RequestError | None) -> None:
         """Drop a batch that the provider does not have. Its requests are sent again, unless that is hopeless."""
+        size = len(batch.request_ids)
         self._close(batch, cost=0, remaining=[])
         # While other batches run, a refusal may only mean that the provider's queue is full.
         if not self._open:
             self._failed_creates += 1
+            if error and error.reason == "rate_limited" and self._failed_creates > 1:
+                self._queue_size = max(size // 2, 1)
         if error and (error.reason not in TRANSIENT or self._failed_creates > self._client.settings.retries):
             raise RswtError(f"A batch could not be created. {error.detail}")
 
     def _poll(self, batch: Batch) -> bool:
-        """Whether the batch has ended. Its answers are then in the journal."""
+        """Whether the batch has ended, and has no more answers to give for now. Those are then in the journal."""
         if not batch.batch_id and not self._find(batch):
             return False
-        ended = self._client.retried(partial(self._connection.batch_result, str(batch.batch_id)))
+        try:
+            ended = self._client.retried(partial(self._connection.batch_result, str(batch.batch_id)))
+        except RswtError as error:
+            raise RswtError(
+                f"The batch {batch.batch_id} could not be collected. {error} {self._way_out(batch)}"
+            ) from None
         if not ended:
             return False
         if ended.answers and not any(name.startswith(batch.tag) for name in ended.answers):
             batch.others, batch.batch_id = [*batch.others, str(batch.batch_id)], None
-        else:
-            for request_id in batch.request_ids:
-                answer = ended.answers.get(batch.custom_id(request_id), RequestError("expired", ended.why))
+            self._journal.save(batch)
+            return False
+        why = self._client.hide_secrets(ended.why)
+        for request_id in batch.request_ids:
+            if answer := ended.answers.get(batch.custom_id(request_id)):
                 self._store(batch, request_id, answer)
-            batch.has_ended = True
+            elif ended.end != "done" and not ended.is_cut_short:
+                batch.failures[request_id] = "queue_full" if ended.end == "queue_full" else "expired", why
+        if ended.end in ("cancelled", "failed"):
+            batch.stop = f"{batch.batch_id}: {why} So nothing more was sent. To send what is left, run this again."
+        batch.has_ended = not batch.missing
         self._journal.save(batch)
-        return batch.has_ended
+        self._downloads[batch.tag] += 1
+        return batch.has_ended or self._downloads[batch.tag] > self._client.settings.retries
+
+    def _way_out(self, batch: Batch) -> str:
+        return f"If the provider has lost them, delete {self._journal.path(batch)} to pay for its requests again."
 
     def _find(self, batch: Batch) -> bool:
         """Look for a batch whose create call had no reply."""
@@ -206,17 +261,60 @@ class _BatchRun:
     def _hand_on(self, batch: Batch) -> Answers:
         """Yield an ended batch's answers. A request that expired or met a passing fault is left to be sent again."""
         unwanted = [request_id for request_id in batch.replies if request_id not in self._indices]
-        for request_id in batch.request_ids:
-            answer = batch.replies.get(request_id) or Failure(*batch.failures[request_id])
+        answers = {request_id: Failure(*failure) for request_id, failure in batch.failures.items()} | {
+            request_id: self._read(reply) for request_id, reply in batch.replies.items()
+        }
+        final = []
+        for request_id, answer in answers.items():
+            reason = answer.reason if isinstance(answer, Failure) else None
+            if reason == "queue_full" or (reason in _SENT_AGAIN and batch.stop):
+                continue
             self._attempts[request_id] += 1
-            may_pass = isinstance(answer, Failure) and answer.reason in (*TRANSIENT, "expired")
-            if not may_pass or self._attempts[request_id] > self._client.settings.retries:
+            if reason not in _SENT_AGAIN or self._attempts[request_id] > self._client.settings.retries:
+                final.append(answer)
                 yield from ((index, answer) for index in self._indices.pop(request_id, []))
-        each = batch.reserved / len(batch.request_ids)
-        cost = sum(reply.usage.get("cost", each) for reply in batch.replies.values())
+        if self._is_on_trial and final:
+            self._end_trial(final)
+        self._note_end(batch)
+        each, missing = batch.reserved / len(batch.request_ids), batch.missing
+        unread = len(missing) + sum(reason == "garbled" for reason, _ in batch.failures.values())
+        cost = each * unread + sum(reply.usage.get("cost", each) for reply in batch.replies.values())
         # Answers that this run has no use for were paid for too, and are kept for the run that has.
         batch.replies, batch.failures = {request_id: batch.replies[request_id] for request_id in unwanted}, {}
-        self._close(batch, cost, remaining=unwanted)
+        batch.stop, batch.is_fresh = None, batch.is_fresh and bool(missing)
+        self._close(batch, cost, remaining=unwanted + missing)
+
+    def _end_trial(self, answers: list[Score | Failure]) -> None:
+        failures = [answer for answer in answers if isinstance(answer, Failure)]
+        if 2 * len(failures) <= len(answers):
+            self._is_on_trial = False
+            self._journal.pass_trial()
+        else:
+            self._stop = (
+                f"{len(failures)} of the {len(answers)} requests of a trial batch failed, so no more were sent. The "
+                f"first failed with {failures[0].reason}. {failures[0].detail} Leave out batch=true, or send them all "
+                "the same with --set first_contact=false."
+            )
+
+    def _note_end(self, batch: Batch) -> None:
+        """Take from the way that a batch ended whether more may be sent, and how much at a time."""
+        size = len(batch.request_ids)
+        if batch.missing:
+            self._stop = (
+                f"The results of the batch {batch.batch_id} lack {len(batch.missing):,} answers that were paid for. "
+                f"Run this again to download them anew. {self._way_out(batch)}"
+            )
+        elif batch.stop:
+            self._stop = batch.stop
+        elif refusal := next((detail for reason, detail in batch.failures.values() if reason == "queue_full"), None):
+            # Beside other batches, it may be those that fill the queue.
+            self._queue_size = size if len(self._open) > 1 else size // 2
+            if self._queue_size:
+                log.warning(
+                    f"The provider's queue is full. Batches go one at a time, of {self._queue_size:,} requests."
+                )
+            else:
+                self._stop = f"The provider's queue has no room for one request. {refusal} Run this again later."
 
     def _reserve(self, batch: Batch, is_new: bool = False) -> None:
         if self._budget and batch.reserved:

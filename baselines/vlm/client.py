@@ -100,7 +100,10 @@ class ChatClient:
 
         def wait(state: "RetryCallState") -> float:
             error = _error_of(state)
-            return self._pause_all(error.delay) if error.is_throttle else error.delay or backoff(state)
+            if error.is_throttle and error.delay != 0:
+                return self._pause_all(error.delay)
+            # After "Retry-After: 0" too, or every attempt would be used up at once.
+            return error.delay or backoff(state)
 
         def after_any_pause() -> T:
             while (seconds := self._paused_until - time.monotonic()) > 0 and not stop.wait(seconds):
@@ -134,7 +137,11 @@ class ChatClient:
 
     def _send(self, request: Request, budget: Budget | None, stop: threading.Event) -> Reply:
         """Send the request once. Its whole reservation is spent unless the real cost is known."""
-        max_cost = self.prices.reservation(request) if budget else None
+        max_cost = None
+        if budget:
+            # A reply may have shown a tier that has no price.
+            self.prices.check_known()
+            max_cost = self.prices.reservation(request)
         with budget.reserve(max_cost) if budget and max_cost else nullcontext(Charge(0)) as charge:
             try:
                 if stop.is_set():
@@ -147,8 +154,7 @@ class ChatClient:
                 if error.reason not in _POSSIBLY_BILLED:
                     charge.dollars = 0
                 raise
-            if reply.tokens:
-                self.prices.record(request, reply.tokens)
+            self.prices.record(request, reply)
             usage = self.prices.usage_of(reply)
             charge.dollars = usage.get("cost", charge.dollars)
             return replace(reply, usage=usage)

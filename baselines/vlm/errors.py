@@ -26,6 +26,8 @@ _NO_QUOTA = re.compile(
 )
 # DashScope words its limit on tokens a minute as OpenAI words an empty account.
 _DASHSCOPE_THROTTLE = "#token-limit"
+# OpenRouter's words for a model that exists.
+_NO_BACKEND = "can handle the requested parameters"
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (?:not valid|expired)")
 _MODERATED = re.compile(
     r"data_?inspection_?failed|content_policy_violation|content_filter|invalid_prompt|moderation", re.I
@@ -34,7 +36,9 @@ _MODERATED = re.compile(
 _STATUS_IN_BODY = re.compile(r'"error"\s*:\s*\{[^{}]{0,2000}"code"\s*:\s*([45]\d\d)\b')
 _DELAY_IN_BODY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
 _ADVICE = {
-    r"response_?format|json_?schema|output_config|mime_?type": "If it takes no JSON schema, add --set schema=false.",
+    r"response_?format|json_?schema|output_config|structured_?outputs?|mime_?type": (
+        "If it takes no JSON schema, or your organisation forbids one, add --set schema=false."
+    ),
     r"logprob": "If it gives no logprobs, use readout=rating. If it gives fewer, lower top_logprobs.",
     r"context|too (?:long|large)|max.model.len|exceeds": "Lower max_tokens, or shrink the screens with max_side.",
     r"image|vision|multi.?modal": "The model and its server must take two images in one request.",
@@ -68,7 +72,9 @@ def classify_response(
         return RswtError(f"{endpoint.host} redirects elsewhere, where no key is sent. Set base_url to that address.")
     delay = _requested_delay(headers, body)
     # With a delay, OpenRouter's 402 only means that too much is in flight.
-    if (status == 402 and not delay) or (status < 500 and _NO_QUOTA.search(body) and _DASHSCOPE_THROTTLE not in body):
+    if (status == 402 and delay is None) or (
+        status < 500 and _NO_QUOTA.search(body) and _DASHSCOPE_THROTTLE not in body
+    ):
         return RswtError(f"The quota is used up. {quote} When there is more, run the same command to go on.")
     if status < 500 and _MODERATED.search(body):
         return RequestError("blocked", quote)
@@ -77,6 +83,11 @@ def classify_response(
         return RequestError("rejected", f"{quote} {endpoint.key_advice}")
     if status == 401 or (status == 400 and _BAD_KEY.search(body)):
         return RswtError(f"{quote} {endpoint.key_advice}")
+    if status == 404 and _NO_BACKEND in body:
+        return RswtError(
+            f"{quote} No backend of this model takes every setting. Leave out temperature, effort or readout=logprob, "
+            "or add --set schema=false."
+        )
     if status in (404, 405):
         return RswtError(f"{quote} Check the model's name, and the path of base_url.")
     advice = next((f" {text}" for pattern, text in _ADVICE.items() if re.search(pattern, body, re.I)), "")
@@ -97,5 +108,5 @@ def _requested_delay(headers: Mapping[str, str], body: str) -> float | None:
     with suppress(ValueError):
         delays.append(float(headers.get("retry-after", "")))
     with suppress(ValueError, OverflowError):
-        delays.append(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+        delays.append(max(parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 0))
     return max((delay for delay in delays if 0 <= delay < math.inf), default=None)

@@ -19,7 +19,7 @@ from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
 from rswt_bench.results.answering_model import is_same_model
-from rswt_bench.utils.cache import archive, cache_folder
+from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
@@ -32,7 +32,7 @@ from .first_contact import check_first_contact
 from .logprobs import read_logprobs
 from .messages import Part, Reply, Request, TokenLogprobs, escape_tags, fill_template, read_prompt, slot_pattern
 from .presets import ENDED
-from .rating import RATING_SCHEMA, follows_schema, read_rating
+from .rating import RATING_SCHEMA, follows_schema, has_blank_reason, read_rating
 from .settings import CONFIG, TRANSPORT, ModelSettings
 
 # Raise it with any change to prompt.txt or to the texts below.
@@ -57,6 +57,8 @@ _TOP_LOGPROBS = 20
 _REASONER_TOP_LOGPROBS, _REASONER_LOGPROB_TOKENS, _GLM_LOGPROB_TOKENS = 5, 16, 4
 # The failures that come from reading a whole reply, which another reading may undo.
 _READING_FAILURES = ("unreadable", "out_of_range", "no_answer")
+# By provider and model, the id that this model answered for during all of the first release's life.
+_EARLIER_IDS = {("google", "gemini-3.8-flash"): "gemini-3.7-flash"}
 
 
 @dataclass(config=CONFIG, repr=False, eq=False)
@@ -116,13 +118,8 @@ class Judge(ModelSettings, Detector):
 
     @property
     def _earlier_fingerprints(self) -> list[str]:
-        """Those of the ids that this model already answered for when the toolkit was first released."""
-        replaced = (
-            model
-            for (provider, model), preset in ENDED.items()
-            if provider == self.provider.name and preset.replaced_by == self.model
-        )
-        return list(map(self._fingerprint_for, replaced)) if self.endpoint.is_official else []
+        earlier_id = _EARLIER_IDS.get((self.provider.name, self.model))
+        return [self._fingerprint_for(earlier_id)] if earlier_id and self.endpoint.is_official else []
 
     def _fingerprint_for(self, model: str) -> str:
         prompt = [_PROMPT_VERSION, self._template, _INSTRUCTIONS[self.readout]]
@@ -165,7 +162,10 @@ class Judge(ModelSettings, Detector):
         self._run = context
         vars(self).pop("_ids_in_batches", None)
         if context.fresh:
-            archive(self._journal.folder)
+            self._journal(context.cache_dir).archive_leftovers()
+
+    def has_fresh_batches(self, cache_dir: Path | None) -> bool:
+        return any(batch.is_fresh for batch in self._journal(cache_dir))
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> Answer:
         return self._score_one(Transition(before, action, after), threading.Event())
@@ -180,7 +180,8 @@ class Judge(ModelSettings, Detector):
         """Connect, on a thread where an interrupt can end the wait for a server, and check a paid set-up."""
         self.client.connect()
         is_paid = not (self.provider.self_hosted or self.endpoint.is_on_this_machine)
-        if is_paid if self.first_contact is None else self.first_contact:
+        should_check = is_paid if self.first_contact is None else self.first_contact
+        if should_check:
             check_first_contact(self.client, request_for, self._read, self.marker, self._run.budget)
 
     def close(self) -> None:
@@ -209,8 +210,18 @@ class Judge(ModelSettings, Detector):
 
     def answer_in_batches(self, requests: Iterable[tuple[int, Request]]) -> Iterator[tuple[int, Score | Failure]]:
         """Yield each request's index and answer, through the provider's batch API."""
-        replies = ask_in_batches(self.client, requests, self._journal, self._run.budget, self.batch_wait)
-        return ((index, self._answer_from(reply)) for index, reply in replies)
+        journal, needs_trial = self._journal(self._run.cache_dir), self.first_contact is not False
+        return ask_in_batches(
+            self.client, requests, self._batch_answer_from, journal, self._run, self.batch_wait, needs_trial
+        )
+
+    def _batch_answer_from(self, reply: Reply) -> Score | Failure:
+        answer = self._answer_from(reply)
+        # A batch that mishandles the schema can return its bare form, whose number is no judgement.
+        if isinstance(answer, Score) and has_blank_reason(reply):
+            detail = "The reply is a blank form, with no reason."
+            return Failure("empty", detail, usage=answer.usage, artifacts=answer.artifacts)
+        return answer
 
     def _reread(self, answer: Score | Failure) -> Score | Failure:
         texts = {name: text for name, text in answer.artifacts.items() if isinstance(text, str)}
@@ -223,14 +234,13 @@ class Judge(ModelSettings, Detector):
             return replace(answer, usage=usage)
         return _answer_of(value, usage, texts)
 
-    @property
-    def _journal(self) -> BatchJournal:
-        folder = self._run.cache_dir / "batches" if self._run.cache_dir else cache_folder("batches")
+    def _journal(self, cache_dir: Path | None) -> BatchJournal:
+        folder = cache_dir / "batches" if cache_dir else cache_folder("batches")
         return BatchJournal(folder / self.fingerprint[:16])
 
     @cached_property
     def _ids_in_batches(self) -> set[str]:
-        return self._journal.request_ids()
+        return self._journal(self._run.cache_dir).request_ids()
 
     def _is_in_batch(self, request: Request) -> bool:
         return bool(self._ids_in_batches) and request.digest in self._ids_in_batches

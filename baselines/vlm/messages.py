@@ -64,6 +64,7 @@ class Reply:
     model: str | None = None
     thoughts: str | None = None
     logprobs: list[TokenLogprobs] = field(default_factory=list)
+    tier: str | None = None  # the service tier that answered, in the provider's words
     usage: Mapping[str, float] = field(default_factory=dict)  # seconds, tokens and cost, as a result records them
 
 

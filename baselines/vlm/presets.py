@@ -12,13 +12,14 @@ class JudgePreset(BaseModel, extra="forbid", frozen=True):
     """A model with its settings, as things stood when it was `checked`.
 
     From the day `ended`, its provider refuses the id, or answers it with the model `replaced_by`. `elsewhere` is a
-    detector that still reaches the model itself, until `elsewhere_until`.
+    detector that still reaches the model itself, until `elsewhere_until`. An `expected_end` refuses no run.
     """
 
     provider: str
     checked: date
     confirmed_by: str
     settings: dict[str, Any]
+    expected_end: date | None = None
     ended: date | None = None
     replaced_by: str | None = None
     elsewhere: str | None = None
@@ -34,7 +35,8 @@ class JudgePreset(BaseModel, extra="forbid", frozen=True):
         model, provider = self.settings["model"], PROVIDERS[self.provider]
         if not self.ended:
             place = "your own GPU, with vLLM" if provider.self_hosted else provider.hosts[0]
-            return f"It runs at {place}, as of {self.checked}."
+            end = f" It is expected to end on {self.expected_end}." if self.expected_end else ""
+            return f"It runs at {place}, as of {self.checked}.{end}"
         fate = f"is answered by {self.replaced_by}" if self.replaced_by else "is retired"
         if self.elsewhere and self.elsewhere_until and date.today() <= self.elsewhere_until:
             other = f"{self.elsewhere} reaches the model itself until {self.elsewhere_until}."

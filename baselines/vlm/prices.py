@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from importlib.metadata import version
 
 from rswt_bench.detectors.cost import CostEstimate
 from rswt_bench.utils.errors import UsageError
 
 from .messages import Reply, Request, TokenCounts
-from .settings import ModelSettings
+from .settings import ModelSettings, Tier, tier_named
 
 _BYTES_PER_TOKEN = 3.5
 # What a request reserves for its input, as a multiple of what replies have shown, or at first of the estimate.
 _MARGIN = 1.25
 _FIRST_MARGIN = 4
-# All three makers document half the price for batches and for the flex tier. genai-prices lacks some of those.
-_HALF_PRICE = "half_price"
+# How usage records a tier. A batch counts as flex: the makers document half the price for both.
+_TIER_MARKS: dict[Tier, str] = {"flex": "half_price", "priority": "priority"}
 
 
 class Prices:
@@ -26,30 +25,37 @@ class Prices:
         self._settings = settings
         self._max_input_tokens = 0
         self._max_ratio_to_estimate = 0.0
+        # A request for flex may be served, and billed, as a standard one.
+        self._dearest_tier: Tier = "priority" if settings.sent_tier == "priority" else "standard"
 
-    @cached_property
+    @property
     def source(self) -> str | None:
         """Where the prices come from, or None if they are unknown."""
         if self._settings.input_price is not None:
             return "settings"
-        return None if self._full_cost(TokenCounts(1, 1)) is None else f"genai-prices {version('genai-prices')}"
+        return f"genai-prices {version('genai-prices')}" if self._is_known else None
+
+    @property
+    def _is_known(self) -> bool:
+        return self._cost(TokenCounts(1, 1), self._dearest_tier) is not None
 
     def check_known(self) -> None:
-        if not self.source and not self._settings.provider.self_hosted:
+        if not self._is_known and not self._settings.provider.self_hosted:
+            tier = " in the priority tier" if self._dearest_tier == "priority" else ""
             raise UsageError(
-                f"The price of {self._settings.model} at {self._settings.endpoint.host} is unknown, so no budget can "
-                "be kept. Give it in US dollars for a million tokens: --set input_price=N --set output_price=N."
+                f"The price of {self._settings.model} at {self._settings.endpoint.host}{tier} is unknown, so no budget "
+                "can be kept. Give it in US dollars for a million tokens: --set input_price=N --set output_price=N."
             )
 
     def estimate(self, request: Request, in_batch: bool = False) -> CostEstimate:
-        input_tokens = self._estimate_input(request)
+        input_tokens, tier = self._estimate_input(request), self._tier(None, in_batch)
         return CostEstimate(
             host=self._settings.endpoint.host,
             text=str(request),
             input_tokens=input_tokens,
             max_output_tokens=request.max_tokens,
-            input_cost=self._cost(TokenCounts(input_tokens, 0), in_batch),
-            max_cost=self._cost(TokenCounts(input_tokens, request.max_tokens), in_batch),
+            input_cost=self._cost(TokenCounts(input_tokens, 0), tier),
+            max_cost=self._cost(TokenCounts(input_tokens, request.max_tokens), tier),
         )
 
     def reservation(self, request: Request, in_batch: bool = False) -> float | None:
@@ -57,45 +63,63 @@ class Prices:
         estimate = self._estimate_input(request)
         observed = max(self._max_input_tokens, self._max_ratio_to_estimate * estimate)
         input_tokens = round(_MARGIN * observed) if observed else _FIRST_MARGIN * estimate
-        return self._cost(TokenCounts(input_tokens, request.max_tokens), in_batch)
+        return self._cost(TokenCounts(input_tokens, request.max_tokens), "flex" if in_batch else self._dearest_tier)
 
-    def record(self, request: Request, tokens: TokenCounts) -> None:
-        """Note how many input tokens a request really had, for later reservations."""
-        self._max_input_tokens = max(self._max_input_tokens, tokens.input)
-        self._max_ratio_to_estimate = max(self._max_ratio_to_estimate, tokens.input / self._estimate_input(request))
+    def record(self, request: Request, reply: Reply) -> None:
+        """Note how many input tokens a request really had, and its tier, for later reservations."""
+        if self._tier(reply.tier) == "priority":
+            self._dearest_tier = "priority"
+        if reply.tokens:
+            count = reply.tokens.input
+            self._max_input_tokens = max(self._max_input_tokens, count)
+            self._max_ratio_to_estimate = max(self._max_ratio_to_estimate, count / self._estimate_input(request))
 
     def usage_of(self, reply: Reply, in_batch: bool = False) -> dict[str, float]:
         """A reply's usage as a result records it: any seconds, its tokens and their cost."""
-        usage = dict(reply.usage)
+        usage, tier = dict(reply.usage), self._tier(reply.tier, in_batch)
         if reply.tokens:
             usage |= {"input_tokens": reply.tokens.input, "output_tokens": reply.tokens.output}
-            if self._is_half_price(in_batch):
-                usage[_HALF_PRICE] = 1
-            if (cost := self._cost(reply.tokens, in_batch)) is not None:
+            if tier in _TIER_MARKS:
+                usage[_TIER_MARKS[tier]] = 1
+            if (cost := self._cost(reply.tokens, tier)) is not None:
                 usage["cost"] = cost
         return usage
 
     def repriced(self, usage: Mapping[str, float], prefix: str = "") -> dict[str, float]:
         """Stored usage at the user's present prices. A list price stays that of its day, since lists change."""
         input_tokens, output_tokens = usage.get(f"{prefix}input_tokens"), usage.get(f"{prefix}output_tokens")
-        if input_tokens is None or output_tokens is None or (f"{prefix}cost" in usage and self.source != "settings"):
+        is_settled = f"{prefix}cost" in usage and self._settings.input_price is None
+        if input_tokens is None or output_tokens is None or is_settled:
             return dict(usage)
-        cost = self._full_cost(TokenCounts(int(input_tokens), int(output_tokens)))
-        if cost is None:
-            return dict(usage)
-        return {**usage, f"{prefix}cost": cost / 2 if usage.get(prefix + _HALF_PRICE) else cost}
+        tier: Tier = next((tier for tier, mark in _TIER_MARKS.items() if usage.get(prefix + mark)), "standard")
+        cost = self._cost(TokenCounts(int(input_tokens), int(output_tokens)), tier)
+        return dict(usage) if cost is None else {**usage, f"{prefix}cost": cost}
 
-    def _is_half_price(self, in_batch: bool) -> bool:
-        return in_batch or self._settings.sent_tier == "flex"
+    def _tier(self, named: str | None, in_batch: bool = False) -> Tier:
+        """The tier that is billed: the one that a reply has `named`, or else the one asked for, if the host has it."""
+        if in_batch:
+            return "flex"
+        if named:
+            return tier_named(named)
+        asked, endpoint = self._settings.sent_tier, self._settings.endpoint
+        has_flex = endpoint.is_official and endpoint.owner and endpoint.owner.has_flex
+        return "standard" if asked == "flex" and not has_flex else asked
 
-    def _cost(self, tokens: TokenCounts, in_batch: bool) -> float | None:
-        cost = self._full_cost(tokens)
-        return cost / 2 if cost and self._is_half_price(in_batch) else cost
-
-    def _full_cost(self, tokens: TokenCounts) -> float | None:
+    def _cost(self, tokens: TokenCounts, tier: Tier) -> float | None:
         settings = self._settings
+        cost: float | None
         if settings.input_price is not None and settings.output_price is not None:
-            return (tokens.input * settings.input_price + tokens.output * settings.output_price) / 1e6
+            cost = (tokens.input * settings.input_price + tokens.output * settings.output_price) / 1e6
+        else:
+            cost = self._list_cost(tokens)
+            if tier == "priority":
+                # For a tier that it has no price for, the library gives the standard one.
+                priority_cost = self._list_cost(tokens, {"service_tier": tier})
+                return None if priority_cost == cost else priority_cost
+        return cost / 2 if cost and tier == "flex" else cost
+
+    def _list_cost(self, tokens: TokenCounts, context: dict[str, str] | None = None) -> float | None:
+        settings = self._settings
         if not settings.endpoint.price_list:
             return None
         from genai_prices import Usage, calc_price
@@ -107,8 +131,8 @@ class Prices:
                 cache_read_tokens=tokens.cached,
                 cache_write_tokens=tokens.cache_written,
             )
-            tier = {"service_tier": "priority"} if settings.sent_tier == "priority" else None
-            price = calc_price(usage, settings.model, provider_id=settings.endpoint.price_list, price_context=tier)
+            model = settings.provider.priced_as.get(settings.model, settings.model)
+            price = calc_price(usage, model, provider_id=settings.endpoint.price_list, price_context=context)
             # A model that the library lists without a price comes out at 0.
             return float(price.total_price) or None
         return None

@@ -14,12 +14,25 @@ from pydantic import BaseModel
 from rswt_bench.utils.errors import RswtError, UsageError
 
 
+class OtherAddress(BaseModel, extra="forbid", frozen=True):
+    """Another `base_url`, for the `regions` that a pattern fits and every model but those that another fits."""
+
+    base_url: str
+    regions: str = ""
+    except_models: str | None = None
+
+    def applies(self, region: str, model: str) -> bool:
+        is_excepted = self.except_models and re.search(self.except_models, model)
+        return bool(re.search(self.regions, region)) and not is_excepted
+
+
 class Provider(BaseModel, extra="forbid", frozen=True):
     """A service that hosts models: an entry of providers.toml. `settings` are defaults for all its models."""
 
     name: str
     sdk: Literal["openai", "anthropic", "google"]
     base_url: str | None = None
+    other_address: OtherAddress | None = None
     base_url_variable: str
     hosts: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
@@ -29,7 +42,9 @@ class Provider(BaseModel, extra="forbid", frozen=True):
     region_variables: tuple[str, ...] = ()
     path: str = ""  # added to an address that is a bare host
     price_list: str | None = None  # its id in genai-prices
+    priced_as: dict[str, str] = {}  # the ids that the price list has for some models
     has_batches: bool = False
+    has_flex: bool = False
     pixels_per_token: int
     image_tokens: tuple[int, int] = (1, 16_384)
     self_hosted: bool = False
@@ -64,6 +79,7 @@ class Endpoint:
     key_variables: tuple[str, ...]
     given_key: str | None = field(repr=False)
     region: str | None = None
+    keyed_url: str | None = None  # the address in cache keys, where that is not `url`
 
     @property
     def price_list(self) -> str | None:
@@ -102,12 +118,22 @@ class Endpoint:
 
 
 def find_endpoint(
-    provider: Provider, base_url: str | None, api_key: str | None, api_key_env: str | None, region: str | None
+    provider: Provider,
+    model: str,
+    base_url: str | None,
+    api_key: str | None,
+    api_key_env: str | None,
+    region: str | None,
 ) -> Endpoint:
     """The endpoint for these settings. A host that no provider owns gets no key unless one is named."""
     url_from_variable = None if base_url else os.environ.get(provider.base_url_variable, "").strip()
     region = region or _region_of(provider)
-    url = base_url or url_from_variable or _own_url(provider, region)
+    url, keyed_url = base_url or url_from_variable, None
+    if not url:
+        url, other = _own_url(provider, region), provider.other_address
+        if other and other.applies(str(region), model):
+            # It is the same model, so replies that came from the usual address still serve.
+            url, keyed_url = other.base_url.format(region=region), url
     if url:
         url = _check_url(url, provider.base_url_variable if url_from_variable else "base_url")
         url += "" if urlsplit(url).path else provider.path
@@ -117,9 +143,7 @@ def find_endpoint(
         owner = provider
     owners_variables = owner.key_variables if owner else ()
     variables = (api_key_env,) if api_key_env else owners_variables
-    return Endpoint(
-        url, owner, is_official=official is not None, key_variables=variables, given_key=api_key, region=region
-    )
+    return Endpoint(url, owner, official is not None, variables, api_key, region, keyed_url)
 
 
 def _region_of(provider: Provider) -> str | None:

@@ -22,11 +22,16 @@ CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=Tr
 _REASONING_MODEL = re.compile(r"(?:^|[./])(?:o\d|gpt-[5-9])")
 _HOSTS_OF_OPENAI_MODELS = ("openai", "azure", "bedrock", "openrouter")
 _GEMINI_VERSION = re.compile(r"gemini-(\d+)(?:\.(\d+))?")
+_CLAUDE_VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[.-](\d)(?!\d))?")
+_LAST_CLAUDE_WITH_TEMPERATURE = (4, 6)
+# The flex tier queues a request for up to a quarter of an hour.
+_TIMEOUT_SECONDS, _FLEX_TIMEOUT_SECONDS = 300, 900
 _RESERVED_FLAGS = ("--api-key", "--hf-token", "--host", "--port", "--served-model-name")
 # In extra_body, these would defeat the budget or make the row's name untrue.
 _RESERVED_FIELDS = re.compile(r"model|messages|contents|stream|n|candidatecount|max(completion|output)?tokens")
 _SDK_MODULES = {"openai": "openai", "anthropic": "anthropic", "google": "google.genai"}
 
+Tier = Literal["flex", "standard", "priority"]
 _Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 
@@ -49,7 +54,7 @@ class ModelSettings:
     api_key: str | None = None
     api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
     concurrency: Annotated[int, Field(ge=1, le=512)] = 8
-    timeout: _Seconds = 300
+    timeout: _Seconds | None = None
     retries: NonNegativeInt = 5
     input_price: NonNegativeFloat | None = None
     output_price: NonNegativeFloat | None = None
@@ -58,7 +63,9 @@ class ModelSettings:
     transport_settings: ClassVar[tuple[str, ...]] = TRANSPORT
 
     def __post_init__(self) -> None:
-        self.endpoint = find_endpoint(self.provider, self.base_url, self.api_key, self.api_key_env, self.region)
+        self.endpoint = find_endpoint(
+            self.provider, self.model, self.base_url, self.api_key, self.api_key_env, self.region
+        )
         if self.service_tier and self.provider.sdk == "anthropic":
             raise UsageError("Anthropic has no such tier. For half the price, use batch=true.")
         if (self.effort or "").lower() == "minimal" and self._gemini_version >= (3, 7):
@@ -86,22 +93,35 @@ class ModelSettings:
     @property
     def _gemini_version(self) -> tuple[int, int]:
         """(0, 0) for any other model."""
-        found = _GEMINI_VERSION.search(self.model)
-        return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+        return _version_in(self.model, _GEMINI_VERSION) or (0, 0)
+
+    @property
+    def _is_claude_without_temperature(self) -> bool:
+        """An id with no version, such as claude-sonnet-latest, stands for a recent model."""
+        version = _version_in(self.model, _CLAUDE_VERSION)
+        return "claude-" in self.model and (version is None or version > _LAST_CLAUDE_WITH_TEMPERATURE)
 
     @property
     def sent_effort(self) -> str | None:
         return self.effort
 
     @property
-    def sent_tier(self) -> object:
-        return self.service_tier or (self.extra_body or {}).get("service_tier")
+    def sent_tier(self) -> Tier:
+        extra = self.extra_body or {}
+        # Claude's fast mode is dearer too.
+        named = extra.get("service_tier") or extra.get("serviceTier") or self.service_tier or extra.get("speed")
+        return tier_named(str(named))
+
+    @property
+    def timeout_seconds(self) -> float:
+        return self.timeout or (_FLEX_TIMEOUT_SECONDS if self.sent_tier == "flex" else _TIMEOUT_SECONDS)
 
     @property
     def sent_temperature(self) -> float | None:
         """The temperature of a request: the setting, or else 0, or None for a model that may refuse or ignore one."""
         is_reasoning = self.is_reasoner and self.sent_effort != "none"
-        takes_none = self.provider.sdk == "anthropic" or is_reasoning or self._gemini_version >= (3, 0)
+        takes_none = self.provider.sdk == "anthropic" or self._is_claude_without_temperature
+        takes_none = takes_none or is_reasoning or self._gemini_version >= (3, 0)
         return 0.0 if self.temperature is None and not takes_none else self.temperature
 
     def used_settings(self) -> dict[str, Any]:
@@ -115,9 +135,24 @@ class ModelSettings:
 
     def fingerprinted_settings(self) -> dict[str, Any]:
         """The same, as caches are keyed by them."""
-        # Gemini ignores a temperature from 3.6 on, so the replies to the 0 that earlier releases sent are as good.
-        ignored = {"temperature": 0.0} if self._gemini_version >= (3, 6) else {}
-        return ignored | self.used_settings()
+        # Earlier releases sent these models a temperature of 0. A reply that came all the same had ignored it.
+        is_claude_at_a_gateway = self._is_claude_without_temperature and self.provider.sdk != "anthropic"
+        ignored = {"temperature": 0.0} if is_claude_at_a_gateway or self._gemini_version >= (3, 6) else {}
+        address = {"base_url": self.endpoint.keyed_url} if self.endpoint.keyed_url else {}
+        return ignored | self.used_settings() | address
+
+
+def tier_named(name: str) -> Tier:
+    """The tier that a provider's word means, such as `fast` or `ON_DEMAND_FLEX`."""
+    word = name.lower().rpartition("_")[2]
+    if word in ("priority", "fast"):
+        return "priority"
+    return "flex" if word == "flex" else "standard"
+
+
+def _version_in(model: str, pattern: re.Pattern[str]) -> tuple[int, int] | None:
+    found = pattern.search(model)
+    return (int(found[1]), int(found[2] or 0)) if found else None
 
 
 def _check_extra_body(body: dict[str, JsonValue]) -> None:

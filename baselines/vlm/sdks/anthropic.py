@@ -1,6 +1,7 @@
 """Anthropic's Messages API, which Vertex AI and Bedrock offer too."""
 
 import base64
+import json
 from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
@@ -14,7 +15,16 @@ from rswt_bench.utils.errors import require_extra
 
 from ..errors import RequestError
 from ..messages import Part, Reply, Request, TokenCounts
-from .connection import NO_KEY, Body, Connection, EndedBatch, checked, google_project, hiding_variables, without_none
+from .connection import (
+    NO_KEY,
+    Body,
+    Connection,
+    EndedBatch,
+    batch_lines,
+    google_project,
+    hiding_variables,
+    without_none,
+)
 
 _FAILURES = {"end_turn": None, "stop_sequence": None, "refusal": "refused", "schema_enforcement_failed": "unreadable"}
 # A batch gives an error's type with no status. Any other type is the request's own fault.
@@ -28,7 +38,12 @@ class SdkConnection(Connection):
 
     def _open_sdk(self, url: str, key: str | None, http: httpx2.Client) -> None:
         settings, region = self._settings, self._settings.endpoint.region
-        options: dict[str, Any] = {"base_url": url, "http_client": http, "max_retries": 0, "timeout": settings.timeout}
+        options: dict[str, Any] = {
+            "base_url": url,
+            "http_client": http,
+            "max_retries": 0,
+            "timeout": settings.timeout_seconds,
+        }
         self._sdk: Any
         if settings.provider.cloud == "vertex":
             require_extra("vertex", "google.auth")
@@ -61,7 +76,7 @@ class SdkConnection(Connection):
         # The SDK has no argument for some fields that the API takes, such as the temperature.
         required = {name: body[name] for name in ("model", "max_tokens", "messages")}
         others = {name: value for name, value in body.items() if name not in required}
-        return _reply(self._sdk.messages.create(**required, extra_body=others, timeout=self._settings.timeout))
+        return _reply(self._sdk.messages.create(**required, extra_body=others, timeout=self._settings.timeout_seconds))
 
     def batch_create(self, prepared: Mapping[str, Body], tag: str) -> str:
         requests = [{"custom_id": name, "params": body} for name, body in prepared.items()]
@@ -76,19 +91,24 @@ class SdkConnection(Connection):
 
     def batch_result(self, batch_id: str) -> EndedBatch | None:
         batches = self._sdk.messages.batches
-        if batches.retrieve(batch_id).processing_status != "ended":
+        batch = batches.retrieve(batch_id)
+        if batch.processing_status != "ended":
             return None
-        answers: dict[str, Reply | RequestError] = {}
-        for entry in batches.results(batch_id):
-            result = entry.result
-            if result.type == "succeeded":
-                answers[entry.custom_id] = checked(_reply(result.message))
-            elif result.type == "errored":
-                status = _PASSING_ERRORS.get(result.error.error.type, 400)
-                answers[entry.custom_id] = self._request_error(status, result.error.to_json(indent=None))
-            else:
-                answers[entry.custom_id] = RequestError("expired", f"The request ended as {result.type}.")
-        return EndedBatch(answers, why="The batch has no result for it.")
+        # The SDK's own decoder gives up at the first damaged line.
+        lines = list(batch_lines(batches.results(batch_id).http_response.content))
+        answers = {line["custom_id"]: self._answer_in(line.get("result")) for line in lines}
+        if not (batch.cancel_initiated_at or any(line.get("result") == {"type": "canceled"} for line in lines)):
+            return EndedBatch(answers, "done", "The batch has ended.")
+        is_cut_short = len(lines) < sum(batch.request_counts.to_dict().values())
+        return EndedBatch(answers, "cancelled", "The batch ended as cancelled.", is_cut_short)
+
+    def _answer_in(self, result: Any) -> Reply | RequestError:
+        match result:
+            case {"type": "expired" | "canceled" as end}:
+                return RequestError("expired", f"The request ended as {end}.")
+            case {"type": "errored", "error": {"error": {"type": str(kind)}} as error}:
+                return self._request_error(_PASSING_ERRORS.get(kind, 400), json.dumps(error))
+        return self._batch_reply(lambda: _reply(Message.model_construct(**result["message"])), json.dumps(result))
 
 
 def _content(part: Part) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """What every SDK's connection does: keeping keys to their host, sending one request, and handling batches."""
 
+import json
 import os
 import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import httpx2
 from pydantic import TypeAdapter
@@ -23,6 +24,7 @@ from ..vllm_server import vllm_url
 T = TypeVar("T")
 # A request as JSON values, in its SDK's own terms.
 Body = dict[str, Any]
+BatchEnd = Literal["done", "expired", "cancelled", "failed", "queue_full"]
 
 # The SDKs insist on a key, and would otherwise take one from the environment.
 NO_KEY = "no-key"
@@ -31,10 +33,16 @@ _PASSING_STOPS = ("finish_reason error", "finish_reason abort")
 
 
 class EndedBatch(NamedTuple):
-    """The `answers` of a batch by request id. A request that has none was not run, for the reason `why`."""
+    """The `answers` of a batch by request id, and `why` it ended as it did, in a sentence.
+
+    `end` is also why a request with no answer was not run. In a batch that is `done`, every request has an answer, so
+    a missing one was lost in the download.
+    """
 
     answers: dict[str, Reply | RequestError]
+    end: BatchEnd
     why: str
+    is_cut_short: bool = False  # whether the provider counts more answers than came
 
 
 class Connection(ABC):
@@ -113,6 +121,13 @@ class Connection(ABC):
         # Raised out here, so that the SDK's exception, which may quote the key, is not attached.
         raise problem
 
+    def _batch_reply(self, read: Callable[[], Reply], body: str) -> Reply | RequestError:
+        """What `read` makes of one answer in a batch, or its error if the `body` is no reply."""
+        try:
+            return checked(read())
+        except Exception:  # The SDKs check no types, so anything can be raised.
+            return self._request_error(200, body)
+
     def _request_error(self, status: int, body: str) -> RequestError:
         """The error of one request in a batch. Whatever it is, the other answers must still be collected."""
         problem = classify_response(status, {}, self.secrets.hide(body), self._settings.endpoint)
@@ -142,7 +157,7 @@ class Connection(ABC):
             return RequestError("unreachable", f"{host} cannot be reached ({cause}). Check the address and network.")
         if isinstance(cause, httpx2.TimeoutException):
             advice = "Raise timeout, or lower concurrency."
-            return RequestError("timeout", f"{host} gave no reply in {self._settings.timeout:g} s. {advice}")
+            return RequestError("timeout", f"{host} gave no reply in {self._settings.timeout_seconds:g} s. {advice}")
         if isinstance(cause, httpx2.HTTPError):
             return RequestError("connection_lost", f"The connection to {host} broke ({type(cause).__name__}).")
         return RswtError(f"The request could not be made. {self.secrets.hide(describe_exception(cause or error))}")
@@ -153,6 +168,14 @@ def checked(reply: Reply) -> Reply | RequestError:
     if reply.stop_reason in _PASSING_STOPS:
         return RequestError("server_error", f"The reply ended with {reply.stop_reason}.")
     return _REPLY.validate_python(vars(reply))
+
+
+def batch_lines(content: bytes) -> Iterator[dict[str, Any]]:
+    """The answers in a batch's JSON Lines. A damaged line is left out, so that its answer counts as missing."""
+    for line in content.splitlines():
+        with suppress(ValueError):
+            if isinstance(entry := json.loads(line), dict) and isinstance(entry.get("custom_id"), str):
+                yield entry
 
 
 def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -13,7 +14,7 @@ from rswt_bench.data.images import png_bytes
 
 from ..errors import RequestError
 from ..messages import Part, Reply, Request, TokenCounts, TokenLogprobs
-from .connection import NO_KEY, Body, Connection, EndedBatch, checked, google_project, hiding_variables, without_none
+from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, google_project, hiding_variables, without_none
 
 _FAILURES = {
     "STOP": None,
@@ -22,9 +23,11 @@ _FAILURES = {
     "CONTINUATION": "truncated",
     "MALFORMED_RESPONSE": "unreadable",
 }
-_ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
+_ENDS: dict[str, BatchEnd] = {"SUCCEEDED": "done", "FAILED": "failed", "CANCELLED": "cancelled", "EXPIRED": "expired"}
 # An error in a batch has a gRPC code. These are the passing ones, with their HTTP statuses.
 _PASSING_CODES = {1: 500, 2: 500, 4: 504, 8: 429, 10: 409, 13: 500, 14: 503}
+# Vertex AI refuses a tier in the body.
+_VERTEX_TIER_HEADER = "X-Vertex-AI-LLM-Shared-Request-Type"
 # Either would send, and bill, further requests.
 _ONE_REQUEST = {"automatic_continuation": False, "automatic_function_calling": {"disable": True}}
 
@@ -38,9 +41,10 @@ class SdkConnection(Connection):
         options = types.HttpOptions(
             base_url=url,
             api_version="v1beta1" if is_vertex else "v1beta",  # the SDK's default differs between its releases
-            timeout=math.ceil(settings.timeout * 1000),
+            timeout=math.ceil(settings.timeout_seconds * 1000),
             httpx_client=http,
             extra_body=settings.extra_body,
+            headers={_VERTEX_TIER_HEADER: settings.service_tier} if is_vertex and settings.service_tier else None,
         )
         access: dict[str, Any] = {"api_key": key or NO_KEY}
         if is_vertex:
@@ -61,7 +65,7 @@ class SdkConnection(Connection):
             "response_json_schema": request.schema,
             "response_logprobs": True if request.top_logprobs else None,
             "logprobs": request.top_logprobs,
-            "service_tier": settings.service_tier,
+            "service_tier": None if settings.provider.cloud == "vertex" else settings.service_tier,
         }
         return {
             "contents": [{"role": "user", "parts": list(map(_content, request.parts))}],
@@ -73,7 +77,10 @@ class SdkConnection(Connection):
         return _reply(self._sdk.models.generate_content(model=self._settings.model, contents=contents, config=config))
 
     def batch_create(self, prepared: Mapping[str, Body], tag: str) -> str:
-        requests = [types.InlinedRequest(**body, metadata={"key": name}) for name, body in prepared.items()]
+        requests = [
+            types.InlinedRequest(contents=body["contents"], config=_for_batch(body["config"]), metadata={"key": name})
+            for name, body in prepared.items()
+        ]
         return str(
             self._sdk.batches.create(model=self._settings.model, src=requests, config={"display_name": tag}).name
         )
@@ -84,24 +91,42 @@ class SdkConnection(Connection):
     def batch_result(self, batch_id: str) -> EndedBatch | None:
         job = self._sdk.batches.get(name=batch_id)
         state = job.state.value if job.state else ""
-        if not state.endswith(_ENDED):
+        if not (end := _ENDS.get(state.rpartition("_")[2])):
             return None
         answers: dict[str, Reply | RequestError] = {}
         for entry in (job.dest and job.dest.inlined_responses) or ():
-            name = (entry.metadata or {})["key"]
+            if not (name := (entry.metadata or {}).get("key")):
+                continue
             if entry.error:
                 code = entry.error.code or 0
                 status = code if code >= 400 else _PASSING_CODES.get(code, 400)
                 answers[name] = self._request_error(status, entry.error.message or "")
-            elif entry.response and (entry.response.candidates or entry.response.usage_metadata):
-                answers[name] = checked(_reply(entry.response))
-        return EndedBatch(answers, why=f"The batch ended as {state}.")
+            elif entry.response:
+                body = entry.response.model_dump_json(exclude_none=True)
+                answers[name] = self._batch_reply(partial(_reply, entry.response), body)
+        return EndedBatch(answers, end, why=f"The batch ended as {state}.")
 
 
 def _content(part: Part) -> dict[str, Any]:
     if isinstance(part, str):
         return {"text": part}
     return {"inline_data": {"data": base64.urlsafe_b64encode(png_bytes(part)).decode(), "mime_type": "image/png"}}
+
+
+def _for_batch(config: dict[str, Any]) -> types.GenerateContentConfig:
+    """The same, with a schema in its older form. Batches are reported to garble their replies under the newer."""
+    if schema := config.get("response_json_schema"):
+        older = {name: value for name, value in schema.items() if name != "additionalProperties"}
+        ordered = older | {"property_ordering": list(schema["properties"])}
+        config = config | {"response_json_schema": None, "response_schema": types.Schema.model_validate(ordered)}
+    return types.GenerateContentConfig(**config)
+
+
+def _tier(response: types.GenerateContentResponse) -> str | None:
+    usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
+    if named := usage.traffic_type or usage.service_tier:
+        return str(named.value)
+    return ((response.sdk_http_response and response.sdk_http_response.headers) or {}).get("x-gemini-service-tier")
 
 
 def _reply(response: types.GenerateContentResponse) -> Reply:
@@ -130,4 +155,5 @@ def _reply(response: types.GenerateContentResponse) -> Reply:
         model=response.model_version,
         thoughts="".join(part.text or "" for part in parts if part.thought),
         logprobs=logprobs,
+        tier=_tier(response),
     )

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
 import httpx2
-from openai import OpenAI
+from openai import OpenAI, OpenAIError
 from openai.types.chat import ChatCompletion
 
 from rswt_bench.data.images import data_uri
@@ -15,10 +16,10 @@ from rswt_bench.utils.errors import require_extra
 
 from ..errors import RequestError
 from ..messages import Part, Reply, Request, TokenCounts, TokenLogprobs
-from .connection import NO_KEY, Body, Connection, EndedBatch, checked, hiding_variables, without_none
+from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, batch_lines, hiding_variables, without_none
 
 _FAILURES = {"length": "truncated", "repetition": "truncated", "content_filter": "blocked"}
-_ENDED = ("completed", "failed", "expired", "cancelled")
+_ENDS: dict[str, BatchEnd] = {"completed": "done", "failed": "failed", "expired": "expired", "cancelled": "cancelled"}
 _BATCH_ENDPOINT: Any = "/v1/chat/completions"
 # These write each long prompt to a cache, and charge a quarter more for it. Our prompts never recur.
 _CACHES_BY_DEFAULT = re.compile(r"gpt-(?:5\.[6-9]|[6-9])")
@@ -32,9 +33,13 @@ class SdkConnection(Connection):
         settings, owner = self._settings, self._settings.endpoint.owner
         is_openai = owner is not None and owner.name == "openai"
         with hiding_variables("OPENAI_", hide=not is_openai):
-            self._sdk = OpenAI(**self._access(url, key), http_client=http, timeout=settings.timeout, max_retries=0)
+            self._sdk = OpenAI(
+                **self._access(url, key), http_client=http, timeout=settings.timeout_seconds, max_retries=0
+            )
         # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
-        takes_newer_name = settings.is_reasoner or (is_openai and settings.endpoint.is_official)
+        # OpenRouter finds no backend for the newer, and translates the older.
+        is_openrouter = (owner or settings.provider).name == "openrouter"
+        takes_newer_name = (settings.is_reasoner and not is_openrouter) or (is_openai and settings.endpoint.is_official)
         self._limit_field = "max_completion_tokens" if takes_newer_name else "max_tokens"
 
     def _access(self, url: str, key: str | None) -> dict[str, Any]:
@@ -91,21 +96,35 @@ class SdkConnection(Connection):
 
     def batch_result(self, batch_id: str) -> EndedBatch | None:
         batch = self._sdk.batches.retrieve(batch_id)
-        if batch.status not in _ENDED:
+        if not (end := _ENDS.get(batch.status)):
             return None
-        answers: dict[str, Reply | RequestError] = {}
-        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            for line in map(json.loads, self._sdk.files.content(file_id).content.splitlines()):
-                if not (response := line.get("response")):
-                    continue
-                if response["status_code"] == 200:
-                    answers[line["custom_id"]] = checked(_reply(ChatCompletion.model_construct(**response["body"])))
-                else:
-                    answers[line["custom_id"]] = self._request_error(
-                        response["status_code"], json.dumps(response["body"])
-                    )
-        errors = [error.message or "" for error in (batch.errors and batch.errors.data) or ()]
-        return EndedBatch(answers, why=" ".join([f"The batch ended as {batch.status}.", *errors[:1]]))
+        file_ids = filter(None, (batch.output_file_id, batch.error_file_id))
+        lines = [line for file_id in file_ids for line in batch_lines(self._sdk.files.content(file_id).content)]
+        # The upload holds the screens. One that cannot be deleted expires after 30 days.
+        if batch.input_file_id:
+            with suppress(OpenAIError):
+                self._sdk.files.delete(batch.input_file_id)
+        errors = (batch.errors and batch.errors.data) or []
+        if any(error.code == "token_limit_exceeded" for error in errors):
+            end = "queue_full"
+        counts = batch.request_counts
+        return EndedBatch(
+            {line["custom_id"]: self._answer_in(line) for line in lines},
+            end,
+            why=" ".join([f"The batch ended as {batch.status}.", *(error.message or "" for error in errors[:1])]),
+            is_cut_short=bool(counts and len(lines) < counts.completed + counts.failed),
+        )
+
+    def _answer_in(self, line: dict[str, Any]) -> Reply | RequestError:
+        if not isinstance(response := line.get("response"), dict):
+            error = json.dumps(line.get("error"))
+            if re.search("batch_(?:expired|cancelled)", error):
+                return RequestError("expired", f"The request was not run: {error}")
+            return self._request_error(200, error)
+        status, body = response.get("status_code"), response.get("body")
+        if isinstance(status, int) and status != 200:
+            return self._request_error(status, json.dumps(body))
+        return self._batch_reply(lambda: _reply(ChatCompletion.model_construct(**response["body"])), json.dumps(body))
 
 
 def _content(part: Part) -> dict[str, Any]:
@@ -135,6 +154,7 @@ def _reply(completion: ChatCompletion) -> Reply:
         tokens=tokens,
         model=completion.model,
         thoughts=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None),
+        tier=completion.service_tier,
         logprobs=[
             TokenLogprobs(chosen.token, [(other.token, other.logprob) for other in chosen.top_logprobs or ()])
             for chosen in (choice.logprobs and choice.logprobs.content) or ()

@@ -9,7 +9,8 @@ import pytest
 from model_server import INPUT_TOKENS, OUTPUT_TOKENS, Raw, Say, error, out_of_quota, rated
 from support import contents, run
 
-from rswt_bench import Detector, RswtError, check, dry_run, load_detector
+from rswt_bench import Detector, Failure, RswtError, check, dry_run, load_detector
+from rswt_bench.baselines.vlm import presets
 from rswt_bench.baselines.vlm.judge import Judge
 from rswt_bench.baselines.vlm.messages import Reply, TokenCounts
 
@@ -24,6 +25,8 @@ COST = (INPUT_TOKENS * 2 + OUTPUT_TOKENS * 10) / 1e6
         (404, "No such model", "Check the model's name"),
         (400, "At most 1 image(s) may be provided in one request.", "must take two images"),
         (400, "response_format is not supported", "schema=false"),
+        (400, "Organization Policy constraint violated: disallowed feature structured_outputs", "schema=false"),
+        (404, "No endpoints found that can handle the requested parameters.", "Leave out temperature"),
     ],
 )
 def test_a_wrong_set_up_costs_one_request(judge, provider, server, score_all, status, said, advice):
@@ -59,6 +62,13 @@ def test_a_retry_waits_as_long_as_the_server_asks(judge, provider, server, trans
     server.behave = lambda call: rated(call) if call.attempt > 1 else error(call, 429, "Slow down", delay=0.9)
     check(judge(provider), *transition)
     assert server.calls[1].time - server.calls[0].time >= 0.9
+
+
+def test_a_wait_of_no_time_pauses_no_other_request(judge, server, transition, caplog):
+    server.behave = lambda call: rated(call) if call.attempt > 1 else Raw(429, "Slow down", {"retry-after": "0"})
+    check(judge(), *transition)
+    assert len(server.calls) == 2
+    assert "all requests wait" not in caplog.text
 
 
 def test_retries_are_bounded(judge, provider, server, transition):
@@ -223,6 +233,87 @@ def test_flex_and_batches_cost_half_and_cache_writes_a_quarter_more():
     assert cost(plain, service_tier="flex") == cost(plain, in_batch=True) == cost(plain) / 2
     assert cost(TokenCounts(7000, 0, cache_written=7000)) == pytest.approx(1.25 * cost(plain))
     assert cost(plain, extra_body={"service_tier": "priority"}) > cost(plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "served", "factor"),
+    [
+        ("gpt-5.6-luna", {"extra_body": {"service_tier": "fast"}}, None, 2),
+        ("gpt-5.6-luna", {}, "priority", 2),
+        ("gpt-5.6-luna", {"service_tier": "priority"}, "default", 1),
+        ("gpt-5.6-luna", {"service_tier": "flex"}, "default", 1),
+        ("openrouter/openai/gpt-5.6-luna", {"service_tier": "flex"}, None, 1),
+        ("vertex/gemini-3.8-flash", {"service_tier": "flex"}, "ON_DEMAND_FLEX", 0.5),
+        ("vertex/gemini-3.8-flash", {"service_tier": "flex"}, "ON_DEMAND", 1),
+    ],
+)
+def test_a_reply_is_priced_by_the_tier_that_served_it(name, settings, served, factor):
+    tokens = TokenCounts(7000, 100)
+    standard = load_detector(name).client.prices.usage_of(Reply("", tokens=tokens))["cost"]
+    usage = load_detector(name, **settings).client.prices.usage_of(Reply("", tokens=tokens, tier=served))
+    assert usage["cost"] == pytest.approx(factor * standard)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gemini-3.8-flash", {"service_tier": "priority"}),
+        ("azure/gpt-5.6-luna", {"service_tier": "priority", "base_url": "https://mine.openai.azure.com"}),
+        ("claude-haiku-4.5", {"extra_body": {"speed": "fast"}}),
+    ],
+)
+def test_a_dearer_tier_with_no_list_price_has_no_cost_and_no_budget(name, settings):
+    detector = load_detector(name, **settings)
+    with pytest.raises(RswtError, match="in the priority tier is unknown"):
+        detector.check_price()
+    prices = detector.client.prices
+    assert "cost" not in prices.repriced(prices.usage_of(Reply("", tokens=TokenCounts(7000, 100))))
+
+
+@pytest.mark.parametrize(
+    ("provider", "served", "factor"),
+    [("openai", "flex", 0.5), ("openai", "default", 1), ("google", "flex", 0.5), ("google", "standard", 1)],
+)
+def test_the_tier_is_read_from_the_reply(judge, provider, server, transition, served, factor):
+    server.behave = lambda call: Say("50", tier=served)
+    score = check(judge(provider, service_tier="flex", **PRICES), *transition)
+    assert score.usage["cost"] == pytest.approx(factor * COST)
+
+
+def test_a_budget_holds_when_flex_is_served_at_the_full_price(judge, server, score_all):
+    server.behave = lambda call: Say("50", tier="default")
+    with pytest.raises(RswtError, match="--max-cost"):
+        score_all(judge(service_tier="flex", max_tokens=OUTPUT_TOKENS, **PRICES), max_cost=0.0245)
+    assert 0 < len(server.calls) * COST <= 0.0245
+
+
+def test_claude_on_bedrock_has_a_price():
+    prices = load_detector("bedrock/anthropic.claude-haiku-4-5", region="us-east-1").client.prices
+    assert prices.usage_of(Reply("", tokens=TokenCounts(10**5, 0)))["cost"] == pytest.approx(0.11)
+
+
+@pytest.mark.parametrize("outage", [False, True])
+def test_a_reply_that_only_a_better_parser_can_read_is_not_paid_for_again(
+    judge, server, score_all, monkeypatch, outage
+):
+    server.behave = lambda call: Say('{"reason": "Step 2/5 opened a form.", "consistency": 5}')
+    with monkeypatch.context() as earlier:
+        earlier.setattr("rswt_bench.baselines.vlm.judge.read_rating", lambda reply: Failure("out_of_range"))
+        score_all(judge(), limit=3)
+        if outage:
+            server.behave = lambda call: Raw(500, "Down")
+            with pytest.raises(RswtError, match="in a row"):
+                score_all(judge(retries=0), limit=3)
+    server.calls = []
+    assert set(score_all(judge(), limit=3).scores.values()) == {0.95}
+    assert server.calls == []
+
+
+def test_a_model_that_replaces_another_does_not_get_its_scores(monkeypatch):
+    replaced = presets.PRESETS["gpt-5.6-luna"].model_copy(update={"replaced_by": "gpt-7"})
+    monkeypatch.setitem(presets.ENDED, ("openai", "gpt-5.6-luna"), replaced)
+    assert load_detector("openai/gpt-7")._earlier_fingerprints == []
+    assert load_detector("gemini-3.8-flash")._earlier_fingerprints == [load_detector("gemini-3.7-flash").fingerprint]
 
 
 def test_a_corrected_price_is_applied_to_the_cached_replies(judge, server, score_all):
