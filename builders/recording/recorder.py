@@ -89,7 +89,9 @@ async def _record(program: str, settings: Settings, journal: Journal, steps: int
         rate = (frontier.transitions - earlier) / (monotonic() - started)
     _report_left_out(journal, tab, frontier.transitions)
     if not frontier.transitions:
-        raise RswtError(f"{settings.origin}: no action gave a screen, so nothing was recorded. Start on another page.")
+        needs_writes = not settings.allow_writes and any(one.problem == WRITES for one in journal.attempts)
+        fix = "On a copy with test data, add --allow-writes." if needs_writes else "Start on another page."
+        raise RswtError(f"{settings.origin}: no action gave a screen, so nothing was recorded. {fix}")
     unrepeated = sum(not attempt.repeats for attempt in journal.attempts)
     log.info(
         f"{journal.folder} holds {frontier.transitions:,} transitions ({rate:.1f} a second) from "
