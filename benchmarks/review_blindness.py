@@ -14,7 +14,7 @@ from scipy.stats import mannwhitneyu
 from rswt_bench.benchmark.items import Item
 from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.builders import review_page
-from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.builders.review.ratings import blind_keys
 from rswt_bench.data.image_features import system_bars
 from rswt_bench.data.images import as_screen
 from rswt_bench.utils.markdown import table
@@ -41,7 +41,8 @@ def shapes_differ(before: Image.Image, after: Image.Image) -> float:
 def on_page(page: Path, bench: Benchmark) -> list[list[Shown]]:
     """The items of each question, with the pictures that the page holds."""
     text = page.read_text(encoding="utf-8").partition('type="application/json">')[2].partition("</script>")[0]
-    items = {blind_key(bench.id, item.sid): item for item in bench.test.items}
+    keys = blind_keys(bench)
+    items = {keys[item.sid]: item for item in bench.test.items}
     questions = []
     for question in json.loads(text)["questions"]:
         before, after = (as_screen(base64.b64decode(question[side].partition(",")[2])) for side in ("before", "after"))

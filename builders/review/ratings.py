@@ -30,14 +30,20 @@ class _RatingsFile(BaseModel):
     answers: dict[str, Annotated[Answer, BeforeValidator(fold_word)]] = Field(min_length=1)
 
 
-def blind_key(benchmark_id: str, sid: str) -> str:
-    """An item's name on the review page, where its sid would give its class away."""
-    return digest([benchmark_id, sid])[:16]
+def blind_keys(benchmark: Benchmark) -> dict[str, str]:
+    """Each item's name on the review page, by its sid, which would give its class away.
+
+    Sids can be guessed, so the names are salted with what only the labelled items can give.
+    """
+    salt = digest(sorted([item.sid, item.input_key] for item in benchmark.test.items))
+    return {item.sid: digest([salt, benchmark.id, item.sid])[:16] for item in benchmark.test.items}
 
 
 def read_ratings(paths: Sequence[PathLike], benchmark: Benchmark) -> Ratings:
     """The answers in these files and folders. One rater's files are joined, and the newest wins where they differ."""
-    sids = {blind_key(benchmark.id, item.sid): item.sid for item in benchmark.test.items}
+    sids = {key: sid for sid, key in blind_keys(benchmark).items()}
+    # The pages of earlier releases had no salt.
+    sids |= {digest([benchmark.id, item.sid])[:16]: item.sid for item in benchmark.test.items}
     by_rater: dict[str, dict[Path, _RatingsFile]] = {}
     spellings: dict[str, str] = {}
     for path in _json_files(paths):
@@ -46,21 +52,19 @@ def read_ratings(paths: Sequence[PathLike], benchmark: Benchmark) -> Ratings:
             raise RswtError(f"{path}: rates the benchmark {saved.benchmark}, not {benchmark.id}. Audit that one.")
         if unknown := saved.answers.keys() - sids.keys():
             raise RswtError(f"{path}: answers.{min(unknown)} is not an item of {benchmark.id}. {_SAVE_AGAIN}")
+        saved.answers = {sids[key]: answer for key, answer in saved.answers.items()}
         rater = spellings.setdefault(saved.rater.casefold(), saved.rater)
         by_rater.setdefault(rater, {})[path] = saved
-    return {
-        rater: {sids[key]: answer for key, answer in _newest_answers(rater, by_rater[rater]).items()}
-        for rater in sorted(by_rater)
-    }
+    return {rater: _newest_answers(rater, by_rater[rater]) for rater in sorted(by_rater)}
 
 
 def _newest_answers(rater: str, files: Mapping[Path, _RatingsFile]) -> dict[str, Answer]:
     newest: dict[str, Path] = {}
     for path in sorted(files, key=lambda path: files[path].saved_at, reverse=True):
         overruled = Counter[Path]()
-        for key, answer in files[path].answers.items():
-            winner = newest.setdefault(key, path)
-            if files[winner].answers[key] != answer:
+        for sid, answer in files[path].answers.items():
+            winner = newest.setdefault(sid, path)
+            if files[winner].answers[sid] != answer:
                 overruled[winner] += 1
         for winner, count in overruled.items():
             if files[winner].saved_at == files[path].saved_at:
@@ -72,7 +76,7 @@ def _newest_answers(rater: str, files: Mapping[Path, _RatingsFile]) -> dict[str,
                 f"{winner} is newer than {path}, and replaces {count:,} of its answers. "
                 f"If {rater!r} is two people, change the name in one file."
             )
-    return {key: files[path].answers[key] for key, path in newest.items()}
+    return {sid: files[path].answers[sid] for sid, path in newest.items()}
 
 
 def _json_files(paths: Sequence[PathLike]) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from rswt_bench.benchmark.storage import write_items
 from rswt_bench.builders import audit, build, review_page
 from rswt_bench.builders.auditing.probes import PROBES
 from rswt_bench.builders.auditing.shortcuts import cross_validated
-from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.builders.review.ratings import blind_keys
 from rswt_bench.recordings import WEB
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
@@ -67,12 +67,13 @@ def test_a_probe_cannot_use_what_it_would_learn_from_the_app_that_it_scores():
 def test_a_question_on_a_fork_counts_once_and_a_disputed_one_is_left_out(fork_bench, tmp_path):
     page = review_page(fork_bench, tmp_path / "review.html", items=24).read_text()
     keys = set(re.findall(r'"key": "(\w+)"', page))
-    shown = [item for item in fork_bench.test.items if blind_key(fork_bench.id, item.sid) in keys]
+    key_of = blind_keys(fork_bench)
+    shown = [item for item in fork_bench.test.items if key_of[item.sid] in keys]
     plain = [item for item in shown if item.cls[0] in "78"]
     assert (len(shown), sum(item.is_real for item in shown)) == (48, 24)
 
-    answers = {blind_key(fork_bench.id, item.sid): "expected" if item.is_real else "unexpected" for item in shown}
-    answers[blind_key(fork_bench.id, plain[0].sid)] = "unexpected" if plain[0].is_real else "expected"
+    answers = {key_of[item.sid]: "expected" if item.is_real else "unexpected" for item in shown}
+    answers[key_of[plain[0].sid]] = "unexpected" if plain[0].is_real else "expected"
     saved = {
         "format": "rswt-ratings",
         "format_version": 1,

@@ -1,21 +1,28 @@
 import base64
 import json
 from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 from support import SIGN_IN, TAP, random_screen, run
 
 from rswt_bench import RswtError
 from rswt_bench.builders import audit, build, review_page
-from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.builders.review.pictures import blind_pictures, with_common_size
+from rswt_bench.builders.review.ratings import blind_keys
 from rswt_bench.data.image_features import pixel_difference, system_bars
 from rswt_bench.data.images import as_screen
+from rswt_bench.utils.files import digest
 
 
 def page_questions(bench, page):
     """Each question as the page holds it, and its items."""
     text = page.read_text(encoding="utf-8").partition('type="application/json">')[2].partition("</script>")[0]
-    items = {blind_key(bench.id, item.sid): item for item in bench.test.items}
+    keys = blind_keys(bench)
+    items = {keys[item.sid]: item for item in bench.test.items}
     return [(shown, [items[one["key"]] for one in shown["items"]]) for shown in json.loads(text)["questions"]]
 
 
@@ -27,10 +34,11 @@ def pictures(shown):
     return [as_screen(base64.b64decode(shown[side].partition(",")[2])) for side in ("before", "after")]
 
 
-def write_ratings(bench, path, rater, answers=(), **changes):
+def write_ratings(bench, path, rater, answers=(), keys=None, **changes):
     """A ratings file that agrees with every label, except for `answers`."""
     given = {item.sid: "expected" if item.is_real else "unexpected" for item in bench.test.items} | dict(answers)
-    keyed = {blind_key(bench.id, sid): answer for sid, answer in given.items() if answer}
+    keys = keys or blind_keys(bench)
+    keyed = {keys[sid]: answer for sid, answer in given.items() if answer}
     document = {"format": "rswt-ratings", "format_version": 1, "benchmark": bench.id, "rater": rater, "answers": keyed}
     path.write_text(json.dumps(document | changes), encoding="utf-8-sig")
     return path
@@ -46,6 +54,24 @@ def test_the_page_is_stratified_shuffled_and_blind(crossed_bench, tmp_path):
     text = page.read_text(encoding="utf-8")
     assert not [word for item in items for word in (item.cls, f'"{item.sid}"', item.after) if word in text]
     assert len(shown_items(crossed_bench, review_page(crossed_bench, page))) == 32
+
+
+def test_keys_and_their_order_cannot_be_computed_from_the_id_and_the_sids(crossed_bench, tmp_path):
+    first, *others = crossed_bench.test.items
+    guess = SimpleNamespace(id=crossed_bench.id, test=SimpleNamespace(items=[replace(first, after="0" * 32), *others]))
+    page = review_page(crossed_bench, tmp_path / "page.html")
+    assert [key for key in blind_keys(guess).values() if key in page.read_text(encoding="utf-8")] == []
+    keys = [shown["items"][0]["key"] for shown, _ in page_questions(crossed_bench, page)]
+    assert keys == sorted(keys, key=lambda key: digest([0, "order", key]))
+
+
+def test_ratings_from_a_released_page_join_those_from_a_new_one(bench, tmp_path):
+    unsalted = {item.sid: digest([bench.id, item.sid])[:16] for item in bench.test.items}
+    files = [
+        write_ratings(bench, tmp_path / "old.json", "a", {"h00000": "expected", "h00001": "expected"}, unsalted),
+        write_ratings(bench, tmp_path / "new.json", "a", {"h00001": None}, saved_at="2026-01-01T09:00:00Z"),
+    ]
+    assert audit(bench, ratings=files).to_dict()["review"]["disputed"] == ["h00001"]
 
 
 def bench_of_many_phones(corpus, out, action=TAP, **fields):
@@ -66,11 +92,36 @@ def telltales(before, after):
     return before.size != after.size, pixel_difference(system_bars(before), system_bars(after)) > 0.02
 
 
-def test_the_pictures_bars_and_shapes_do_not_tell_the_labels(corpus, tmp_path):
+def test_the_pictures_bars_do_not_tell_the_labels(corpus, tmp_path):
     built = bench_of_many_phones(corpus, tmp_path / "bench")
     for shown, [item] in page_questions(built, review_page(built, tmp_path / "page.html")):
         assert telltales(built.test.screen(item.before), built.test.screen(item.after)) == (not item.is_real,) * 2
-        assert telltales(*pictures(shown)) == (False, False)
+        assert not telltales(*pictures(shown))[1]
+
+
+def test_all_outcomes_have_one_size(corpus, tmp_path):
+    built = bench_of_many_phones(corpus, tmp_path / "bench")
+    questions = page_questions(built, review_page(built, tmp_path / "page.html"))
+    assert len({pictures(shown)[1].size for shown, _ in questions}) == 1
+
+
+def test_no_screen_is_enlarged_and_an_odd_shape_is_left_out():
+    short, tall, on_its_side = (180, 320), (360, 800), (800, 360)
+    pairs = [(tall, tall), (tall, short), (short, tall), (tall, on_its_side)]
+    sample = [(SimpleNamespace(before=before, after=after, quartet_id=None),) for before, after in pairs]
+    assert with_common_size(sample, SimpleNamespace(screen=lambda size: Image.new("RGB", size))) == (sample[:3], short)
+
+
+@pytest.mark.parametrize("size", [(200, 400), (200, 480), (400, 900)])
+def test_an_outcome_is_not_stretched_and_loses_only_an_empty_band(size):
+    screen, side = Image.new("RGB", size, "white"), size[0] // 4
+    for top in (0.1 * size[1], 0.88 * size[1] - side):
+        ImageDraw.Draw(screen).rectangle((side, top, 2 * side - 1, top + side - 1), "black")
+    item = SimpleNamespace(before="", after="", action=SimpleNamespace(y=None))
+    _, after = blind_pictures(item, SimpleNamespace(screen=lambda _: screen), masked=True, size=(200, 400))
+    is_black = np.asarray(after)[..., 0] < 100
+    assert after.size == (200, 400)
+    assert (is_black.any(axis=0).sum(), is_black.any(axis=1).sum()) == pytest.approx((50, 100), abs=2)
 
 
 @pytest.mark.parametrize(

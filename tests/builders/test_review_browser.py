@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support import run
 
 from rswt_bench.builders import audit, build, review_page
-from rswt_bench.builders.review.ratings import blind_key
+from rswt_bench.builders.review.ratings import blind_keys
 
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 BLOCKED = "Object.defineProperty(window, 'localStorage', { get() { throw new Error('blocked'); } })"
@@ -22,7 +22,8 @@ class Visit:
         self.context, self.bench, self.saves, self.problems = context, bench, folder / "ratings", []
         self.path = folder / "page.html"
         assert run("rswt-audit", bench.folder, "--review-page", self.path, "--items", 12).returncode == 0
-        by_key = {blind_key(bench.id, item.sid): item for item in bench.test.items}
+        key_of = blind_keys(bench)
+        by_key = {key_of[item.sid]: item for item in bench.test.items}
         self.keys = re.findall(r'"key": "(\w+)"', self.path.read_text(encoding="utf-8"))
         self.items = [by_key[key] for key in self.keys]
         context.set_default_timeout(10_000)
@@ -129,7 +130,7 @@ def test_two_tabs_keep_each_others_answers(visit):
     assert list(json.loads(saved.read_text())["answers"].values()) == ["expected"] * 2 + ["unsure"] + ["unexpected"] * 4
 
 
-def test_answers_stored_by_the_first_release_are_taken_up(visit):
+def test_answers_stored_with_nothing_about_their_rater_are_taken_up(visit):
     rater = visit()
     page = rater.open()
     key = json.dumps(["rswt-ratings", 1, rater.bench.id, "old hand"], separators=(",", ":"))
