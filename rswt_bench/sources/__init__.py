@@ -24,8 +24,9 @@ from . import (
     monitor_log,
     splits,
 )
+from .agent_logs.runs import Log
 from .base import Part, Shard, SourceFormat, SplitList, is_within, join_steps
-from .unread import UNKNOWN_FORMAT, UnreadRuns
+from .unread import FETCH_RECORD, UNFINISHED_FETCH, UNKNOWN_FORMAT, UnreadRuns, is_unfinished_fetch
 
 # A file is read by the first format that recognises it.
 FORMATS: list[SourceFormat] = [
@@ -45,16 +46,19 @@ FORMATS: list[SourceFormat] = [
 
 
 def read_episodes(*sources: PathLike) -> Iterator[Episode]:
-    """The episodes in these files and folders. Screenshots are not decoded until they are loaded."""
+    """The episodes in these files and folders. Screenshots are loaded on demand."""
     return episodes_in(sources, Skips())
 
 
 def episodes_in(sources: Sequence[PathLike], skips: Skips) -> Iterator[Episode]:
-    """`read_episodes`, for a caller that must know what was skipped."""
+    """`read_episodes`, for a caller that must know what was skipped. `skips` is whole after the last episode."""
     shards: list[Shard] = []
     for part in read_sources(sources, skips):
         if isinstance(part, Episode):
             yield part
+        elif isinstance(part, Log):
+            # Each by itself: copies of one log have the same ids, but may lie beside other screenshots.
+            yield from join_steps(part.steps(skips), skips)
         elif not isinstance(part, SplitList):
             shards.append(part)
     yield from join_steps((record for shard in shards for record in shard.steps(skips)), skips)
@@ -95,11 +99,20 @@ def _read_local(source: Path, skips: Skips) -> Iterator[Part]:
     unread = UnreadRuns(source)
     for path in _files_below(source, skips) if is_folder else [source]:
         source_format = next((one for one in FORMATS if one.recognises(path, not is_folder)), None)
-        unread.add(path, is_read=source_format is not None)
-        if source_format:
-            yield from source_format.read(path, root, skips)
-    for reason, folder in unread.folders() if is_folder else ():
+        is_shard = False
+        for part in source_format.read(path, root, skips) if source_format else ():
+            is_shard = not isinstance(part, Episode | SplitList)
+            yield part
+        unread.add(path, is_read=source_format is not None, is_shard=is_shard)
+        if is_unfinished_fetch(path):
+            skips.add(UNFINISHED_FETCH, str(path.parent))
+    if not is_folder:
+        return
+    for reason, folder in unread.folders():
         skips.add(reason, str(folder))
+    for folder in root.parents:
+        if is_unfinished_fetch(folder / FETCH_RECORD):
+            skips.add(UNFINISHED_FETCH, str(folder))
 
 
 def _files_below(root: Path, skips: Skips) -> Iterator[Path]:

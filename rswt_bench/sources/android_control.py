@@ -96,7 +96,7 @@ def _step(record: _AndroidControlEpisode, number: int, place: str, skips: Skips)
     try:
         app, views = _read_forest(record.accessibility_trees[number] if record.accessibility_trees else b"")
     except DecodeError:
-        skips.add("broken accessibility tree", place)
+        skips.add("broken accessibility tree", place, is_harmless=True)
         app, views = None, []
     description = record.step_instructions[number] if number < len(record.step_instructions) else None
     screenshot = EncodedScreen(place, record.screenshots[number])

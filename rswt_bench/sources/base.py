@@ -17,6 +17,7 @@ from ..data.episode import Episode, Step
 from ..data.images import ScreenFile
 from ..utils.errors import RswtError
 from ..utils.reporting import Skips
+from .gaps import NO_OUTCOME
 
 # The source names of the data sets that publish splits.
 AITW, ANDROID_CONTROL, GUI_ODYSSEY = "aitw", "android_control", "gui_odyssey"
@@ -104,8 +105,8 @@ def episode_of(records: Iterable[StepRecord], skips: Skips) -> Episode:
             disputed.add(record.number)
     for number, step in steps.items():
         has_next = number + 1 in steps
-        if step.action and not has_next and number + 1 != length:
-            skips.add("missing next step", f"{name}, step {number}")
+        if step.action and not has_next:
+            skips.add(NO_OUTCOME if number + 1 == length else "missing next step", f"{name}, step {number}")
         if not has_next or number in disputed or number + 1 in disputed:
             steps[number] = replace(step, action=None)
     return Episode(first.episode_id, first.source, tuple(steps.values()), first.goal)

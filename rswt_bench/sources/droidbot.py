@@ -21,9 +21,11 @@ from ..utils.errors import RswtError
 from ..utils.files import digest, read_text, reading
 from ..utils.reporting import Skips
 from .base import SourceFormat, screenshot_within
+from .gaps import UNEXPLAINED_CHANGE
 from .gestures import Box, Point, Size, UnusableAction, centre, finger_for_scroll, fractions, key, swipe, unknown
 from .views import View, is_on_screen, read_views
 
+STOPS_APP = "event that stops the app"
 _SOURCE = "droidbot"
 _MAX_TRANSITIONS = 20
 _TOUCHES: dict[str, ActionType] = {
@@ -146,7 +148,9 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
         # A crawler that is stuck goes round the same few screens hundreds of times.
         transitions = {(edge.before.tag, edge.action, edge.after.tag) for edge in edges}
         if transitions <= seen:
-            skips.add("episode that only repeats earlier ones", str(run / "events" / f"event_{edges[0].tag}.json"))
+            for edge in edges:
+                event = run / "events" / f"event_{edge.tag}.json"
+                skips.add("event of an episode that only repeats earlier ones", str(event), is_harmless=True)
         else:
             yield _episode(edges)
         seen |= transitions
@@ -154,22 +158,28 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
 
 def _edges(events: list[Path], states: dict[str, _State], skips: Skips) -> Iterator[_Edge | None]:
     """The run's transitions in order, and None wherever it breaks off."""
+    last_state = None
     for path in events:
         try:
             record = EventRecord.model_validate_json(read_text(path))
         except (RswtError, ValidationError):
             skips.add("broken DroidBot event", str(path))
+            last_state = None
             yield None
             continue
+        if last_state and record.start_state != last_state:
+            skips.add(UNEXPLAINED_CHANGE, str(path))
+        last_state = record.stop_state
         before, after = states.get(record.start_state or ""), states.get(record.stop_state or "")
         if record.event.stops_app:
+            skips.add(STOPS_APP, str(path), is_harmless=bool(last_state) and record.start_state == last_state)
             yield None
         elif not (before and after):
             skips.add("event whose state has no screenshot", str(path))
             yield None
         elif before is after:
             # One file would be both screens, though the real ones may have differed.
-            skips.add("event that left the state unchanged", str(path))
+            skips.add("event that left the state unchanged", str(path), is_harmless=True)
         else:
             try:
                 action = event_action(record.event, before.size, before.boxes)

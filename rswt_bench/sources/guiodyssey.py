@@ -13,20 +13,22 @@ from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
-from pydantic_core import from_json
 
 from ..data.action import Action
 from ..data.episode import Episode, Step
 from ..data.images import ScreenFile
 from ..utils.errors import RswtError
-from ..utils.files import MAX_TEXT_BYTES, read_json, reading
+from ..utils.files import parse_json, read_json, reading
 from ..utils.reporting import Skips
+from .archives import OverLimit, check_members, read_member
 from .base import GUI_ODYSSEY, SourceFormat, StepRecord, episode_of, screenshot_within
 from .gestures import Point, UnusableAction, fractions, swipe, touch, unknown
 
 _ANNOTATION_FOLDERS = ("annotations", "zips")
 _ARCHIVE_PARTS = "*.z[i0-9][p0-9]"
 _BROKEN = "broken GUIOdyssey annotation"
+# An annotation has some tens of kB.
+_MAX_ANNOTATION_BYTES, _MAX_ARCHIVE_BYTES = 4 * 2**20, 2**30
 # Points are in thousandths of the screen.
 _GRID = (1000, 1000)
 # TYPE, IMPOSSIBLE, HOME, BACK and KEY_RECENT are in the data set's documents, though not seen in its files.
@@ -173,13 +175,18 @@ def _zipped_annotations(path: Path, skips: Skips) -> Iterator[tuple[str, object]
         skips.add(_BROKEN, str(path))
         return
     with archive:
-        for name in sorted(archive.namelist()):
-            if not name.endswith(".json") or Path(name).name.startswith("."):
-                continue
+        names = [name for name in archive.namelist() if name.endswith(".json") and not Path(name).name.startswith(".")]
+        try:
+            check_members(archive, names, _MAX_ARCHIVE_BYTES, "annotations")
+            for name in names:
+                check_members(archive, [name], _MAX_ANNOTATION_BYTES, "one annotation")
+        except OverLimit as limit:
+            skips.add(f"GUIOdyssey archive with {limit}", str(path))
+            return
+        for name in sorted(names):
             try:
-                with archive.open(name) as member:
-                    value = from_json(member.read(MAX_TEXT_BYTES))
-            except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error):
+                value = parse_json(read_member(archive, name).decode(), name)
+            except (OSError, EOFError, RswtError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error):
                 skips.add(_BROKEN, f"{path}, {name}")
                 continue
             yield f"{path}, {name}", value

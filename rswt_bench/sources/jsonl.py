@@ -1,20 +1,23 @@
 """The project's own format: `episodes.jsonl`, one episode a line, and a split by app for the files below a folder."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from ..data.action import Action, fold_word
 from ..data.action_input import KNOWN_TYPES, from_fields, unknown_fields
-from ..data.episode import Episode, Step, main_app
+from ..data.episode import Episode, Screenshot, Step, main_app
+from ..data.images import UnusableScreen
 from ..utils.errors import RswtError, validating
 from ..utils.files import StoredFormat, read_json_lines
 from ..utils.reporting import Skips
 from .base import Side, SourceFormat, SplitList, screenshot_within, with_source_numbers
+from .gaps import NO_OUTCOME
 
 # Not the folder's name: moving a corpus must not change the benchmark built from it.
 _DEFAULT_SOURCE = "episodes"
@@ -88,30 +91,35 @@ def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips
         if not record.screenshot:
             skips.add("missing screenshot", place)
             continue
-        action = _action(record.action, place, skips)
-        is_last = number + 1 == len(records)
-        if not is_last and record.action is None:
-            skips.add("step without an action", place)
-        if is_last or not records[number + 1].screenshot:
-            action = None
         screenshot = screenshot_within(root, folder, record.screenshot, place)
+        action = _action(record.action, screenshot, place, skips)
+        following = records[number + 1] if number + 1 < len(records) else None
+        if following and record.action is None:
+            skips.add("step without an action", place, is_harmless=following.screenshot == record.screenshot)
+        if action and not (following and following.screenshot):
+            skips.add("missing next step" if following else NO_OUTCOME, place)
+            action = None
         text = _screen_text(record, place)
         step = Step(screenshot, action, app=record.app or None, screen_text=text, password_field=record.password_field)
         steps.append((number, replace(step, repeats=record.repeats is not False)))
     return with_source_numbers(steps)
 
 
-def _action(fields: dict[str, Any] | None, place: str, skips: Skips) -> Action | None:
+def _action(fields: dict[str, Any] | None, screenshot: Screenshot, place: str, skips: Skips) -> Action | None:
     if fields is None:
         return None
     kind = fold_word(fields.get("action_type"))
     if isinstance(kind, str) and kind not in KNOWN_TYPES:
-        skips.add(f"unknown action type {kind[:40]!r}", place)
-        return None
-    if fields.get("pixels") is True:
+        try:
+            action = _action_on(screenshot, fields)
+        except ValidationError:
+            skips.add(f"unknown action type {kind[:40]!r}", place)
+            return None
+    elif fields.get("pixels") is True:
         raise RswtError(f"{place}, action: its pixels must be the screen's size, as [width, height]. {_FIX}")
-    with validating(f"{place}, action", _FIX):
-        action = from_fields(fields)
+    else:
+        with validating(f"{place}, action", _FIX):
+            action = _action_on(screenshot, fields)
     for name in unknown_fields(fields):
         skips.cautions.add(f"Actions have the field {name[:40]!r}, which is not read.")
     if _contradicts_its_points(action):
@@ -120,6 +128,16 @@ def _action(fields: dict[str, Any] | None, place: str, skips: Skips) -> Action |
             "up, to scroll down a page."
         )
     return action
+
+
+def _action_on(screenshot: Screenshot, fields: dict[str, Any]) -> Action:
+    """The action. The screenshot is loaded only if it is needed, for a tool's call that counts in its pixels."""
+    try:
+        return from_fields(fields)
+    except ValidationError:
+        with suppress(UnusableScreen):
+            return from_fields(fields, screenshot.load().size)
+        raise
 
 
 def _contradicts_its_points(action: Action) -> bool:

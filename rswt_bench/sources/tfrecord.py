@@ -21,10 +21,12 @@ from ..utils.files import file_stamp, reading
 from ..utils.reporting import Skips
 
 # AndroidControl's longest episodes are some tens of MB.
-MAX_RECORD_BYTES = 2**29
+MAX_RECORD_BYTES = 2**28
+# A shard of AITW has about a thousand.
+MAX_RECORDS = 50_000
 _HEADER = struct.Struct("<8sI")
 _GZIP_MAGIC = b"\x1f\x8b"
-_DAMAGED_GZIP = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
+DAMAGED_GZIP = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 
 
 def message_class(**messages: Mapping[str, tuple[int, str]]) -> Any:
@@ -106,7 +108,7 @@ def has_any_key(path: Path, keys: Sequence[bytes], named_by_user: bool) -> bool:
 def _first_record(path: Path) -> bytes:
     """As much of the first record as can be read. Empty if this is no TFRecord file."""
     start = bytearray()
-    with reading(path), _open(path) as stream, suppress(EOFError, *_DAMAGED_GZIP):
+    with reading(path), _open(path) as stream, suppress(EOFError, *DAMAGED_GZIP):
         length = _length(_take(stream, _HEADER.size)) or 0
         while length <= MAX_RECORD_BYTES and (more := _take(stream, min(length - len(start), 2**12))):
             start += more
@@ -136,6 +138,9 @@ def _records(path: Path, skips: Skips) -> Iterator[tuple[str, bytes]]:
                 place = f"{path}, record {number}"
                 if len(header) < _HEADER.size:
                     raise EOFError
+                if number > MAX_RECORDS:
+                    skips.add(f"rest of a shard of over {MAX_RECORDS:,} records", place)
+                    return
                 length = _length(header)
                 if length is None or length > MAX_RECORD_BYTES:
                     problem = "corrupt" if length is None else f"over {MAX_RECORD_BYTES >> 20} MiB in one record"
@@ -153,7 +158,7 @@ def _records(path: Path, skips: Skips) -> Iterator[tuple[str, bytes]]:
                 raise EOFError
         except EOFError:
             skips.add("rest of a shard that is cut short", f"{path}, record {number}")
-        except _DAMAGED_GZIP:
+        except DAMAGED_GZIP:
             skips.add("rest of a shard that is corrupt", f"{path}, record {number}")
 
 

@@ -1,9 +1,14 @@
-"""Finding the folders of a source that look like recorded runs, but that no format has read."""
+"""Finding the folders of a source that look like recorded runs, but that no format has read, or read whole."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..utils.errors import RswtError
+from ..utils.files import read_json
+
 UNKNOWN_FORMAT = "folder of runs in no known format"
+UNFINISHED_FETCH = "rest of a fetch that is unfinished: run rswt fetch again"
+FETCH_RECORD = "fetch.json"
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp")
 _LOGS = (".json", ".jsonl", ".csv", ".xml", ".txt", ".log", ".yaml", ".pkl")
 # A file or folder that only one layout has, and what is missing if that layout's reader did not take it.
@@ -16,26 +21,37 @@ _LANDMARKS = {
     "raw_screenshots": "AppAgent run without its record.txt or its folder xml/",
     "marked_screenshots": "MobileWorld run without its traj.json",
     "trace.trace": "Playwright trace that was unpacked: give its .zip",
+    "step_0.pkl.gz": "BrowserGym run, for which there is no reader",
 }
 
 
-def is_whole_run(reason: str) -> bool:
-    """Whether what was skipped for this reason is a run or more, and not a step."""
-    return reason in (UNKNOWN_FORMAT, "unreadable folder") or " run " in reason or reason in _LANDMARKS.values()
+def is_unfinished_fetch(path: Path) -> bool:
+    """Whether a file is the record of an `rswt fetch` that has not ended."""
+    if path.name != FETCH_RECORD:
+        return False
+    try:
+        record = read_json(path)
+    except RswtError:
+        return False
+    return isinstance(record, dict) and record.get("format") == "rswt-fetch" and not record.get("complete")
 
 
 class UnreadRuns:
-    """It is told of every file below `root`, and then knows which folders were passed over."""
+    """Finds the folders below `root` that look like recorded runs, but that no reader took. `add` each file first."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._with_read_file: set[Path] = set()
+        self._with_shard: set[Path] = set()
         self._with_images: set[Path] = set()
         self._with_logs: set[Path] = set()
         self._landmarks: dict[Path, str] = {}
 
-    def add(self, path: Path, is_read: bool) -> None:
-        if is_read:
+    def add(self, path: Path, is_read: bool, is_shard: bool) -> None:
+        """Note a file. Unlike another file that is read, a shard does not stand for the folders beside it."""
+        if is_shard:
+            self._with_shard.add(path.parent)
+        elif is_read:
             # Without utg.js, one of its events stands for a DroidBot run.
             self._with_read_file.add(path.parents[1] if path.match("*/events/event_*") else path.parent)
         elif path.suffix.lower() in _IMAGES:
@@ -48,7 +64,7 @@ class UnreadRuns:
 
     def folders(self) -> Iterator[tuple[str, Path]]:
         """Why each folder was not read, and the folder. It has screenshots and a log, or a known layout's landmark."""
-        around_read = self._with_parents(self._with_read_file)
+        around_read = self._with_parents(self._with_read_file | self._with_shard)
         with_both = self._with_parents(self._with_images) & self._with_parents(self._with_logs)
         unknown = with_both - self._with_parents(set(self._landmarks))
         reasons = dict.fromkeys(unknown, UNKNOWN_FORMAT) | self._landmarks

@@ -37,14 +37,14 @@ class Skips:
     def __init__(self) -> None:
         self._places: defaultdict[str, set[str]] = defaultdict(set)
         self._unlisted: dict[str, int] = {}
-        self._harmless: set[tuple[str, str]] = set()
+        self._harmless: defaultdict[str, set[str]] = defaultdict(set)
         self.cautions: set[str] = set()
 
     def add(self, reason: str, place: str, *, is_harmless: bool = False) -> None:
         """Record a place. It `is_harmless` only if leaving it out is known to hide no change of screen."""
         self._places[reason].add(place)
         if is_harmless:
-            self._harmless.add((reason, place))
+            self._harmless[reason].add(place)
 
     def add_count(self, reason: str, count: int) -> None:
         """Record a number of places that are too many to list."""
@@ -64,7 +64,7 @@ class Skips:
 
     def unchecked(self) -> dict[str, int]:
         """The `counts` of what may hide a change of screen, be it a step or a whole run."""
-        harmless = Counter(reason for reason, _ in self._harmless)
+        harmless = Counter({reason: len(places) for reason, places in self._harmless.items()})
         return dict(Counter(self.counts()) - harmless)
 
     def lines(self) -> list[str]:

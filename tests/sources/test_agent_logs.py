@@ -5,35 +5,19 @@ import json
 import os
 import pickle
 import shutil
-from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from aitw_writers import write_aitw_tfrecords
+from log_writers import actions, save_screens, skipped, tapping, write_android_world
 from other_writers import write_json
-from support import random_screen, run, shared
-from web_app import linked_pages, serving
+from support import run, shared
 
-from rswt_bench import Action, RswtError, read_episodes
+from rswt_bench import Action, Monitor, RswtError, read_episodes
 from rswt_bench.builders import build
-from rswt_bench.sources import episodes_in
-from rswt_bench.utils.reporting import Skips
-
-
-def actions(source):
-    return [step.action for episode in read_episodes(source) for step, _ in pairwise(episode.steps) if step.action]
-
-
-def skipped(source):
-    skips = Skips()
-    list(episodes_in([source], skips))
-    return skips
-
-
-def save_screens(folder, *names, size=(100, 200)):
-    for seed, name in enumerate(names):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        random_screen(np.random.default_rng(seed)).resize(size).save(folder / name)
+from rswt_bench.builders.fetching.fetch import FORMAT as FETCH_FORMAT
+from rswt_bench.sources.unread import UNFINISHED_FETCH
 
 
 @pytest.mark.parametrize(
@@ -43,50 +27,38 @@ def save_screens(folder, *names, size=(100, 200)):
         ("appagent", 2, 0, Action("tap", 443 / 720, 301 / 1280)),
         ("autodroid", 17, 1, Action("tap", 1286 / 1440, 2798 / 3120)),
         ("browser_use", 6, 3, Action("click", 1129 / 1280, 109 / 1100)),
-        ("playwright", 5, 0, Action("click", 1046.5 / 1280, 356 / 713)),
+        ("playwright", 4, 0, Action("click", 1046.5 / 1280, 356 / 713)),
     ],
 )
 def test_a_real_log_is_read_checked_and_built_from(name, count, place, action, tmp_path):
     source = shared(f"agent_logs/{name}")
     found = actions(source)
     assert (len(found), found[place]) == (count, action)
-    done = run("rswt-check", source, "--detector", "pixel-diff", "--calibrate", source, "--json")
+    Monitor("pixel-diff", threshold=1).save(tmp_path / "monitor.json")
+    done = run("rswt-check", source, "--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json", "--json")
     assert json.loads(done.stdout)["steps"] == count
     # One short run never tries two actions on one screen.
     with pytest.raises(RswtError, match="fork"):
         build(source, out=tmp_path / "bench", recipe="forks", workers=1)
 
 
-def test_mobilerun_gives_the_pixel_that_was_tapped_and_runs_no_code(tmp_path):
-    def tool(name, summary="", success=True, **arguments):
-        return {
-            "type": "ToolExecutionEvent",
-            "tool_name": name,
-            "tool_args": arguments,
-            "success": success,
-            "summary": summary,
-        }
-
-    reply, harm = {"type": "FastAgentResponseEvent"}, tmp_path / "ran"
-    steps = [
-        [tool("click_at", "Tapped at (50, 20)", x=500, y=100)],
-        [tool("swipe", "Swiped from (50, 150) to (50, 50)"), tool("wait")],
-        [tool("click", index=3), tool("click", index=4)],
-        [tool("click", success=False, index=9)],
-        [{"type": "CodeActCodeEvent", "code": f"click(open({str(harm)!r}, 'w'))"}],
-        [tool("system_button", button="Back")],
-    ]
-    write_json(tmp_path / "run" / "trajectory.json", [event for step in steps for event in (reply, *step)])
-    save_screens(tmp_path / "run", *(f"screenshots/{number:04}.png" for number in range(7)))
-    expected = [
-        Action("tap", 0.5, 0.1),
-        Action("swipe", 0.5, 0.75, 0.5, 0.25, direction="up"),
-        Action("key", text="back"),
-    ]
-    assert (actions(tmp_path), harm.exists()) == (expected, False)
-    skips = skipped(tmp_path)
-    assert sum(skips.counts().values()) == 3
-    assert "can give the action away" in skips.lines()[-1]
+@pytest.mark.parametrize(
+    ("name", "expected", "unchecked"),
+    [
+        ("browser-use-first-step", [Action("type_text", text="Large")], 0),
+        ("browser-use-pixel-ratio", [Action("click", 0.8, 0.75)], 0),
+        ("droidrun-reasoning", [Action("tap", 0.5, 0.3), Action("key", text="back")], 0),
+        ("playwright-format-3", [], 1),
+        ("playwright-new-tab", [Action("click", 0.2, 0.75)], 1),
+        ("playwright-scrolled-click", [Action("click", 0.8, 0.75)], 1),
+        ("playwright-unread-calls", [Action("click", 100 / 800, 125 / 600)], 1),
+        ("playwright-zoomed-page", [Action("tap", 320 / 980, 225 / 1960)], 0),
+    ],
+)
+def test_a_log_with_a_pitfall_is_read_rightly_or_counted(name, expected, unchecked):
+    source = shared(f"small_faults/{name}/source")
+    assert actions(source) == expected
+    assert sum(skipped(source).unchecked().values()) == unchecked
 
 
 def dump(*boxes):
@@ -157,44 +129,6 @@ def test_kea_pairs_events_with_screenshots_and_stops_where_they_part(tmp_path):
     assert "Kea run whose later events do not line up with its screenshots" in skipped(tmp_path).counts()
 
 
-def test_browser_use_finds_screenshots_beside_its_history_or_says_where_to_put_them(tmp_path):
-    calls = [
-        ({"click": {"index": 3}}, {"click_x": 25, "click_y": 50}),
-        ({"scroll": {"down": True}}, None),
-        ({"done": {}}, None),
-    ]
-    history = [
-        {
-            "model_output": {"action": [call]},
-            "result": [{"metadata": metadata}],
-            "state": {"screenshot_path": f"C:\\Temp\\step_{n}.png"},
-        }
-        for n, (call, metadata) in enumerate(calls)
-    ]
-    write_json(tmp_path / "history.json", {"history": history})
-    assert any("copied to screenshots/" in reason for reason in skipped(tmp_path).counts())
-    save_screens(tmp_path, *(f"screenshots/step_{n}.png" for n in range(3)))
-    assert actions(tmp_path) == [Action("click", 0.25, 0.25), Action("scroll", direction="up")]
-
-
-def test_a_trace_of_the_installed_playwright_has_each_click_on_its_link(browser, tmp_path):
-    with serving(linked_pages()) as app, browser.new_context(viewport={"width": 400, "height": 800}) as context:
-        page = context.new_page()
-        context.tracing.start(screenshots=True, snapshots=True)
-        page.goto(app.url)
-        expected = []
-        for _ in range(2):
-            page.wait_for_timeout(600)
-            link = page.locator("body > a").first
-            box = link.bounding_box()
-            expected += [(box["x"] + box["width"] / 2) / 400, (box["y"] + box["height"] / 2) / 800]
-            link.click()
-        page.wait_for_timeout(600)
-        context.tracing.stop(path=tmp_path / "trace.zip")
-    clicks = [action for action in actions(tmp_path) if action.action_type == "click"]
-    assert [value for click in clicks for value in (click.x, click.y)] == pytest.approx(expected, abs=0.005)
-
-
 class Harmful:
     def __init__(self, path):
         self.path = path
@@ -234,6 +168,14 @@ def test_android_world_is_read_without_calling_anything_in_its_pickle(tmp_path, 
     assert not (tmp_path / "ran").exists()
 
 
+def test_another_tools_pickles_are_not_taken_for_android_worlds(corpus):
+    folder = corpus.fill(0, 1).write().parent
+    (folder / "gym").mkdir()
+    for name in ("step_0", "step_1", "goal_object"):
+        (folder / "gym" / f"{name}.pkl.gz").write_bytes(gzip.compress(pickle.dumps({"obs": {"goal": "Buy socks"}})))
+    assert skipped(folder).unchecked() == {"BrowserGym run, for which there is no reader": 1}
+
+
 def test_mobile_world_scrolls_as_it_was_carried_out(tmp_path):
     drag = {"action_type": "drag", "start_x": 10, "start_y": 100, "end_x": 90, "end_y": 100}
     written = [
@@ -261,6 +203,21 @@ def test_a_damaged_log_is_named_and_costs_only_itself(corpus, name, content):
     (folder / "run" / name).write_bytes(content)
     assert len(actions(folder)) == 3
     assert [str(folder / "run" / name)] in skipped(folder).places().values()
+
+
+def test_a_run_in_no_format_is_counted_beside_a_log_that_holds_its_own_screens(tmp_path):
+    write_android_world(tmp_path, tapping(1))
+    save_screens(tmp_path, "theirs/a.png")
+    write_json(tmp_path / "theirs/steps.json", [])
+    assert skipped(tmp_path).unchecked() == {"folder of runs in no known format": 1}
+
+
+@pytest.mark.parametrize("source", [".", "general"])
+@pytest.mark.parametrize("complete", [False, True])
+def test_an_unfinished_fetch_is_counted(tmp_path, source, complete):
+    write_aitw_tfrecords(tmp_path, tapping(1))
+    FETCH_FORMAT.write(tmp_path / "fetch.json", {"complete": complete})
+    assert skipped(tmp_path / source).unchecked() == ({} if complete else {UNFINISHED_FETCH: 1})
 
 
 def test_runs_that_cannot_be_read_are_named_with_what_they_lack(corpus, tmp_path):

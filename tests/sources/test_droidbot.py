@@ -10,6 +10,7 @@ from support import SIGN_IN, random_screen, run, shared
 
 from rswt_bench import Action, read_episodes
 from rswt_bench.sources import read_sources
+from rswt_bench.sources.gaps import UNEXPLAINED_CHANGE
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import Skips
 
@@ -123,7 +124,9 @@ def test_an_unusable_event_is_counted_and_ends_the_episode(crawl, screen, event,
     ],
 )
 def test_a_restart_begins_an_episode(crawl, screen, event, second):
-    assert between_two_backs(crawl, screen, event) == ([[BACK], second], {})
+    found, skipped = between_two_backs(crawl, screen, event)
+    assert found == [[BACK], second]
+    assert skipped == ({"event that stops the app": 1} if second == [BACK] else {})
 
 
 @pytest.mark.parametrize(
@@ -170,7 +173,8 @@ def test_events_whose_states_differ_are_not_joined(crawl, screen):
     go_back(crawl, a, b, b, c)
     go_back(crawl, d, a)
     episodes, skipped = read(crawl.folder)
-    assert (actions(episodes), skipped) == ([[BACK, BACK], [BACK]], {"event that left the state unchanged": 1})
+    assert actions(episodes) == [[BACK, BACK], [BACK]]
+    assert skipped == {"event that left the state unchanged": 1, UNEXPLAINED_CHANGE: 1}
 
 
 @pytest.mark.parametrize(
@@ -202,7 +206,8 @@ def test_a_loop_is_given_once(crawl, screen):
     for _ in range(4):
         go_back(crawl, a, b)
     episodes, skipped = read(crawl.folder)
-    assert (actions(episodes), skipped) == ([[BACK]], {"episode that only repeats earlier ones": 3})
+    assert actions(episodes) == [[BACK]]
+    assert skipped == {"event of an episode that only repeats earlier ones": 3, UNEXPLAINED_CHANGE: 3}
 
 
 def test_ids_differ_between_runs_and_stay_when_a_run_is_moved(tmp_path, screen):
@@ -239,7 +244,11 @@ def test_one_unbroken_crawl_builds_a_benchmark(tmp_path, screen):
 def test_the_real_run():
     episodes, skipped = read(shared("native/droidbot"))
     assert sum(map(len, actions(episodes))) == 25
-    assert skipped == {"event that left the state unchanged": 5, "event whose state has no screenshot": 5}
+    assert skipped == {
+        "event that left the state unchanged": 5,
+        "event whose state has no screenshot": 5,
+        UNEXPLAINED_CHANGE: 7,
+    }
     welcome, form = episodes[0].steps[1:3]
     assert "I'm New" in welcome.screen_text.splitlines()
     assert welcome.action == Action("tap", 1062 / 1440, 2244.5 / 2560)

@@ -18,11 +18,12 @@ from aitw_writers import (
     write_tfrecord,
 )
 from lgwm_writers import write_lgwm
+from log_writers import LOG_WRITERS, actions, skipped, tapping, write_jsonl
 from other_writers import write_android_control, write_droidbot, write_guiodyssey_v1, write_guiodyssey_v2
 from PIL import Image
 from support import ROOT, Corpus, build_native, random_screen, recordings, run
 
-from rswt_bench import Action, read_episodes, sources
+from rswt_bench import Action, Monitor, read_episodes, sources
 from rswt_bench.data.images import pixel_hash
 
 WITH_TEXT = {
@@ -39,6 +40,7 @@ TEXTLESS = {
     "lgwm": partial(write_lgwm, split="validation"),
 }
 WRITERS = WITH_TEXT | TEXTLESS | {"bare_parquet": partial(write_aitw_parquet, bare=True)}
+EVERY_WRITER = WITH_TEXT | TEXTLESS | LOG_WRITERS | {"jsonl": write_jsonl}
 ACTIONS = [
     Action("tap", 0.25, 0.75),
     Action("swipe", 0.5, 0.75, 0.5, 0.25, direction="up"),
@@ -64,6 +66,51 @@ def test_one_episode_comes_back_as_the_same_transitions(name, tmp_path):
         wanted = [Action("scroll", direction=action.direction) if action.direction else action for action in ACTIONS]
     assert [step.action for step in episode.steps] == [*wanted, None]
     assert [pixel_hash(step.screenshot.load()) for step in episode.steps] == list(map(pixel_hash, images))
+
+
+@pytest.mark.parametrize("unreadable", [(), (0,), (1, 2), (3,)], ids=str)
+@pytest.mark.parametrize("name", EVERY_WRITER)
+def test_the_actions_read_and_the_actions_skipped_add_up_to_the_actions_logged(name, unreadable, tmp_path):
+    source = EVERY_WRITER[name](tmp_path / "source", tapping(4, unreadable))
+    skips = skipped(source)
+    assert len(actions(source)) == 4 - len(unreadable)
+    assert sum(skips.counts().values()) == len(unreadable)
+    assert skips.unchecked() == skips.counts()
+    Monitor("pixel-diff", threshold=1).save(tmp_path / "monitor.json")
+    done = run("rswt-check", source, "--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json")
+    assert done.returncode == (1 if unreadable else 0)
+
+
+def test_every_format_that_can_hold_an_unreadable_action_has_a_writer(tmp_path):
+    for name, write in EVERY_WRITER.items():
+        write(tmp_path / name, tapping(1))
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    unwritten = [one for one in sources.FORMATS if not any(one.recognises(path, False) for path in files)]
+    assert [one for one in unwritten if one not in (sources.monitor_log.FORMAT, sources.splits.FORMAT)] == []
+
+
+@pytest.mark.parametrize("name", ["jsonl", "tfrecords", "guiodyssey_v2", "mobile_world", "browser_use"])
+def test_a_missing_screenshot_counts_both_actions_around_it(name, tmp_path):
+    [recording] = tapping(4)
+    source = EVERY_WRITER[name](tmp_path, [recording])
+    if name == "tfrecords":
+        write_tfrecord(next(source.rglob("*00002-of-*")), [b"damaged"])
+    elif name == "jsonl":
+        path = source / "episodes.jsonl"
+        path.write_text(path.read_text().replace('"3.png"', "null"))
+    else:
+        sorted(source.rglob("*.png"))[2].unlink()
+    assert len(actions(source)) == 2
+    assert sum(skipped(source).unchecked().values()) == 2
+
+
+@pytest.mark.parametrize("name", ["jsonl", "tfrecords", "mobile_world", "browser_use", "appagent", "android_world"])
+def test_a_last_action_with_no_screenshot_after_it_is_unchecked(name, tmp_path):
+    [recording] = tapping(2)
+    del recording.images[-1]
+    source = EVERY_WRITER[name](tmp_path, [recording])
+    assert len(actions(source)) == 1
+    assert sum(skipped(source).unchecked().values()) == 1
 
 
 @pytest.mark.parametrize("name", WITH_TEXT | TEXTLESS)

@@ -68,3 +68,17 @@ def test_a_bad_line_is_named(corpus, line, message):
 def test_an_empty_file_is_refused(corpus):
     with pytest.raises(RswtError, match="holds no episodes"):
         actions(corpus.write())
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ({"action": "left_click", "coordinate": [8, 48]}, Action("click", 0.25, 0.75)),
+        ({"action_type": "left_click", "coordinate": [8, 48]}, Action("click", 0.25, 0.75)),
+        ({"action_type": "left_click"}, None),
+    ],
+)
+def test_a_tools_call_counts_in_its_screenshots_pixels(corpus, call, expected):
+    corpus.add(corpus.step(action=call), corpus.step(action=None))
+    [episode] = read_episodes(corpus.write())
+    assert episode.steps[0].action == expected

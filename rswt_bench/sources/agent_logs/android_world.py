@@ -4,19 +4,27 @@ import ast
 import gzip
 import json
 import re
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from isal import igzip
+
 from ...data.action import Action
 from ...data.images import RawScreen
+from ..archives import OverLimit
 from ..gestures import Point, Size, UnusableAction, centre, finger_for_scroll, fractions, key, touch, unknown
+from ..tfrecord import DAMAGED_GZIP
 from ..views import View
 from .inert_pickle import Inert, array_parts, load_inert
 from .runs import FAILED_ACTION, Run, UnusableRun, log_format
 
 _MAX_BYTES = 2**31
+_OWN_KEYS = (b"task_template", b"episode_data")
+_SHORTEST_PICKLE = 16
 _WRITTEN_ACTION = re.compile(r"Action:.*?(\{.*?\})", re.DOTALL)
 _KEYS = {"navigate_back": "back", "navigate_home": "home", "keyboard_enter": "enter"}
 _TASK_ENDED = ("status", "answer", "finished")
@@ -25,19 +33,26 @@ _FINGER_FOR_SWIPE = {"up": "up", "down": "down", "left": "right", "right": "left
 
 
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
+    _check_size(path)
     with gzip.open(path) as stream:
-        pieces = []
-        while piece := stream.read(2**24):
-            pieces.append(piece)
-            if stream.tell() > _MAX_BYTES:
-                raise UnusableRun(f"of over {_MAX_BYTES >> 30} GiB")
-    for episode in load_inert(b"".join(pieces)):
+        episodes = load_inert(stream)
+    for episode in episodes:
         columns = episode["episode_data"]
         if not isinstance(columns, dict):
             raise UnusableRun("that failed before its first step")
         run = new_run()
         run.goal = str(episode["goal"])
         _add_steps(run, [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)])
+
+
+def _check_size(path: Path) -> None:
+    """Raise `OverLimit` if the file unpacks to too much. Nothing is kept, so a refusal takes no memory."""
+    size = 0
+    with suppress(*DAMAGED_GZIP), igzip.open(path) as stream:  # type: ignore[no-untyped-call]
+        while piece := stream.read(2**18):
+            size += len(piece)
+            if size > _MAX_BYTES:
+                raise OverLimit(f"over {_MAX_BYTES >> 30} GiB when unpacked")
 
 
 def _add_steps(run: Run, steps: list[dict[str, Any]]) -> None:
@@ -113,10 +128,22 @@ def json_action(fields: Mapping[str, Any], size: Size, target: Point | None = No
     raise unknown("action type", kind)
 
 
+def _recognises(path: Path, named_by_user: bool) -> bool:
+    """Other tools write gzipped pickles too. One that is too damaged to tell is taken, so that it is counted."""
+    if not path.name.endswith(".pkl.gz"):
+        return False
+    try:
+        with gzip.open(path) as stream:
+            start = stream.read(2**16)
+    except (OSError, EOFError, zlib.error):
+        return True
+    return len(start) < _SHORTEST_PICKLE or any(name in start for name in _OWN_KEYS)
+
+
 FORMAT = log_format(
     "AndroidWorld",
     "TASK_0.pkl.gz",
-    lambda path, _: path.name.endswith(".pkl.gz"),
+    _recognises,
     _read,
     holds_pixels=True,
     marks="draws numbered boxes into all screenshots of M3A, and the target's box into the first one of T3A",

@@ -1,6 +1,7 @@
 """droidrun, now called mobilerun. Nothing in its log names a screenshot: the k-th reply of the model saw the k-th."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,10 +12,13 @@ from ...data.action import Action
 from ...utils.files import read_json
 from ..gestures import Point, Size, UnusableAction, centre, fractions, key, swipe, touch, unknown
 from ..views import View
-from .runs import FAILED_ACTION, SEVERAL_ACTIONS, Run, UnusableRun, begins_with, log_format
+from .runs import FAILED_ACTION, Run, SeveralActions, UnusableRun, begins_with, log_format
 
 _REPLIES = ("CodeActResponseEvent", "FastAgentResponseEvent", "ManagerResponseEvent")
 _TOUCH_NOTHING = ("complete", "remember", "print")
+# What its models count in, where they do not count in pixels.
+_GRID = 1000
+_MAX_ROUNDING = 2
 _PIXEL = re.compile(r"\((\d+), (\d+)\)")
 # An element with no text has its class or its resource id in place of one.
 _NO_TEXT = re.compile(r"(?:\w+\.)+\w+(?::id/\w+)?")
@@ -35,6 +39,15 @@ class _Call(NamedTuple):
     arguments: dict[str, Any]
     output: str
     succeeded: bool
+    reports_pixels: bool = False
+
+
+class _Macro(NamedTuple):
+    """What macro.json tells: the points that the device was touched at, and the sizes of its screen in their unit."""
+
+    goal: str | None
+    points: set[Point]
+    sizes: set[Size]
 
 
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
@@ -50,13 +63,22 @@ def _read(path: Path, new_run: Callable[[], Run]) -> None:
     # Current versions take one more at the end.
     if screenshots - len(steps) not in (0, 1):
         raise UnusableRun("whose screenshots and steps differ in number")
-    run, macro = new_run(), path.with_name("macro.json")
-    run.goal = read_json(macro).get("description") if macro.exists() else None
+    run, macro = new_run(), _read_macro(path.with_name("macro.json"))
+    run.goal = macro.goal
     for number in range(screenshots):
         state = path.parent / "ui_states" / f"{number:04}.json"
         elements = dict(_elements(read_json(state))) if state.exists() else {}
         events = steps[number] if number < len(steps) else []
-        run.add(run.file(f"screenshots/{number:04}.png"), partial(_action, events, elements), elements.values())
+        run.add(run.file(f"screenshots/{number:04}.png"), partial(_action, events, elements, macro), elements.values())
+
+
+def _read_macro(path: Path) -> _Macro:
+    document = read_json(path) if path.exists() else {}
+    actions = document.get("actions", [])
+    points = {(one[f"{end}x"], one[f"{end}y"]) for one in actions for end in ("", "start_", "end_") if f"{end}x" in one}
+    screens = [action.get("screen") or {} for action in actions]
+    sizes = {(screen["width"], screen["height"]) for screen in screens if screen.get("width") and screen.get("height")}
+    return _Macro(document.get("description"), points, sizes)
 
 
 def _elements(nodes: list[dict[str, Any]]) -> Iterator[tuple[int | None, View]]:
@@ -71,8 +93,12 @@ def _elements(nodes: list[dict[str, Any]]) -> Iterator[tuple[int | None, View]]:
 def _calls(events: list[dict[str, Any]]) -> Iterator[_Call]:
     """A step's calls of tools. Python is only parsed, and only plain calls with literal arguments are understood."""
     output = "".join(event["output"] for event in events if event["type"] == "CodeActOutputEvent")
+    # Current versions log the executor's action a second time, as a call of a tool.
+    has_tool_events = any(event["type"] == "ToolExecutionEvent" for event in events)
     for event in events:
-        if event["type"] == "ToolExecutionEvent":
+        if event["type"] == "ExecutorActionResultEvent" and not has_tool_events:
+            yield _Call(event["action"]["action"], event["action"], event["summary"], event["success"])
+        elif event["type"] == "ToolExecutionEvent":
             yield _Call(event["tool_name"], event["tool_args"], event["summary"], event["success"])
         elif event["type"] == "CodeActCodeEvent":
             for statement in ast.parse(event["code"]).body:
@@ -81,22 +107,26 @@ def _calls(events: list[dict[str, Any]]) -> Iterator[_Call]:
                         given = dict(zip(_ARGUMENTS.get(tool, ()), values, strict=False))
                         given |= {str(keyword.arg): keyword.value for keyword in keywords}
                         arguments = {name: ast.literal_eval(value) for name, value in given.items()}
-                        yield _Call(tool, arguments, output, succeeded=not output.startswith(("Error", "Failed")))
+                        succeeded = not output.startswith(("Error", "Failed"))
+                        yield _Call(tool, arguments, output, succeeded, reports_pixels=True)
                     case _:
-                        raise UnusableAction("step whose code is more than plain calls")
+                        raise SeveralActions(1, "step whose code is more than plain calls")
 
 
-def _action(events: list[dict[str, Any]], elements: dict[int | None, View], size: Size) -> Action | None:
+def _action(events: list[dict[str, Any]], elements: dict[int | None, View], macro: _Macro, size: Size) -> Action | None:
     calls = [call for call in _calls(events) if call.tool not in _TOUCH_NOTHING]
     calls = [call for call in calls if call.tool != "wait"] or calls[:1]
     if not calls:
         return None
     if len(calls) > 1:
-        raise UnusableAction(SEVERAL_ACTIONS)
-    tool, arguments, _, succeeded = calls[0]
-    if not succeeded:
+        raise SeveralActions(len(calls))
+    [call] = calls
+    tool, arguments = call.tool, call.arguments
+    if not call.succeeded:
         raise UnusableAction(FAILED_ACTION)
-    points = _points(calls[0], elements)
+    # An iPhone counts in points, of which each is several of the screenshot's pixels.
+    size = next((one for one in macro.sizes if math.isclose(one[0] / one[1], size[0] / size[1], rel_tol=0.01)), size)
+    points = _points(call, elements, macro, size)
     if tool in ("click", "click_at", "click_area", "long_press", "long_press_at"):
         return touch("tap" if tool.startswith("click") else "long_press", points[-1], size)
     if tool in ("type", "type_text", "type_secret"):
@@ -107,22 +137,41 @@ def _action(events: list[dict[str, Any]], elements: dict[int | None, View], size
     if tool == "system_button":
         return key(arguments["button"])
     if tool == "open_app":
-        return Action("open_app", text=arguments["text"])
+        return Action(
+            "open_app", text=(arguments.get("app_id") or arguments.get("bundle_id") or arguments["text"]).strip()
+        )
     if tool == "wait":
         return Action("wait")
     raise unknown("action type", tool)
 
 
-def _points(call: _Call, elements: dict[int | None, View]) -> list[Point]:
-    """A call's points in pixels. Those in its output are preferred, since the model's own may be on another scale."""
-    arguments = call.arguments
-    if arguments.get("index") is not None and arguments["index"] in elements:
-        return [centre(elements[arguments["index"]].box)]
-    if reported := _PIXEL.findall(call.output):
-        return [(float(x), float(y)) for x, y in reported]
+def _points(call: _Call, elements: dict[int | None, View], macro: _Macro, size: Size) -> list[Point]:
+    """A call's points in the device's unit. The model's own may be on another scale, and the output may repeat them."""
+    index = call.arguments.get("index")
+    if index is not None and index in elements:
+        return [centre(elements[index].box)]
+    given = _given_points(call.arguments)
+    reported = [(float(x), float(y)) for x, y in _PIXEL.findall(call.output)]
+    if reported and (call.reports_pixels or (index is None and reported != given)):
+        return reported
+    return [_as_touched(point, macro, size) for point in given or reported[-1:]]
+
+
+def _given_points(arguments: dict[str, Any]) -> list[Point]:
+    if "x1" in arguments:
+        return [((arguments["x1"] + arguments["x2"]) // 2, (arguments["y1"] + arguments["y2"]) // 2)]
     if "x" in arguments:
-        return [(arguments["x"], arguments["y"])]
-    return [tuple(arguments[name]) for name in ("coordinate", "coordinate2") if name in arguments]
+        return [(float(arguments["x"]), float(arguments["y"]))]
+    return [(float(x), float(y)) for x, y in filter(None, map(arguments.get, ("coordinate", "coordinate2")))]
+
+
+def _as_touched(point: Point, macro: _Macro, size: Size) -> Point:
+    """A point that is in pixels or on the grid, by whichever reading the device was touched at."""
+    readings = (point, (point[0] * size[0] / _GRID, point[1] * size[1] / _GRID))
+    found = [one for one in readings if any(math.dist(one, touched) <= _MAX_ROUNDING for touched in macro.points)]
+    if not found or math.dist(found[0], found[-1]) > _MAX_ROUNDING:
+        raise UnusableAction("point whose scale macro.json does not tell")
+    return found[0]
 
 
 def _recognises(path: Path, named_by_user: bool) -> bool:

@@ -1,8 +1,19 @@
 """Reading a pickle as plain data. No class or function that it names is ever imported or called, not even NumPy's."""
 
 import pickle
-from io import BytesIO
+from io import BufferedIOBase
 from typing import Any
+
+from ..archives import OverLimit
+
+# Of what is not a long string of bytes, such as an array's pixels.
+_MAX_OTHER_BYTES = 2**26
+_MAX_OBJECTS = 2_000_000
+_MAX_CLASSES = 10_000
+# The instructions that make an object. The same bytes in a text count too, which errs on the safe side.
+_MAKE_OBJECT = b"(]}R\x81\x85\x86\x87\x8f\x92\x98"
+# A read costs about as much time as this many bytes.
+_MIN_READ = 64
 
 
 class Inert:
@@ -26,16 +37,48 @@ class Inert:
     __setitem__ = append = extend = add = _ignore
 
 
+class _LimitedStream:
+    """A pickle's bytes, which raise `OverLimit` before the unpickler has used much time or memory on them."""
+
+    def __init__(self, stream: BufferedIOBase) -> None:
+        self._stream = stream
+        self._other_bytes = self._objects = 0
+
+    def readinto(self, buffer: memoryview) -> int:
+        """The unpickler reads long strings of bytes in this way, and nothing else."""
+        return self._stream.readinto(buffer)
+
+    def read(self, size: int) -> bytes:
+        return self._counted(self._stream.read(min(size, _MAX_OTHER_BYTES + 1)))
+
+    def readline(self) -> bytes:
+        return self._counted(self._stream.readline(_MAX_OTHER_BYTES + 1))
+
+    def _counted(self, data: bytes) -> bytes:
+        self._other_bytes += max(len(data), _MIN_READ)
+        if self._other_bytes > _MAX_OTHER_BYTES:
+            raise OverLimit(f"over {_MAX_OTHER_BYTES >> 20} MiB beside its pixels")
+        self._objects += len(data) - len(data.translate(None, _MAKE_OBJECT))
+        if self._objects > _MAX_OBJECTS:
+            raise OverLimit(f"over {_MAX_OBJECTS:,} objects")
+        return data
+
+
 class _InertUnpickler(pickle.Unpickler):
+    _classes = 0
+
     def find_class(self, module: str, name: str) -> type[Inert]:
+        self._classes += 1
+        if self._classes > _MAX_CLASSES:
+            raise OverLimit(f"over {_MAX_CLASSES:,} classes")
         # A class of its own, since a pickle can set attributes on what it is given.
         return type("Inert", (Inert,), {})
 
 
-def load_inert(data: bytes) -> Any:
-    """The pickled value, with an `Inert` for each object that is not of a built-in type. Raises ValueError."""
+def load_inert(stream: BufferedIOBase) -> Any:
+    """The pickled value, with an `Inert` for each object of no built-in type. Raises ValueError or `OverLimit`."""
     try:
-        return _InertUnpickler(BytesIO(data)).load()
+        return _InertUnpickler(_LimitedStream(stream)).load()
     except (pickle.UnpicklingError, MemoryError) as error:
         raise ValueError(error) from None
 

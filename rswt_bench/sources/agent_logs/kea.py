@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...data.action import Action
 from ...utils.files import read_json, read_text
-from ..droidbot import Event, EventRecord, StateRecord, event_action
+from ..droidbot import STOPS_APP, Event, EventRecord, StateRecord, event_action
 from ..gestures import Size, UnusableAction
 from .runs import Run, UnusableRun, log_format
 
@@ -29,7 +29,8 @@ def _read(path: Path, new_run: Callable[[], Run]) -> None:
     files = sorted(path.parent.glob("events/event_*.json"))
     if not files or not path.with_name("all_states").is_dir():
         raise UnusableRun(f"without its folder {'all_states' if files else 'events'}/")
-    events = (EventRecord.model_validate_json(read_text(file)).event for file in files)
+    unread = iter(files)
+    events = (EventRecord.model_validate_json(read_text(file)).event for file in unread)
     run = new_run()
     for entry in read_json(path):
         name = (entry["event"] or "").partition(" ")[0]
@@ -43,7 +44,9 @@ def _read(path: Path, new_run: Callable[[], Run]) -> None:
         if len(run.steps) == _MAX_TRANSITIONS:
             run.add(screen, None, state.shown_views, state.app)
             run = new_run()
-        run.add(screen, partial(_action, event), state.shown_views, state.app)
+        run.add(screen, partial(_action, event) if event or name else None, state.shown_views, state.app)
+    for file in unread:
+        run.skips.add("event without a screenshot", str(file))
 
 
 def _is_named(event: Event, name: str) -> bool:
@@ -53,15 +56,17 @@ def _is_named(event: Event, name: str) -> bool:
     return event.event_type not in _EVENT_TYPES.values()
 
 
-def _action(event: Event | None, size: Size) -> Action | None:
+def _action(event: Event | None, size: Size) -> Action:
     if event is None:
         raise UnusableAction("action without its point")
-    return None if event.stops_app else event_action(event, size)
+    if event.stops_app:
+        raise UnusableAction(STOPS_APP)
+    return event_action(event, size)
 
 
 FORMAT = log_format(
     "Kea",
-    "report_screenshot.json, beside all_states/ and events/",
+    "report_screenshot.json of its first version, beside all_states/ and events/",
     lambda path, _: path.name == "report_screenshot.json",
     _read,
     marks="draws a box around each action's target into the screenshot before it",

@@ -1,125 +1,203 @@
 """A Playwright trace that was recorded with screenshots. Its frames are a screencast, and not one for each action."""
 
 import re
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from ...data.action import Action
-from ...data.images import EncodedScreen
-from ...utils.files import MAX_TEXT_BYTES, parse_json
-from ..gestures import Size, UnusableAction, fractions, key
-from .runs import FAILED_ACTION, Run, UnusableRun, log_format
+import numpy as np
 
-_CLICKS = ("click", "dblclick", "check", "uncheck", "mouseClick")
-_TAPS = ("tap", "touchscreenTap")
+from ...data.action import Action
+from ...data.action_input import from_fields
+from ...data.images import EncodedScreen
+from ..archives import check_members, read_member
+from ..gaps import UNEXPLAINED_CHANGE
+from ..gestures import Point, Size, UnusableAction, fractions, key, unknown
+from .playwright_trace import Call, Frame, Timeline, timelines
+from .runs import FAILED_ACTION, FIRST_PAGE, SCROLLED, Run, UnusableRun, log_format
+
+_POINTING = {
+    **dict.fromkeys(("click", "check", "uncheck", "mouseClick"), "click"),
+    "dblclick": "double_click",
+    **dict.fromkeys(("tap", "touchscreenTap"), "tap"),
+    **dict.fromkeys(("hover", "mouseMove"), "hover"),
+}
 _TYPING = ("fill", "type", "keyboardType", "keyboardInsertText")
 _KEYS = {"goBack": "back", "goForward": "forward", "reload": "reload", "press": None, "keyboardPress": None}
-_ACTIONS = (*_CLICKS, *_TAPS, *_TYPING, *_KEYS, "hover", "goto", "mouseWheel", "selectOption", "dragAndDrop")
 _PASSWORD_SELECTOR = re.compile(r"passw|pwd|passcode", re.IGNORECASE)
+_NO_SNAPSHOTS = "action that a trace without snapshots=True does not place"
+_MAX_FRAME_BYTES = 2**30
+# The screencast lags. If no frame came for this long after a call, the call changed nothing.
+_SETTLING_MS = 500
+# A phone lays out a page that has no viewport tag this wide, and zooms out to show it all.
+_DESKTOP_WIDTH = 980
+# Levels out of 255 between a blank frame's lightest and darkest pixel.
+_BLANK_RANGE = 4
 
-_Record = dict[str, Any]
 
+class _Shown(NamedTuple):
+    """A frame, and the call that was made on it. `shares_frame` if another came before the screencast caught up."""
 
-@dataclass
-class _Call:
-    """An action's `record`, and the last `frame` before it took effect."""
-
-    record: _Record
-    frame: _Record | None
-    point: dict[str, float] | None = None
-    failed: bool = False
+    frame: Frame | None
+    call: Call | None = None
     shares_frame: bool = False
 
 
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
     with ZipFile(path) as archive:
-        calls, last_frames = _calls_by_page(_with_pages(list(_records(archive))))
-        if not last_frames:
+        contexts = list(timelines(archive))
+        if not any(timeline.frames for timeline in contexts):
             raise UnusableRun("that was traced without screenshots=True")
+        run = new_run()
+        pages = [(timeline, steps) for timeline in contexts for steps in _steps_by_page(timeline, run)]
+        members = {step.frame.member for _, steps in pages for step in steps if step.frame}
+        check_members(archive, members, _MAX_FRAME_BYTES, "frames")
 
-        def screen(frame: _Record) -> EncodedScreen:
-            name = frame.get("file") or f"resources/{frame['sha1']}"
-            return EncodedScreen(f"{path}, {name}", _member(archive, name))
+        @cache
+        def screen(member: str) -> EncodedScreen:
+            return EncodedScreen(f"{path}, {member}", read_member(archive, member))
 
-        for page, last_frame in last_frames.items():
-            run, shown = new_run(), [call for call in calls[page] if call.frame]
-            frames = [None, *(call.frame for call in shown), last_frame]
-            for call, earlier, later in zip(shown, frames, frames[2:], strict=False):
-                assert call.frame
-                # The screencast lags behind a quick script, so a frame that two actions share may show neither.
-                call.shares_frame = call.frame is earlier or call.frame is later
-                has_password = _PASSWORD_SELECTOR.search(call.record["params"].get("selector", ""))
-                run.add(screen(call.frame), partial(_action, call), password_field=bool(has_password) or None)
-            run.add(screen(last_frame))
-
-
-def _member(archive: ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > MAX_TEXT_BYTES:
-        raise UnusableRun(f"with a file of over {MAX_TEXT_BYTES >> 20} MiB")
-    return archive.read(name)
-
-
-def _records(archive: ZipFile) -> Iterator[_Record]:
-    for name in sorted(name for name in archive.namelist() if name.endswith(".trace")):
-        yield from (parse_json(line.decode(), name) for line in _member(archive, name).splitlines() if line)
+        for timeline, steps in pages:
+            if run.steps:
+                run = new_run()
+            for step in steps:
+                if step.frame is None:
+                    run.steps.append(None)
+                elif (call := step.call) is None:
+                    run.add(screen(step.frame.member))
+                else:
+                    shown = screen(step.frame.member)
+                    has_password = call.method in _TYPING and _PASSWORD_SELECTOR.search(call.parameters.selector)
+                    read_action = partial(_action, step, shown, timeline.is_mobile)
+                    run.add(shown, read_action, password_field=bool(has_password) or None)
 
 
-def _with_pages(records: list[_Record]) -> Iterator[_Record]:
-    """The records, with each call's page. From version 10 on, only a call's snapshots name it, if there are any."""
-    snapshots = [record["snapshot"] for record in records if record["type"] == "frame-snapshot"]
-    page_of = {snapshot.get("callId"): snapshot.get("pageId") for snapshot in snapshots}
-    pages = {record["pageId"] for record in records if record["type"] == "screencast-frame"}
-    only_page = pages.pop() if len(pages) == 1 else None
-    for record in records:
-        yield {"pageId": page_of.get(record.get("callId"), only_page)} | record
+def _steps_by_page(timeline: Timeline, run: Run) -> Iterator[list[_Shown]]:
+    """Each page's steps. The calls and pages that fit into none are counted in `run`."""
+    calls = list(timeline.calls.values())
+    for call in calls:
+        if len(call.pages) != 1:
+            run.skips.add(_NO_SNAPSHOTS, f"{run.log}, record {call.began + 1}")
+        elif not _frame_before(timeline, call.pages[0], _seen_until(call)):
+            is_first_page = call.method == "goto" and call is calls[0]
+            reason = FIRST_PAGE if is_first_page else "action before its page's first frame"
+            run.skips.add(reason, f"{run.log}, record {call.began + 1}", is_harmless=is_first_page)
+    opened = {call.opened_page for call in calls}
+    for page, frames in timeline.frames.items():
+        own = [call for call in calls if page in call.pages]
+        is_late = bool(calls) and page not in calls[0].pages and frames[0].position > calls[0].began
+        if is_late and page not in opened and not (own and own[0].method == "goto"):
+            run.skips.add(UNEXPLAINED_CHANGE, f"{run.log}, record {frames[0].position + 1}")
+        if own:
+            yield list(_steps(timeline, page, own))
+        elif page not in opened:
+            yield [_Shown(frame) for frame in dict.fromkeys((frames[0], frames[-1]))]
 
 
-def _calls_by_page(records: Iterator[_Record]) -> tuple[dict[str, list[_Call]], dict[str, _Record]]:
-    """Each page's actions, and its last frame. Records come in the order of time."""
-    calls, by_id, frames = defaultdict(list), {}, dict[str, _Record]()
-    for record in records:
-        if record["type"] == "screencast-frame":
-            frames[record["pageId"]] = record
-        elif record["type"] == "before" and record.get("method") in _ACTIONS and record.get("pageId"):
-            by_id[record["callId"]] = _Call(record, frames.get(record["pageId"]))
-            calls[record["pageId"]].append(by_id[record["callId"]])
-        elif call := by_id.get(record.get("callId")):
-            if record["type"] == "input":
-                # Playwright has waited for the element by now, and has scrolled to it.
-                call.frame, call.point = frames.get(call.record["pageId"]), record.get("point")
-            call.failed |= bool(record.get("error"))
-    return calls, frames
+def _steps(timeline: Timeline, page: str, calls: list[Call]) -> Iterator[_Shown]:
+    last = timeline.frames[page][-1]
+    frames = [_frame_before(timeline, page, _seen_until(call)) for call in calls] + [last]
+    next_times = [call.start_time for call in calls[1:]] + [timeline.end_time]
+    # For each call, whether the script went on before a frame could show its effect.
+    is_hasty = [
+        frames[number] is frames[number + 1]
+        and not call.opened_page
+        and next_times[number] - call.end_time < _SETTLING_MS
+        for number, call in enumerate(calls)
+    ]
+    for number, call in enumerate(calls):
+        if frames[number]:
+            shares_frame = any(is_hasty[max(number - 1, 0) : number + 1])
+            # A call whose page is unknown still ends the outcome of the one before it.
+            yield _Shown(frames[number], call if call.pages == [page] else None, shares_frame)
+            if call.opened_page:
+                yield _Shown(_first_screen(timeline, call.opened_page))
+    # A frame from while the last call ran may show no more than a pressed button.
+    ended_early = last.position < calls[-1].ended and timeline.end_time - calls[-1].end_time < _SETTLING_MS
+    if not ended_early:
+        yield _Shown(last)
 
 
-def _action(call: _Call, _: Size) -> Action:
-    method, parameters = call.record["method"], call.record["params"]
-    if call.failed:
+def _first_screen(timeline: Timeline, page: str) -> Frame | None:
+    """What a new page showed when it was first acted on, or else in the end."""
+    uses = (_seen_until(call) for call in timeline.calls.values() if page in call.pages)
+    return _frame_before(timeline, page, next(uses, float("inf")))
+
+
+def _frame_before(timeline: Timeline, page: str, position: float) -> Frame | None:
+    frames = timeline.frames.get(page, [])
+    count = bisect_left(frames, position, key=lambda frame: frame.position)
+    return frames[count - 1] if count else None
+
+
+def _seen_until(call: Call) -> int:
+    """The record up to which frames show no effect of the call. Until it acts, it only waits and scrolls."""
+    return call.began if _has_scrolled(call) else call.acted
+
+
+def _has_scrolled(call: Call) -> bool:
+    before = {frame: snapshot.scroll for frame, snapshot in call.snapshots["before"].items()}
+    return any(snapshot.scroll != before.get(frame, 0) for frame, snapshot in call.snapshots["action"].items())
+
+
+def _action(step: _Shown, screen: EncodedScreen, is_mobile: bool, _: Size) -> Action:
+    assert step.call
+    assert step.frame
+    method, parameters = step.call.method, step.call.parameters
+    if step.call.failed:
         raise UnusableAction(FAILED_ACTION)
-    if call.shares_frame:
+    if parameters.trial:
+        raise UnusableAction("trial of an action")
+    if step.shares_frame:
         raise UnusableAction("action with no new frame between it and its neighbour")
-    if method in (*_CLICKS, *_TAPS, "hover"):
-        assert call.frame
-        point = call.point or parameters
-        # A frame's picture is scaled down, and its record has the size in the page's pixels.
-        x, y = fractions((point["x"], point["y"]), (call.frame["width"], call.frame["height"]))
-        if method == "hover":
-            return Action("hover", x, y)
-        return Action("tap" if method in _TAPS else "click", x, y)
+    if method in _POINTING:
+        x, y = _point(step.call, step.frame, is_mobile)
+        if np.ptp(np.asarray(screen.load().convert("L"))) <= _BLANK_RANGE:
+            raise UnusableAction("action on a frame that is still blank")
+        if parameters.button not in ("left", "right"):
+            raise unknown("button", parameters.button)
+        kind = "right_click" if parameters.button == "right" else _POINTING[method]
+        return from_fields({"action_type": kind, "x": x, "y": y})
     if method in _TYPING:
-        return Action("type_text", text=parameters.get("value") or parameters.get("text") or "")
+        return Action("type_text", text=parameters.text)
+    if method == "selectOption" and parameters.option:
+        return from_fields({"action_type": "select", "text": parameters.option})
     if method in _KEYS:
-        return key(_KEYS[method] or parameters["key"])
+        return key(_KEYS[method] or parameters.text)
     if method == "goto":
-        return Action("open_app", text=parameters["url"])
-    if method == "mouseWheel" and parameters["deltaY"]:
-        return Action("scroll", direction="up" if parameters["deltaY"] > 0 else "down")
-    raise UnusableAction("action without its point")
+        return Action("open_app", text=parameters.text)
+    if method == "mouseWheel" and parameters.down:
+        return Action("scroll", direction="up" if parameters.down > 0 else "down")
+    raise unknown("action type", method)
+
+
+def _point(call: Call, frame: Frame, is_mobile: bool) -> Point:
+    """The call's point, in fractions of the frame. It is logged in the page's pixels, after scrolling to it."""
+    snapshot = call.snapshots["action"].get("")
+    if call.parameters.x is not None and call.parameters.y is not None:
+        x, y = call.parameters.x, call.parameters.y
+        snapshot = snapshot or call.snapshots["before"].get("")
+    elif call.point is None:
+        raise UnusableAction("action without its point")
+    elif snapshot is None:
+        raise UnusableAction(_NO_SNAPSHOTS)
+    elif _has_scrolled(call):
+        raise UnusableAction(SCROLLED)
+    else:
+        x, y = call.point
+    if not is_mobile:
+        return fractions((x, y), frame.size)
+    if snapshot is None:
+        raise UnusableAction(_NO_SNAPSHOTS)
+    width, height = frame.size
+    for layout_width in (width, _DESKTOP_WIDTH):
+        if abs(snapshot.width - layout_width) <= 1:
+            return fractions((x, y), (layout_width, height * layout_width / width))
+    raise UnusableAction("action on a page of unknown zoom")
 
 
 def _recognises(path: Path, named_by_user: bool) -> bool:

@@ -2,8 +2,9 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import BytesIO
+from itertools import zip_longest
 from pathlib import Path
 from typing import ClassVar
 from xml.etree.ElementTree import ParseError
@@ -15,16 +16,19 @@ from ...data.images import EncodedScreen, RawScreen, ScreenFile, UnusableScreen,
 from ...utils.errors import RswtError
 from ...utils.files import file_digest, file_stamp, reading
 from ...utils.reporting import Skips
+from ..archives import OverLimit
 from ..base import Part, SourceFormat, StepRecord, join_steps, screenshot_within
+from ..gaps import UNEXPLAINED_CHANGE, is_same_screen
 from ..gestures import Size, UnusableAction
 from ..views import View, read_views
 
 LoggedScreen = ScreenFile | EncodedScreen | RawScreen
-# From the screen's size in pixels to the action, or to None if the step only ends the task. Raises `UnusableAction`.
+# From the screen's size in pixels to the action, or to None if the step does nothing. Raises `UnusableAction`.
 ReadAction = Callable[[Size], Action | None]
 
-SEVERAL_ACTIONS = "step of several actions, with no screenshot between them"
 FAILED_ACTION = "action that the agent could not carry out"
+SCROLLED = "action whose screenshot may be from before a scroll to its target"
+FIRST_PAGE = "opening of the first page, with no screen before it"
 # What reading a log raises if it has other keys or values than its framework writes.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, SyntaxError, RecursionError)
 _DAMAGED = (*_MALFORMED, RswtError, OSError, EOFError, BadZipFile, ParseError, zlib.error)
@@ -34,13 +38,22 @@ class UnusableRun(Exception):
     """A run that gives no step. Its message is the heading that it is counted under."""
 
 
-class Run:
-    """The steps of one episode, from the file `log`. No screenshot may lie outside `root`."""
+class SeveralActions(UnusableAction):
+    """`count` actions with no screenshot between them. Screens may have come and gone, even if the next is the same."""
 
-    def __init__(self, log: Path, root: Path, skips: Skips) -> None:
-        self.log, self.skips, self._root = log, skips, root
+    def __init__(self, count: int, reason: str = "one of several actions with no screenshot between them") -> None:
+        super().__init__(reason)
+        self.count = count
+
+
+class Run:
+    """The steps of one episode, which is number `part` in the file `log`. No screenshot may lie outside `root`."""
+
+    def __init__(self, log: Path, root: Path, skips: Skips, part: int) -> None:
+        self.log, self.skips, self._root, self.part = log, skips, root, part
         self.goal: str | None = None
         self.steps: list[Step | None] = []
+        self._unusable: dict[int, UnusableAction] = {}
 
     @property
     def place(self) -> str:
@@ -70,20 +83,32 @@ class Run:
         try:
             action = read_action(size) if read_action else None
         except UnusableAction as unusable:
-            self.skips.add(str(unusable), self.place)
+            self._unusable[len(self.steps)] = unusable
         except _MALFORMED:
-            self.skips.add("broken action", self.place)
+            self._unusable[len(self.steps)] = UnusableAction("broken action")
         text, has_password_view = read_views(views, size)
         self.steps.append(Step(screen, action, app or None, text, password_field or has_password_view))
 
     def records(self, source: str, episode_id: str) -> Iterator[StepRecord]:
-        steps = self.steps
-        if steps and (last := steps[-1]) and last.action:
-            self.skips.add("last action of a run, with no screenshot after it", str(self.log))
-            steps = [*steps[:-1], replace(last, action=None)]
-        for number, step in enumerate(steps):
+        for number, (step, following) in enumerate(zip_longest(self.steps, self.steps[1:])):
+            if step and not step.action:
+                self._count_gap(number, step, following)
             if step:
-                yield StepRecord(source, episode_id, self.goal, number, len(steps), step)
+                yield StepRecord(source, episode_id, self.goal, number, len(self.steps), step)
+
+    def _count_gap(self, number: int, step: Step, following: Step | None) -> None:
+        """Count a step that makes no transition: its unusable actions, or else the change of screen after it."""
+        place, unusable = f"{self.log}, step {number}", self._unusable.get(number)
+        if self.part:
+            place += f" of episode {self.part}"
+        is_unchanged = following is not None and is_same_screen(step.screenshot, following.screenshot)
+        if isinstance(unusable, SeveralActions):
+            for action in range(unusable.count):
+                self.skips.add(str(unusable), f"{place}, action {action}")
+        elif unusable:
+            self.skips.add(str(unusable), place, is_harmless=is_unchanged)
+        elif following and not is_unchanged:
+            self.skips.add(UNEXPLAINED_CHANGE, place)
 
 
 def _size_of(screen: LoggedScreen) -> Size:
@@ -98,7 +123,7 @@ ReadLog = Callable[[Path, Callable[[], Run]], None]
 
 
 @dataclass(frozen=True)
-class _Log:
+class Log:
     """A log with its reader. It is a `Shard`, for the logs that hold their own pixels."""
 
     path: Path
@@ -118,7 +143,7 @@ class _Log:
         runs: list[Run] = []
 
         def new_run() -> Run:
-            runs.append(Run(self.path, self.root, skips))
+            runs.append(Run(self.path, self.root, skips, len(runs)))
             return runs[-1]
 
         with reading(self.path):
@@ -130,6 +155,8 @@ class _Log:
                 raise UnusableRun("with no step")
         except UnusableRun as unusable:
             skips.add(f"{self.framework} run {unusable}", str(self.path))
+        except OverLimit as limit:
+            skips.add(f"{self.framework} run with {limit}", str(self.path))
         except _DAMAGED:
             skips.add(f"{self.framework} run that is damaged, or has another layout", str(self.path))
         source = self.framework.lower().replace("-", "_")
@@ -144,16 +171,17 @@ def log_format(
     read: ReadLog,
     holds_pixels: bool = False,
     marks: str | None = None,
+    has_marks: Callable[[Path], bool] = lambda path: True,
 ) -> SourceFormat:
-    """The format of a framework's logs. `files` describes them, and `marks` what it draws into its screens."""
+    """The format of a framework's logs. `files` describes them, and `marks` what a log that `has_marks` shows."""
 
     def read_parts(path: Path, root: Path, skips: Skips) -> Iterator[Part]:
-        if marks:
+        if marks and has_marks(path):
             skips.cautions.add(
                 f"{framework} {marks}. Such marks can give the action away, and a detector may score them in place of "
                 "the app."
             )
-        log = _Log(path.absolute(), root, framework, read)
+        log = Log(path.absolute(), root, framework, read)
         if holds_pixels:
             yield log
         else:
@@ -162,8 +190,8 @@ def log_format(
     return SourceFormat(f"{framework} ({files})", recognises, read_parts)
 
 
-def begins_with(path: Path, *markers: bytes) -> bool:
+def begins_with(path: Path, *markers: bytes, length: int = 2**13) -> bool:
     """Whether the start of a file has all of these."""
     with reading(path), path.open("rb") as stream:
-        start = stream.read(2**13)
+        start = stream.read(length)
     return all(marker in start for marker in markers)

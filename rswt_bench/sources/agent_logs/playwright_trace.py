@@ -1,0 +1,180 @@
+"""The records of a Playwright trace, gathered into each page's frames and the calls that may have changed them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from zipfile import ZipFile
+
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
+
+from ...utils.files import MAX_LINE_LENGTH, MAX_TEXT_BYTES, parse_json
+from ..archives import OverLimit, check_members, read_member
+from ..gestures import Point
+from .runs import UnusableRun
+
+MAX_RECORDS = 500_000
+# Calls that do nothing to a page. Any other call is an action, whether or not it can be read.
+_IDLE_CLASS = re.compile(
+    r"Test|Tracing|Playwright|LocalUtils|Artifact|Stream|Browser\w*|\w*(Request|Response|Route)\w*"
+)
+_IDLE_METHOD = re.compile(
+    r"(wait|__wait|expect|query|is[A-Z]|get[A-Z]|inner|aria|screen|pdf|expose|addInit|update)\w*|\w*(LocatorHandler"
+    r"|Patterns|Headers|Coverage|Messages|Errors)|boundingBox|close|content|contentFrame|dispose|frameElement"
+    r"|inputValue|jsonValue|ownerFrame|requests|textContent|title"
+)
+_SCROLL_ATTRIBUTES = ("__playwright_scroll_top_", "__playwright_scroll_left_")
+
+
+class Frame(NamedTuple):
+    """A picture of the screencast, which is scaled down from `size`. `position` is its record's place in the trace."""
+
+    position: int
+    member: str
+    size: tuple[float, float]
+
+
+class Snapshot(NamedTuple):
+    """Of a snapshot of the DOM: the sum of its scroll offsets, and the width that it is laid out in."""
+
+    scroll: float
+    width: float
+
+
+class Parameters(BaseModel):
+    """The parameters of the calls that are read."""
+
+    selector: str = ""
+    x: float | None = None
+    y: float | None = None
+    button: str = "left"
+    trial: bool = False
+    text: str = Field("", validation_alias=AliasChoices("value", "text", "key", "url"))
+    option: str = Field(
+        "",
+        validation_alias=AliasChoices(*(AliasPath("options", 0, name) for name in ("valueOrLabel", "label", "value"))),
+    )
+    right: float = Field(0, alias="deltaX")
+    down: float = Field(0, alias="deltaY")
+
+
+@dataclass
+class Call:
+    """An action. `began`, `acted` and `ended` are the positions of its records. Times are in ms.
+
+    `pages` are those that it may have acted on. `snapshots` are by phase, and then by frame with the main one as "".
+    """
+
+    method: str
+    parameters: Parameters
+    pages: list[str]
+    began: int
+    acted: int
+    start_time: float
+    end_time: float
+    ended: int = 0
+    point: Point | None = None
+    failed: bool = False
+    snapshots: defaultdict[str, dict[str, Snapshot]] = field(default_factory=lambda: defaultdict(dict))
+    opened_page: str | None = None
+
+
+class Timeline:
+    """What happened in one browser context. Call `add` for each of its records, which come in the order of time."""
+
+    def __init__(self) -> None:
+        self.frames: defaultdict[str, list[Frame]] = defaultdict(list)
+        self.calls: dict[str, Call] = {}
+        self.is_mobile = False
+        self.end_time = 0.0
+        self._open_pages: set[str] = set()
+        self._scrolls: defaultdict[str, list[list[float]]] = defaultdict(list)
+
+    def add(self, position: int, record: dict[str, Any]) -> None:
+        kind, call = record["type"], self.calls.get(record.get("callId", ""))
+        self.end_time = max(self.end_time, *(record.get(name) or 0 for name in ("timestamp", "endTime", "time")))
+        if kind == "action":
+            raise UnusableRun("in the trace format of old versions")
+        if kind == "context-options":
+            self.is_mobile = bool(record.get("options", {}).get("isMobile"))
+        elif kind == "screencast-frame":
+            page, member = record["pageId"], record.get("file") or f"resources/{record['sha1']}"
+            if page not in self.frames:
+                self._open_pages.add(page)
+            self.frames[page].append(Frame(position, member, (record["width"], record["height"])))
+        elif kind == "frame-snapshot":
+            self._add_snapshot(record["snapshot"])
+        elif kind == "event" and record["method"] == "pageClosed":
+            self._open_pages.discard(record["params"].get("pageId"))
+        elif kind == "event" and record["method"] == "page" and "pageId" in record["params"]:
+            self._add_page(record["params"]["pageId"], record["params"].get("openerPageId"))
+        elif kind == "before":
+            self._add_call(position, record)
+        elif kind == "input" and call:
+            call.acted, point = position, record.get("point")
+            call.point = (point["x"], point["y"]) if point else None
+        elif kind == "after" and call:
+            call.ended = position
+            call.end_time, call.failed = record.get("endTime", call.end_time), bool(record.get("error"))
+
+    def _add_call(self, position: int, record: dict[str, Any]) -> None:
+        if _IDLE_CLASS.fullmatch(record.get("class", "")) or _IDLE_METHOD.fullmatch(record["method"]):
+            return
+        try:
+            parameters = Parameters.model_validate(record["params"])
+        except ValueError:
+            # A call that is not read may use these names for other things.
+            parameters = Parameters.model_validate({})
+        # From version 10 on, only a call's snapshots name its page.
+        pages = [record["pageId"]] if record.get("pageId") else sorted(self._open_pages)
+        time = record.get("startTime", 0)
+        self.calls[record["callId"]] = Call(record["method"], parameters, pages, position, position, time, time)
+
+    def _add_page(self, page: str, opener: str | None) -> None:
+        self._open_pages.add(page)
+        call = next(reversed(self.calls.values()), None)
+        if call and call.pages == [opener] and not call.opened_page:
+            call.opened_page = page
+
+    def _add_snapshot(self, snapshot: dict[str, Any]) -> None:
+        earlier = self._scrolls[snapshot["frameId"]]
+        earlier.append([])
+        scroll = _total_scroll(snapshot["html"], earlier)
+        if call := self.calls.get(snapshot.get("callId", "")):
+            phase = snapshot.get("phase") or snapshot["snapshotName"].partition("@")[0].replace("input", "action")
+            frame = "" if snapshot["isMainFrame"] else snapshot["frameId"]
+            call.snapshots[phase][frame] = Snapshot(scroll, snapshot["viewport"]["width"])
+            call.pages = [snapshot["pageId"]]
+
+
+def _total_scroll(node: Any, snapshots: list[list[float]]) -> float:
+    """The sum of the scroll offsets in a node. It is also added to the last of `snapshots`.
+
+    A node is text, `[name, attributes, *children]`, or `[[n, k]]` for the k-th node to end in the n-th snapshot back.
+    """
+    if isinstance(node, list) and isinstance(node[0], list):
+        back, index = node[0]
+        return snapshots[-1 - back][index]  # type: ignore[no-any-return]
+    total = 0.0
+    if isinstance(node, list) and len(node) > 1:
+        total += sum(float(node[1].get(name, 0)) for name in _SCROLL_ATTRIBUTES)
+        total += sum(_total_scroll(child, snapshots) for child in node[2:])
+    snapshots[-1].append(total)
+    return total
+
+
+def timelines(archive: ZipFile) -> Iterator[Timeline]:
+    """The timeline of each browser context in a trace. Raises `OverLimit` before it parses too large a file."""
+    names = sorted(name for name in archive.namelist() if name.endswith(".trace"))
+    check_members(archive, names, MAX_TEXT_BYTES, "records")
+    texts = [read_member(archive, name) for name in names]
+    if sum(text.count(b"\n") for text in texts) > MAX_RECORDS:
+        raise OverLimit(f"over {MAX_RECORDS:,} records")
+    for name, text in zip(names, texts, strict=True):
+        timeline = Timeline()
+        for position, line in enumerate(filter(bytes.strip, text.split(b"\n"))):
+            if len(line) > MAX_LINE_LENGTH:
+                raise OverLimit(f"over {MAX_LINE_LENGTH >> 20} MiB in one record")
+            timeline.add(position, parse_json(line.decode(), name))
+        yield timeline

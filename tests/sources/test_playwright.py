@@ -1,0 +1,173 @@
+"""Playwright's traces: those of the installed version in Chromium, and made-up records for the rest."""
+
+from contextlib import contextmanager
+from itertools import pairwise
+
+import pytest
+from log_writers import Trace, actions, screen, skipped
+from PIL import Image
+from web_app import serving
+
+from rswt_bench import Action, read_episodes
+
+NO_SNAPSHOTS = "action that a trace without snapshots=True does not place"
+SCROLLED = "action whose screenshot may be from before a scroll to its target"
+HOME = """<body style="margin: 0; height: 3000px; background: #f00">
+<style>a, select { position: absolute; margin: 0; left: 80px; width: 80px; height: 40px; background: #000 }</style>
+<a id=change-password href=/green style="top: 60px"></a><a id=tab href=/green target=_blank style="top: 160px"></a>
+<select style="top: 260px" onchange="location = '/green'"><option>Small<option>Large</select>
+<a id=far href=/green style="top: 2000px"></a><input type=file onchange="location = '/green'">"""
+PAGES = {
+    "/": HOME,
+    "/green": "<body style='background: #0f0'>Green",
+    # It has no viewport tag.
+    "/desktop": lambda handler: handler.reply(200, {"Content-Type": "text/html"}, HOME),
+}
+
+
+@contextmanager
+def tracing(browser, folder, options=None, path="/", **context_options):
+    """A page that is traced from when it shows. The screencast has caught up before and after the block."""
+    context_options.setdefault("viewport", {"width": 400, "height": 400})
+    with serving(PAGES) as app, browser.new_context(**context_options) as context:
+        page = context.new_page()
+        page.goto(app.url + path)
+        context.tracing.start(**options or {"screenshots": True, "snapshots": True})
+        settle(page)
+        yield page
+        for one in context.pages:
+            settle(one)
+        context.tracing.stop(path=folder / "trace.zip")
+
+
+def settle(page):
+    # A screenshot returns only once the page is painted.
+    page.screenshot()
+    page.wait_for_timeout(1000)
+
+
+def outcomes(folder):
+    """The strongest colour in the last pixel of each action's outcome."""
+    steps = [after for one in read_episodes(folder) for step, after in pairwise(one.steps) if step.action]
+    pixels = [step.screenshot.load().getpixel((-30, -30)) for step in steps]
+    return [("red", "green", "blue")[pixel.index(max(pixel))] for pixel in pixels]
+
+
+def test_a_click_is_on_its_link_and_makes_no_password_field(browser, tmp_path):
+    with tracing(browser, tmp_path, device_scale_factor=2) as page:
+        page.click("#change-password")
+    [episode] = read_episodes(tmp_path)
+    assert episode.steps[0].action == Action("click", 0.3, 0.2)
+    assert not episode.steps[0].password_field
+    assert outcomes(tmp_path) == ["green"]
+    assert skipped(tmp_path).unchecked() == {}
+
+
+def test_a_click_that_scrolls_to_its_link_is_counted_and_one_on_a_scrolled_page_is_read(browser, tmp_path):
+    with tracing(browser, tmp_path) as page:
+        page.click("#far", button="right")
+        settle(page)
+        page.click("#far")
+    assert skipped(tmp_path).unchecked() == {SCROLLED: 1}
+    assert actions(tmp_path) == [Action("click", 0.3, 0.5)]
+
+
+def test_a_call_that_is_not_read_is_not_credited_to_the_one_before(browser, tmp_path):
+    with tracing(browser, tmp_path) as page:
+        page.mouse.click(300, 300, button="right")
+        settle(page)
+        page.set_input_files("input", {"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"})
+        page.wait_for_url("**/green")
+    assert actions(tmp_path) == [Action("long_press", 0.75, 0.75)]
+    assert outcomes(tmp_path) == ["red"]
+    assert skipped(tmp_path).unchecked() == {"unknown action type 'setInputFiles'": 1}
+
+
+def test_a_new_tab_is_the_outcome_of_the_click_that_opened_it(browser, tmp_path):
+    with tracing(browser, tmp_path) as page, page.expect_popup():
+        page.click("#tab")
+    assert outcomes(tmp_path) == ["green"]
+
+
+def test_an_option_is_read_by_its_name(browser, tmp_path):
+    with tracing(browser, tmp_path) as page:
+        page.select_option("select", "Large")
+    assert actions(tmp_path) == [Action("type_text", text="Large")]
+
+
+def test_a_tap_on_a_page_that_a_phone_zooms_out_of(browser, tmp_path):
+    with tracing(browser, tmp_path, path="/desktop", is_mobile=True, has_touch=True) as page:
+        page.tap("#change-password")
+    [tap] = actions(tmp_path)
+    assert (tap.x, tap.y) == pytest.approx((120 / 980, 80 / 980), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"screenshots": True}, NO_SNAPSHOTS),
+        ({"screen_snapshots": True}, "Playwright run that was traced without screenshots=True"),
+    ],
+)
+def test_a_trace_that_lacks_what_places_a_click_is_unchecked(browser, tmp_path, options, reason):
+    with tracing(browser, tmp_path, options) as page:
+        page.click("#change-password")
+    assert skipped(tmp_path).unchecked() == {reason: 1}
+
+
+def test_a_call_that_may_be_of_either_page_is_counted_and_ends_the_outcome_before_it(tmp_path):
+    trace = Trace().frame(screen(0)).call("reload").frame(screen(1)).frame(screen(2), page="other")
+    trace.call("keyboardPress", key="Enter").frame(screen(3)).write(tmp_path)
+    episode = next(read_episodes(tmp_path))
+    assert episode.steps[1].screenshot.load() == screen(1)
+    assert skipped(tmp_path).unchecked()[NO_SNAPSHOTS] == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters"),
+    [("mouseDown", {}), ("evaluateExpression", {}), ("click", {"trial": True}), ("aCallOfTheFuture", {"x": "?"})],
+)
+def test_a_call_that_is_not_read_is_unchecked_only_if_the_screen_changed(tmp_path, method, parameters):
+    trace = Trace().frame(screen(0)).call(method, **parameters).call("reload").frame(screen(1))
+    skips = skipped(trace.call(method, **parameters).frame(screen(2)).write(tmp_path))
+    assert actions(tmp_path) == [Action("key", text="reload")]
+    assert sum(skips.counts().values()) == 2
+    assert sum(skips.unchecked().values()) == 1
+
+
+def test_actions_that_outrun_the_screencast_are_not_read(tmp_path):
+    trace = Trace().frame(screen(0)).call("goBack").call("reload", pause=20).frame(screen(1))
+    trace.call("goForward").write(tmp_path)
+    assert actions(tmp_path) == []
+    assert sum(skipped(tmp_path).unchecked().values()) == 2
+
+
+def test_a_trace_that_stops_before_the_last_outcome_is_painted_is_unchecked(tmp_path):
+    trace = Trace().frame(screen(0)).call("reload").frame(screen(1))
+    trace.records.append(trace.records.pop(-2))
+    assert skipped(trace.write(tmp_path)).unchecked() == {"last action, with no screenshot after it": 1}
+
+
+def test_a_click_on_a_blank_frame_is_counted(tmp_path):
+    Trace().frame(Image.new("RGB", (100, 200), "white")).call("mouseClick", x=5, y=5).frame(screen(1)).write(tmp_path)
+    assert skipped(tmp_path).unchecked() == {"action on a frame that is still blank": 1}
+
+
+def test_typing_into_a_password_field_tells_of_one(tmp_path):
+    Trace().frame(screen(0)).call("fill", selector="#password", value="a").frame(screen(1)).write(tmp_path)
+    assert next(read_episodes(tmp_path)).steps[0].password_field
+
+
+@pytest.mark.parametrize("page", ["page", "other"])
+def test_a_screen_that_appears_by_itself_is_unchecked(tmp_path, page):
+    trace = Trace().frame(screen(0))
+    if page == "other":
+        trace.call("reload").frame(screen(1))
+    trace.frame(screen(2), page).write(tmp_path)
+    assert skipped(tmp_path).unchecked() == {"change of screen that no action accounts for": 1}
+
+
+def test_a_trace_of_an_old_format_is_unchecked(tmp_path):
+    trace = Trace().frame(screen(0))
+    trace.records.append({"type": "action", "metadata": {"method": "click"}})
+    assert skipped(trace.write(tmp_path)).unchecked() == {"Playwright run in the trace format of old versions": 1}
