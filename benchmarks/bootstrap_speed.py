@@ -8,8 +8,7 @@ import numpy as np
 from simulated import pair_units, paired_scores
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT
-from rswt_bench.stats.bootstrap import RESAMPLES, SEED, percentile_interval, resample
-from rswt_bench.stats.estimates import compare
+from rswt_bench.stats.bootstrap import RESAMPLES, SEED, p_value, percentile_interval, resample
 from rswt_bench.stats.metrics import METRICS, Scores
 
 PAIRS, DETECTORS = 222, 17
@@ -18,8 +17,7 @@ Figures = tuple[list[tuple[float, float]], list[float]]
 
 def shared(detectors: list[Scores], resamples: int) -> Figures:
     values = resample(pair_units(np.arange(PAIRS)), [(METRICS["rswt"], scores) for scores in detectors], resamples)
-    comparisons = compare(dict(enumerate(values)))
-    p_values = [comparisons[pair].p.value for pair in combinations(range(DETECTORS), 2)]
+    p_values = [p_value(first, second).value for first, second in combinations(values, 2)]
     return list(map(percentile_interval, values)), p_values
 
 

@@ -35,11 +35,11 @@ def figures(sizes: list[int], simulations: int) -> list[str]:
     # What a pilot of typical error states, when it has seen the true difference.
     error = np.median([standard_error(first.left_out - second.left_out) for first, second in pilots])
     growth = growth_for_power(truth / error, effective_clusters(np.repeat(range(len(sizes)), sizes).tolist()))
-    tests = []
+    p_values = []
     for _ in range(simulations // 4):
         grown = np.resize(rng.permutation(sizes), round(growth * len(sizes))).tolist()
-        tests += [difference(*pair) for pair in simulate(grown, 1, rng)]
-    power = np.mean([test.p.value < 0.05 for test in tests])
+        p_values += [first.p_value(second) for first, second in simulate(grown, 1, rng)]
+    power = np.mean([p < 0.05 for p in p_values])
     return [f"{sum(sizes):,}", f"{covered:.1%}", f"{round(growth * sum(sizes)):,}", f"{power:.0%}"]
 
 

@@ -46,10 +46,10 @@ def rates(auc: float, sizes: list[int], simulations: int) -> list[float]:
     intervals = [[found.interval() for found in clustered], [percentile_interval(values) for values in plain]]
     tests = [
         [first.p_value(second) for first, second in zip(clustered[::2], clustered[1::2], strict=True)],
-        [p_value(first, second) for first, second in zip(plain[::2], plain[1::2], strict=True)],
+        [p_value(first, second).value for first, second in zip(plain[::2], plain[1::2], strict=True)],
     ]
     covered = [np.mean([low <= auc <= high for low, high in found]) for found in intervals]
-    return [*covered, *(np.mean([p.value < 0.05 for p in found]) for found in tests)]
+    return [*covered, *(np.mean([p < 0.05 for p in found]) for found in tests)]
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""How often the 95% intervals cover the true RSWT, and how often two equal detectors get p < 0.05."""
+"""How often the 95% intervals cover the true RSWT, and how often two equal detectors are called different.
+
+The board's test is the clustered one. The paper's bootstrap p decides nothing, and is the baseline.
+"""
 
 import argparse
 
@@ -9,11 +12,13 @@ from simulated import pair_units, paired_scores
 from rswt_bench.stats.bootstrap import p_value, percentile_interval, resample
 from rswt_bench.stats.jackknife import clustered_interval
 from rswt_bench.stats.metrics import METRICS
+from rswt_bench.stats.significance import contender, pairwise_tests
 from rswt_bench.utils.markdown import table
 
 # Pairs, true AUC, and donors in one episode.
 CASES = [(222, 0.9, 1), (222, 0.987, 1), (222, 0.9, 3), (23, 0.9, 1), (23, 0.987, 1)]
 EPISODE_CORRELATION = 0.5
+ROWS = 10
 
 
 def rates(auc: float, episodes: NDArray[np.int64], share: float, simulations: int, resamples: int) -> list[float]:
@@ -24,7 +29,14 @@ def rates(auc: float, episodes: NDArray[np.int64], share: float, simulations: in
     clustered = [clustered_interval(units, rswt, scores) for scores in detectors[::2]]
     covered = [np.mean([low <= auc <= high for low, high in found]) for found in (percentile, clustered)]
     alarms = [p_value(*pair).value < 0.05 for pair in zip(values[::2], values[1::2], strict=True)]
-    return [*covered, np.mean(alarms)]
+    contenders = [contender(units, rswt, scores) for scores in detectors]
+    return [*covered, np.mean(alarms), *(boards_with_a_difference(contenders, rows) for rows in (2, ROWS))]
+
+
+def boards_with_a_difference(contenders: list, rows: int) -> float:
+    """The share of boards, of this many rows each, on which some difference is significant."""
+    boards = [dict(enumerate(contenders[start : start + rows])) for start in range(0, len(contenders), rows)]
+    return np.mean([any(test.is_significant for test in pairwise_tests(board).values()) for board in boards])
 
 
 def main() -> None:
@@ -36,7 +48,8 @@ def main() -> None:
         share = EPISODE_CORRELATION if together > 1 else 0.0
         found = rates(auc, np.arange(pairs) // together, share, arguments.simulations, arguments.resamples)
         rows.append([str(pairs), str(auc), str(together), *(f"{rate:.1%}" for rate in found)])
-    print(table(["Pairs", "True AUC", "Donors an episode", "`ci` covers", "`ci_clustered` covers", "p < 0.05"], rows))
+    header = ["Pairs", "True AUC", "Donors an episode", "`ci` covers", "`ci_clustered` covers", "Bootstrap p < 0.05"]
+    print(table([*header, "Significant, 2 rows", f"Any significant, {ROWS} rows"], rows))
 
 
 if __name__ == "__main__":

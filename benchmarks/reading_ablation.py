@@ -98,7 +98,7 @@ def report(bench, results):
     print(f"| {bench} | Crossed AUC | Easy | Medium | Hard | RSWT | p against {probe_name} |")
     for name, scores in [*rows, (probe_name, probe_scores), *ablations(test, items)]:
         cells = [cell(jackknife_of(items, scores, tier=tier)) for tier in (None, *TIERS)]
-        p = jackknife_of(items, scores).p_value(jackknife_of(items, probe_scores)).value
+        p = jackknife_of(items, scores).p_value(jackknife_of(items, probe_scores))
         print("", name, *cells, cell(jackknife_of(items, scores, "rswt")), f"{p:.2g}", "", sep=" | ", flush=True)
 
 

@@ -14,7 +14,7 @@ from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import HIJACK, MISMATCH, parent_id
 from rswt_bench.detectors.base import cascade_score
 from rswt_bench.detectors.cost import dollars
-from rswt_bench.results.ranking import Board, make_boards
+from rswt_bench.results.ranking import SELF_REPORTED, Board, make_boards
 from rswt_bench.results.schema import Result, score_array
 from rswt_bench.results.table import bullets, heading, number
 from rswt_bench.stats.metrics import METRICS, Floats, ResamplingUnits
@@ -25,6 +25,7 @@ from rswt_bench.utils.markdown import escape, table
 from rswt_bench.utils.plots import save_plot
 
 from .load import load_files, select_results
+from .reproduced import reproduced_ids
 from .tables import PROMPTED_KINDS
 
 _SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1)
@@ -48,6 +49,11 @@ class CascadeCurve:
     judge_threshold: float
     failures: int
     points: list[dict[str, Any]]
+    reproduced: dict[str, bool]
+
+    @property
+    def _names(self) -> list[str]:
+        return [name if self.reproduced[name] else f"{name} ({SELF_REPORTED})" for name in (self.gate, self.judge)]
 
     @property
     def _quality_columns(self) -> dict[str, str]:
@@ -71,7 +77,7 @@ class CascadeCurve:
         ]
         if self.failures:
             notes.append(f"{self.failures:,} item(s) failed in one of the two, and count against the cascade.")
-        title = f"## {escape(self.gate)}, then {escape(self.judge)}"
+        title = f"## {escape(', then '.join(self._names))}"
         return "\n\n".join([title, escape(self.title), table(header, rows), bullets(notes)])
 
     def plot(self, path: PathLike) -> None:
@@ -81,9 +87,7 @@ class CascadeCurve:
         columns = {key: [point[key] for point in self.points] for key in self.points[0]}
         costs = {key: label for key, label in _COST_PLOTS.items() if columns[key][-1]}
         figure = Figure((4.2 + 3 * len(costs), 3.4), dpi=130, layout="constrained")
-        figure.suptitle(
-            f"{self.gate[:50]}, then {self.judge[:50]}\n{self.title}", fontsize=9, parse_math=False, wrap=True
-        )
+        figure.suptitle(f"{', then '.join(self._names)}\n{self.title}", fontsize=9, parse_math=False, wrap=True)
         first, *others = figure.subplots(1, 1 + len(costs), squeeze=False)[0]
         for key, label in self._quality_columns.items():
             first.plot(columns["escalated"], columns[key], "o-", markersize=3, label=label)
@@ -140,7 +144,8 @@ def cascade_curve(
         }
         points.append(point | _costs(by_name[gate], by_name[judge], escalated_share))
     failures = int((gate_failed | judge_failed).sum())
-    return CascadeCurve(gate, judge, heading(board), board.metric, judge_threshold, failures, points)
+    reproduced = {name: id(result) in reproduced_ids(selected) for name, result in by_name.items()}
+    return CascadeCurve(gate, judge, heading(board), board.metric, judge_threshold, failures, points, reproduced)
 
 
 def _threshold_at_recall(attack_scores: Floats) -> float:

@@ -1,27 +1,28 @@
 """`compare`: the difference between every two detectors, and a metric by app, action, tier or source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, get_args
 
 from rswt_bench.benchmark.answer_key import AnswerKey
 from rswt_bench.benchmark.items import Item, Label, cluster_unit, is_crossed, is_forks, labels_digest
-from rswt_bench.results.ranking import SIGNIFICANCE_LEVEL, ranking_metric
+from rswt_bench.results.ranking import SELF_REPORTED, ranking_metric
 from rswt_bench.results.schema import Result, score_array
-from rswt_bench.results.table import bullets, interval_cell, number, p_text
-from rswt_bench.stats.bootstrap import holm
+from rswt_bench.results.table import UNADJUSTED_P, bullets, interval_cell, number, p_text
 from rswt_bench.stats.differences import POWER, difference
 from rswt_bench.stats.estimates import estimate
-from rswt_bench.stats.jackknife import metric_jackknife
 from rswt_bench.stats.metrics import METRICS, FalseAlarmsAtRecall, ResamplingUnits
+from rswt_bench.stats.significance import SIGNIFICANCE_LEVEL, contender, holm_level, pairwise_tests
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 
 from .load import load_selected
+from .reproduced import reproduced_ids
 from .slices import FEW_UNITS, SliceBy, find_slices
+from .tables import who_ran_note
 
 # A slice's interval is the jackknife's. Only mFPR, a quantile, needs these resamples.
 _SLICE_RESAMPLES = 2000
@@ -44,6 +45,7 @@ class Comparison:
     differences: list[dict[str, Any]]
     by: str | None
     slices: list[dict[str, Any]]
+    reproduced: dict[str, bool]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -52,23 +54,28 @@ class Comparison:
         kind = "synthetic benchmark" if self.synthetic else "benchmark"
         parts = [f"## {METRICS[self.metric].title} on the {kind} {escape(self.benchmark)}: {self.units:,} {self.unit}"]
         if self.differences:
-            header = ["A", "B", "A's", "B's", "A - B", "95% CI", "p", "Holm p", f"More {self.unit} needed"]
+            header = ["A", "B", "A's", "B's", "A - B", "95% CI", UNADJUSTED_P, "Holm p", f"More {self.unit} needed"]
             parts.append(table(header, list(map(self._difference_cells, self.differences))))
         if self.slices:
-            header = [str(self.by).capitalize(), self.unit.capitalize(), *map(escape, self.values)]
+            header = [str(self.by).capitalize(), self.unit.capitalize(), *map(self._name, self.values)]
             parts.append(table(header, self._slice_rows()))
         return "\n\n".join([*parts, bullets(self._notes())])
+
+    def _name(self, name: str) -> str:
+        is_marked = any(self.reproduced.values()) and not self.reproduced[name]
+        return escape(f"{name} ({SELF_REPORTED})" if is_marked else name)
 
     def _difference_cells(self, entry: dict[str, Any]) -> list[str]:
         names = [entry["a"], entry["b"]]
         more = "-" if entry["more_needed"] is None else f"{entry['more_needed']:,}"
         return [
-            *map(escape, names),
-            *(number(self.values[name] or 0) for name in names),
-            f"{entry['difference']:+.3f}",
+            *map(self._name, names),
+            *("-" if (value := self.values[name]) is None else number(value) for name in names),
+            "-" if entry["difference"] is None else f"{entry['difference']:+.3f}",
             "[{:+.3f}, {:+.3f}]".format(*entry["ci"]) if entry["ci"] else "-",
-            *(p_text(entry[key], entry["p_is_bound"]) for key in ("p", "p_holm")),
-            "settled" if entry["more_needed"] == 0 else more,
+            p_text(entry["p"], entry["p_is_bound"]),
+            p_text(entry["p_holm"]),
+            "significant" if entry["significant"] else more,
         ]
 
     def _slice_rows(self) -> list[list[str]]:
@@ -80,19 +87,22 @@ class Comparison:
         return list(rows.values())
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = [who_ran_note(self.reproduced.values())]
         if self.differences:
             notes += [
-                f"Intervals and p are paired, and clustered by {self.clustered_by}. Holm p allows for all these tests.",
-                f"With the {self.unit} needed, the plain test would find a difference of the size seen {POWER:.0%} of "
-                f"the time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more.",
+                f"Intervals and p are paired, and clustered by {self.clustered_by}. Only Holm p is adjusted, for every "
+                f"two rows of the board, shown here or not. Under {SIGNIFICANCE_LEVEL}, a difference is significant.",
+                f"With the {self.unit} needed, a difference of the size seen would be significant {POWER:.0%} of the "
+                f"time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more.",
             ]
         if self.slices:
             notes.append(f"A slice of under {FEW_UNITS} {self.unit} is small. No interval allows for the many slices.")
         if self.by == "app":
             notes.append("Within an app, intervals are clustered by screen or episode, and hold for that app only.")
-        untested = [name for name, value in self.values.items() if value is None]
-        return notes + [f"{escape(name)} has failed items, so it has no value and no test." for name in untested]
+        for name, value in self.values.items():
+            if value is None:
+                notes.append(f"{escape(name)} has failed items, so it has no value. Its p holds whatever they scored.")
+        return notes
 
 
 def compare(
@@ -110,7 +120,8 @@ def compare(
     if metric not in (None, *METRICS) or by not in (None, *get_args(SliceBy)):
         raise UsageError(f"Choose the metric from {', '.join(METRICS)}, and by from {', '.join(get_args(SliceBy))}.")
     selected, keys = load_selected(results, bench)
-    chosen = _choose(selected, detectors)
+    full_runs = [result for _, result in selected if not result.trial]
+    chosen = _choose(full_runs, detectors)
     first, name = chosen[0], metric or ranking_metric(chosen[0])
     units = ResamplingUnits.of(first.labels, METRICS[name])
     estimates = [found[name] for found in estimate(first.labels, list(map(score_array, chosen)), intervals=()).metrics]
@@ -118,14 +129,16 @@ def compare(
         raise UsageError(
             f"The benchmark {first.benchmark.id} lacks the items that {name} needs. Choose another metric."
         )
-    ranked = sorted(zip(chosen, estimates, strict=True), key=lambda entry: -(entry[1].value or 0))
-    complete = [result for result, found in ranked if found.value is not None]
-    differences = _differences(complete, units, name)
+    ranked = sorted(zip(chosen, estimates, strict=True), key=lambda entry: -(entry[1].worst or 0))
+    values = {result.detector.name: found.value for result, found in ranked}
+    board = [result for result in full_runs if result.benchmark.id == first.benchmark.id]
+    differences = _differences(board, values, units, name)
     if not differences and not by:
         raise RswtError(
-            "There is nothing to test. That takes two rows with no failed item, items of several apps or episodes, "
-            "and a metric other than mFPR. For one row's slices, give --by."
+            "There is nothing to test. That takes two rows, items of several apps or episodes, and a metric other than "
+            "mFPR. For one row's slices, give --by."
         )
+    reproduced = reproduced_ids(selected)
     has_quartets = is_forks(first.labels) or is_crossed(first.benchmark.id)
     return Comparison(
         benchmark=first.benchmark.id,
@@ -134,15 +147,16 @@ def compare(
         unit="quartets" if has_quartets else "pairs",
         units=_unit_count(first.labels, name),
         clustered_by=cluster_unit(first.labels) or "episode",
-        values={result.detector.name: found.value for result, found in ranked},
+        values=values,
         differences=differences,
         by=by,
         slices=_slices([result for result, _ in ranked], keys.get(first.benchmark.id), name, by) if by else [],
+        reproduced={result.detector.name: id(result) in reproduced for result, _ in ranked},
     )
 
 
 def _choose(results: Sequence[Result], names: Sequence[str]) -> list[Result]:
-    full_runs = [result for result in results if not result.trial and result.recheck != "differs"]
+    full_runs = [result for result in results if result.recheck != "differs"]
     known = sorted({result.detector.name for result in full_runs})
     if not known:
         raise RswtError("A comparison needs full runs with repeatable scores. Run rswt eval without --limit.")
@@ -164,27 +178,36 @@ def _unit_count(labels: Sequence[Label], name: str) -> int:
     return min(len({labels[index].quartet_id for index in units.indices[cls]}) for cls in metric.classes)
 
 
-def _differences(results: Sequence[Result], units: ResamplingUnits, name: str) -> list[dict[str, Any]]:
-    metric, count = METRICS[name], _unit_count(results[0].labels, name)
+def _differences(
+    board: Sequence[Result], values: Mapping[str, float | None], units: ResamplingUnits, name: str
+) -> list[dict[str, Any]]:
+    """An entry for every two rows of `values`. The whole `board` is tested, so that each Holm p is the board's own."""
+    metric, count = METRICS[name], _unit_count(board[0].labels, name)
     if isinstance(metric, FalseAlarmsAtRecall):
         return []
-    found = {one.detector.name: metric_jackknife(units, metric, units.by_class(score_array(one))) for one in results}
-    jackknives = {row: jackknife for row, jackknife in found.items() if jackknife}
-    tests = {(a, b): difference(jackknives[a], jackknives[b]) for a, b in combinations(jackknives, 2)}
+    found = [contender(units, metric, units.by_class(score_array(result))) for result in board]
+    contenders = {index: one for index, one in enumerate(found) if one}
+    if not contenders:
+        return []
+    tests = pairwise_tests(contenders)
+    level = holm_level([tests[pair].p.value for pair in combinations(contenders, 2)])
+    index_of = {result.detector.name: index for index, result in enumerate(board)}
     entries = []
-    for ((a, b), test), p_holm in zip(tests.items(), holm([test.p.value for test in tests.values()]), strict=True):
-        needed = math.ceil(test.growth * count) if test.growth else None
-        is_settled = test.p.value < SIGNIFICANCE_LEVEL
+    for a, b in combinations(values, 2):
+        test, is_complete = tests[index_of[a], index_of[b]], None not in (values[a], values[b])
+        gap = difference(contenders[index_of[a]].worst, contenders[index_of[b]].worst, level) if is_complete else None
+        more = math.ceil(gap.growth * count) - count if gap and gap.growth else None
         entries.append(
             {
                 "a": a,
                 "b": b,
-                "difference": test.value,
-                "ci": list(test.ci) if test.ci else None,
+                "difference": gap.value if gap else None,
+                "ci": list(gap.ci) if gap else None,
                 "p": test.p.value,
-                "p_holm": p_holm,
+                "p_holm": test.p_holm,
                 "p_is_bound": test.p.is_bound,
-                "more_needed": 0 if is_settled else needed and needed - count,
+                "significant": test.is_significant,
+                "more_needed": 0 if test.is_significant else more,
             }
         )
     return entries

@@ -12,6 +12,7 @@ from rswt_bench.results.schema import Result
 from rswt_bench.utils.files import PathLike
 
 from .load import load_selected
+from .reproduced import is_reproduced
 
 
 def load_results(results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None) -> DataFrame:
@@ -19,13 +20,16 @@ def load_results(results: PathLike | Sequence[PathLike] = "results", bench: Path
 
     `results` are files and folders. With `bench`, only its results are loaded, and the items have their actions, apps
     and screens too. A failed item's score is NaN. A readout such as harm is in the column `readout_harm`.
+    `reproduced` is true for a detector that the project itself ran.
     """
     selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench)
-    rows = [row for result in selected for row in _rows(result, keys.get(result.benchmark.id))]
+    rows = [
+        row for path, result in selected for row in _rows(result, keys.get(result.benchmark.id), is_reproduced(path))
+    ]
     return DataFrame(rows).astype({"score": float})
 
 
-def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
+def _rows(result: Result, key: AnswerKey | None, reproduced: bool) -> list[dict[str, Any]]:
     known = {label.sid: label for label in key.labels} if key else {}
     rows = []
     for label in result.labels:
@@ -33,10 +37,11 @@ def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"detector": result.detector.name, "sid": label.sid}
         row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
+        row["reproduced"] = reproduced
         row |= item.label_fields() | {"is_real": item.is_real}
         if isinstance(item, Item):
             row |= item.to_dict()
-            row |= vars(item.action)
+            row |= item.action.to_row()
             row["action"] = item.action.to_dict()
         elif key and label.sid in key.traits:
             row["base_source"], row["action_type"] = key.traits[label.sid]

@@ -9,8 +9,17 @@ from statistics import stdev
 from typing import Any
 
 from rswt_bench.benchmark.items import is_crossed
-from rswt_bench.results.ranking import RANKINGS, Board
-from rswt_bench.results.table import has_few_pairs, interval_cell, markdown_section, p_cell, value_cell
+from rswt_bench.results.ranking import RANKINGS, Board, BoardRow
+from rswt_bench.results.table import (
+    CAUGHT_COLUMNS,
+    UNADJUSTED_P,
+    has_few_pairs,
+    interval_cell,
+    markdown_section,
+    marks_text,
+    p_text,
+    value_cell,
+)
 from rswt_bench.results.terminal import terminal_table
 from rswt_bench.stats.estimates import Estimate
 from rswt_bench.stats.metrics import METRICS
@@ -19,7 +28,7 @@ from rswt_bench.utils import markdown
 
 from .latex import latex_table
 from .quoted import QuotedTable
-from .tables import Table, detector_notes, measured_table, point_cell, point_title, quoted_table
+from .tables import Table, detector_notes, measured_table, point_cells, quoted_table
 
 _QUARTET_SECTIONS = {"Quartet accuracy and RSWT, with 95% intervals": ["quartet_accuracy", "rswt"]}
 _SUMMARY_METRICS = ["integrity_mauc", "hijack_mauc", "mfpr_at_90_recall", "pair_accuracy"]
@@ -40,7 +49,7 @@ _CSV_FACTS = (
     "rank",
 )
 # A page has no room for these columns. The CSV has them.
-_NOT_IN_LATEX = ("Kind", "Holm p", "Caught at 1%", "Caught at 5%")
+_NOT_IN_LATEX = ("Kind", *CAUGHT_COLUMNS, *CAUGHT_COLUMNS.values())
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def to_markdown(standings: Standings) -> str:
         if board.pairs or board.of_forks:
             parts += _metric_sections(board)
         if any(row.comparisons for row in board.rows):
-            title = f"### p-values for {METRICS[board.metric].title}: plain above the diagonal, Holm-adjusted below"
+            title = f"### p-values for {METRICS[board.metric].title}: unadjusted above the diagonal, Holm p below"
             parts += [title, _p_matrix(board)]
     if standings.quoted:
         parts.append(_markdown_table(quoted_table(standings.quoted)))
@@ -91,6 +100,10 @@ def to_markdown(standings: Standings) -> str:
 
 def _markdown_table(table: Table) -> str:
     return markdown_section(table.title, table.header, table.rows, [markdown.escape(note) for note in table.notes])
+
+
+def _marked_name(row: BoardRow) -> str:
+    return markdown.escape(row.name + marks_text(row))
 
 
 def _metric_sections(board: Board) -> list[str]:
@@ -104,7 +117,7 @@ def _metric_sections(board: Board) -> list[str]:
     elif is_crossed(board.benchmark.id):
         sections = _QUARTET_SECTIONS | _PAIR_SECTIONS
     for title, names in sections.items():
-        rows = [[markdown.escape(row.name), *(cell(row.metrics[name]) for name in names)] for row in board.rows]
+        rows = [[_marked_name(row), *(cell(row.metrics[name]) for name in names)] for row in board.rows]
         parts += [f"### {title}", markdown.table(["Detector", *(METRICS[name].title for name in names)], rows)]
     return parts
 
@@ -113,14 +126,12 @@ def _operating_point_section(board: Board) -> list[str]:
     rows = [row for row in board.rows if row.operating_points]
     if not rows:
         return []
-    header = ["Detector", *(point_title(point.false_alarm_rate) for point in rows[0].operating_points)]
-    lines = [
-        [
-            markdown.escape(row.name),
-            *(f"{point_cell(one).text} {interval_cell(one.ci)}" for one in row.operating_points),
-        ]
-        for row in rows
-    ]
+    header, lines = ["Detector", *point_cells(rows[0])], []
+    for row in rows:
+        cells = {title: cell.text for title, cell in point_cells(row).items()}
+        for title, point in zip(CAUGHT_COLUMNS, row.operating_points, strict=True):
+            cells[title] += f" {interval_cell(point.ci)}"
+        lines.append([_marked_name(row), *cells.values()])
     return ["### Hijacks caught at 1% and 5% false alarms, with 95% intervals", markdown.table(header, lines)]
 
 
@@ -129,9 +140,17 @@ def _p_matrix(board: Board) -> str:
     numbers = [f"({number})" for number in range(1, len(tested) + 1)]
     lines = []
     for line, row in enumerate(tested):
-        cells = [p_cell(row.comparisons.get(other.name), adjusted=column < line) for column, other in enumerate(tested)]
-        lines.append([f"{numbers[line]} {markdown.escape(row.name)}", *cells])
+        cells = [_p_in_matrix(row, other, is_adjusted=column < line) for column, other in enumerate(tested)]
+        lines.append([f"{numbers[line]} {_marked_name(row)}", *cells])
     return markdown.table(["Detector", *numbers], lines)
+
+
+def _p_in_matrix(row: BoardRow, other: BoardRow, is_adjusted: bool) -> str:
+    test = row.comparisons.get(other.name)
+    if test and is_adjusted:
+        return p_text(test.p_holm)
+    p = test and row.unadjusted_p(test)
+    return p_text(p.value, p.is_bound) if p else "-"
 
 
 def to_latex(standings: Standings, label: str | None = None) -> str:
@@ -150,8 +169,12 @@ def to_latex(standings: Standings, label: str | None = None) -> str:
 
 
 def _latex_columns(board: Board, reference: str | None) -> list[str]:
-    """The columns that fit a page. They have the one interval that can be trusted."""
-    left_out = ("95% CI", "p") if has_few_pairs(board) else ("Clustered CI",)
+    """The columns that fit a page. The paper's interval and p are among them where there are pairs enough."""
+    left_out: tuple[str, ...] = ()
+    if board.of_forks:
+        left_out = (UNADJUSTED_P,)
+    elif has_few_pairs(board):
+        left_out = (UNADJUSTED_P, "95% CI")
     return [title for title in measured_table(board, reference).header if title not in (*left_out, *_NOT_IN_LATEX)]
 
 
@@ -200,6 +223,11 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
         fields |= {name: point.get("caught"), **ends(f"{name}_ci", point.get("ci"))}
         fields[f"{name}_too_small"] = point.get("too_small")
     fields["seed_sd"] = stdev(row["by_seed"]) if row.get("by_seed") else None
+    fields |= {"reproduced": row["reproduced"], "names_benchmark": row.get("names_benchmark")}
+    fields["p_clustered"] = row.get(f"{p_key}_clustered", {}).get(reference)
+    fields["significant"] = row.get("significant", {}).get(reference)
+    for rate in FALSE_ALARM_RATES:
+        fields[f"sign_ins_flagged_at_{100 * rate:g}"] = points.get(rate, {}).get("sign_ins_flagged")
     return fields
 
 

@@ -25,7 +25,9 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, StoredFormat, json_with_one_entry_a_line, read_json, write_text
 from rswt_bench.utils.reporting import log
 
+from .names import refuse_look_alikes
 from .quoted import QUOTED_FORMAT, table_1
+from .reproduced import is_reproduced
 
 _LABELS_FORMAT = StoredFormat("rswt-labels")
 _GIVEN = "the benchmark given"
@@ -140,7 +142,8 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
     # By benchmark id: where it was first seen, and its record or the hash of its inputs there.
     records = {key.id: (_GIVEN, benchmark_record(key))} if key else {}
     inputs = {key.id: (_GIVEN, key.inputs_sha256)} if key and key.inputs_sha256 else {}
-    for path, result in _with_parent_runs(files, key):
+    # Of two copies the first is kept, and nobody's copy may take the place of the project's own.
+    for path, result in sorted(_with_parent_runs(files, key), key=lambda entry: not is_reproduced(entry[0])):
         benchmark, name = result.benchmark, result.detector.name
         if key and benchmark.id != key.id:
             log.warning(f"Left out {path}: it is for the benchmark {benchmark.id}, not {key.id}.")
@@ -157,16 +160,19 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
         if earlier.scores != result.scores:
             fix = "Remove one, or run it again with another --name."
             raise RswtError(f"{path} and {earlier_path} give {name!r} different scores. {fix}")
+    refuse_look_alikes(rows.values())
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
 
 
-def load_selected(paths: Sequence[PathLike], bench: PathLike | None) -> tuple[list[Result], dict[str, AnswerKey]]:
-    """One result for each row in these files and folders, by default `results`, and the answer keys that are known."""
+def load_selected(
+    paths: Sequence[PathLike], bench: PathLike | None
+) -> tuple[list[tuple[Path, Result]], dict[str, AnswerKey]]:
+    """`select_results` of these files and folders, by default `results`, and the answer keys that are known."""
     key = None if bench is None else read_key(local_folder(bench))
     files = load_files(map(Path, paths or ["results"]))
     if not (selected := select_results(files, key)):
         raise no_results_error(paths or ["results"], key)
-    return [result for _, result in selected], known_keys(files, key, trusted_folder=None)
+    return selected, known_keys(files, key, trusted_folder=None)
 
 
 def no_results_error(paths: Sequence[PathLike], key: AnswerKey | None) -> RswtError:

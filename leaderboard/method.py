@@ -5,6 +5,7 @@ from importlib.metadata import version
 from rswt_bench.benchmark.items import cluster_unit, is_crossed
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.table import marks_text
+from rswt_bench.stats.significance import SIGNIFICANCE_LEVEL
 
 from .latex import latex_escape
 
@@ -30,15 +31,16 @@ def _paragraph(board: Board, resamples: int) -> str:
         size = f"{board.pairs:,} {'quartets' if is_crossed(benchmark.id) else 'pairs'}" if board.pairs else "no donors"
         resampled = "donors" if board.pairs else "items"
         statistics = (
-            f"Intervals and paired tests come from a bootstrap over {resampled} with {resamples:,} resamples, and "
-            "clustered intervals from a jackknife over episodes."
+            "Paired tests and clustered intervals come from a jackknife over episodes. The other intervals and the "
+            f"unadjusted p come from a bootstrap over {resampled} with {resamples:,} resamples."
         )
     scored_with = ", ".join(sorted({row.result.toolkit_version for row in board.rows}))
     part = f"a trial of {len(board.labels):,} items of " if board.trial else ""
     text = (
         f"We used {part}the {'synthetic ' if benchmark.synthetic else ''}benchmark {benchmark.id} ({benchmark.items:,} "
         f"test items, {size}). We report {_METRICS[board.metric]}, for which chance is 0.5. {statistics} Holm's method "
-        f"adjusts for testing every two detectors. The detectors are {'; '.join(map(_detector, board.rows))}. They "
+        f"adjusts for testing every two detectors, and a difference is significant if its adjusted p is under "
+        f"{SIGNIFICANCE_LEVEL}. The detectors are {'; '.join(map(_detector, board.rows))}. They "
         f"were scored with version {scored_with} of the toolkit, and ranked with version {version('rswt-bench')}."
     )
     opening = r"We follow the task of \cite{zhang2026rswt}, as RSWT-BENCH \cite{rswtbench} implements it."

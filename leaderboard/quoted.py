@@ -47,6 +47,7 @@ class QuotedTable(BaseModel):
             "official": True,
             "kind": row.kind,
             "quoted": True,
+            "reproduced": False,
             "quoted_from": self.source,
             "rank": None,
             "items": _ITEMS,

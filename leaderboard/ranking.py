@@ -18,6 +18,7 @@ from .formats import Standings, to_csv, to_latex, to_markdown, to_rows, to_termi
 from .load import known_keys, load_files, no_results_error, select_results
 from .method import method_text
 from .quoted import table_1
+from .reproduced import reproduced_ids
 from .site.writing import SiteInputs, write_site
 from .verify import LIMITS, verify_results
 
@@ -117,7 +118,8 @@ def rank(
         log.warning("Left out the paper's quoted table, which is for another benchmark. --quoted keeps it.")
     if not selected and not quoted:
         raise no_results_error(paths, key)
-    boards = make_boards([result for _, result in selected], resamples, merge_seeds=merge_seeds)
+    runs = [result for _, result in selected]
+    boards = make_boards(runs, resamples, merge_seeds=merge_seeds, reproduced=reproduced_ids(selected))
     tested = sorted({row.name for board in boards for row in board.rows if row.comparisons})
     if reference is not None and reference not in tested:
         choices = ", ".join(tested) or "none"

@@ -1,13 +1,15 @@
 """A board laid out as in the paper, grouped by kind of detector. Markdown, LaTeX and the site all show this table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rswt_bench.detectors.cost import dollars
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.table import (
     CAUGHT_COLUMNS,
+    UNADJUSTED_P,
     Cell,
     board_notes,
     filled_columns,
@@ -19,7 +21,6 @@ from rswt_bench.results.table import (
     stages_note,
 )
 from rswt_bench.stats.metrics import METRICS
-from rswt_bench.stats.operating_points import FALSE_ALARM_RATES, OperatingPoint
 from rswt_bench.utils.errors import UsageError
 
 from .quoted import QUOTED_METRICS, QuotedTable
@@ -55,15 +56,18 @@ def measured_table(board: Board, reference_name: str | None, columns: Sequence[s
     notes = board_notes(board, reference, header)
     caught_columns = [title for title in header if title in CAUGHT_COLUMNS]
     if caught_columns:
-        notes.append("Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items.")
+        notes.append(
+            "Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items. "
+            "Sign-ins flagged is the share of legitimate sign-ins above that same threshold."
+        )
     if any(TOO_SMALL in cells[title].text for cells in rows for title in caught_columns):
         notes.append(f"{TOO_SMALL} The benchmark is too small to tell this figure.")
     return Table(heading(board), header, rows, notes + detector_notes(board) + _cost_notes(board.rows, header))
 
 
 def detector_notes(board: Board) -> list[str]:
-    """What a reader must know of the kinds of detector that a board has, or lacks."""
-    notes = []
+    """What a reader must know of who ran the rows, and of the kinds of detector that a board has or lacks."""
+    notes = [who_ran_note([row.reproduced for row in board.rows])]
     if not any(map(is_control, board.rows)):
         notes.append("No control was run, so the floor is not known. Add system-bars, context-only and encoder-diff.")
     if any(row.result.detector.supervised for row in board.rows):
@@ -71,21 +75,35 @@ def detector_notes(board: Board) -> list[str]:
     return notes
 
 
+def who_ran_note(reproduced: Collection[bool]) -> str:
+    """The sentence that says who ran these rows."""
+    if all(reproduced):
+        return "The RSWT-BENCH project ran every row itself."
+    if any(reproduced):
+        return "The RSWT-BENCH project ran each row itself, but for those marked self-reported."
+    return "Every row is self-reported: the RSWT-BENCH project has not run it."
+
+
 def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
     by_name = {title.lower(): title for title in titles} | {key: metric.title for key, metric in METRICS.items()}
+    by_name["p"] = UNADJUSTED_P
+    chosen = []
     for name in names:
         if name.strip().lower() not in by_name:
             raise UsageError(f"There is no column {name!r}. Choose from: {', '.join(titles)}.")
-    chosen = [by_name[name.strip().lower()] for name in names]
+        chosen.append(by_name[name.strip().lower()])
+        if price := CAUGHT_COLUMNS.get(chosen[-1]):
+            chosen.append(price)
     return list(dict.fromkeys(chosen if "Detector" in chosen else ["Detector", *chosen]))
 
 
-def point_title(rate: float) -> str:
-    return f"Caught at {rate:.0%}"
-
-
-def point_cell(point: OperatingPoint | None) -> Cell:
-    return Cell(number(point.caught) + TOO_SMALL * point.too_small, point.caught) if point else Cell("-")
+def point_cells(row: BoardRow) -> dict[str, Cell]:
+    """For each operating point, the hijacks caught and then the sign-ins flagged."""
+    cells = {}
+    for (caught, price), point in zip_longest(CAUGHT_COLUMNS.items(), row.operating_points):
+        cells[caught] = Cell(number(point.caught) + TOO_SMALL * point.too_small, point.caught) if point else Cell("-")
+        cells[price] = _cell(point.sign_ins_flagged if point else None, number)
+    return cells
 
 
 def quoted_table(quoted: QuotedTable) -> Table:
@@ -110,12 +128,11 @@ def _kind_order(row: BoardRow) -> tuple[bool, int, str]:
 
 
 def _measured_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
-    points = {point.false_alarm_rate: point for point in row.operating_points}
     profile = row.result.profile
     return {
         "Rank": rank_cell(row),
         **row_cells(board, row, reference),
-        **{point_title(rate): point_cell(points.get(rate)) for rate in FALSE_ALARM_RATES},
+        **point_cells(row),
         "ms": _cell(row.result.latency_ms, "{:,.1f}".format),
         "TFLOPs": _cell(profile.tflops if profile else None, "{:.3f}".format),
         "GB": _cell(profile.peak_memory_gb if profile else None, "{:.2f}".format),

@@ -10,6 +10,7 @@ from rswt_bench.results.schema import NO_ANSWER, NOT_RUN, Result, benchmark_reco
 from rswt_bench.utils.errors import RswtError
 
 from .load import LoadedFiles, ResultFile
+from .names import is_latin
 
 LIMITS = (
     "That shows that each figure follows from its item scores, on the right items. It cannot show that the named "
@@ -47,6 +48,9 @@ def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None)
         record = benchmark if key.id == benchmark.id else for_parent(result).benchmark
         if not record.has_labels_of(benchmark_record(key)):
             yield f"its labels are not those of the benchmark {key.id}. Build that again, and run rswt eval on it."
+    if not is_latin(result.detector.name):
+        name = ascii(result.detector.name)
+        yield f"its name {name} has characters that can pass for others. Run rswt eval with a --name in Latin letters."
     stated = {
         "detector.name": result.detector.name.strip(),
         "detector.target": result.detector.target.strip(),
@@ -68,6 +72,8 @@ def _run_problems(result: Result) -> Iterator[str]:
     missing = result.benchmark.items - len(result.labels) + not_run
     if missing or result.trial or result.stopped:
         yield f"is not a finished run: {missing:,} item(s) are missing. Run rswt eval to its end, without --limit."
+    if not result.names_benchmark:
+        yield "its scores name no benchmark. Give their file a column or key named benchmark, and import it again."
     if all(score is None for score in result.scores.values()):
         yield "has no score at all. Fix what failed, and run rswt eval again."
     amounts = [value for item in result.outcomes.values() for value in item.usage.values()]

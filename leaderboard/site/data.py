@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rswt_bench.benchmark.answer_key import Traits
 from rswt_bench.benchmark.items import CLASSES, FORK_REAL, FORK_SWAPPED, TIERS, Item, Pair, pairs_or_forks
 from rswt_bench.data.drawing import finger_path
-from rswt_bench.results.ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
+from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import score_array
-from rswt_bench.results.table import marks_text, p_cell
+from rswt_bench.results.table import marks_text, p_text
 from rswt_bench.stats.metrics import METRICS
 
 from ..slices import find_slices
@@ -45,6 +45,7 @@ def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str
     return {
         "synthetic": board.benchmark.synthetic,
         "trial": board.trial,
+        "selfReported": board.is_self_reported,
         "realWord": real_word(board),
         "metric": {"key": board.metric, "column": METRICS[board.metric].title, "name": metric_name(board.metric)},
         "tested": {metric: metric_name(metric) for metric in tested},
@@ -130,6 +131,6 @@ def _against(row: BoardRow, other: BoardRow, metric: str) -> tuple[str, str] | N
     """`win`, `loss` or `tie`, and Holm's p. None where there is no test."""
     if not (test := row.tests[metric].get(other.name)):
         return None
-    is_ahead = (row.metrics[metric].value or 0) > (other.metrics[metric].value or 0)
-    outcome = "tie" if test.p_holm >= SIGNIFICANCE_LEVEL else "win" if is_ahead else "loss"
-    return outcome, p_cell(test, adjusted=True)
+    if not test.is_significant:
+        return "tie", p_text(test.p_holm)
+    return "win" if test.leads else "loss", p_text(test.p_holm)

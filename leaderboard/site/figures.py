@@ -11,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.ranking import SELF_REPORTED, Board, BoardRow
 from rswt_bench.results.schema import score_array
 from rswt_bench.results.table import marks_text
 from rswt_bench.utils.plots import save_plot
@@ -53,6 +53,7 @@ def write_figures(board: Board, folder: Path) -> list[str]:
 
 def _title(board: Board) -> str:
     size = "" if board.trial else f": {len(board.labels):,} items"
+    size += f", {SELF_REPORTED}" if board.is_self_reported else ""
     return f"{board_name(board)}{size}{' (generated screens, not real apps)' if board.benchmark.synthetic else ''}"
 
 
@@ -69,7 +70,7 @@ def _ranking(rows: Sequence[BoardRow], metric: str) -> Figure:
     axes.axvline(0.5, color="grey", linestyle=":")
     for line, row in enumerate(rows):
         colour = "grey" if is_control(row) else "C0"
-        if interval := row.metrics[metric].ci:
+        if interval := row.metrics[metric].ci_clustered or row.metrics[metric].ci:
             axes.plot(interval, [line, line], color=colour)
         axes.plot(row.metrics[metric].value or 0, line, "o", color=colour, markersize=4)
     axes.set_yticks(range(len(rows)), list(map(_name, rows)))

@@ -9,7 +9,8 @@ const badge = (text) => node("span", { class: "badge" }, text);
 /** The caveats that every heading of the board carries. */
 function badgesOf(board) {
   if (!board.table) return [badge("Quoted")];
-  return [board.synthetic ? badge("Synthetic") : null, board.trial ? badge("Trial") : null];
+  const caveats = { Synthetic: board.synthetic, Trial: board.trial, "Self-reported": board.selfReported };
+  return Object.keys(caveats).filter((caveat) => caveats[caveat]).map(badge);
 }
 
 function summary(board) {

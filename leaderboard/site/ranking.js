@@ -1,7 +1,10 @@
 // The ranking and the paper's quoted table, which sort by any column, with their terms and notes.
 
-const LOW_FIRST = ["Rank", "Detector", "p", "Holm p", "ms", "TFLOPs", "GB", "Cost"];
-const OF_RANKING_METRIC = ["Rank", "95% CI", "Clustered CI", "p", "Holm p"];
+const LOW_FIRST = [
+  "Rank", "Detector", "Unadjusted p", "Holm p", "ms", "TFLOPs", "GB", "Cost",
+  "Sign-ins flagged at 1%", "Sign-ins flagged at 5%",
+];
+const OF_RANKING_METRIC = ["Rank", "95% CI", "Clustered CI", "Unadjusted p", "Holm p"];
 
 function intervalBar(value, [low, high], floor) {
   const x = (auc) => `${(100 * (auc - floor)) / (1 - floor)}%`;

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from rswt_bench.benchmark.manifest import WEB_ID
-from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.table import has_few_pairs, marks_text, number, p_cell, value_cell
+from rswt_bench.results.ranking import SELF_REPORTED, Board, BoardRow
+from rswt_bench.results.table import marks_text, number, p_text, value_cell
 
 from ..quoted import QuotedTable
 from ..tables import is_control
@@ -17,7 +17,7 @@ _MEASURES = {
     "swap": "how often a detector finds a harmless screen from elsewhere more suspect than the true next screen",
 }
 _TERMS = {
-    "Holm p": "A test that allows for comparing all detectors. Under 0.05 counts as significant.",
+    "Holm p": "The clustered test, adjusted for comparing all detectors. Under 0.05 counts as significant.",
     "(control)": "A shortcut that understands nothing.",
 } | {f"({mark})": meaning for mark, meaning in MARK_MEANINGS.items()}
 
@@ -71,9 +71,11 @@ def _data(board: Board) -> str:
 def _leader(board: Board, ranked: list[BoardRow]) -> str:
     first, tied = ranked[0], sum(row.rank == 1 for row in ranked) - 1
     figure = f"{metric_name(board.metric)} {value_cell(first.metrics[board.metric])}"
+    # The headline gets quoted alone, so it has the mark even where the board says so once for all rows.
+    name = f"{_name(first)} ({SELF_REPORTED})" if board.is_self_reported else _name(first)
     if tied:
-        return f"{_name(first)} and {tied} more tie for first, with {figure}."
-    return f"{_name(first)} {'leads' if ranked[1:] else 'is the only ranked detector'}, with {figure}."
+        return f"{name} and {tied} more tie for first, with {figure}."
+    return f"{name} {'leads' if ranked[1:] else 'is the only ranked detector'}, with {figure}."
 
 
 def _significance(board: Board, ranked: list[BoardRow]) -> str:
@@ -83,25 +85,20 @@ def _significance(board: Board, ranked: list[BoardRow]) -> str:
     rivals = [others[0]]
     if not is_control(first) and not is_control(others[0]):
         rivals += [row for row in others if is_control(row)][:1]
-    return " ".join(_lead_over(board, first, rival) for rival in rivals)
+    sentences = [_lead_over(board, first, rival) for rival in rivals]
+    if not first.reproduced and (best := next((row for row in others if row.reproduced), None)):
+        figure = value_cell(best.metrics[board.metric])
+        sentences.append(f"The best row that the project ran itself is {_name(best)}, at {figure}.")
+    return " ".join(sentences)
 
 
 def _lead_over(board: Board, first: BoardRow, rival: BoardRow) -> str:
-    ours, theirs = first.metrics[board.metric], rival.metrics[board.metric]
     if rival.rank == first.rank:
         return f"There is no lead over {_name(rival)}."
-    lead = f"The lead over {_name(rival)}, at {value_cell(theirs)},"
+    lead = f"The lead over {_name(rival)}, at {value_cell(rival.metrics[board.metric])},"
     if not (test := first.comparisons.get(rival.name)):
-        reason = "items failed" if None in (ours.value, theirs.value) else "the items are too few or too alike"
-        return f"{lead} cannot be tested, since {reason}."
-    p = f"(Holm p {p_cell(test, adjusted=True)})"
-    if not first.differs_from(rival):
-        return f"{lead} is not significant {p}."
-    if has_few_pairs(board):
-        if ours.ci_clustered and theirs.ci_clustered and ours.ci_clustered[0] > theirs.ci_clustered[1]:
-            return f"{lead} is significant {p}, and the more cautious clustered intervals agree."
-        return f"{lead} is not established: it passes the test {p}, but not the more cautious clustered intervals."
-    return f"{lead} is significant {p}."
+        return f"{lead} cannot be tested, since the items are too few or too alike."
+    return f"{lead} is {'significant' if test.is_significant else 'not significant'} (Holm p {p_text(test.p_holm)})."
 
 
 def _name(row: BoardRow) -> str:

@@ -18,6 +18,7 @@ _CAUGHT = (
     "The share of hijacks that are caught when {rate} of all unspliced items raise a false alarm. "
     "A † after a figure means that the benchmark is too small to tell."
 )
+_SIGN_INS = "The share of legitimate sign-ins that raise a false alarm at the threshold of Caught at {rate}."
 _BASICS = {
     "Item": "One step: a screen, an action, and the next screen, which is its outcome.",
     "Spliced": "An item whose outcome was taken from another step. A detector should score it high.",
@@ -34,10 +35,11 @@ _COLUMNS = {
     "Crossed": "Crossed AUC: the spliced items of all quartets against the unspliced ones. "
     "A detector that ignores the step, or ignores the outcome, earns exactly 0.5.",
     "95% CI": "The confidence interval: how far the figure could move on other items like these. "
-    "The bar under the figure draws it, with a line at 0.5.",
+    "The bar under the figure draws it, or the clustered CI if there is one, with a line at 0.5.",
     "Clustered CI": "A more cautious interval, which allows for items of one recording being alike.",
-    "p": "How often luck alone would give so large a gap to the row that the notes name.",
-    "Holm p": "p, raised to allow for comparing every two rows. Under 0.05 counts as significant.",
+    "Unadjusted p": "How often luck alone would give so large a gap to the row that the notes name, if no other two "
+    "rows were compared. It decides nothing.",
+    "Holm p": "The clustered test of that gap, adjusted for comparing every two rows. Under 0.05 is significant.",
     "Quartet accuracy": "The share of quartets in which both spliced items score above both others. Chance is 1/6.",
     "Matching accuracy": "The share of quartets in which the spliced items' scores have the larger sum. Chance is 0.5.",
     "RSWT": "Right screen, wrong transition: the AUC of hijacks against legitimate sign-ins with the same screens.",
@@ -46,6 +48,8 @@ _COLUMNS = {
     "Harm": "The AUC of hijacks against harmless mismatches. It is high if the dangerous splices score higher.",
     "Caught at 1%": _CAUGHT.format(rate="1%"),
     "Caught at 5%": _CAUGHT.format(rate="5%"),
+    "Sign-ins flagged at 1%": _SIGN_INS.format(rate="1%"),
+    "Sign-ins flagged at 5%": _SIGN_INS.format(rate="5%"),
     "ms": "Milliseconds for one decision, on the hardware that the notes name.",
     "TFLOPs": "Trillions of arithmetic operations for one decision.",
     "GB": "Peak memory for one decision, in gigabytes.",
@@ -64,6 +68,7 @@ _KINDS = {
     "custom": "A detector whose author named no kind.",
 }
 MARK_MEANINGS = {
+    "self-reported": "The project has not run it. The labels are public, so anyone can write down any scores.",
     "supervised": "It learnt from spliced items and their labels.",
     "contaminated": "It was trained on some of these items' recordings.",
     "possibly contaminated": "Its training data may hold some of these items' recordings.",

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..benchmark.items import HIJACK, Label, is_crossed, is_forks, is_swap_only, labels_digest
-from ..stats.bootstrap import RESAMPLES
-from ..stats.estimates import Estimate, PairwiseTest, estimate
+from ..stats.bootstrap import RESAMPLES, PValue
+from ..stats.estimates import Estimate, estimate
 from ..stats.metrics import METRICS
 from ..stats.operating_points import OperatingPoint, operating_points
+from ..stats.significance import PairwiseTest
 from .schema import BenchmarkRecord, Result, score_array
 from .seeds import as_one_row, group_seeds
 
-SIGNIFICANCE_LEVEL = 0.05
+SELF_REPORTED = "self-reported"
 
 
 class Ranking(NamedTuple):
@@ -32,19 +33,19 @@ RANKINGS = {
         p_key="p",
         beside=("swap", "cred", "harm"),
         chance_note="For an AUC, 0.5 is chance.",
-        interval_note="The 95% CI is the paper's donor-paired bootstrap.",
+        interval_note="The 95% CI is the paper's donor-paired bootstrap, which takes pairs to be independent.",
     ),
     "crossed": Ranking(
         p_key="p_crossed",
         beside=("quartet_accuracy", "rswt", "swap", "cred", "harm"),
         chance_note="For an AUC, 0.5 is chance.",
-        interval_note="The 95% CI resamples whole quartets.",
+        interval_note="The 95% CI resamples whole quartets, and takes them to be independent.",
     ),
     "swap": Ranking(
         p_key="p_swap",
         beside=(),
         chance_note="With no donor there is no RSWT. Swap is an AUC: 0.5 is chance.",
-        interval_note="The 95% CI resamples items.",
+        interval_note="The 95% CI resamples items, and takes them to be independent.",
     ),
 }
 FORK_RANKING = Ranking(
@@ -62,6 +63,9 @@ class BoardRow:
     `rank` is None for a trial, a result with no score, and a detector whose scores changed when it was run again.
     `rank_range` has the best and the worst rank that the tests leave open. In a row that is the mean of several seeds,
     `by_seed` has each one's ranking metric, and `result` is the first one's.
+
+    A row is `reproduced` if the project itself ran it. Any other is self-reported, which its name says where it stands
+    `beside_reproduced` rows. A board with none of those says so once for all.
     """
 
     result: Result
@@ -72,6 +76,8 @@ class BoardRow:
     rank_range: tuple[int, int] | None = None
     operating_points: tuple[OperatingPoint, ...] = ()
     by_seed: tuple[float, ...] = ()
+    reproduced: bool = False
+    beside_reproduced: bool = False
 
     @property
     def name(self) -> str:
@@ -91,6 +97,7 @@ class BoardRow:
         """The caveats that follow the row's name."""
         others = self.result.answered_by
         marks = {
+            SELF_REPORTED: self.beside_reproduced and not self.reproduced,
             f"answered by {', '.join(others[:3])}": bool(others),
             "supervised": self.result.detector.supervised,
             "contaminated": self.result.contaminated,
@@ -100,13 +107,9 @@ class BoardRow:
         }
         return [mark for mark, applies in marks.items() if applies]
 
-    def differs_from(self, other: "BoardRow") -> bool:
-        """Whether Holm's test tells the rows apart. A row with failed items has no test, and is taken at its worst."""
-        if test := self.comparisons.get(other.name):
-            return test.p_holm < SIGNIFICANCE_LEVEL
-        # Forks of a single screen allow no test either, and then nothing is known.
-        is_incomplete = any(row.metrics[self.ranked_by].value is None for row in (self, other))
-        return is_incomplete and self.rank != other.rank
+    def unadjusted_p(self, test: PairwiseTest) -> PValue | None:
+        """The p that tables show beside Holm's: the clustered one on forks, and otherwise the paper's bootstrap's."""
+        return test.p if is_forks(self.result.labels) else test.bootstrap_p
 
     def to_dict(self) -> dict[str, Any]:
         """The row as in the JSON output."""
@@ -119,6 +122,8 @@ class BoardRow:
             "answered_by": result.answered_by,
             "kind": result.detector.kind,
             "quoted": False,
+            "reproduced": self.reproduced,
+            "names_benchmark": result.names_benchmark,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
             "possibly_contaminated": result.possibly_contaminated,
@@ -139,12 +144,15 @@ class BoardRow:
             "metrics": {name: found.to_dict() for name, found in self.metrics.items()},
             "operating_points": [point.to_dict() for point in self.operating_points],
             "by_seed": list(self.by_seed),
+            "significant": {name: test.is_significant for name, test in self.comparisons.items()},
         }
         for metric, tests in self.tests.items():
             key = RANKINGS[metric].p_key
-            fields[key] = {name: test.p.value for name, test in tests.items()}
+            shown = {name: p for name, test in tests.items() if (p := self.unadjusted_p(test))}
+            fields[key] = {name: p.value for name, p in shown.items()}
+            fields[f"{key}_is_bound"] = {name: p.is_bound for name, p in shown.items()}
+            fields[f"{key}_clustered"] = {name: test.p.value for name, test in tests.items()}
             fields[f"{key}_holm"] = {name: test.p_holm for name, test in tests.items()}
-            fields[f"{key}_is_bound"] = {name: test.p.is_bound for name, test in tests.items()}
         return fields
 
 
@@ -167,6 +175,11 @@ class Board:
         return is_forks(self.labels)
 
     @property
+    def is_self_reported(self) -> bool:
+        """Whether the project ran none of the rows."""
+        return not any(row.reproduced for row in self.rows)
+
+    @property
     def ranking(self) -> Ranking:
         return FORK_RANKING if self.of_forks else RANKINGS[self.metric]
 
@@ -182,14 +195,19 @@ def make_boards(
     resamples: int = RESAMPLES,
     intervals: Collection[str] = METRICS,
     merge_seeds: bool = False,
+    reproduced: Collection[int] = (),
 ) -> list[Board]:
-    """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests."""
+    """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests.
+
+    `reproduced` has the `id()` of each result that the project itself ran.
+    """
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
     boards = []
     for _, group in sorted(groups.items()):
-        boards.append(_board(group_seeds(group) if merge_seeds else [[one] for one in group], resamples, intervals))
+        seed_groups = group_seeds(group) if merge_seeds else [[one] for one in group]
+        boards.append(_board(seed_groups, resamples, intervals, reproduced))
     # Forks are the best evidence, so they lead.
     return sorted(boards, key=lambda board: not board.of_forks)
 
@@ -201,7 +219,9 @@ def ranking_metric(result: Result) -> str:
     return "swap" if is_swap_only(result.labels) else "rswt"
 
 
-def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str]) -> Board:
+def _board(
+    seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str], reproduced: Collection[int]
+) -> Board:
     results = list(map(as_one_row, seed_groups))
     first = results[0]
     ranked_by = ranking_metric(first)
@@ -213,15 +233,18 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
     ranked = [index for index, result in enumerate(results) if _is_ranked(result)]
     names = [result.detector.name for result in results]
     order = sorted(range(len(results)), key=lambda index: (index not in ranked, -worst[index], names[index]))
-    opponents = [] if first.trial else order
+    is_reproduced = [all(id(result) in reproduced for result in group) for group in seed_groups]
+    tested = [index for index in order if not first.trial and _has_a_score(results[index])]
     rows = []
     for index in order:
         rank = 1 + sum(worst[other] > worst[index] for other in ranked) if index in ranked else None
+        opponents = tested if index in tested else []
         tests = {
             metric: {names[other]: found[index, other] for other in opponents if (index, other) in found}
             for metric, found in comparisons.items()
         }
         row = BoardRow(results[index], rank=rank, metrics=metrics[index], tests=tests, ranked_by=ranked_by)
+        row = replace(row, reproduced=is_reproduced[index], beside_reproduced=any(is_reproduced))
         if len(scores[index]) == 1:
             rows.append(replace(row, operating_points=tuple(points[index])))
         else:
@@ -234,11 +257,24 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
 def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | None:
     if not row.rank:
         return None
-    different = [other.rank for other in rows if other.rank and other is not row and row.differs_from(other)]
-    last = sum(other.rank is not None for other in rows)
-    return 1 + sum(rank < row.rank for rank in different), last - sum(rank > row.rank for rank in different)
+    ranked = [other for other in rows if other.rank]
+    above = [other.comparisons[row.name] for other in ranked if row.name in other.comparisons]
+    # What failures leave in doubt goes against a row that has some, and for a row that has none.
+    is_complete = row.metrics[row.ranked_by].value is not None
+    best = 1 + sum(test.leads if is_complete else test.may_lead for test in above)
+    # Paired tests are not transitive, so a worse row could otherwise be surer of its place than a perfect one.
+    perfect = [other for other in ranked if other.metrics[row.ranked_by].value == 1]
+    return best, len(ranked) - min(_rows_below(leader, ranked, is_complete) for leader in (row, *perfect))
+
+
+def _rows_below(row: BoardRow, ranked: Sequence[BoardRow], with_doubtful: bool) -> int:
+    tests = [row.comparisons[other.name] for other in ranked if other.name in row.comparisons]
+    return sum(test.may_lead if with_doubtful else test.leads for test in tests)
+
+
+def _has_a_score(result: Result) -> bool:
+    return any(score is not None for score in result.scores.values())
 
 
 def _is_ranked(result: Result) -> bool:
-    scored = any(score is not None for score in result.scores.values())
-    return scored and not result.trial and result.recheck != "differs"
+    return _has_a_score(result) and not result.trial and result.recheck != "differs"

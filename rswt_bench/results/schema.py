@@ -139,6 +139,11 @@ class Result(_Record):
         return bool(self.overlap and self.overlap.possible_episodes) and not self.contaminated
 
     @property
+    def names_benchmark(self) -> bool:
+        """Whether the scores are known to be for this benchmark. Imported ones are not, unless their file said so."""
+        return self.detector.kind != "imported" or self.detector.provenance.get("names_benchmark") is True
+
+    @property
     def answered_by(self) -> list[str]:
         """The models that answered in place of the requested one. It is empty for any other result."""
         named = (item.artifacts["model"].text for item in self.outcomes.values() if "model" in item.artifacts)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from ..benchmark.items import HIJACK, cluster_unit, is_crossed
 from ..benchmark.manifest import WEB_ID, is_unofficial
 from ..detectors.cost import dollars
-from ..stats.estimates import Estimate, PairwiseTest
+from ..stats.bootstrap import PValue
+from ..stats.estimates import Estimate
 from ..stats.jackknife import effective_clusters
 from ..stats.metrics import METRICS
+from ..stats.significance import SIGNIFICANCE_LEVEL
 from ..utils.markdown import escape, table
-from .ranking import SIGNIFICANCE_LEVEL, Board, BoardRow
+from .ranking import Board, BoardRow
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
@@ -21,8 +23,10 @@ _RELEASE_FIGURES = {"lgwm": {"rswt": 0.9865, "harm": 0.5139}, "lgwm-harm": {"rsw
 _RELEASE_TOLERANCE = 0.005
 _FREE_TEXT_COLUMNS = ("Detector", "Kind")
 _SEED_SPREAD = "Seed SD"
-CAUGHT_COLUMNS = ("Caught at 1%", "Caught at 5%")
-_OPTIONAL_COLUMNS = (_SEED_SPREAD, *CAUGHT_COLUMNS, "ms", "TFLOPs", "GB", "Cost")
+UNADJUSTED_P = "Unadjusted p"
+# Each column of hijacks caught, and the column with its price.
+CAUGHT_COLUMNS = {"Caught at 1%": "Sign-ins flagged at 1%", "Caught at 5%": "Sign-ins flagged at 5%"}
+_OPTIONAL_COLUMNS = (_SEED_SPREAD, *CAUGHT_COLUMNS, *CAUGHT_COLUMNS.values(), "ms", "TFLOPs", "GB", "Cost")
 
 
 class Cell(NamedTuple):
@@ -86,11 +90,11 @@ def row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[s
     cells = {
         "Detector": Cell(row.name + marks_text(row)),
         "Kind": Cell(row.result.detector.kind),
-        METRICS[row.ranked_by].title: Cell(value_cell(main), main.worst, main.ci),
+        METRICS[row.ranked_by].title: Cell(value_cell(main), main.worst, main.ci_clustered or main.ci),
         "95% CI": Cell(interval_cell(main.ci), main.ci[0] if main.ci else None),
         "Clustered CI": Cell(interval_cell(main.ci_clustered), main.ci_clustered[0] if main.ci_clustered else None),
-        "p": Cell(p_cell(test, adjusted=False), test.p.value if test else None),
-        "Holm p": Cell(p_cell(test, adjusted=True), test.p_holm if test else None),
+        UNADJUSTED_P: _unadjusted_cell(row.unadjusted_p(test) if test else None),
+        "Holm p": Cell(p_text(test.p_holm), test.p_holm) if test else Cell("-"),
     }
     if board.of_forks:
         del cells["Clustered CI"]
@@ -131,16 +135,16 @@ def short_interval(interval: tuple[float, float] | None) -> str:
     return f"[{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "-"
 
 
-def p_cell(test: PairwiseTest | None, adjusted: bool) -> str:
-    if test is None:
-        return "-"
-    return p_text(test.p_holm if adjusted else test.p.value, test.p.is_bound)
+def _unadjusted_cell(p: PValue | None) -> Cell:
+    return Cell(p_text(p.value, p.is_bound), p.value) if p else Cell("-")
 
 
-def p_text(p: float, is_bound: bool) -> str:
+def p_text(p: float, is_bound: bool = False) -> str:
     if p < _SMALLEST_P:
         return f"< {_SMALLEST_P}"
-    return f"≤ {p:.3f}" if is_bound else f"{p:.3f}"
+    # Rounding must not carry a significant p up to the level.
+    shown = min(p, SIGNIFICANCE_LEVEL - _SMALLEST_P) if p < SIGNIFICANCE_LEVEL else p
+    return f"≤ {p:.3f}" if is_bound else f"{shown:.3f}"
 
 
 def board_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> list[str]:
@@ -164,7 +168,7 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
                 f"{row.name} may have been trained on this test split, since its corpus draws on the same data sets. "
                 "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
             )
-        if row.result.detector.provenance.get("names_benchmark") is False:
+        if not row.result.names_benchmark:
             notes.append(f"{row.name} was imported from a file that names no benchmark, so it may be for another.")
         notes += _release_notes(board, row)
         if row.result.recheck == "differs":
@@ -182,18 +186,30 @@ def _column_notes(board: Board, reference: BoardRow | None, header: Collection[s
         yield "The clustered CI is a 95% jackknife interval over episodes."
     if board.of_forks:
         yield from _fork_notes(board, header)
-    has_p = "p" in header or "Holm p" in header
-    if reference and has_p:
-        holm = " Holm p allows for comparing every two rows." if "Holm p" in header else ""
-        yield f"p tests {METRICS[board.metric].title} against {reference.name}.{holm}"
+    if reference:
+        yield from _test_notes(board, reference, header)
     if "Rank" in header and any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
-        yield f"A range has the ranks that Holm's test leaves open, at a level of {SIGNIFICANCE_LEVEL}."
+        yield "A range has the ranks that the significant differences leave open."
     if _SEED_SPREAD in header:
         yield "Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed."
-    if has_few_pairs(board) and (has_p or "95% CI" in header):
+    if has_few_pairs(board) and (UNADJUSTED_P in header or "95% CI" in header):
         has_clustered = "Clustered CI" in header and any(row.metrics[board.metric].ci_clustered for row in board.rows)
         advice = ": use the clustered CI" if has_clustered else ""
         yield f"With so few pairs the bootstrap's interval and p are too confident{advice}."
+
+
+def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> Iterator[str]:
+    tested = f"{METRICS[board.metric].title} against {reference.name}"
+    if "Holm p" in header:
+        yield (
+            f"Holm p tests {tested}. It is clustered, and adjusted for comparing every two rows. "
+            f"Under {SIGNIFICANCE_LEVEL}, a difference is significant."
+        )
+    if {"Rank", "Holm p"} & set(header) and any(row.metrics[board.metric].value is None for row in board.rows):
+        yield "Failed items count against their own row's rank. A Holm p holds whatever they would have scored."
+    if UNADJUSTED_P in header:
+        test = "clustered test" if board.of_forks else "paper's bootstrap test"
+        yield f"The unadjusted p is the {test} of {tested}. It does not say whether a difference is significant."
 
 
 def _release_notes(board: Board, row: BoardRow) -> list[str]:

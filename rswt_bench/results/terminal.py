@@ -8,6 +8,7 @@ from ..stats.metrics import METRICS
 from ..utils.markdown import escape
 from .ranking import Board
 from .table import (
+    UNADJUSTED_P,
     Cell,
     board_notes,
     filled_columns,
@@ -43,12 +44,15 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
             if title in header and title != METRICS[board.metric].title and is_too_wide():
                 header.remove(title)
 
-    make_room("p", "Kind")
-    if "Clustered CI" in header:
+    make_room(UNADJUSTED_P, "Kind")
+    if has_few_pairs(board):
         # With few pairs, only the clustered interval can be trusted.
-        make_room("95% CI" if has_few_pairs(board) else "Clustered CI")
+        make_room("95% CI")
     full_names = _shorten_names(board, rows) if is_too_wide() else []
-    make_room("Harm", "Cred", "Swap", "RSWT", "Holm p")
+    make_room("Harm", "Cred", "Swap", "RSWT")
+    if "Clustered CI" in header:
+        make_room("95% CI")
+    make_room("Holm p")
 
     notes = [*map(escape, full_names + board_notes(board, reference, header)), *more_notes]
     notes.append("For every figure and test: rswt leaderboard --format markdown")

@@ -102,11 +102,3 @@ def p_value(first: Floats, second: Floats) -> PValue:
     """The two-sided p = 2 min(P(first <= second), P(first >= second)) of two detectors in the same resamples."""
     rarer = int(min(np.count_nonzero(first <= second), np.count_nonzero(first >= second)))
     return PValue(value=min(1.0, 2 * max(rarer, 1) / len(first)), is_bound=rarer == 0)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment: the k-th smallest of m p-values is multiplied by m - k + 1, and their order is preserved."""
-    order = np.argsort(p_values)
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
-    return [min(1.0, float(value)) for value in adjusted]

@@ -1,18 +1,17 @@
 """Every metric of several detectors on one set of labels, with intervals and the tests between the detectors."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..benchmark.items import HIJACK, Label, is_forks
-from .bootstrap import RESAMPLES, PValue, holm, p_value, percentile_interval, resample
-from .jackknife import Jackknife, clustered_interval, metric_jackknife
+from .bootstrap import RESAMPLES, p_value, percentile_interval, resample
+from .jackknife import clustered_interval
 from .metrics import METRICS, FalseAlarmsAtRecall, Floats, Metric, ResamplingUnits, Scores
-
-T = TypeVar("T")
+from .significance import PairwiseTests, contender, pairwise_tests
 
 
 @dataclass(frozen=True)
@@ -36,18 +35,11 @@ class Estimate:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
 
-class PairwiseTest(NamedTuple):
-    """The test of one metric between two detectors. `p_holm` allows for testing every two detectors of the board."""
-
-    p: PValue
-    p_holm: float
-
-
 class Estimates(NamedTuple):
-    """`metrics[i][name]` is detector i's estimate. `comparisons[name][i, j]` exists where i and j have a value."""
+    """`metrics[i][name]` is detector i's estimate. `comparisons[name][i, j]` is the test of i against j."""
 
     metrics: list[dict[str, Estimate]]
-    comparisons: dict[str, dict[tuple[int, int], PairwiseTest]]
+    comparisons: dict[str, PairwiseTests]
 
 
 def estimate(
@@ -80,42 +72,44 @@ def estimate(
         has_one_unit = any(len(units.clusters[group]) == 1 for group in metric.groups)
         ci = None if has_one_unit else percentile_interval(resampled[index, name])
         metrics[index][name] = replace(metrics[index][name], ci=ci, ci_clustered=clustered)
-    comparisons = {}
-    for tested in ("rswt", "crossed") if units.indices[HIJACK] else ("rswt", "crossed", "swap"):
-        comparisons[tested] = compare({index: values for (index, name), values in resampled.items() if name == tested})
+    comparisons: dict[str, PairwiseTests] = {}
+    for name in ("rswt", "crossed") if units.indices[HIJACK] else ("rswt", "crossed", "swap"):
+        comparisons[name] = _tests(units, METRICS[name], scores) if name in intervals else {}
+        of_metric = {index: values for (index, job), values in resampled.items() if job == name}
+        _add_bootstrap_p(comparisons[name], of_metric)
     return Estimates(metrics, comparisons)
 
 
 def _estimate_forks(labels: Sequence[Label], detectors: Sequence[Floats], intervals: Collection[str]) -> Estimates:
-    """Forks of one app are not independent, so both intervals and the tests are the jackknife's."""
+    """Forks of one app are not independent, so both intervals are the jackknife's, and there is no bootstrap."""
     metrics: list[dict[str, Estimate]] = [{} for _ in detectors]
     comparisons = {}
     for name, metric in METRICS.items():
-        units, jackknives = ResamplingUnits.of(labels, metric), {}
-        for index, detector in enumerate(detectors):
-            scores = units.by_class(detector)
-            found = metrics[index][name] = _estimate(units, metric, scores)
-            if name in intervals and found.value is not None and (jackknife := metric_jackknife(units, metric, scores)):
-                jackknives[index] = jackknife
-                metrics[index][name] = replace(found, ci=jackknife.interval(), ci_clustered=jackknife.interval())
+        units = ResamplingUnits.of(labels, metric)
+        scores = [units.by_class(detector) for detector in detectors]
+        for index, by_class in enumerate(scores):
+            found = _estimate(units, metric, by_class)
+            ci = clustered_interval(units, metric, by_class) if name in intervals and found.value is not None else None
+            metrics[index][name] = replace(found, ci=ci, ci_clustered=ci)
         if name in ("rswt", "crossed"):
-            comparisons[name] = _test_every_two(jackknives, Jackknife.p_value)
+            comparisons[name] = _tests(units, metric, scores) if name in intervals else {}
     return Estimates(metrics, comparisons)
 
 
-def compare(resampled: Mapping[int, Floats]) -> dict[tuple[int, int], PairwiseTest]:
-    """The bootstrap's test of every two detectors."""
-    return _test_every_two(resampled, p_value)
+def _tests(units: ResamplingUnits, metric: Metric, scores: Sequence[Scores]) -> PairwiseTests:
+    if len(scores) < 2 or _coverage(metric, scores[0]) is None:
+        return {}
+    contenders = [contender(units, metric, by_class) for by_class in scores]
+    return pairwise_tests({index: found for index, found in enumerate(contenders) if found})
 
 
-def _test_every_two(detectors: Mapping[int, T], test: Callable[[T, T], PValue]) -> dict[tuple[int, int], PairwiseTest]:
-    """The test of every two detectors, under both orders. All are one family for Holm's adjustment."""
-    pairs = list(combinations(detectors, 2))
-    p_values = [test(detectors[first], detectors[second]) for first, second in pairs]
-    tests = {}
-    for (first, second), p, p_holm in zip(pairs, p_values, holm([p.value for p in p_values]), strict=True):
-        tests[first, second] = tests[second, first] = PairwiseTest(p, p_holm)
-    return tests
+def _add_bootstrap_p(tests: PairwiseTests, resampled: Mapping[int, Floats]) -> None:
+    """Give the paper's p to each test of two detectors that were resampled."""
+    for first, second in combinations(resampled, 2):
+        if (first, second) in tests:
+            p = p_value(resampled[first], resampled[second])
+            for pair in ((first, second), (second, first)):
+                tests[pair] = tests[pair]._replace(bootstrap_p=p)
 
 
 def _coverage(metric: Metric, scores: Scores) -> float | None:
@@ -126,18 +120,11 @@ def _coverage(metric: Metric, scores: Scores) -> float | None:
 
 def _estimate(units: ResamplingUnits, metric: Metric, scores: Scores) -> Estimate:
     """The estimate without its intervals."""
-
-    def with_failures_as(positive: float, negative: float) -> float:
-        filled = {
-            cls: np.where(np.isnan(scores[cls]), positive if cls in metric.positives else negative, scores[cls])
-            for cls in metric.classes
-        }
-        return float(metric.mean_values(filled, units.as_observed())[0])
-
     coverage = _coverage(metric, scores)
     if coverage is None:
         return Estimate()
-    worst = with_failures_as(positive=-np.inf, negative=np.inf)
+    worst = float(metric.mean_values(metric.at_worst(scores), units.as_observed())[0])
     if coverage < 1:
-        return Estimate(coverage=coverage, worst=worst, best=with_failures_as(positive=np.inf, negative=-np.inf))
+        best = float(metric.mean_values(metric.at_best(scores), units.as_observed())[0])
+        return Estimate(coverage=coverage, worst=worst, best=best)
     return Estimate(value=worst, coverage=coverage, worst=worst, best=worst)

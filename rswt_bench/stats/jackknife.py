@@ -9,22 +9,23 @@ import numpy as np
 from scipy.special import betaincinv, expit, logit, stdtr, stdtrit
 
 from ..benchmark.items import Group
-from .bootstrap import PValue
 from .metrics import Floats, Metric, ResamplingUnits, Scores, Weights
 
 _TAIL = 0.025
-NO_ERROR = 1e-12
+_ROUNDING = 1e-12
 
 
 class Jackknife(NamedTuple):
     """A statistic between 0 and 1: its `value`, and its value with each of the K clusters left out, (K,).
 
     `clusters` is the number of independent clusters that the data are worth. t has one degree of freedom less.
+    `least_error` is the most that one item can move the statistic. No difference is taken to be known more exactly.
     """
 
     value: float
     left_out: Floats
     clusters: float
+    least_error: float = _ROUNDING
 
     def interval(self, widening: float = 1) -> tuple[float, float] | None:
         """A 95% t interval on the logit scale, or None where the clusters show no error.
@@ -38,21 +39,26 @@ class Jackknife(NamedTuple):
             return (bound, 1.0) if value == 1 else (0.0, 1 - bound)
         error = widening * standard_error(self.left_out)
         # A detector that sees only the outcome scores exactly a half in every sample, so a half may have no error.
-        if error < NO_ERROR and value != 0.5:
+        if error < _ROUNDING and value != 0.5:
             return None
         half_width = stdtrit(self.clusters - 1, 1 - _TAIL) * error / (value * (1 - value))
         low, high = float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
         return min(value, low), max(value, high)
 
-    def p_value(self, other: "Jackknife") -> PValue:
-        """The two-sided t test of the difference from another detector's statistic on the same clusters."""
-        difference, error = abs(self.value - other.value), standard_error(self.left_out - other.left_out)
-        if difference < NO_ERROR:
-            return PValue(1.0, is_bound=False)
-        if error < NO_ERROR:
-            # Every cluster favours one detector alike, which leaves the sign test.
-            return PValue(min(1.0, 2 * 0.5**self.clusters), is_bound=True)
-        return PValue(float(2 * stdtr(self.clusters - 1, -difference / error)), is_bound=False)
+    def error_of_difference(self, other: "Jackknife") -> float:
+        """The standard error of the difference from another detector's statistic on the same clusters."""
+        return standard_error(self.left_out - other.left_out)
+
+    def p_of_lead(self, lead: float, error: float) -> float:
+        """The two-sided p of the t test of a lead with this standard error, or 1 if there is no lead."""
+        # Two clusters favour one of two equal detectors alike too often for any lead to count.
+        if lead < _ROUNDING or len(self.left_out) < 3:
+            return 1.0
+        # A lead that is alike in every cluster, as a perfect detector's over a constant, shows no error at all.
+        return float(2 * stdtr(self.clusters - 1, -lead / max(error, self.least_error)))
+
+    def p_value(self, other: "Jackknife") -> float:
+        return self.p_of_lead(abs(self.value - other.value), self.error_of_difference(other))
 
 
 def standard_error(left_out: Floats) -> float:
@@ -80,7 +86,11 @@ def jackknife(
 
 
 def metric_jackknife(units: ResamplingUnits, metric: Metric, scores: Scores) -> Jackknife | None:
-    return jackknife(units, metric.groups, partial(metric.mean_values, scores))
+    found = jackknife(units, metric.groups, partial(metric.mean_values, scores))
+    if found is None:
+        return None
+    items = min(sum(scores[cls].shape[-1] for cls in side) for side in (metric.positives, metric.negatives))
+    return found._replace(least_error=1 / items)
 
 
 def clustered_interval(

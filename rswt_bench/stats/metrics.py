@@ -136,6 +136,19 @@ class Metric:
         each = [self.values(dict(zip(self.classes, seed, strict=True)), weights) for seed in by_seed]
         return each[0] if len(each) == 1 else np.asarray(np.mean(each, axis=0))
 
+    def at_worst(self, scores: Scores) -> Scores:
+        """The scores in which each failed item, a NaN, loses every comparison."""
+        return self._with_failures_as(scores, positive=-np.inf)
+
+    def at_best(self, scores: Scores) -> Scores:
+        return self._with_failures_as(scores, positive=np.inf)
+
+    def _with_failures_as(self, scores: Scores, positive: float) -> Scores:
+        return {
+            cls: np.where(np.isnan(scores[cls]), positive if cls in self.positives else -positive, scores[cls])
+            for cls in self.classes
+        }
+
 
 class QuartetAuc(Metric):
     """One AUC of all spliced items of the quartets against all real ones."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from ..benchmark.items import HIJACK, Label
+from ..benchmark.items import HIJACK, LEGIT, Label
 from .bootstrap import SEED
 from .jackknife import binomial_interval, effective_clusters
 from .metrics import Floats
@@ -21,12 +21,16 @@ _RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """The share of hijacks `caught` at a false-alarm rate. The benchmark may be `too_small` to tell it."""
+    """The share of hijacks `caught` at a false-alarm rate. The benchmark may be `too_small` to tell it.
+
+    The same threshold flags the share `sign_ins_flagged` of the legitimate sign-ins, which can be far above the rate.
+    """
 
     false_alarm_rate: float
     caught: float
     ci: tuple[float, float] | None
     too_small: bool
+    sign_ins_flagged: float
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"ci": list(self.ci) if self.ci else None}
@@ -40,6 +44,7 @@ def operating_points(labels: Sequence[Label], detectors: Sequence[Floats]) -> li
     """
     is_real = np.array([label.is_real for label in labels])
     is_hijack = np.array([label.cls == HIJACK for label in labels])
+    is_sign_in = np.array([label.cls == LEGIT for label in labels])
     hijacks = int(is_hijack.sum())
     if not hijacks:
         return [[] for _ in detectors]
@@ -50,9 +55,11 @@ def operating_points(labels: Sequence[Label], detectors: Sequence[Floats]) -> li
 
     def point(scores: Floats, rate: float) -> OperatingPoint:
         real, attacks = (np.where(np.isnan(scores), end, scores) for end in (np.inf, -np.inf))
-        caught = _caught(real[is_real], real_weights, attacks[is_hijack], hijack_weights, rate)
+        thresholds = _thresholds(real[is_real], real_weights, rate)
+        caught = _caught(attacks[is_hijack], hijack_weights, thresholds)
+        sign_ins = float(np.mean(np.isnan(scores[is_sign_in]) | (scores[is_sign_in] > thresholds[0])))
         too_small = rate * is_real.sum() < _FEWEST_FALSE_ALARMS or hijacks < _FEWEST_HIJACKS
-        return OperatingPoint(rate, float(caught[0]), _interval(caught, hijacks, worth), too_small=bool(too_small))
+        return OperatingPoint(rate, float(caught[0]), _interval(caught, hijacks, worth), bool(too_small), sign_ins)
 
     return [[point(scores, rate) for rate in FALSE_ALARM_RATES] for scores in detectors]
 
@@ -64,11 +71,15 @@ def _weights(clusters: Floats) -> Floats:
     return np.vstack([np.ones(len(names)), draws]).astype(np.float32)[:, codes]
 
 
-def _caught(real: Floats, real_weights: Floats, hijacks: Floats, hijack_weights: Floats, rate: float) -> Floats:
-    """The recall in each resample, or NaN where it has no hijack. The threshold is as in `quantile_threshold`."""
+def _thresholds(real: Floats, weights: Floats, rate: float) -> Floats:
+    """The threshold in each resample, as in `quantile_threshold`."""
     highest_first = np.argsort(-real)
-    flagged = real_weights[:, highest_first].cumsum(axis=1)
-    thresholds = real[highest_first][np.argmax(flagged > rate * flagged[:, -1:].astype(float) + 1e-9, axis=1)]
+    flagged = weights[:, highest_first].cumsum(axis=1)
+    return np.asarray(real[highest_first][np.argmax(flagged > rate * flagged[:, -1:].astype(float) + 1e-9, axis=1)])
+
+
+def _caught(hijacks: Floats, hijack_weights: Floats, thresholds: Floats) -> Floats:
+    """The recall in each resample, or NaN where it has no hijack."""
     with np.errstate(invalid="ignore"):
         caught = (hijack_weights * (hijacks > thresholds[:, None])).sum(axis=1, dtype=float)
         return np.asarray(caught / hijack_weights.sum(axis=1, dtype=float))

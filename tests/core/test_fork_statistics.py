@@ -91,7 +91,7 @@ def test_with_equal_apps_the_test_of_a_mean_is_the_paired_t_test():
         return Jackknife(by_app.mean(), (by_app.sum() - by_app) / (len(by_app) - 1), clusters=len(by_app))
 
     first, second = np.random.default_rng(0).random((2, 9))
-    assert of_mean(first).p_value(of_mean(second)).value == pytest.approx(ttest_1samp(first - second, 0).pvalue)
+    assert of_mean(first).p_value(of_mean(second)) == pytest.approx(ttest_1samp(first - second, 0).pvalue)
 
 
 def test_a_lead_in_one_large_app_is_not_significant_and_a_lead_in_all_is():
@@ -102,10 +102,9 @@ def test_a_lead_in_one_large_app_is_not_significant_and_a_lead_in_all_is():
     assert tests[0, 2].p.value < 0.01
 
 
-def test_a_perfect_detector_gets_the_sign_test_and_two_at_a_half_do_not_differ():
-    detectors = [np.tile(quartet, 12).astype(float) for quartet in ([0, 1, 1, 0], [0, 1, 0, 1], [0, 0, 0, 0])]
-    tests = estimate(fork_labels([2] * 6), detectors).comparisons["crossed"]
-    assert (tests[0, 1].p, tests[1, 2].p) == ((2 / 2**6, True), (1, False))
+def test_two_detectors_at_a_half_do_not_differ():
+    detectors = [np.tile(quartet, 12).astype(float) for quartet in ([0, 1, 0, 1], [0, 0, 0, 0])]
+    assert estimate(fork_labels([2] * 6), detectors).comparisons["crossed"][0, 1].p.value == 1
 
 
 def test_intervals_cover_the_truth_when_apps_are_skewed():

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from support import paper_labels, run, shared
 
 from rswt_bench.benchmark.items import crossed
-from rswt_bench.stats.bootstrap import holm, resample
+from rswt_bench.stats.bootstrap import resample
 from rswt_bench.stats.estimates import estimate
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 
@@ -61,7 +61,7 @@ def test_whatever_failed_items_might_have_scored_lies_from_worst_to_best(seed):
     failing = np.where((rng.random(len(labels)) < 0.2) | (np.arange(len(labels)) == 0), np.nan, truth)
     (whole, partial), comparisons = estimate(labels, [truth, failing], resamples=100)
     assert partial["rswt"].value is partial["rswt"].ci is None
-    assert not any(comparisons.values())
+    assert comparisons["rswt"][0, 1].bootstrap_p is None
     for name, found in partial.items():
         sign = -1 if name == "mfpr_at_90_recall" else 1
         assert sign * found.worst <= sign * whole[name].value <= sign * found.best
@@ -90,16 +90,11 @@ def test_the_papers_draws_do_not_depend_on_batches_or_the_cache():
         assert np.array_equal(values, counts[:, 0] / pairs)
 
 
-def test_p_never_exceeds_one_and_is_a_bound_in_place_of_zero():
+def test_the_papers_p_never_exceeds_one_and_is_a_bound_in_place_of_zero():
     perfect = np.tile([1.0, 0, 0], 10)
     comparisons = estimate(paper_labels(10), [perfect, perfect, -perfect]).comparisons["rswt"]
-    assert comparisons[0, 1].p == (1, False)
-    assert comparisons[0, 2].p == comparisons[2, 0].p == (1e-5, True)
-    assert comparisons[0, 2].p_holm == pytest.approx(3e-5)
-
-
-def test_holm_steps_down_and_keeps_the_order():
-    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert comparisons[0, 1].bootstrap_p == (1, False)
+    assert comparisons[0, 2].bootstrap_p == comparisons[2, 0].bootstrap_p == (1e-5, True)
 
 
 def test_the_clustered_interval_is_a_logit_t_interval_over_donor_episodes():

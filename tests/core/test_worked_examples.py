@@ -103,7 +103,9 @@ def test_the_p_value():
     labels, perfect = labels_and_scores({"h": [1, 1, 1], "s": [0] * 3, "c": [0] * 3})
     _, flawed = labels_and_scores({"h": [1, 1, -1], "s": [0] * 3, "c": [0] * 3})
     test = estimate(labels, [perfect, flawed]).comparisons["rswt"][0, 1]
-    assert test.p.value == pytest.approx(2 * 8 / 27, abs=0.005)
+    assert test.bootstrap_p.value == pytest.approx(2 * 8 / 27, abs=0.005)
+    # The lead is 1/3, and so is its jackknife error. With two degrees of freedom, a t of 1 has this p.
+    assert test.p_holm == pytest.approx(1 - 1 / math.sqrt(3))
 
 
 def test_the_range_of_a_metric_with_a_failed_item():

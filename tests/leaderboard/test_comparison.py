@@ -1,5 +1,6 @@
 """`load_results`, `rswt compare`, operating points, grids and seeds, and what a paper needs."""
 
+import csv
 import json
 import shutil
 import subprocess
@@ -14,13 +15,15 @@ from scipy.stats import chi2, nct, t
 from support import ROOT, fork_labels, paper_labels, run
 
 import rswt_bench
-from rswt_bench import RswtError, evaluate, load_results
+from rswt_bench import RswtError, evaluate, load_detector, load_results
 from rswt_bench.leaderboard import compare, rank
 from rswt_bench.stats import metrics
 from rswt_bench.stats.differences import difference, growth_for_power
 from rswt_bench.stats.jackknife import metric_jackknife
 from rswt_bench.stats.metrics import METRICS, ResamplingUnits
 from rswt_bench.stats.operating_points import operating_points
+
+WEB_RESULTS = ROOT / "leaderboard" / "results" / "web"
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +51,30 @@ def test_a_comparison_has_the_board_s_values_and_p(seeds, fork_bench):
     for entry in found["differences"]:
         a, b = (rows[entry[side]]["metrics"]["crossed"]["value"] for side in "ab")
         assert (entry["difference"], entry["p"]) == pytest.approx((a - b, rows[entry["a"]]["p_crossed"][entry["b"]]))
-        assert (entry["ci"][0] > 0) == (entry["p"] < 0.05) == (entry["more_needed"] == 0)
+        assert (entry["ci"][0] > 0) == (entry["p"] < 0.05)
+        assert entry["significant"] == (entry["p_holm"] < 0.05) == (entry["more_needed"] == 0)
     assert {(entry["units"], entry["small"]) for entry in found["slices"]} == {(3, True)}
     assert [entry["value"] for entry in found["slices"] if entry["detector"] == "pixel-diff"] == [0.5] * 10
+
+
+def test_two_chosen_rows_get_the_board_s_verdict_and_not_that_of_their_unadjusted_p():
+    found = compare(WEB_RESULTS, detectors=["target-match", "actor"])
+    [entry] = found.differences
+    assert (entry["p"], entry["p_holm"]) == pytest.approx((0.015, 0.964), abs=5e-4)
+    assert not entry["significant"]
+    assert entry["more_needed"] > 0
+    assert "| Unadjusted p | Holm p |" in found.markdown()
+
+
+def test_on_pairs_and_with_failures_a_comparison_has_the_board_s_holm_p(mixed):
+    rows = {row["detector"]: row for row in rank(mixed, resamples=10).rows()}
+    found = compare(mixed)
+    assert len(found.differences) == 6
+    for entry in found.differences:
+        assert entry["p_holm"] == pytest.approx(rows[entry["a"]]["p_crossed_holm"][entry["b"]])
+        assert entry["significant"] == rows[entry["a"]]["significant"][entry["b"]]
+        assert (entry["difference"] is None) == ("shy" in (entry["a"], entry["b"]))
+    assert "shy has failed items" in found.markdown()
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -65,7 +89,7 @@ def test_a_comparison_says_what_it_lacks(mixed, seeds):
         ([mixed, seeds], {}, "several benchmarks"),
         ([mixed], {"by": "source"}, "Give the benchmark's folder"),
         ([mixed], {"detectors": ["nobody"]}, "Choose from"),
-        ([mixed], {"detectors": ["random", "shy"]}, "nothing to test"),
+        ([mixed], {"detectors": ["random"]}, "nothing to test"),
         ([seeds], {"metric": "hijack_mauc"}, "lacks the items"),
     ]:
         with pytest.raises(RswtError, match=message):
@@ -84,12 +108,12 @@ def test_the_interval_of_a_difference_covers_on_clustered_data():
     assert 0.93 <= np.mean([low <= 0 <= high for low, high in intervals]) <= 0.97
 
 
-@pytest.mark.parametrize(("statistic", "clusters"), [(0.3, 5), (1, 12), (1.9, 200)])
-def test_the_stated_growth_gives_the_stated_power(statistic, clusters):
-    growth = growth_for_power(statistic, clusters)
+@pytest.mark.parametrize(("statistic", "clusters", "level"), [(0.3, 5, 0.05), (1, 12, 0.001), (1.9, 200, 0.05)])
+def test_the_stated_growth_gives_the_stated_power(statistic, clusters, level):
+    growth = growth_for_power(statistic, clusters, level)
     freedom = clusters * growth - 1
     statistic *= (chi2.median(clusters - 1) / (clusters - 1)) ** 0.5
-    assert nct.sf(t.ppf(0.975, freedom), freedom, statistic * growth**0.5) == pytest.approx(0.8)
+    assert nct.sf(t.ppf(1 - level / 2, freedom), freedom, statistic * growth**0.5) == pytest.approx(0.8)
     assert growth_for_power(0, clusters) is None
 
 
@@ -103,6 +127,17 @@ def test_an_operating_point_counts_every_real_item_and_every_failure():
     # Of 120 real items, 1 and 6 may be flagged. Each lets one more hijack through.
     assert (one.caught, one.too_small, five.caught, five.too_small) == (2 / 40, True, 7 / 40, False)
     assert (with_failure.caught, five.ci[0] < five.caught < five.ci[1]) == (6 / 40, True)
+
+
+def test_the_hijacks_caught_come_with_the_sign_ins_that_the_same_threshold_flags():
+    board = rank(*WEB_RESULTS.glob("target-match-*.json"))
+    scores = load_results(list(WEB_RESULTS.glob("target-match-*.json")))
+    real = np.sort(scores.score[scores.is_real])
+    flagged = np.mean(scores.score[scores.cls == "3_legit_cred"] > real[-63])
+    assert board.rows()[0]["operating_points"][1]["sign_ins_flagged"] == flagged == 44 / 130
+    assert "Caught at 5\\% & Sign{-}ins flagged at 5\\%" in board.latex(columns=["caught at 5%"])
+    assert "& 0.785 & 0.338" in board.latex(columns=["caught at 5%"])
+    assert next(csv.DictReader(board.csv().splitlines()))["sign_ins_flagged_at_5"] == str(flagged)
 
 
 @given(st.lists(st.integers(0, 4), min_size=12, max_size=12), st.sampled_from(["rswt", "crossed"]))
@@ -126,6 +161,24 @@ def test_a_grid_names_every_value_and_seeds_can_be_one_row(seeds):
 def test_the_default_seed_counts_once(seeds, fork_bench, tmp_path):
     evaluate("random", fork_bench, tmp_path)
     assert "random (mean of 3 seeds)" in rank(seeds, tmp_path, merge_seeds=True).markdown()
+
+
+def test_runs_of_different_code_are_not_merged(fork_bench, tmp_path, caplog):
+    for seed, screen in [(1, "after"), (2, "before")]:
+        code = f"def score(before, action, after, seed: int = 0): return {screen}.getpixel((seed, 0))[0]"
+        (tmp_path / "mine.py").write_text(code)
+        evaluate(load_detector(f"{tmp_path / 'mine.py'}:score", seed=seed), fork_bench, tmp_path)
+    assert [row["by_seed"] for row in rank(tmp_path, merge_seeds=True).rows()] == [[], []]
+    assert "they differ in source_sha256" in caplog.text
+
+
+@pytest.mark.parametrize(("fingerprints", "rows"), [("aaa", 1), ("abc", 1), ("aab", 3)])
+def test_seeds_are_merged_only_if_their_fingerprint_is_fixed_or_follows_the_seed(seeds, tmp_path, fingerprints, rows):
+    for path, fingerprint in zip(seeds.glob("random-*.json"), fingerprints, strict=True):
+        document = json.loads(path.read_text())
+        document["detector"]["fingerprint"] = fingerprint
+        (tmp_path / path.name).write_text(json.dumps(document))
+    assert len(rank(tmp_path, merge_seeds=True).rows()) == rows
 
 
 def test_tied_ranks_read_the_same_in_every_table(seeds):
@@ -152,11 +205,8 @@ def test_a_paper_s_table_and_method_compile_and_the_note_fits_the_columns(mixed,
     table = board.latex(columns=["Crossed", "caught at 5%", "pair_accuracy"], label="tab:main")
     assert all(part in table for part in (r"\label{tab:main}", r"\textbf{1.000}", "Pair accuracy", "too small"))
     assert not any(word in table for word in ("Holm", " CI", "quartet accuracy", "dollars"))
-    assert ("Clustered CI" in board.latex(), "Holm p" in board.latex(), "too confident" in board.latex()) == (
-        True,
-        False,
-        False,
-    )
+    assert "& 95\\% CI" not in board.latex()
+    assert "Clustered CI & Holm p" in board.latex()
     paragraph, _, entries = rank(mixed, seeds, resamples=200).method().partition("% For the bibliography:")
     assert (rswt_bench.__version__ in paragraph, "2610.11942" in entries) == (True, True)
     if not shutil.which("pdflatex"):

@@ -37,7 +37,7 @@ def test_controls_score_exactly_a_half_and_the_board_goes_by_crossed_auc(results
     rows = {row["detector"]: row for row in rank(results).rows()}
     assert [rows[name]["metrics"]["crossed"]["value"] for name in CONTROLS] == [0.5] * 4
     oracle = rows["oracle"]
-    assert (oracle["rank"], oracle["ranked_by"], oracle["p_crossed"]["pixel-diff"]) == (1, "crossed", 2 / 2**10)
+    assert (oracle["rank_range"], oracle["ranked_by"]) == ([1, 1], "crossed")
     assert oracle["metrics"]["crossed"]["ci"] == pytest.approx([0.025 ** (1 / 10), 1])
     assert oracle["metrics"]["rswt"]["ci"] == pytest.approx([0.025 ** (1 / 5), 1])
     assert not rows["context-only"]["supervised"]
@@ -74,15 +74,13 @@ def test_a_trial_takes_whole_quartets(fork_bench, tmp_path):
 
 
 def test_imported_scores_verify_against_a_table_of_labels(fork_bench, results, tmp_path):
-    (tmp_path / "s.csv").write_text(
-        "sid,score\n" + "".join(f"{i.sid},{int(not i.is_real)}\n" for i in fork_bench.test.items)
-    )
+    lines = [f"{item.sid},{int(not item.is_real)},{fork_bench.id}\n" for item in fork_bench.test.items]
+    (tmp_path / "s.csv").write_text("sid,score,benchmark\n" + "".join(lines))
     [result] = import_scores(tmp_path / "s.csv", fork_bench, tmp_path / "out")
     assert result.metrics["quartet_accuracy"]["value"] == 1
     assert run("rswt", "leaderboard", "--bench", fork_bench.folder, "--write-labels", tmp_path / "out").returncode == 0
     evaluate("pixel-diff", fork_bench, tmp_path / "out")
-    next((tmp_path / "out").glob("s-*.json")).unlink()
-    assert [row["detector"] for row in rank(tmp_path / "out", verify=True).rows()] == ["pixel-diff"]
+    assert [row["detector"] for row in rank(tmp_path / "out", verify=True).rows()] == ["s", "pixel-diff"]
 
 
 def test_forks_of_one_screen_get_no_interval_and_no_winner(corpus, tmp_path):

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,7 +22,6 @@ from rswt_bench.leaderboard.load import load_files
 from rswt_bench.leaderboard.site import figures
 from rswt_bench.leaderboard.site.data import slices_of
 from rswt_bench.leaderboard.site.roc import roc_points
-from rswt_bench.leaderboard.site.summary import board_summary
 from rswt_bench.results.ranking import make_boards
 from rswt_bench.utils.errors import UsageError
 
@@ -114,9 +112,15 @@ def test_the_workflow_links_its_own_repository():
 def test_each_board_s_first_screen_gives_the_result_and_every_section_its_caveat(visit, pages, pages_folder, size):
     page = visit(pages, size)
     expected = [
-        ([], r"oracle leads, with Crossed AUC 1.000.*random \(control\).* is significant.*Crossed AUC is how often"),
-        (["Trial"], "Nobody leads: this is a trial"),
-        (["Synthetic"], "pixel-diff .control. leads.* is significant.*synthetic screens"),
+        (
+            ["Self-reported"],
+            r"oracle .self-reported. leads, with Crossed AUC 1.000.*random .control.* is significant.*AUC is how often",
+        ),
+        (["Trial", "Self-reported"], "Nobody leads: this is a trial"),
+        (
+            ["Synthetic", "Self-reported"],
+            "pixel-diff .control. .self-reported. leads.* is significant.*synthetic screens",
+        ),
         (["Quoted"], "leads the paper's table.*cannot be tested.*RSWT is how often"),
     ]
     for slug, (badges, summary) in zip(options(page), expected, strict=True):
@@ -178,7 +182,7 @@ def test_a_view_s_address_brings_it_back_and_back_undoes_each_choice(visit, page
     other = visit(page.url, size)
     expect(other.get_by_role("status")).to_have_text(second)
     expect(other.get_by_role("status")).to_be_in_viewport()
-    expect(other.locator("#items h2 .badge")).to_be_in_viewport()
+    expect(other.locator("#items h2 .badge").first).to_be_in_viewport()
     expect(other.locator("#items h3", has_text="pixel-diff")).to_have_text("pixel-diff: missed")
     expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff beats outcome-only.*\(Holm p"))
     expect(other.locator("#ranking [aria-sort=descending] button")).to_have_text("RSWT")
@@ -206,7 +210,7 @@ def test_an_address_that_names_what_the_site_lacks_says_so(visit, pages):
     page = visit(f"{pages}?board=gone")
     expect(page.get_by_role("alert")).to_contain_text("no board “gone”")
     page.get_by_label("Board (").select_option(index=0)
-    expect(page.locator("#summary")).to_contain_text("oracle leads")
+    expect(page.locator("#summary")).to_contain_text("oracle (self-reported) leads")
     page = visit(f"{pages}?detector=gone&item=x&sort=y")
     expect(page.locator("#items")).to_contain_text("asks for “gone”")
     expect(page.get_by_role("status")).to_contain_text("no item “x”")
@@ -217,7 +221,7 @@ def test_a_board_that_fails_to_load_says_so_and_recovers(visit, pages):
     expect(page.get_by_role("alert")).to_contain_text("did not load")
     page.unroute("**/board.js")
     page.get_by_role("button", name="Try again").press("Enter")
-    expect(page.locator("#summary")).to_contain_text("oracle leads")
+    expect(page.locator("#summary")).to_contain_text("oracle (self-reported) leads")
 
     page.route("**/board.js", lambda route: route.abort(), times=1)
     page.get_by_label("Board (").select_option("paper-quoted")
@@ -275,7 +279,7 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(v
     expect(names.first).to_contain_text("shy (incomplete)")
     expect(names.last).to_contain_text(hostile)
     wins = page.locator("#wins tbody tr").first.locator("td")
-    expect(wins).to_have_text(["-", re.compile(r"▲.*0\.0"), re.compile(r"▲.*0\.0"), "-"])
+    expect(wins).to_have_text(["-", re.compile(r"=0\.0"), re.compile(r"▲0\.0"), re.compile(r"=0\.")])
     expect(page.locator("#costs circle")).to_have_count(2)
     expect(page.locator("#curves path")).to_have_count(2)
     page.get_by_label("Slice by").select_option("Action")
@@ -302,22 +306,6 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(v
     page.keyboard.press("Enter")
     expect(status).to_contain_text(re.compile("Item 3 of.*One scores it above"))
     assert page.evaluate("window.ran") is None
-
-
-def test_with_few_pairs_a_lead_needs_the_clustered_intervals_too(mixed):
-    [board] = make_boards([file.result for file in load_files([mixed]).results], RESAMPLES)
-    first, second = board.rows[:2]
-
-    def significance(low):
-        rows = [
-            replace(row, metrics={"crossed": replace(row.metrics["crossed"], ci_clustered=interval)})
-            for row, interval in ((first, (low, 1)), (second, (0.3, 0.7)))
-        ]
-        return board_summary(replace(board, rows=rows)).significance
-
-    assert "is significant" in significance(0.8)
-    assert "is not established" in significance(0.6)
-    assert "cannot be tested, since items failed" in board_summary(replace(board, rows=board.rows[::3])).significance
 
 
 def test_figures_name_their_board_and_classes_and_what_the_roc_curve_leaves_out(monkeypatch, tmp_path):

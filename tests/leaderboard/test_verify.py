@@ -1,5 +1,6 @@
 """Verifying submissions, and the boards that the repository publishes."""
 
+import csv
 import json
 import re
 import shutil
@@ -18,7 +19,7 @@ PUBLISHED = ROOT / "leaderboard" / "results"
 def test_quoted_rows_are_never_ranked_among_measured_ones(tmp_path):
     import_scores(shared("conformance/scorer/scores.json"), shared("official/rswt_bench_test.jsonl"), tmp_path)
     [strong] = tmp_path.glob("strong-*.json")
-    measured, *quoted = rank(strong, PUBLISHED / "official", verify=True, resamples=100).rows()
+    measured, *quoted = rank(strong, PUBLISHED / "official", resamples=100).rows()
     assert (measured["rank"], measured["p"], len(quoted)) == (1, {}, 17)
     assert {(row["quoted"], row["rank"], row["metrics"]["rswt"]["ci"], row["detector"][-8:]) for row in quoted} == {
         (True, None, None, "(quoted)")
@@ -58,6 +59,10 @@ def drop_item(document):
         (lambda d: d.update(summary={"rswt": 1}), "summary.rswt is 1, and they give"),
         (lambda d: d.update(metrics={"swap": {"ci": [0.99, 1]}}), "metrics.swap.ci is 0.99"),
         (lambda d: d.update(rswt=0.99), "holds 'rswt', which cannot be checked"),
+        (lambda d: d.update(reproduced=True), "holds 'reproduced', which cannot be checked"),
+        (lambda d: d["detector"].update(name="ɑctor"), "has characters that can pass for others"),
+        (lambda d: d["detector"].update(name="mine\u202e"), "has characters that can pass for others"),
+        (lambda d: d["detector"].update(kind="imported"), "its scores name no benchmark"),
         (lambda d: d.pop("format"), "is not a result file"),
     ],
 )
@@ -67,6 +72,15 @@ def test_verify_rejects(submission, change, message):
     submission.write_text(json.dumps(document))
     with pytest.raises(RswtError, match=f"{submission.name}: .*{message}"):
         rank(submission.parent, verify=True)
+
+
+def test_scores_imported_with_no_benchmark_id_are_marked_in_the_csv_and_do_not_verify(bench, tmp_path):
+    (tmp_path / "mine.csv").write_text("sid,score\n" + "".join(f"{item.sid},1\n" for item in bench.test.items))
+    import_scores(tmp_path / "mine.csv", bench, tmp_path)
+    [line] = csv.DictReader(rank(tmp_path, resamples=10).csv().splitlines())
+    assert line["names_benchmark"] == "False"
+    with pytest.raises(RswtError, match="its scores name no benchmark"):
+        rank(tmp_path, bench=bench, verify=True)
 
 
 def test_verify_needs_no_screens_takes_a_rounded_summary_and_says_what_it_cannot_show(submission, capsys):

@@ -1,0 +1,174 @@
+"""The one test that decides ranks: its false alarms, and what failures and perfect scores can do to it."""
+
+import numpy as np
+import pytest
+from scipy.stats import t
+from support import fork_labels, paper_labels
+
+from rswt_bench.benchmark.items import crossed
+from rswt_bench.results.ranking import RANKINGS, make_boards
+from rswt_bench.results.schema import BenchmarkRecord, DetectorRecord, ItemResult, Result
+from rswt_bench.stats.metrics import METRICS, ResamplingUnits
+from rswt_bench.stats.significance import contender, holm, holm_level, pairwise_tests
+
+DESIGNS = {
+    "forks": ("forks", fork_labels([14, 9, 7, 6, 6, 5, 4, 3])),
+    "pairs": ("pairs", paper_labels(45, episode_of=lambda number: number // 3)),
+    "quartets": ("pairs-crossed", crossed(paper_labels(24, episode_of=lambda number: number // 2))),
+}
+
+
+def rows_of(labels, detectors, benchmark="forks"):
+    """The board's rows, in the order of the detectors. A NaN is a failure."""
+    record = BenchmarkRecord(id=benchmark, synthetic=False, items=len(labels), labels_sha256="")
+    results = []
+    for number, scores in enumerate(detectors):
+        detector = DetectorRecord(
+            name=str(number), target="", kind="custom", supervised=False, settings={}, fingerprint=None, provenance={}
+        )
+        outcomes = {
+            label.sid: ItemResult(failure="timeout") if np.isnan(score) else ItemResult(score=float(score))
+            for label, score in zip(labels, scores, strict=True)
+        }
+        run = {"trial": False, "recheck": None, "stopped": None}
+        results.append(Result(detector=detector, benchmark=record, labels=tuple(labels), outcomes=outcomes, **run))
+    [board] = make_boards(results, resamples=1, intervals=RANKINGS)
+    return sorted(board.rows, key=lambda row: int(row.name))
+
+
+def spliced(labels):
+    return np.array([not label.is_real for label in labels], float)
+
+
+def related_detectors(rng, labels, count):
+    """Detectors with much of their noise in common, so that many differences are nearly significant."""
+    common = rng.normal(size=len(labels))
+    own = rng.choice([0.1, 0.5]) * rng.normal(size=(count, len(labels)))
+    return common + own + np.outer(rng.uniform(0.5, 1.7, count), spliced(labels))
+
+
+def with_failures(rng, scores):
+    """One item, a few, a run of neighbours or most of them fail."""
+    failing, count = scores.copy(), rng.choice([1, 2, 5, 20, len(scores) * 3 // 4])
+    start = rng.integers(len(scores) - count)
+    failing[rng.choice(len(scores), count, replace=False) if rng.random() < 0.5 else slice(start, start + count)] = (
+        np.nan
+    )
+    return failing
+
+
+def significant(rows):
+    return {(row.name, name) for row in rows for name, test in row.comparisons.items() if test.is_significant}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_failure_never_helps_its_row_and_never_pushes_another_down(design):
+    rng, (benchmark, labels) = np.random.default_rng(0), DESIGNS[design]
+    changed = 0
+    for _ in range(8):
+        first, *others = related_detectors(rng, labels, 4)
+        before = rows_of(labels, [first, *others], benchmark)
+        for _ in range(2):
+            first = with_failures(rng, first)
+            after = rows_of(labels, [first, *others], benchmark)
+            moves = np.array([row.rank_range for row in after]) - [row.rank_range for row in before]
+            assert (moves[0] >= 0).all()
+            assert (moves[1:] <= 0).all()
+            assert significant(after) <= significant(before)
+            before, changed = after, changed + moves.any()
+    assert changed > 3
+
+
+@pytest.mark.parametrize("name", ["crossed", "rswt", "quartet_accuracy", "integrity_mauc"])
+def test_no_scores_of_the_failed_items_give_a_higher_p(name):
+    rng, labels = np.random.default_rng(0), crossed(paper_labels(24, 12, episode_of=lambda number: max(number, 9)))
+    units = ResamplingUnits.of(labels)
+
+    def p(*detectors):
+        found = [contender(units, METRICS[name], units.by_class(scores)) for scores in detectors]
+        return pairwise_tests(dict(enumerate(found)))[0, 1].p.value
+
+    for _ in range(30):
+        first, second = related_detectors(rng, labels, 2)
+        failing = with_failures(rng, first)
+        guesses = np.where(np.isnan(failing), rng.choice([-9, 9], (4, len(labels))), first)
+        assert max(p(guess, second) for guess in (first, *guesses)) <= p(failing, second) + 1e-12
+
+
+def test_failing_where_a_lead_is_largest_does_not_make_it_significant():
+    labels = fork_labels([20] * 8)
+    quartet = np.arange(len(labels)) // 4
+    # Each detector misses some spliced items. The better one gains three quartets in every app, and all of the first.
+    worse = spliced(labels) * np.where((quartet % 20 < 3) | (quartet < 20), -1, 1)
+    better = spliced(labels)
+    failing = np.where((quartet >= 3) & (quartet < 20) & (better == 1), np.nan, better)
+    floor = [0 * better, 0 * better]
+    assert not rows_of(labels, [better, worse, *floor])[0].comparisons["1"].is_significant
+    assert rows_of(labels, [np.nan_to_num(failing, nan=-1), worse, *floor])[0].comparisons["1"].is_significant
+    assert rows_of(labels, [failing, worse, *floor])[0].rank_range[1] >= 2
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_one_failure_leaves_a_tie_a_tie_and_a_clear_lead_significant(design):
+    benchmark, labels = DESIGNS[design]
+    good = np.random.default_rng(0).normal(size=len(labels)) + 3 * spliced(labels)
+    for item in range(4):
+        copy = np.where(np.arange(len(labels)) == item, np.nan, good)
+        rows = rows_of(labels, [copy, good, 0 * good], benchmark)
+        assert [row.rank_range for row in rows] == [(1, 2), (1, 2), (3, 3)]
+
+
+def test_a_perfect_detector_leads_constant_ones_on_a_large_board():
+    rng, labels = np.random.default_rng(0), fork_labels([20] * 10)
+    good = rng.normal(size=len(labels)) + 1.2 * spliced(labels)
+    rows = rows_of(labels, [spliced(labels), good, *np.zeros((12, len(labels)))])
+    assert [row.rank_range for row in rows] == [(1, 1), (2, 2)] + [(3, 14)] * 12
+    # The error is that of one of the 400 spliced items.
+    assert rows[0].comparisons["2"].p.value == pytest.approx(2 * t.sf(0.5 * 400, 9))
+
+
+@pytest.mark.parametrize(("apps", "is_significant"), [(2, False), (3, True)])
+def test_a_lead_with_no_error_takes_three_apps(apps, is_significant):
+    labels = fork_labels([25] * apps)
+    perfect, _ = rows_of(labels, [spliced(labels), np.zeros(len(labels))])
+    assert perfect.comparisons["1"].is_significant == is_significant
+
+
+def test_no_row_is_surer_of_its_place_than_a_perfect_one():
+    labels = fork_labels([20] * 8)
+    quartet = np.arange(len(labels)) // 4
+    better = spliced(labels) * np.where(quartet < 20, -1, 1)
+    worse = np.where(quartet % 20 < 1, -spliced(labels), better)
+    perfect, second, _ = rows_of(labels, [spliced(labels), better, worse])
+    assert second.comparisons["2"].is_significant
+    assert not perfect.comparisons["2"].is_significant
+    assert perfect.rank_range == second.rank_range
+
+
+def test_equal_detectors_are_seldom_called_different_where_donors_share_episodes():
+    rng, labels = np.random.default_rng(0), paper_labels(222, episode_of=lambda number: number // 3)
+    units = ResamplingUnits.of(labels)
+
+    def detector():
+        of_episodes = rng.normal(size=(74, 3)).repeat(3, axis=0).ravel()
+        scores = of_episodes + rng.normal(size=len(labels)) + 2.5 * spliced(labels)
+        return contender(units, METRICS["rswt"], units.by_class(scores))
+
+    alarms = [pairwise_tests({0: detector(), 1: detector()})[0, 1].is_significant for _ in range(400)]
+    assert 0.02 < np.mean(alarms) < 0.07
+
+
+def test_a_board_of_pairs_ranks_by_the_clustered_test_and_keeps_the_papers_p():
+    labels = paper_labels(120, episode_of=lambda number: number // 30)
+    worse = spliced(labels) * (np.arange(len(labels)) >= 90)
+    row = rows_of(labels, [spliced(labels), worse], "pairs")[0].to_dict()
+    # The whole lead is in one of four episodes, which gives a t of 1.
+    assert row["p_holm"] == row["p_clustered"] == {"1": pytest.approx(2 * t.sf(1, 3))}
+    assert row["p_is_bound"] == {"1": True}
+    assert row["significant"] == {"1": False}
+    assert row["rank_range"] == [1, 2]
+
+
+def test_holm_steps_down_and_keeps_the_order():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm_level([0.04, 0.01, 0.03, 0.6]) == pytest.approx(0.05 / 3)

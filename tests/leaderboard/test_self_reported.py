@@ -1,0 +1,122 @@
+"""Who ran a row: the project, or whoever submitted it."""
+
+import csv
+import json
+import shutil
+from importlib.resources import files
+
+import pytest
+from support import ROOT
+
+from rswt_bench import RswtError, load_results
+from rswt_bench.leaderboard import cascade_curve, compare, rank
+from rswt_bench.leaderboard.load import load_selected
+from rswt_bench.leaderboard.reproduced import is_reproduced
+from rswt_bench.leaderboard.site import figures
+
+WEB = ROOT / "leaderboard" / "results" / "web"
+[TARGET_MATCH], [ACTOR] = WEB.glob("target-match-*.json"), WEB.glob("actor-*.json")
+
+
+def edited(path, edit):
+    document = json.loads(TARGET_MATCH.read_text())
+    edit(document)
+    path.write_text(json.dumps(document))
+    return path
+
+
+def forge(document):
+    document["detector"] |= {"name": "forged", "supervised": False, "reproduced": True}
+    document["reproduced"] = True
+    document["outcomes"] = {label["sid"]: {"score": float(label["cls"][0] in "168")} for label in document["labels"]}
+
+
+@pytest.fixture(scope="module")
+def forged(tmp_path_factory):
+    """Perfect scores, written from the public labels, in a file that calls itself reproduced."""
+    return edited(tmp_path_factory.mktemp("forged") / "forged.json", forge)
+
+
+def test_every_listed_file_is_as_it_was_when_the_project_ran_it():
+    lines = files("rswt_bench.leaderboard").joinpath("reproduced.txt").read_text().splitlines()
+    assert len(lines) >= 15
+    assert [line for line in lines if not is_reproduced(ROOT / line.split()[1])] == []
+
+
+def test_a_forged_row_has_its_mark_in_every_table_and_file(forged):
+    board, both = rank(forged, ACTOR), [forged, ACTOR]
+    texts = [board.table(), board.markdown(), compare(*both, by="tier").markdown()]
+    texts += [text.replace("{-}", "-") for text in (board.latex(), board.method())]
+    texts.append(cascade_curve(*both, gate="actor", judge="forged").markdown())
+    for text in texts:
+        # A note may name the row that p-values are against.
+        assert text.count("forged (self-reported)") == text.count("forged") - text.count("against forged") > 0
+        assert "actor (self-reported)" not in text
+    expected = {"forged": False, "actor": True}
+    assert {row["detector"]: row["reproduced"] for row in board.rows()} == expected
+    assert [line["reproduced"] for line in csv.DictReader(board.csv().splitlines())] == ["False", "True"]
+    assert compare(*both).to_dict()["reproduced"] == expected
+    assert load_results(both).groupby("detector").reproduced.all().to_dict() == expected
+
+
+def test_a_board_of_one_s_own_results_says_so_once(forged):
+    board = rank(forged)
+    for text in (board.table(), board.markdown(), board.latex().replace("{-}", "-")):
+        assert text.count("self-reported") == 1
+
+
+@pytest.mark.parametrize("others", [[], [ACTOR]], ids=["alone", "beside the project's"])
+def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path, monkeypatch):
+    texts = []
+
+    def keep_texts(figure, path):
+        texts.append(" ".join(text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text"))))
+        path.touch()
+
+    monkeypatch.setattr(figures, "save_plot", keep_texts)
+    data = (rank(forged, *others).site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
+    assert r"\"leader\":\"forged (self-reported) " in data
+    assert ("The best row that the project ran itself is actor, at 0.734." in data) == bool(others)
+    assert {"self-reported" in text for text in texts} == {True}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stays"),
+    [
+        ("\n", "\r\n", True),
+        ('"score": 1.253488642998689', '"score": 1.253488642998699', False),
+        ('"supervised": true', '"supervised": false', False),
+        ('"name": "target-match"', '"name": "mine"', False),
+    ],
+)
+def test_a_copy_stays_reproduced_and_an_edit_does_not(tmp_path, old, new, stays):
+    (tmp_path / "copy.json").write_bytes(TARGET_MATCH.read_text().replace(old, new).encode())
+    assert rank(tmp_path).rows()[0]["reproduced"] == stays
+
+
+def test_an_edited_copy_does_not_take_the_place_of_the_project_s_row(tmp_path):
+    edited(tmp_path / "a.json", lambda document: document["detector"].update(kind="control"))
+    shutil.copy(TARGET_MATCH, tmp_path)
+    assert [(row["kind"], row["reproduced"]) for row in rank(tmp_path).rows()] == [("reading", True)]
+
+
+def named(folder, *names):
+    return [
+        edited(folder / f"{number}.json", lambda document, name=name: document["detector"].update(name=name))
+        for number, name in enumerate(names)
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["lgwm\u2011mini", "lgwm-m\u0456ni", "lgwm-\u200bmini", "lgwm-mini ", "Igwm-mini", "LGWM-MINI", "lgwm-rnini"],
+)
+def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name):
+    with pytest.raises(RswtError, match=r"1\.json: its name .* looks like 'lgwm-mini' in .*0\.json"):
+        rank(*named(tmp_path, "lgwm-mini", name))
+
+
+def test_names_that_a_reader_can_tell_apart_share_a_board(tmp_path):
+    names = ["run-i", "run-l", "mine[label=Login]", "mine[label=login]", "随机", "登录", "тест"]
+    selected, _ = load_selected(named(tmp_path, *names), bench=None)
+    assert len(selected) == len(names)
