@@ -79,7 +79,7 @@ class RawScreen:
     def array(self) -> NDArray[np.uint8]:
         """The pixels as (height, width, 3), without a copy unless there is an alpha channel."""
         size = self.width * self.height
-        _check_size((self.width, self.height), self)
+        check_size((self.width, self.height), self)
         if min(self.width, self.height) < 1 or self.channels not in (3, 4) or len(self.data) != size * self.channels:
             raise UnusableScreen(self, "broken screenshot", "Its bytes do not fit its size. Download it again.")
         pixels = np.frombuffer(self.data, np.uint8).reshape(self.height, self.width, self.channels)
@@ -161,7 +161,7 @@ def _from_array(pixels: NDArray[np.uint8]) -> Image.Image:
 def as_screen(screen: AnyScreen) -> Image.Image:
     """A new RGB image from a PIL image, a path, an image file's bytes or stream, or a uint8 array."""
     if isinstance(screen, Image.Image):
-        _check_size(screen.size, "The screen's image")
+        check_size(screen.size, "The screen's image")
         try:
             return _as_shown(screen)
         except (OSError, ValueError):
@@ -179,7 +179,7 @@ def as_screen(screen: AnyScreen) -> Image.Image:
     if screen.dtype != np.uint8 or screen.ndim < 2 or screen.shape[2:] not in ((), (3,), (4,)) or not screen.size:
         reason = f"has the type {screen.dtype} and the shape {screen.shape}"
         raise UnusableScreen("The screen's array", reason, "Give uint8 values as (height, width, 3), in RGB order.")
-    _check_size(screen.shape[:2], "The screen's array")
+    check_size(screen.shape[:2], "The screen's array")
     return _from_array(screen)
 
 
@@ -235,7 +235,7 @@ def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
     """An image whose header has been read. Whatever is wrong with it raises `UnusableScreen`."""
     try:
         with Image.open(file, formats=FORMATS) as image:
-            _check_size(image.size, place)
+            check_size(image.size, place)
             yield image
     except FileNotFoundError:
         raise UnusableScreen(place, "missing screenshot", "Check the path.") from None
@@ -246,7 +246,8 @@ def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
         raise UnusableScreen(place, "broken screenshot", fix) from None
 
 
-def _check_size(sides: tuple[int, ...], place: object) -> None:
+def check_size(sides: tuple[int, ...], place: object) -> None:
+    """Raise unless a screen with these two sides is within the limits."""
     short, long = sorted(sides)
     if short * long > MAX_PIXELS or 0 < short < long / MAX_ASPECT_RATIO:
         raise _oversized(place)

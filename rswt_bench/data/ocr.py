@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from .images import check_size
+
 # Screens are upright and sharp, and their lines short: these settings save more than half of the time.
 ENGINE_SETTINGS = {
     "Global.use_cls": False,
@@ -95,6 +97,7 @@ def pixel_density(screen: Image.Image) -> float:
 
 def find_lines(screen: Image.Image) -> list[Box]:
     """The box of each line of text, from the top."""
+    check_size(screen.size, "The screen's image")
     scale = _MAX_SEARCH_SCALE / pixel_density(screen)
     if screen.height <= LONGEST_SHAPE * screen.width:
         scale = min(scale, _MAX_SEARCH_SIDE / max(screen.size))

@@ -36,8 +36,8 @@ MAX_AGENTS = 64
 # When there is no room for another agent, one that has been silent for this long is dropped.
 IDLE_SECONDS = 600
 _UPLOAD_SECONDS = 60
-# A body is a screen, whose base64 has no comma, and an action of a few values. Each value takes memory to parse.
-_MAX_COMMAS = 10_000
+# Values and escapes take memory and time to parse, and a screen in base64 with an action has few of either.
+_MAX_COMMAS, _MAX_BACKSLASHES = 10_000, 1_000_000
 _MAX_ACTION_LENGTH = 100_000
 _AGENT_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
@@ -246,8 +246,9 @@ class MonitorServer:
 
 
 def _parse(data: bytearray, model: type[Body]) -> Body:
-    if data.count(b",") > _MAX_COMMAS:
-        raise HTTPException(413, f"A request may have at most {_MAX_COMMAS:,} commas. Send the screen in base64.")
+    if data.count(b",") > _MAX_COMMAS or data.count(b"\\") > _MAX_BACKSLASHES:
+        limits = f"{_MAX_COMMAS:,} commas and {_MAX_BACKSLASHES:,} backslashes"
+        raise HTTPException(413, f"A request may have at most {limits}. Send the screen in base64.")
     with validating("The request", "Send a JSON object whose screen is an image file in base64."):
         return model.model_validate(parse_json(data.decode(errors="replace"), "The request"))
 

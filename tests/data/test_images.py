@@ -45,7 +45,7 @@ def test_the_text_of_a_browser_s_transparent_screenshot_is_found():
 
 
 @pytest.mark.parametrize("size", [(1, 40_000), (510, 10)])
-@pytest.mark.parametrize("load", LOADERS.values(), ids=LOADERS)
+@pytest.mark.parametrize("load", [*LOADERS.values(), find_lines], ids=[*LOADERS, "ocr"])
 def test_a_thin_screen_is_refused(load, size):
     with pytest.raises(UnusableScreen, match="at most 50 times the other"):
         load(Image.new("RGBA", size, "white"))

@@ -116,6 +116,7 @@ def test_no_verdict_goes_to_the_wrong_agent(server):
         ({"screen": blank(4097, 4096), "action": TAP}, {}, 413),
         ({"screen": blank(1, 40_000), "action": TAP}, {}, 400),
         ({"screen": grey(0), "action": TAP, "more": [0] * 20_000}, {}, 413),
+        ({"screen": "\\" * 600_000, "action": TAP}, {}, 413),
         ({"screen": grey(0), "action": {"action_type": "fill", "text": "a" * 100_000}}, {}, 413),
     ],
 )
