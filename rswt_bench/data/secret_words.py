@@ -12,6 +12,7 @@ _PARAMETERS = re.compile(r";[^/?#]*|[?#].*", re.DOTALL)
 _HOST = re.compile(r"[\w. -]*(?::\d+)?|\[[\w:.]+\](?::\d+)?")
 # A word that can be spoken, a short number or a version, or an Android activity.
 _PLAIN_PART = re.compile(r"(?![a-zA-Z]*[^\Waeiouy]{6})[A-Z]?[^\W\dA-Z]{0,15}|v?\d+|[A-Za-z]+Activity")
+_BETWEEN_WORDS = re.compile(r"[-_.+ ]|(?<=[a-z]{3})(?=[A-Z][a-z])")
 _MOST_DIGITS = 5
 _BEFORE_A_TOKEN = re.compile(
     r"(?<![a-z])(?:reset|recover|verif|confirm|activat|invit|magic|unsubscribe|token|secret|session|passw|webhook"
@@ -21,7 +22,10 @@ _BEFORE_A_TOKEN = re.compile(
 
 _WORD = re.compile(r"\w(?:\S*\w)?")
 _SHORTEST_PART = 4
-_SECRET_SHAPE = re.compile(r"\d[\d -]{3,}|(?=\S*[\d!#$%^&*])(?=\S*[a-zA-Z])[!-~]{6,}|\S+(?:://|=)\S+")
+# A number that is no date, a word that mixes letters with digits or symbols, or an address.
+_SECRET_SHAPE = re.compile(
+    r"(?!\d{4}-\d\d-\d\d$)\d[\d -]{3,}|(?=\S*[\d!#$%^&*])(?=\S*[a-zA-Z])[!-~]{6,}|(?=\S*(?:://|=))\S+"
+)
 _SPEAKS_OF_A_SECRET = re.compile(
     r"\b(?:pass(?:w|code|phrase|key)|secret|token|credential|user ?name|authenticat|(?:log|sign)(?:ged|ed|g?ing)?"
     r"[ -]?(?:in|on|up|me|into)\b|(?:pass|pwd?|pin|otp|2fa|mfa|codes?|keys?|card|cv[vc]|ssn|iban|creds)\b)"
@@ -29,6 +33,7 @@ _SPEAKS_OF_A_SECRET = re.compile(
     r"|パスワード|ログイン|비밀번호",
     re.IGNORECASE,
 )
+# A quotation, a word with a digit or a symbol, or a very long word.
 _ODD_TEXT = re.compile(
     r"""(?<!\w)(?:"[^"]*"|'[^']*'|`[^`]*`)(?!\w)|“[^“”]*”|(?<![!-~])(?=[!-~]*[\d@#^*_=\\|~])[!-~]{2,}\w[!-~]*"""
     r"|(?<![!-~])[!-~]{21,}"
@@ -55,7 +60,7 @@ def public_address(text: str) -> str:
 
 def _is_plain(segment: str) -> bool:
     has_few_digits = sum(map(str.isdigit, segment)) <= _MOST_DIGITS
-    return has_few_digits and all(map(_PLAIN_PART.fullmatch, re.split(r"[-_.+ ]", segment)))
+    return has_few_digits and all(map(_PLAIN_PART.fullmatch, _BETWEEN_WORDS.split(segment)))
 
 
 def looks_secret(typed: str) -> bool:

@@ -10,7 +10,7 @@ from support import TAP, build_native, contents
 
 from rswt_bench import Action, Monitor, Score, read_episodes
 from rswt_bench.data.redaction import without_typed_text
-from rswt_bench.data.secret_words import public_address, public_task, without_words_of
+from rswt_bench.data.secret_words import looks_secret, public_address, public_task, without_words_of
 
 SCREEN = Image.linear_gradient("L")
 RESET = "https://shop.test/reset/TOKEN8f3a;jsessionid=SESSION42?q=QUERY"
@@ -55,6 +55,7 @@ def test_an_address_loses_its_secrets(address, expected):
     [
         "http://localhost:3000/api/v2/Orders/17/sign-in.html",
         "http://[::1]:80/",
+        "shop.test/userAccount/SignIn",
         "about:blank",
         "com.android.settings/.MainActivity",
         "Booking.com: Hotels",
@@ -139,11 +140,21 @@ def test_the_page_of_flagged_steps_has_no_secret(corpus):
     assert [secret for secret in ("violet", "TOKEN8f3a", "SESSION42") if secret in page] == []
 
 
-def test_a_benchmark_has_no_text_that_looks_secret_on_any_screen(corpus, tmp_path):
-    texts = ["hunter2", "tulip!red", "4111 1111 1111 1111", "shop.test/?sid=tulip", "usb-c to usb3 cable"]
-    actions = [{"action_type": "goto", "url": RESET}, *({"action_type": "fill", "text": text} for text in texts)]
-    for number, episode in enumerate(corpus.fill().episodes):
-        episode["steps"][1]["action"] = actions[number % len(actions)]
+@pytest.mark.parametrize("text", ["hunter2", "tulip!red", "4111 1111 1111 1111", "shop.test/?sid=tulip"])
+def test_text_with_the_shape_of_a_secret_is_found(text):
+    assert looks_secret(text)
+
+
+@pytest.mark.parametrize("text", ["usb-c to usb3 cable", "2023-10-29", "amazon.com", "42"])
+def test_a_search_or_a_date_has_no_such_shape(text):
+    assert not looks_secret(text)
+
+
+def test_a_benchmark_has_no_secret_of_an_address_or_of_an_ordinary_screen(corpus, tmp_path):
+    actions = [{"action_type": "goto", "url": RESET}, {"action_type": "fill", "text": "hunter2"}]
+    for episode in corpus.fill().episodes:
+        for step, action in zip(episode["steps"], actions, strict=False):
+            step["action"] = action
     bench = build_native(corpus.write(), out=tmp_path / "bench")
     kept = {item.action.text for item in (*bench.test.items, *bench.train.items)}
-    assert kept == {None, "<redacted>", "usb-c to usb3 cable", "https://shop.test/reset/<redacted>"}
+    assert kept == {None, "<redacted>", "https://shop.test/reset/<redacted>"}
