@@ -59,7 +59,7 @@ def test_a_screen_that_a_wrapper_masks_in_place_is_uploaded_masked(judge, provid
 def test_a_damaged_screen_is_found_before_any_request(judge, server, bench_copy, tmp_path):
     path = next(bench_copy.glob("test/screens/*"))
     path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(RswtError, match=f"{path.name}: broken"):
+    with pytest.raises(RswtError, match=f"{path.name}: is missing or damaged"):
         evaluate(judge(), bench_copy, tmp_path / "results")
     assert server.calls == []
     WHITE.save(path)
