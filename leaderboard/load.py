@@ -25,7 +25,7 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, StoredFormat, json_with_one_entry_a_line, read_json, write_text
 from rswt_bench.utils.reporting import log
 
-from .names import refuse_look_alikes
+from .look_alikes import refuse_look_alikes
 from .quoted import QUOTED_FORMAT, table_1
 from .reproduced import is_reproduced
 

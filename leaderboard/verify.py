@@ -10,7 +10,7 @@ from rswt_bench.results.schema import NO_ANSWER, NOT_RUN, Result, benchmark_reco
 from rswt_bench.utils.errors import RswtError
 
 from .load import LoadedFiles, ResultFile
-from .names import is_latin
+from .look_alikes import is_latin
 
 LIMITS = (
     "That shows that each figure follows from its item scores, on the right items. It cannot show that the named "

@@ -56,7 +56,7 @@ function sortableTable(table, { section, name, fallback, subtitle }) {
       go(addressWith({ [name]: isDescending ? `-${title}` : title }, section));
     };
     const button = node("button", { click }, title, node("span", { class: "arrow", "aria-hidden": true }));
-    const style = title === "Detector" ? "name" : null;
+    const style = title === "Detector" ? "name" : title.startsWith("Sign-ins") ? "wide" : null;
     return node("th", { scope: "col", class: style }, button, node("small", { class: "faint" }, subtitle(title)));
   });
   const body = node("tbody", {});

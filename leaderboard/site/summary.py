@@ -41,7 +41,8 @@ def board_summary(board: Board) -> Summary:
     else:
         leader, significance = "Nobody leads.", "No detector has scores that can be ranked."
     terms = {term: meaning for term, meaning in _TERMS.items() if term.removesuffix(")") in leader + significance}
-    return Summary(leader, significance, _measure(board.metric), _data(board), terms)
+    who_ran = " The project ran the leader itself." if ranked and ranked[0].reproduced else ""
+    return Summary(leader, significance, _measure(board.metric), _data(board) + who_ran, terms)
 
 
 def quoted_summary(quoted: QuotedTable) -> Summary:
