@@ -46,8 +46,8 @@ from .results.score_files import write_scores_template as write_scores_template
 from .sources import read_episodes as read_episodes
 from .stats.bootstrap import PValue as PValue
 from .stats.estimates import Estimate as Estimate
-from .stats.estimates import PairwiseTest as PairwiseTest
 from .stats.operating_points import OperatingPoint as OperatingPoint
+from .stats.significance import PairwiseTest as PairwiseTest
 from .utils.errors import RswtError as RswtError
 from .utils.errors import UsageError as UsageError
 
