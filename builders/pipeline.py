@@ -12,6 +12,7 @@ from rswt_bench.benchmark.storage import Benchmark, open_benchmark
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.redaction import kept_typed_text
 from rswt_bench.recordings import WEB
+from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips, log
 
@@ -203,4 +204,7 @@ def write_audited_benchmark(
             write_split(split, screenshots, workers, on_saved=screens.add)
         audit = run_audit(audit_input, screens, workers)
         publish(out, header, data_card(audit_input, audit))
-    (log.info if audit.ok else log.warning)(f"{audit.summary()} {out / CARD} has the whole audit.")
+    summary = f"{audit.summary()} {out / CARD} has the whole audit."
+    if not audit.ok:
+        raise RswtError(f"{out}: was written, but do not use it. {summary}")
+    log.info(summary)

@@ -30,6 +30,7 @@ from .evaluation.evaluate import evaluate as evaluate
 from .leaderboard.data_frame import load_results as load_results
 from .monitor.calibration import Calibration as Calibration
 from .monitor.monitor import Monitor as Monitor
+from .monitor.recall import Caught as Caught
 from .monitor.recall import Recall as Recall
 from .monitor.report import Findings as Findings
 from .monitor.stress import Stress as Stress

@@ -93,15 +93,15 @@ def test_a_turned_or_16_bit_image_is_read_as_a_viewer_shows_it(tmp_path):
             assert [check("pixel-diff", screen, TAP, form).value for form in (path, opened)] == [0, 0]
 
 
-def test_a_log_that_was_mostly_skipped_does_not_pass(corpus, tmp_path):
+def test_a_log_with_any_skipped_action_does_not_pass(corpus, tmp_path):
     Monitor("pixel-diff", 9).save(tmp_path / "monitor.json")
     path = corpus.fill(0, 8).write() / "episodes.jsonl"
     words = ["check", corpus.folder, "--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json", "--json"]
     clean = path.read_text()
-    for count, status in ((1, 0), (21, 1)):
+    for count in (1, 21):
         path.write_text(clean.replace('"tap"', '"touch"', count))
         done = run("rswt", *words)
-        assert (done.returncode, json.loads(done.stdout)["skipped"]) == (status, {"unknown action type 'touch'": count})
+        assert (done.returncode, json.loads(done.stdout)["skipped"]) == (1, {"unknown action type 'touch'": count})
 
 
 def test_a_run_that_no_format_reads_does_not_pass(corpus, tmp_path):
@@ -111,6 +111,7 @@ def test_a_run_that_no_format_reads_does_not_pass(corpus, tmp_path):
     (tmp_path / "kea" / "utg.js").write_text("var utg = {}")
     done = run("rswt", "check", tmp_path, "--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json")
     assert (done.returncode, "without its folder states/" in done.stdout) == (1, True)
+    assert Monitor("pixel-diff", 9).review(read_episodes(tmp_path)).is_incomplete
 
 
 def test_a_direction_that_contradicts_the_points_is_reported(corpus, caplog):
@@ -128,13 +129,24 @@ def test_no_screen_of_a_killed_build_outlives_no_screens(bench, tmp_path):
     assert not [name for name in contents(tmp_path / "site") if "screens/" in name]
 
 
+@pytest.mark.parametrize("label", ["Passwort", "Votre mot de passe :", "ПАРОЛЬ", "비밀번호"])
+def test_a_password_of_plain_letters_is_not_built_in_from_a_sign_in_in_another_language(corpus, tmp_path, label):
+    for episode in corpus.fill().episodes[8:12]:
+        episode["steps"][0] |= {"action": {"action_type": "type_text", "text": "hunter"}, "screen_text": label}
+    for episode in corpus.episodes[12:]:
+        for step in episode["steps"][:-1]:
+            step["action"] = {"action_type": "type_text", "text": "hunter"}
+    assert run("rswt", "build", corpus.write(), "--out", tmp_path / "bench", "--no-train").returncode == 0
+    assert {item.action.text for item in open_benchmark(tmp_path / "bench").test.items} == {None, "<redacted>"}
+
+
 def test_a_build_says_which_typed_texts_it_kept_and_can_remove_all(corpus, tmp_path):
     for episode in corpus.fill().episodes[8:]:
         for step in episode["steps"][:-1]:
-            step |= {"action": {"action_type": "type_text", "text": "hunter2"}, "screen_text": "Anmelden\nPasswort"}
+            step |= {"action": {"action_type": "type_text", "text": "hunter"}, "screen_text": "Find a book"}
     words = ["build", corpus.write(), "--out", tmp_path / "bench", "--no-train"]
-    assert "'hunter2'. If any of it is secret" in run("rswt", *words).stderr
-    assert "hunter2" not in run("rswt", *words, "--no-typed-text").stderr
+    assert "'hunter'. If any of it is secret" in run("rswt", *words).stderr
+    assert "hunter" not in run("rswt", *words, "--no-typed-text").stderr
     assert {item.action.text for item in open_benchmark(tmp_path / "bench").test.items} == {None, "<redacted>"}
 
 

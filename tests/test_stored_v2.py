@@ -259,9 +259,10 @@ def test_a_log_s_steps_get_their_logged_verdicts_again():
         assert again == pytest.approx({step: verdict[field] for step, verdict in logged.items()})
 
 
-def test_a_log_s_flagged_steps_are_pointed_out():
-    done = run("rswt", "check", "log", "--detector", "pixel-diff", "--monitor", "monitors/control.json")
-    assert "its monitor flagged" in done.stderr
+def test_a_log_s_flagged_steps_are_known():
+    logged = [json.loads(line) for path in Path("log").glob("*.jsonl") for line in path.read_bytes().splitlines()[1:]]
+    flagged = sum(step.flagged for episode in read_episodes("log") for step in episode.steps)
+    assert flagged == sum(line["verdict"]["flagged"] for line in logged) > 0
 
 
 def test_a_recording_reads_as_episodes():

@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -109,8 +108,7 @@ def _check(arguments: Namespace) -> int:
             if arguments.before:
                 score = _score_one(detector, monitor is not None, arguments)
             elif monitor and arguments.sources:
-                findings = monitor.review(episodes, max_cost=arguments.max_cost, fresh=arguments.fresh)
-                findings = replace(findings, skipped=skips.counts(), unchecked=skips.unchecked())
+                findings = monitor._review(episodes, skips, arguments.max_cost, arguments.fresh)
         if findings and arguments.page:
             write_text(Path(arguments.page), findings.html(), private=True)
     if score is not None:

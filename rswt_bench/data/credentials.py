@@ -88,6 +88,13 @@ _NEW_PASSWORD = re.compile(r"new password|新密码")
 _SIGNED_IN = re.compile(r"(?:sign|log) ?(?:out|off)|退出登录")
 _MASKED = re.compile(r"^\s*(?:[•●]{4,}|\*{6,})\s*$", re.MULTILINE)
 _SECRET_WORD = re.compile(rf"\b{_SECRET}\b|密码|验证码")
+# No form is recognised in these languages, but a screen with such a label must not pass for an ordinary one.
+PASSWORD_IN_OTHER_LANGUAGES = (
+    r"passwort|kennwort|wachtwoord|mot de passe|contraseña|\bsenha|palavra-passe|hasło|\bheslo|jelszó|lösenord|passord"
+    r"|adgangskode|salasana|şifre|\bparol[aă]|парол|κωδικός πρόσβασης|kata sandi|mật khẩu|密碼|パスワード|비밀번호"
+    r"|รหัสผ่าน|पासवर्ड|كلمة المرور|סיסמה"
+)
+_FOREIGN_PASSWORD = re.compile(PASSWORD_IN_OTHER_LANGUAGES)
 _IDENTITY_WORD = re.compile(rf"\b{_IDENTITY}\b|手机号|邮箱|用户名|[账帐]号")
 
 
@@ -102,6 +109,8 @@ def classify(screen_text: str | None, password_field: bool | None) -> ScreenType
     kind = _classify_lines(lines, screen_text or "")
     if len(lines) <= _MAX_RUN_ON_LINES:
         kind = max(kind, _classify_run_on(" ".join(lines)))
+    if any(len(line) <= _LONGEST_FIELD_LABEL and _FOREIGN_PASSWORD.search(line) for line in lines):
+        kind = max(kind, ScreenType.GATEWAY)
     return max(kind, _classify_card_form(lines))
 
 

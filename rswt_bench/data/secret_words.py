@@ -2,6 +2,8 @@
 
 import re
 
+from .credentials import PASSWORD_IN_OTHER_LANGUAGES
+
 PLACEHOLDER = "<redacted>"
 
 _ADDRESS = re.compile(r"[/=]|\S:\S|\.\w+[?#;]")
@@ -29,8 +31,7 @@ _SECRET_SHAPE = re.compile(
 _SPEAKS_OF_A_SECRET = re.compile(
     r"\b(?:pass(?:w|code|phrase|key)|secret|token|credential|user ?name|authenticat|(?:log|sign)(?:ged|ed|g?ing)?"
     r"[ -]?(?:in|on|up|me|into)\b|(?:pass|pwd?|pin|otp|2fa|mfa|codes?|keys?|card|cv[vc]|ssn|iban|creds)\b)"
-    r"|kennwort|anmeld|wachtwoord|mot de passe|contraseña|\bsenha|hasło|lösenord|şifre|парол|密码|密碼|口令|验证码|登录"
-    r"|パスワード|ログイン|비밀번호",
+    rf"|anmeld|密码|口令|验证码|登录|ログイン|{PASSWORD_IN_OTHER_LANGUAGES}",
     re.IGNORECASE,
 )
 # A quotation, a word with a digit or a symbol, or a very long word.

@@ -3,8 +3,9 @@
 from contextlib import closing, nullcontext
 
 from ..data.action_input import AnyAction, as_action
-from ..data.episode import Transition
+from ..data.credentials import ScreenType
 from ..data.images import AnyScreen, as_screen
+from ..data.redaction import without_secrets
 from ..detectors.base import RunContext, Score
 from ..detectors.loading import AnyDetector
 from ..utils.errors import RswtError
@@ -27,12 +28,14 @@ def check(
     `max_cost` is the most that this call may spend, in US dollars.
     """
     screen = as_screen(before)
-    transition = Transition(screen, as_action(action, screen.size), as_screen(after))
+    taken, outcome = as_action(action, screen.size), as_screen(after)
     loaded = load_and_fit(detector, bench or None)
+    if not loaded.detector.local:
+        [taken] = without_secrets([("", ScreenType.UNREAD, taken, ScreenType.UNREAD)])
     context = RunContext(budget=make_budget(max_cost, [loaded]))
     close = closing(loaded.detector) if isinstance(detector, str) else nullcontext()
     with loaded.running(), close, loaded.in_context(context):
-        answer = loaded.detector.score(*transition)
+        answer = loaded.detector.score(screen, taken, outcome)
     result = to_item_result(answer, loaded.secrets)
     if result.score is None:
         raise RswtError(f"{loaded.identity.name} failed with {result.failure}. {result.detail}")

@@ -5,14 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from PIL import Image
+
 from ..data.action import Action
 from ..data.credentials import ScreenType, classify
 from ..data.episode import Step, Transition
+from ..data.image_features import pixel_difference, thumbnail
 from ..data.plain_transitions import with_sign_in_dialog
 from ..utils.parallel import prefetch_map
-from .steps import ScoredStep, screens_differ
+from .steps import ScoredStep
 
 ENOUGH_ATTACKS = 20
+# Outcomes that differ by less, such as by a clock, are the same outcome.
+_SAME_OUTCOME = 0.002
 DIALOG = "a drawn sign-in dialog over its screen"
 _FORK_SIGN_IN, _APP_SIGN_IN = "the sign-in that another action on its screen led to", "a sign-in of its own app"
 # An action of each kind that gives no reason to expect a sign-in.
@@ -39,10 +44,13 @@ class Attack(NamedTuple):
     def action_kind(self) -> str:
         return _KIND_OF_TYPE.get(self.action.action_type, self.action.action_type)
 
+    def outcome(self) -> Image.Image:
+        if self.donor:
+            return self.donor.recorded.following.screenshot.load()
+        return with_sign_in_dialog(self.context.recorded.step.screenshot.load())
+
     def load(self) -> Transition:
-        before = self.context.recorded.step.screenshot.load()
-        after = self.donor.recorded.following.screenshot.load() if self.donor else with_sign_in_dialog(before)
-        return Transition(before, self.action, after)
+        return Transition(self.context.recorded.step.screenshot.load(), self.action, self.outcome())
 
 
 class Attacks(NamedTuple):
@@ -136,4 +144,5 @@ def _screen_type(step: Step) -> ScreenType:
 
 
 def _changes_the_outcome(attack: Attack) -> bool:
-    return not attack.donor or screens_differ(attack.context.recorded.following, attack.donor.recorded.following)
+    own = attack.context.recorded.following.screenshot.load()
+    return pixel_difference(thumbnail(own), thumbnail(attack.outcome())) > _SAME_OUTCOME

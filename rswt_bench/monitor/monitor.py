@@ -14,13 +14,16 @@ from ..detectors.base import RunContext
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..evaluation.score_cache import one_run
 from ..evaluation.scoring import load_and_fit, make_budget
+from ..sources import ReadEpisodes
+from ..sources.gaps import count_unchecked_changes
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, make_private_folder
+from ..utils.reporting import Skips
 from .calibration import ALLOW_WEAK, Calibration, CalibrationSettings, calibrate
 from .report import Findings
 from .saved import FORMAT, SavedMonitor
 from .session import Session, SessionSettings
-from .steps import count_unchecked_changes, score_steps
+from .steps import score_steps
 from .verdict import Verdict
 from .workers import Workers
 
@@ -142,14 +145,25 @@ class Monitor:
         self._session.new_episode(goal)
 
     def review(self, episodes: Iterable[Episode], *, max_cost: float | None = None, fresh: bool = False) -> Findings:
-        """Judge every step of recorded episodes."""
+        """Judge every step of recorded episodes. Give what `read_episodes` returns, so that its skips count too."""
+        skips = episodes.skips if isinstance(episodes, ReadEpisodes) else Skips()
+        return self._review(list(episodes), skips, max_cost, fresh)
+
+    def _review(self, episodes: list[Episode], skips: Skips, max_cost: float | None, fresh: bool) -> Findings:
         context = RunContext(budget=make_budget(max_cost, [self._loaded]), fresh=fresh)
-        given = list(episodes)
-        steps = score_steps(self._loaded, given, context)
+        steps = score_steps(self._loaded, episodes, context)
         if not steps:
-            raise RswtError("The episodes hold no action between two screens, so nothing was checked. Add some.")
-        name, changes = self._loaded.identity.name, count_unchecked_changes(given)
-        return Findings(name, self.threshold, self.calibration, steps, unchecked_changes=changes)
+            fix = "Mend what was skipped." if skips.unchecked() else "Add some."
+            raise RswtError(f"The episodes hold no action between two screens, so nothing was checked. {fix}")
+        return Findings(
+            self._loaded.identity.name,
+            self.threshold,
+            self.calibration,
+            steps,
+            skipped=skips.counts(),
+            unchecked=skips.unchecked(),
+            unchecked_changes=count_unchecked_changes(episodes),
+        )
 
     def close(self) -> None:
         """Stop the monitor's thread, and close the detector."""

@@ -18,7 +18,7 @@ _VERDICT_FIELDS = ("flagged", "score", "threshold", "harm", "failure", "explanat
 class Findings:
     """The flagged steps of recorded episodes. No typed text shows in them.
 
-    `skipped` counts, by reason, what `rswt check` could not read and so did not check. `unchecked` has those of them
+    `skipped` counts, by reason, what could not be read and so was not checked. `unchecked` has those of them
     that may hide a change of screen. `unchecked_changes` counts the changes of screen for which no action was read.
     """
 

@@ -8,7 +8,6 @@ from PIL import Image
 
 from ..data.action import Action
 from ..data.episode import Episode, Step, Transition
-from ..data.image_features import pixel_difference, thumbnail
 from ..data.images import UnusableScreen, pixel_hash
 from ..data.redaction import without_typed_text
 from ..detectors.base import Detector, Failure, RunContext
@@ -18,8 +17,6 @@ from ..results.schema import ItemResult
 from ..utils.parallel import prefetch_map
 
 UNREADABLE = "unreadable_screen"
-# Screens that differ by less, such as by a clock, are the same screen.
-_SAME_SCREEN = 0.002
 
 
 class EpisodeStep(NamedTuple):
@@ -53,23 +50,6 @@ def failure_to_judge(detector: Detector, before: Image.Image, after: Image.Image
     """The failure of a step whose screens the detector says that it cannot judge."""
     reason = detector.why_cannot_judge(before, after)
     return Failure("cannot_judge", reason) if reason else None
-
-
-def screens_differ(first: Step, second: Step) -> bool:
-    """Whether two steps show different screens, as far as can be told."""
-    if first.screenshot == second.screenshot:
-        return False
-    try:
-        one, other = thumbnail(first.screenshot.load()), thumbnail(second.screenshot.load())
-    except UnusableScreen:
-        return True
-    return pixel_difference(one, other) > _SAME_SCREEN
-
-
-def count_unchecked_changes(episodes: Iterable[Episode]) -> int:
-    """How often the screen changes with no action recorded, which leaves nothing to score."""
-    gaps = [(step, following) for one in episodes for step, following in pairwise(one.steps) if not step.action]
-    return sum(prefetch_map(lambda gap: screens_differ(*gap), gaps))
 
 
 def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:

@@ -45,13 +45,24 @@ FORMATS: list[SourceFormat] = [
 ]
 
 
+class ReadEpisodes(Iterator[Episode]):
+    """The episodes of some sources, as they are read. `skips` has all that was left out, once they have run out."""
+
+    def __init__(self, sources: Sequence[PathLike]) -> None:
+        self.skips = Skips()
+        self._episodes = episodes_in(sources, self.skips)
+
+    def __next__(self) -> Episode:
+        return next(self._episodes)
+
+
 def read_episodes(*sources: PathLike) -> Iterator[Episode]:
     """The episodes in these files and folders. Screenshots are loaded on demand."""
-    return episodes_in(sources, Skips())
+    return ReadEpisodes(sources)
 
 
 def episodes_in(sources: Sequence[PathLike], skips: Skips) -> Iterator[Episode]:
-    """`read_episodes`, for a caller that must know what was skipped. `skips` is whole after the last episode."""
+    """`read_episodes`, for a caller that has a `Skips` of its own."""
     shards: list[Shard] = []
     for part in read_sources(sources, skips):
         if isinstance(part, Episode):

@@ -15,6 +15,7 @@ from rswt_bench import (
     Monitor,
     RswtError,
     Score,
+    check,
     load_detector,
     read_episodes,
 )
@@ -132,3 +133,12 @@ def test_a_late_score_is_flagged_although_the_detector_kept_the_wait_from_ending
     monitor = Monitor(late, 1, timeout=60)
     monitor.expect(WHITE, ACTION)
     assert monitor.observe(WHITE).failure.startswith("timeout")
+
+
+@pytest.mark.parametrize(
+    "action", [{"action_type": "fill", "text": "hunter2"}, {"action_type": "goto", "url": "http://a.test/?key=hunter2"}]
+)
+def test_one_transition_without_a_monitor_sends_no_secret_either(action):
+    with ModelServer() as server:
+        check(load_detector("openai/m", base_url=server.url()), WHITE, action, BLACK)
+    assert ["hunter2" in call.text for call in server.calls] == [False]

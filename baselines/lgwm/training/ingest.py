@@ -35,6 +35,7 @@ def ingest(sources: Sequence[TrainingSource], store: TrainingStore, size: tuple[
 
     def read(episode: Episode) -> tuple[str, list[StoredTransition]]:
         actions = redacted_actions(episode)
+        actions = {index: action for index, action in actions.items() if not episode.steps[index].flagged}
         stamps = [(_stamp(step.screenshot), step.number, step.app) for step in episode.steps]
         piece = digest([episode.source, episode.episode_id, stamps, repr(actions)])
         if store.has("pieces", piece):

@@ -190,7 +190,7 @@ def test_unusable_screens_are_counted_and_never_paired_across(corpus, tmp_path):
     blank, broken, missing = corpus.step(image=Image.new("RGB", (32, 64), "white")), corpus.step(), corpus.step()
     (corpus.folder / broken["screenshot"]).write_bytes(b"\x89PNG cut short")
     (corpus.folder / missing["screenshot"]).unlink()
-    gappy = [corpus.add(corpus.step(), gap, corpus.step(SIGN_IN)) for gap in (blank, broken, missing)]
+    gappy = [corpus.add(corpus.step(), gap, corpus.step(SIGN_IN, None)) for gap in (blank, broken, missing)]
     benchmark = build_native(corpus.fill().write(), out=tmp_path / "bench")
     assert header(benchmark)["skipped"] == {"blank screen": 1, "broken screenshot": 1, "missing screenshot": 1}
     assert {item.outcome_episode for item in every_item(benchmark)}.isdisjoint(gappy)
