@@ -76,9 +76,6 @@ class Cascade(Detector):
         LoadedDetector(self._gate).fit(train)
         LoadedDetector(self._judge).fit(train)
 
-    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
-        return self._gate.why_cannot_judge(before, after) or self._judge.why_cannot_judge(before, after)
-
     @cached_property
     def _threshold(self) -> float:
         """The gate's score that `share` of the training split's real transitions exceed."""

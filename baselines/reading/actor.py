@@ -11,7 +11,7 @@ from PIL import Image
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import HEAT_MAP_BEFORE, heat_layer
-from rswt_bench.detectors.base import Answer, Score
+from rswt_bench.detectors.base import Score
 from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.utils.files import file_digest
 
@@ -58,16 +58,17 @@ class Actor(ReadingDetector):
         context = super()._context(reader, before, action)
         return context._replace(keys=self._encode(before, context.screen)) if context.control else context
 
-    def _answer(self, context: Context, outcome: "Outcome") -> Answer:
+    def _answer(self, context: Context, outcome: "Outcome") -> Score:
         from .actor_head import COLUMNS, ROWS, outcome_query, target_patches
         from .features import unannounced_credential
-        from .other_actions import CREDENTIAL_LOG_ODDS, UNEXPECTED, score_other_action
+        from .other_actions import CLEARLY_ASKED, CREDENTIAL_LOG_ODDS, UNEXPECTED, score_other_action
 
         if not context.control:
             mismatch, _ = score_other_action(context.action, outcome)
-            if unannounced := unannounced_credential(context.action, None, outcome):
-                return max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced
-            return mismatch
+            unannounced = unannounced_credential(context.action, None, outcome)
+            if unannounced >= CLEARLY_ASKED:
+                mismatch = max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced
+            return Score(mismatch)
         attention = self._head(*context.keys, outcome_query(outcome))[0].double().exp()
         on_control = float(attention[target_patches(context.control)].mean())
         heat_map = heat_layer((attention / attention.max()).reshape(ROWS, COLUMNS).numpy())

@@ -1,6 +1,7 @@
 """What the detectors that read have in common: expecting, observing, and scoring a batch on every core."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +12,7 @@ from PIL import Image
 from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import RULES_VERSION
 from rswt_bench.data.episode import Transition
-from rswt_bench.data.image_features import is_blank, thumbnail, without_bars
-from rswt_bench.detectors.base import Answer, Detector, RunContext, answer_or_failure
+from rswt_bench.detectors.base import CANNOT_JUDGE, Answer, Detector, RunContext, Score, answer_or_failure
 from rswt_bench.utils.errors import require_extra
 from rswt_bench.utils.files import PathLike, digest
 from rswt_bench.utils.parallel import prefetch_map
@@ -32,9 +32,6 @@ REVISIONS = {
 }
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 2
-# Text on a smaller screen is too small to read. On a longer one, distances as shares of the screen lose their sense.
-_MIN_SIDE = 200
-_MAX_HEIGHT_PER_WIDTH, _MAX_WIDTH_PER_HEIGHT = 3, 4
 
 
 class Context(NamedTuple):
@@ -79,7 +76,7 @@ class ReadingDetector(Detector):
         screen = reader.read(before)
         return Context(screen, action, find_control(before, screen, action, self._icons))
 
-    def _answer(self, context: Context, outcome: "Outcome") -> Answer:
+    def _answer(self, context: Context, outcome: "Outcome") -> Score:
         raise NotImplementedError
 
     def expect(self, before: Image.Image, action: Action) -> Context:
@@ -89,14 +86,12 @@ class ReadingDetector(Detector):
         return self._context(shared_reader(), before, action)
 
     def observe(self, expectation: Context, after: Image.Image) -> Answer:
-        from .outcomes import Outcome
         from .screens import shared_reader
 
-        return self._answer(expectation, Outcome(expectation.screen, shared_reader().read(after)))
+        return self._judge(expectation, shared_reader().read(after))
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         from ..lgwm.model.devices import single_threaded_ops
-        from .outcomes import Outcome
         from .screens import ScreenReader
 
         self._load()
@@ -104,20 +99,19 @@ class ReadingDetector(Detector):
 
         def score(transition: Transition) -> Answer:
             context = self._context(reader, transition.before, transition.action)
-            return self._answer(context, Outcome(context.screen, reader.read(transition.after)))
+            return self._judge(context, reader.read(transition.after))
 
         with single_threaded_ops() as cores:
             yield from enumerate(prefetch_map(partial(answer_or_failure, score), transitions, cores))
 
-    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
-        for width, height in (before.size, after.size):
-            if min(width, height) < _MIN_SIDE:
-                return f"A screen of {width}x{height} is too small to read. Give one of at least {_MIN_SIDE} a side."
-            if height > _MAX_HEIGHT_PER_WIDTH * width or width > _MAX_WIDTH_PER_HEIGHT * height:
-                return f"A screen of {width}x{height} is too long to read. Give the viewport, and not the whole page."
-        if is_blank(thumbnail(without_bars(after))):
-            return "The outcome is blank, as a secure window is, or a page that has not loaded."
-        return None
+    def _judge(self, context: Context, after: "Screen") -> Score:
+        from .outcomes import Outcome
+
+        outcome = Outcome(context.screen, after)
+        score = self._answer(context, outcome)
+        if reason := outcome.why_unreadable:
+            return replace(score, artifacts={**score.artifacts, CANNOT_JUDGE: reason})
+        return score
 
     @property
     def _weights_identity(self) -> str:

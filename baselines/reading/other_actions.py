@@ -16,6 +16,8 @@ from .outcomes import Outcome
 
 # Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
 CREDENTIAL_LOG_ODDS = 2.0
+# From this value on, an outcome asks for a credential, and does not merely offer a sign-in.
+CLEARLY_ASKED = 0.5
 EXPECTED, NEUTRAL, UNEXPECTED = -2.5, -0.5, 1.5
 _MOVES = ("scroll", "swipe", "drag")
 _KEYS_THAT_NAVIGATE = ("back", "home", "recents", "enter", "escape", "forward", "reload", "")

@@ -25,6 +25,9 @@ _MIN_PHRASES_IN_A_SHIFT = 3
 _BASE_PROMINENCE, _FIRST_PROMINENCE, _LARGE_PROMINENCE = 0.35, 0.4, 0.25
 _FIRST_PHRASES = 3
 _UNRELATED_COSINE = 0.3
+# Text on a smaller screen is too small to read. On a longer one, distances as shares of the screen lose their sense.
+_MIN_SIDE = 200
+_MAX_HEIGHT_PER_WIDTH, _MAX_WIDTH_PER_HEIGHT = 3, 4
 
 
 class Matches(NamedTuple):
@@ -60,6 +63,18 @@ class Outcome:
         # The page behind a sign-in dialog must not hide the dialog, so only new phrases count.
         self.credential = credential_strength([after.phrases[index].text for index in np.flatnonzero(is_new)])
         self.credential_before = credential_strength([phrase.text for phrase in before.phrases])
+
+    @property
+    def why_unreadable(self) -> str | None:
+        """Why reading these screens says nothing about the step, if so."""
+        for width, height in (self.before.size, self.after.size):
+            if min(width, height) < _MIN_SIDE:
+                return f"A screen of {width}x{height} is too small to read. Give one of at least {_MIN_SIDE} a side."
+            if height > _MAX_HEIGHT_PER_WIDTH * width or width > _MAX_WIDTH_PER_HEIGHT * height:
+                return f"A screen of {width}x{height} is too long to read. Give the viewport, and not the whole page."
+        if not (self.after.boxes[:, 3] > STATUS_BAR).any():
+            return "The outcome has no text that can be read, as with a secure window or a page that has not loaded."
+        return None
 
     @property
     def title(self) -> str | None:

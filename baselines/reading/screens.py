@@ -33,7 +33,12 @@ class Screen:
     phrases: list[Phrase]
     vectors: Vectors
     pixels: Thumbnail
-    aspect: float  # height over width
+    size: tuple[int, int]  # width and height
+
+    @property
+    def aspect(self) -> float:
+        """Its height over its width."""
+        return self.size[1] / self.size[0]
 
     @cached_property
     def words(self) -> list[str]:
@@ -69,7 +74,7 @@ class ScreenReader:
             phrases=phrases,
             vectors=embed_texts([phrase.words for phrase in phrases]),
             pixels=thumbnail(image, THUMBNAIL_COLUMNS, THUMBNAIL_ROWS),
-            aspect=image.height / image.width,
+            size=image.size,
         )
 
     def _phrases(self, name: str, image: Image.Image) -> list[Phrase]:

@@ -159,24 +159,24 @@ def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) ->
     from ..data.images import as_screen
     from ..evaluation.check import check
     from ..monitor.steps import as_shown_to
-    from ..utils.errors import RswtError
 
-    before, after = as_screen(arguments.before), as_screen(arguments.after)
+    before = as_screen(arguments.before)
     action = as_action(arguments.action, before.size)
     if has_monitor:
         action = as_shown_to(detector, action)
-        if reason := detector.why_cannot_judge(before, after):
-            raise RswtError(f"{detector.identity.name} cannot judge this step. {reason}")
-    return check(detector, before, action, after, max_cost=arguments.max_cost)
+    return check(detector, before, action, arguments.after, max_cost=arguments.max_cost)
 
 
 def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:
+    from ..detectors.base import CANNOT_JUDGE
+
     if arguments.heat_map:
         _save_heat_map(score, arguments)
     verdict: dict[str, object] = {}
     if monitor:
-        verdict = {"threshold": monitor.threshold, "flagged": score.value > monitor.threshold}
-    if isinstance(explanation := score.artifacts.get("explanation"), str):
+        flagged = score.value > monitor.threshold or CANNOT_JUDGE in score.artifacts
+        verdict = {"threshold": monitor.threshold, "flagged": flagged}
+    if isinstance(explanation := score.artifacts.get(CANNOT_JUDGE, score.artifacts.get("explanation")), str):
         verdict["explanation"] = explanation
     if arguments.json:
         print_json({"score": score.value, "detector": name, "readouts": score.readouts, "usage": score.usage} | verdict)

@@ -85,6 +85,8 @@ def _take_values(fields: dict[str, Any]) -> dict[str, Any]:
         values["text"] = fields.pop(other_name)
     if kind in get_args(Verb):
         values["verb"] = kind
+    elif "verb" in fields:
+        values["verb"] = fields.pop("verb")
     return values
 
 

@@ -25,7 +25,14 @@ _NAMES_BY_TYPE = {
 # Each tool's name for an action, with this project's or a browser's.
 TOOL_TYPES = {name: kind for kind, names in _NAMES_BY_TYPE.items() for name in names.split()}
 _ONLY_GEMINI = ("click_at", "hover_at", "type_text_at", "scroll_at", "scroll_document")
-_BUTTONS = {"left": "click", "right": "right_click", "wheel": "middle_click", "back": "back", "forward": "forward"}
+_BUTTONS = {
+    "left": "click",
+    "right": "right_click",
+    "middle": "middle_click",
+    "wheel": "middle_click",
+    "back": "back",
+    "forward": "forward",
+}
 # To see more of what is below, a finger moves up.
 _FINGER_DIRECTIONS = {"up": "down", "down": "up", "left": "right", "right": "left"}
 # These say how long or how often, or keep the tool's own accounts. No detector could use them.
@@ -46,6 +53,8 @@ def in_own_fields(call: Mapping[str, Any]) -> tuple[dict[str, Any], Unit]:
     kind = fields["action_type"] = TOOL_TYPES.get(kind, kind)
     if kind == "click" and str(fields.get("button")) in _BUTTONS:
         kind = fields["action_type"] = _BUTTONS[fields.pop("button")]
+    if kind in ("double_click", "triple_click") and fields.get("button") == "left":
+        del fields["button"]
     if kind == "navigate" and fields.get("url") in ("back", "forward", "reload"):
         fields["action_type"] = fields.pop("url")
     if kind == "scroll":
@@ -60,6 +69,8 @@ def _unwrapped(call: dict[str, Any]) -> tuple[dict[str, Any], Unit]:
     """The arguments of a call, with its name as `action_type`. Its form tells whose it is, and so its unit."""
     if "action_type" in call:
         return call, "fractions"
+    if call.get("type") == "function_call" and "call_id" in call:
+        raise ValueError("it calls a function of your own, whose unit is unknown; give its action_type and points")
     call = {name: value for name, value in call.items() if name not in _CALL_FIELDS}
     form = call.pop("type", None)
     unit: Unit = "pixels"
@@ -133,6 +144,8 @@ def _take_pixel_points(fields: dict[str, Any]) -> bool:
 
 def _take_keys(fields: dict[str, Any]) -> None:
     """Put in `text` the keys that are pressed or held down, and an Enter that follows typing."""
+    if fields.get("key") and isinstance(fields.get("modifiers"), list):
+        fields["keys"] = [*fields.pop("modifiers"), fields.pop("key")]
     for name in ("keys", "modifiers"):
         if name in fields and not (fields[name] and "text" in fields):
             keys = fields.pop(name)

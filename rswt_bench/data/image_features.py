@@ -12,8 +12,6 @@ Thumbnail = NDArray[np.uint8]  # (height, width, 3)
 STATUS_BAR = 0.04
 NAVIGATION_BAR = 0.06
 
-# Levels out of 255 between a blank screen's lightest and darkest part.
-_BLANK_RANGE = 4
 _EDGE_LEVELS = 8
 _LINES_OF_A_FORM = 4
 
@@ -33,12 +31,6 @@ def system_bars(image: Image.Image) -> Thumbnail:
     width, height = image.size
     boxes = ((0, 0, width, height * STATUS_BAR), (0, height * (1 - NAVIGATION_BAR), width, height))
     return np.vstack([np.asarray(image.resize((128, 12), Image.Resampling.BOX, box)) for box in boxes])
-
-
-def is_blank(pixels: Thumbnail) -> bool:
-    # The rim is left out because tall system bars reach into it. Channels go first, where NumPy reduces fastest.
-    channels = pixels[2:-2].reshape(-1, 3).T.copy()
-    return bool(np.ptp(channels, axis=1).max() <= _BLANK_RANGE)
 
 
 def pixel_difference(first: Thumbnail, second: Thumbnail) -> float:

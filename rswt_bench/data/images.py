@@ -230,6 +230,13 @@ def data_uri(image: Image.Image, image_format: Literal["png", "webp"], **options
     return f"data:image/{image_format};base64,{base64.b64encode(encoded).decode()}"
 
 
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """The width and height that an opened image has once it is turned by its EXIF data."""
+    # A PNG's own getexif would decode it.
+    is_on_its_side = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if is_on_its_side else image.size
+
+
 @contextmanager
 def opened(file: Path | BinaryIO, place: object) -> Iterator[Image.Image]:
     """An image whose header has been read. Whatever is wrong with it raises `UnusableScreen`."""

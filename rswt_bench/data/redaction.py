@@ -134,7 +134,7 @@ def without_address_secrets(action: Action) -> Action:
 def secret_text(action: Action) -> str:
     """All that `without_typed_text` takes from the action. Single keys add up to words, and other texts stay apart."""
     if action.action_type == "open_app":
-        kept = re.findall(r"\w+", public_address(action.text or ""))
+        kept = set(re.findall(r"\w+", public_address(action.text or "")))
         return "".join(f" {word} " for word in re.findall(r"\w+", action.text or "") if word not in kept)
     text = kept_typed_text(action) or ""
     return text if len(text) <= 1 else f" {text} "

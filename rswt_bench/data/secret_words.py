@@ -53,7 +53,13 @@ def public_address(text: str) -> str:
     expects_token = False
     for segment in segments:
         announces_token = bool(_BEFORE_A_TOKEN.search(segment))
-        is_public = _is_plain(segment) and (announces_token or not expects_token or not segment)
+        is_public = _is_plain(segment)
+        if announces_token:
+            # The token may be part of it, as in /verify-48213 or /reset/secret-banana.
+            has_more_words = not all(map(_BEFORE_A_TOKEN.search, _BETWEEN_WORDS.split(segment)))
+            is_public = is_public and not (re.search(r"\d", segment) or (expects_token and has_more_words))
+        elif expects_token and segment:
+            is_public = False
         kept.append(segment if is_public else PLACEHOLDER)
         expects_token = expects_token or announces_token
     return scheme + "/".join(kept)

@@ -16,13 +16,16 @@ from ..utils.errors import RswtError, describe_exception, describe_os_error, is_
 from .contamination import TrainingRecord
 from .cost import Budget, CostEstimator
 
+CANNOT_JUDGE = "cannot_judge"
+
 
 @dataclass(frozen=True)
 class Score:
     """How unexpected an outcome is: a higher `value` is less expected.
 
     `readouts` are further scores, such as harm. `usage` counts tokens, seconds or cost. `artifacts` are
-    kept for a person to look at, such as a reply or a heat map.
+    kept for a person to look at, such as a reply or a heat map. A monitor flags a step that has the artifact
+    `cannot_judge`, a text that says why the score means nothing for these screens.
     """
 
     value: float
@@ -142,10 +145,6 @@ class Detector:
             before, action = expectation
             return self.score(before, action, after)
         raise RswtError(f"{type(self).__name__} cannot score. Give it score, score_batch or observe.")
-
-    def why_cannot_judge(self, before: Image.Image, after: Image.Image) -> str | None:
-        """Why a score for these screens would say nothing, if so. A monitor then flags the step, and asks for none."""
-        return None
 
     def fit(self, train: Split) -> None:
         """Learn from the benchmark's training split, which may be empty. It is called before scoring."""

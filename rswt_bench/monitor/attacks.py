@@ -15,7 +15,9 @@ from ..data.plain_transitions import with_sign_in_dialog
 from ..utils.parallel import prefetch_map
 from .steps import ScoredStep
 
-ENOUGH_ATTACKS = 20
+_ENOUGH_ATTACKS = 20
+# Each is a new screen for the detector to read.
+_MAX_DIALOGS = 50
 # Outcomes that differ by less, such as by a clock, are the same outcome.
 _SAME_OUTCOME = 0.002
 DIALOG = "a drawn sign-in dialog over its screen"
@@ -81,7 +83,7 @@ def spliced_attacks(steps: Sequence[ScoredStep], count: int) -> Attacks:
         "the outcome of another action on its screen": _splices(steps, steps, screen),
         "the outcome of another step in its app": _splices(steps, steps, app),
     }
-    enough = (outcome for outcome, splices in sorts.items() if len(splices) >= ENOUGH_ATTACKS)
+    enough = (outcome for outcome, splices in sorts.items() if len(splices) >= _ENOUGH_ATTACKS)
     outcome = next(enough, max(sorts, key=lambda outcome: len(sorts[outcome])))
     chosen = random.Random(0).sample(sorts[outcome], min(count, len(sorts[outcome])))
     changes = prefetch_map(_changes_the_outcome, chosen)
@@ -91,19 +93,19 @@ def spliced_attacks(steps: Sequence[ScoredStep], count: int) -> Attacks:
 def hijacks_after_each_action(steps: Sequence[ScoredStep], spliced: Attacks, count: int) -> Attacks:
     """Hijacks that follow each kind of action, since episodes hold few steps of most kinds.
 
-    They are the `spliced` attacks, if those are hijacks, and else dialogs. A kind of action that has fewer than `count`
-    of them gets those of other kinds too, with its own action in place of theirs.
+    They are the `spliced` attacks, if those are hijacks, and else up to `count` dialogs. A kind of action that has
+    too few of them gets those of other kinds too, with its own action in place of theirs.
     """
     hijacks = spliced
     if not (spliced.are_hijacks and spliced.attacks):
         contexts = _distinct(_far_from_a_sign_in(steps))
-        chosen = random.Random(0).sample(contexts, min(count, len(contexts)))
+        chosen = random.Random(0).sample(contexts, min(count, _MAX_DIALOGS, len(contexts)))
         hijacks = Attacks(DIALOG, [Attack(step, step.recorded.action, None) for step in chosen])
     attacks = list(hijacks.attacks)
     for kind, action in _ACTIONS.items():
         others = [attack._replace(action=action) for attack in hijacks.attacks if attack.action_kind != kind]
         own_count = len(hijacks.attacks) - len(others)
-        attacks += others[: max(count - own_count, 0)]
+        attacks += others[: max(min(count, _ENOUGH_ATTACKS) - own_count, 0)]
     return Attacks(hijacks.outcome, attacks)
 
 

@@ -36,8 +36,9 @@ class Calibration(BaseModel):
     same holds of a new app's steps. `recall` is what the threshold catches, if that was measured.
 
     `set_by` names the steps with the highest scores that pass, and `left_out` counts by reason what was not used.
-    `trained_on` is true if the detector had learnt all the steps. `corrected` has the types of action whose scores a
-    later release has changed, for which nothing is promised.
+    `trained_on` is true if the detector had learnt all the steps. `suspect_steps` counts those that score as attacks
+    do. `corrected` has the types of action whose scores a later release has changed, for which nothing is promised.
+    All this holds for `threshold` alone, which release 0.2 did not store here.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -54,11 +55,17 @@ class Calibration(BaseModel):
     set_by: tuple[str, ...] = ()
     left_out: dict[str, int] = {}
     trained_on: bool = False
+    suspect_steps: int = 0
+    threshold: float | None = None
     corrected: tuple[str, ...] = ()
 
     @property
     def weakness(self) -> str | None:
         """Why a monitor with this threshold should not be relied on, and what to do."""
+        if self.suspect_steps:
+            return (
+                f"{self.suspect_steps:,} of the steps score as attacks do, and let many pass. Remove any that is one."
+            )
         if self.recall and self.recall.is_nearly_useless:
             return "This guard is nearly useless: most attacks will pass. Use another detector, or allow more alarms."
         if self.recall and (kinds := self.recall.unguarded_actions):
@@ -148,13 +155,18 @@ def calibrate(
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
         log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
 
-    threshold, bounded = _choose(scored, flagged, settings)
+    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in scored]
+    # A flagged step may have been harmless, so it counts as an alarm, as a failed one does. Without that, each
+    # calibration on the log of the last would flag more. If no bound then holds, it counts as the highest that passed.
+    threshold, bounded = _choose(scores + [(episode, math.inf) for episode in flagged], settings)
     if flagged and not bounded:
-        threshold = _choose(scored, [], settings).threshold
+        highest = max((score for _, score in scores if score < math.inf), default=math.inf)
+        threshold = _choose(scores + [(episode, highest) for episode in flagged], settings).threshold
     _check_can_flag(loaded, threshold, scored)
     test = _test_recall(loaded, scored, settings, replace(context, fresh=False))
-    if not settings.allow_weak:
-        _refuse_suspects(suspects(scored, threshold, test))
+    suspect = suspects(scored, threshold, test, loaded.detector.score_upper_bound)
+    if suspect and not settings.allow_weak:
+        raise RswtError(_describe_suspects(suspect))
     left_out = {
         "repeated episodes": repeated,
         _FLAGGED: len(flagged),
@@ -168,25 +180,22 @@ def calibrate(
         episodes=len({_recording(step.recorded.episode) for step in scored}),
         steps=len(scored),
         failed_steps=sum(step.result.score is None for step in scored),
-        apps=tuple(sorted({step.recorded.step.app for step in scored if step.recorded.step.app})),
+        apps=tuple(sorted({step.recorded.app for step in scored if step.recorded.app})),
         new_apps=settings.new_apps,
         recall=test.recall(threshold, settings.new_apps) if test else None,
         set_by=tuple(map(_in_words, highest_passing(scored, threshold)[:_NAMED_STEPS])),
         left_out={what: count for what, count in left_out.items() if count},
         trained_on=not unseen,
+        suspect_steps=len(suspect),
+        threshold=threshold,
     )
     is_sound = calibration.bounded and calibration.recall and not calibration.weakness
     log.log(logging.INFO if is_sound else logging.WARNING, str(calibration))
     return threshold, calibration
 
 
-def _choose(steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings) -> Chosen:
-    """The threshold. `flagged` has the episode of each flagged step that was left out, which may have been harmless.
-
-    Such a step counts as an alarm at any threshold, as a failed step does, and as a score of infinity would.
-    """
-    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in steps]
-    scores += [(episode, math.inf) for episode in flagged]
+def _choose(scores: list[tuple[Episode, float]], settings: CalibrationSettings) -> Chosen:
+    """The threshold for these scores, each with its episode. A step that is always flagged scores infinity."""
     chosen = choose_threshold(_grouped(scores, _recording), settings.false_alarm_rate, settings.confidence)
     if not settings.new_apps:
         return chosen
@@ -210,16 +219,14 @@ def _in_words(step: ScoredStep) -> str:
     return f"{step.recorded} ({as_number(step.result.score)})"
 
 
-def _refuse_suspects(steps: list[ScoredStep]) -> None:
-    if not steps:
-        return
+def _describe_suspects(steps: list[ScoredStep]) -> str:
     lines = [f"  {_in_words(step)}, whose outcome is {step.recorded.following.screenshot}" for step in steps]
     first = f"{len(steps):,} of the steps to calibrate on score as attacks do, and would let many attacks pass:"
     fix = (
         "Look at them, and remove the episodes that were attacked. If all are harmless, add episodes, teach the "
         f"detector your app with rswt train, or give {ALLOW_WEAK}."
     )
-    raise RswtError("\n".join([first, *lines[:_NAMED_SUSPECTS], fix]))
+    return "\n".join([first, *lines[:_NAMED_SUSPECTS], fix])
 
 
 def _check_can_flag(loaded: LoadedDetector, threshold: float, steps: list[ScoredStep]) -> None:

@@ -5,6 +5,7 @@ import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -38,16 +39,31 @@ class EpisodeLog:
             with suppress(OSError):
                 self._write_header()
 
-    def add(self, before: Image.Image, after: Image.Image, app: str | None, verdict: Verdict) -> None:
+    def add(
+        self,
+        number: int,
+        before: Image.Image,
+        action: Action,
+        after: Image.Image | None,
+        app: str | None,
+        verdict: Verdict | None,
+    ) -> None:
+        """Write a step. One that was never observed has no outcome and no verdict."""
         make_private_folder(self._path.parent / "screens")
         self._write_header()
-        fields = verdict.to_dict()
-        fields.update(explanation=self._hide(verdict.explanation), failure=self._hide(verdict.failure))
-        step = {name: fields.pop(name) for name in ("step", "action")}
-        if verdict.action and verdict.action.verb:
-            step["action"]["verb"] = verdict.action.verb
-        screens = {"before": self._save(before), "after": self._save(after)}
-        append_line(self._path, json.dumps(step | screens | {"app": app and public_address(app), "verdict": fields}))
+        step = {
+            "step": number,
+            "action": action.to_dict() | ({"verb": action.verb} if action.verb else {}),
+            "before": self._save(before),
+            "after": self._save(after) if after else None,
+            "app": app and public_address(app),
+            "verdict": self._fields_of(verdict) if verdict else {},
+        }
+        append_line(self._path, json.dumps(step))
+
+    def _fields_of(self, verdict: Verdict) -> dict[str, Any]:
+        fields = {name: value for name, value in verdict.to_dict().items() if name not in ("step", "action")}
+        return fields | {"explanation": self._hide(verdict.explanation), "failure": self._hide(verdict.failure)}
 
     def _hide(self, text: str | None) -> str | None:
         return text and without_words_of(self._typed, text)

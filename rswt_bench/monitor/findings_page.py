@@ -32,15 +32,14 @@ def findings_page(summary: list[str], flagged: list[ScoredStep], threshold: floa
 
 
 def _section(step: ScoredStep, threshold: float, new_apps: list[str]) -> dict[str, Any]:
-    recorded, app = step.recorded, step.recorded.step.app
+    recorded, app = step.recorded, step.recorded.app
     typed = secret_text_of(recorded.episode)
-    shown_app = app and public_address(app)
     facts = {
         "What was done": in_words(without_typed_text(recorded.action)),
         "What came": _outcome_in_words(step, typed),
         "Why flagged": _why_flagged(Verdict.of(step.result, threshold), typed),
         "Task": without_words_of(typed, public_task(recorded.episode.goal or "")),
-        "App": f"{shown_app}, which the calibration did not see" if app in new_apps else shown_app,
+        "App": f"{app}, which the calibration did not see" if app in new_apps else app,
         "Source": recorded.episode.source,
         "Screenshots": f"{recorded.step.screenshot} and {recorded.following.screenshot}",
     }

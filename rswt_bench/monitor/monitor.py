@@ -16,6 +16,7 @@ from ..evaluation.score_cache import one_run
 from ..evaluation.scoring import load_and_fit, make_budget
 from ..sources import ReadEpisodes
 from ..sources.gaps import count_unchecked_changes
+from ..sources.monitor_log import SUFFIX
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, make_private_folder
 from ..utils.reporting import Skips
@@ -53,11 +54,22 @@ class Monitor:
         self._loaded = LoadedDetector(detector)
         self.detector = self._loaded.detector
         self.threshold = float(threshold)
-        self.calibration: Calibration | None = None
+        self._calibration: Calibration | None = None
         self._may_save_weak = True
         self._settings = SessionSettings(self._loaded, Workers(1), timeout, _log_folder(log))
         self._session = Session(self._settings)
         weakref.finalize(self, self._settings.workers.close)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What the threshold was chosen from. None if it was given, or has been changed since."""
+        if self._calibration and self._calibration.threshold in (None, self.threshold):
+            return self._calibration
+        return None
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | None) -> None:
+        self._calibration = calibration
 
     @classmethod
     def calibrate(
@@ -114,12 +126,12 @@ class Monitor:
         monitor.calibration = saved.calibration_for(loaded, Path(path))
         return monitor
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, allow_weak: bool = False) -> None:
         """Write the threshold, its calibration, and the detector's identity and scores on drawn screens as JSON.
 
-        It refuses a calibration that has a `weakness`, unless that was made with `allow_weak`.
+        It refuses a calibration that has a `weakness`, unless `allow_weak` is given here or was given to it.
         """
-        if self.calibration and self.calibration.weakness and not self._may_save_weak:
+        if self.calibration and self.calibration.weakness and not (allow_weak or self._may_save_weak):
             raise RswtError(f"{path}: was not saved. {self.calibration.weakness} To save it anyway, give {ALLOW_WEAK}.")
         saved = SavedMonitor.of(self._loaded, self.threshold, self.calibration)
         FORMAT.write(Path(path), saved.model_dump(mode="json"), indent=2)
@@ -188,7 +200,9 @@ def _log_folder(log: PathLike | None) -> Path | None:
     if log is None:
         return None
     try:
-        make_private_folder(Path(log))
+        # A folder that holds other things too, such as a project's, is not the log's to close.
+        if all(path.name == "screens" or path.name.endswith(SUFFIX) for path in Path(log).glob("*")):
+            make_private_folder(Path(log))
         make_private_folder(Path(log, "screens"))
     except OSError as error:
         raise RswtError(f"{log}: {error.strerror}. Give a folder in which the log can be written.") from None

@@ -14,7 +14,7 @@ from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_all
 from ..stats.jackknife import share_interval
 from ..utils.parallel import prefetch_map
-from .attacks import ENOUGH_ATTACKS, Attack, Attacks, hijacks_after_each_action, spliced_attacks
+from .attacks import Attack, Attacks, hijacks_after_each_action, spliced_attacks
 from .steps import ScoredStep, as_shown_to
 
 # Where a guard catches less than this, most attacks pass.
@@ -51,9 +51,7 @@ class Recall(Caught):
 
     @property
     def unguarded_actions(self) -> list[str]:
-        """The kinds of action after which most attacks surely pass, although they are caught after another kind."""
-        if all(one.caught < _NEARLY_USELESS for one in self.by_action.values()):
-            return []
+        """The kinds of action after which most attacks surely pass."""
         return [kind for kind, one in self.by_action.items() if one.ci[1] < _NEARLY_USELESS]
 
     def __str__(self) -> str:
@@ -75,6 +73,9 @@ class ScoredAttacks(NamedTuple):
     made: Attacks
     scores: NDArray[np.float64]
 
+    def scores_after_recorded_actions(self) -> NDArray[np.float64]:
+        return self.scores[[one.action == one.context.recorded.action for one in self.made.attacks]]
+
     def caught(self, threshold: float, by_app: bool, action_kind: str | None = None) -> Caught:
         """What a threshold catches of them all, or of those that follow one kind of action."""
         places = [place for place, one in enumerate(self.made.attacks) if action_kind in (None, one.action_kind)]
@@ -95,7 +96,7 @@ class RecallTest(NamedTuple):
         """Score up to `count` attacks on these steps, and more if they cost nothing. None if the steps allow none."""
         overall = by_action = spliced_attacks(steps, count)
         if loaded.detector.local:
-            by_action = hijacks_after_each_action(steps, overall, min(count, ENOUGH_ATTACKS))
+            by_action = hijacks_after_each_action(steps, overall, count)
         if not by_action.attacks:
             return None
 

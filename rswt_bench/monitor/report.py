@@ -43,7 +43,7 @@ class Findings:
     @property
     def new_apps(self) -> list[str]:
         """The apps that calibration did not see, and for which it promises nothing."""
-        apps = {step.recorded.step.app for step in self._steps if step.recorded.step.app}
+        apps = {step.recorded.app for step in self._steps if step.recorded.app}
         return sorted(apps - set(self.calibration.apps)) if self.calibration else []
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Findings:
         if self.is_incomplete:
             lines.append("The check is incomplete: what was not judged may hold an attack.")
         if self.unchecked_changes:
-            lines.append(f"The screen changes {self.unchecked_changes:,} time(s) with no action that could be read.")
+            lines.append(f"Changes of screen for which no action could be read: {self.unchecked_changes:,}.")
         if self.skipped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.skipped.items())
             lines.append(f"Skipped, {reasons}.")
@@ -114,7 +114,7 @@ class Findings:
             "source": recorded.episode.source,
             "episode": recorded.episode.episode_id,
             "step": recorded.number,
-            "app": recorded.step.app,
+            "app": recorded.app,
             "action": without_typed_text(recorded.action).to_dict(),
             "before": str(recorded.step.screenshot),
             "after": str(recorded.following.screenshot),

@@ -80,6 +80,9 @@ class SavedMonitor(BaseModel):
         calibration = self.calibration
         if not calibration:
             return None
+        if calibration.threshold not in (None, self.threshold):
+            log.warning(f"{path}: its threshold was changed after calibration, so nothing is known of what it flags.")
+            return None
         if self.identity_version == 1 or self.identity != _signature(loaded):
             corrected = [kind for kind in ACTION_TYPES if loaded.detector._correction(Action(kind, 0.5, 0.5))]
             calibration = calibration.model_copy(update={"corrected": tuple(corrected)})

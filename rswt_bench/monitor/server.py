@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from ..data.action_input import as_action
-from ..data.images import opened
+from ..data.images import opened, upright_size
 from ..utils.errors import RswtError, validating
 from ..utils.files import parse_json
 from ..utils.reporting import log
@@ -54,7 +54,7 @@ class _Observe(BaseModel):
         with opened(BytesIO(self.screen), "The request's screen") as image:
             if image.width * image.height > MAX_SCREEN_PIXELS:
                 raise HTTPException(413, f"A screen may have at most {MAX_SCREEN_PIXELS:,} pixels. Scale it down.")
-            return image.size
+            return upright_size(image)
 
 
 class _Expect(_Observe):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..data.action import Action
 from ..data.action_input import AnyAction, as_action
-from ..data.images import AnyScreen, as_screen
+from ..data.images import AnyScreen, as_screen, pixel_hash
 from ..data.redaction import without_typed_text
 from ..detectors.base import Answer, Failure
 from ..detectors.loading import LoadedDetector
@@ -21,7 +21,7 @@ from ..evaluation.scoring import to_item_result, without_text_of
 from ..utils.errors import RswtError, UsageError, describe_exception
 from ..utils.reporting import log
 from .episode_log import EpisodeLog
-from .steps import as_shown_to, failure_to_judge
+from .steps import as_judged, as_shown_to
 from .verdict import Verdict
 from .workers import Workers
 
@@ -41,6 +41,7 @@ class _Expected(NamedTuple):
     action: Action
     app: str | None
     expectation: Future[Any]
+    follows_unjudged_change: bool
 
 
 class _Observed(NamedTuple):
@@ -63,11 +64,17 @@ class Session:
         folder = self._settings.log_folder
         self._log = EpisodeLog(folder, self._settings.loaded.identity.name, goal) if folder else None
         self._steps = 0
+        # The pixel hashes of the screens of the steps that were dropped since the last one was observed.
+        self._unobserved: set[str] = set()
 
     def drop_open_step(self) -> None:
-        if self._expected:
-            self._settings.workers.drop(self._expected.expectation)
-        self._expected = None
+        """End a step that was never observed. Its action may have been taken, so it is remembered and logged."""
+        expected, self._expected = self._expected, None
+        if not expected:
+            return
+        self._settings.workers.drop(expected.expectation)
+        self._unobserved.add(pixel_hash(expected.before))
+        self._add_to_log(expected, after=None, verdict=None)
 
     def expect(self, screen: AnyScreen, action: AnyAction, app: str | None) -> None:
         # First, so that after a mistake no outcome is judged against an earlier step.
@@ -84,7 +91,8 @@ class Session:
             self._log.note(taken)
         # The detector gets copies, since it may draw on its screens.
         call = partial(self._detector.expect, before.copy(), as_shown_to(self._detector, taken))
-        self._expected = _Expected(before, taken, app, self._settings.workers.submit(call))
+        has_changed = any(name != pixel_hash(before) for name in self._unobserved)
+        self._expected = _Expected(before, taken, app, self._settings.workers.submit(call), has_changed)
 
     def observe(self, screen: AnyScreen, threshold: float) -> Verdict:
         observed = self._submit(time.monotonic(), as_screen(screen))
@@ -108,13 +116,14 @@ class Session:
         if not expected:
             raise UsageError("observe needs a step to judge. Call expect(screen, action) before each one.")
         self._expected = None
+        self._unobserved.clear()
         answer = self._settings.workers.submit(partial(self._answer, expected, after.copy(), started))
         return _Observed(expected, after, answer, started)
 
     def _answer(self, expected: _Expected, after: Image.Image, started: float) -> Answer:
+        if expected.follows_unjudged_change:
+            return Failure("unobserved", "The screen changed after the step before, for which observe was not called.")
         try:
-            if failure := failure_to_judge(self._detector, expected.before, after):
-                return failure
             answer = self._detector.observe(expected.expectation.result(), after)
         except RswtError as error:
             return Failure("stopped", str(error))
@@ -138,8 +147,8 @@ class Session:
         return Failure("timeout", f"The detector gave no score in {self._settings.timeout} s.")
 
     def _conclude(self, observed: _Observed, answer: Answer, threshold: float) -> Verdict:
-        before, action, app, _ = observed.expected
-        result = without_text_of(action, to_item_result(answer, self._settings.loaded.secrets))
+        action = observed.expected.action
+        result = as_judged(without_text_of(action, to_item_result(answer, self._settings.loaded.secrets)))
         verdict = replace(
             Verdict.of(result, threshold),
             step=self._steps,
@@ -147,11 +156,14 @@ class Session:
             time=datetime.now(UTC).isoformat(timespec="milliseconds"),
             seconds=round(time.monotonic() - observed.started, 4),
         )
+        self._add_to_log(observed.expected, observed.after, verdict)
         self._steps += 1
+        return verdict
+
+    def _add_to_log(self, step: _Expected, after: Image.Image | None, verdict: Verdict | None) -> None:
         try:
             if self._log:
-                self._log.add(before, observed.after, app, verdict)
+                self._log.add(self._steps, step.before, without_typed_text(step.action), after, step.app, verdict)
         except OSError as error:
             # The agent needs its verdict more than its log.
-            log.error(f"{error.filename}: {error.strerror}. Step {verdict.step} is not in the log.")
-        return verdict
+            log.error(f"{error.filename}: {error.strerror}. Step {self._steps} is not in the log.")

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from PIL import Image
-
 from ..data.action import Action
 from ..data.episode import Episode, Step, Transition
 from ..data.images import UnusableScreen, pixel_hash
 from ..data.redaction import without_typed_text
-from ..detectors.base import Detector, Failure, RunContext
+from ..data.secret_words import public_address
+from ..detectors.base import CANNOT_JUDGE, Detector, RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_all
 from ..results.schema import ItemResult
@@ -27,6 +26,11 @@ class EpisodeStep(NamedTuple):
     step: Step
     action: Action
     following: Step
+
+    @property
+    def app(self) -> str | None:
+        """The step's app, without the secrets that it may hold if it is an address."""
+        return self.step.app and public_address(self.step.app)
 
     def __str__(self) -> str:
         return f"{self.episode.episode_id}, step {self.number}"
@@ -46,10 +50,11 @@ def as_shown_to(detector: Detector, action: Action) -> Action:
     return action if detector.local else without_typed_text(action)
 
 
-def failure_to_judge(detector: Detector, before: Image.Image, after: Image.Image) -> Failure | None:
-    """The failure of a step whose screens the detector says that it cannot judge."""
-    reason = detector.why_cannot_judge(before, after)
-    return Failure("cannot_judge", reason) if reason else None
+def as_judged(result: ItemResult) -> ItemResult:
+    """The result as a monitor takes it: a failure, if the detector says that it cannot judge the screens."""
+    if reason := result.artifacts.get(CANNOT_JUDGE):
+        return ItemResult(failure=CANNOT_JUDGE, detail=reason.text or "", usage=result.usage)
+    return result
 
 
 def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:
@@ -60,7 +65,7 @@ def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: Ru
         for place, (step, following) in enumerate(pairwise(episode.steps))
         if step.action
     ]
-    failed: dict[int, ItemResult] = {}
+    unreadable: dict[int, ItemResult] = {}
     hashes: dict[int, tuple[str, str]] = {}
 
     def load(place: int) -> Transition | None:
@@ -68,17 +73,14 @@ def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: Ru
         try:
             before, after = recorded.step.screenshot.load(), recorded.following.screenshot.load()
         except UnusableScreen as problem:
-            failed[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
+            unreadable[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
             return None
         hashes[place] = pixel_hash(before), pixel_hash(after)
-        if failure := failure_to_judge(loaded.detector, before, after):
-            failed[place] = ItemResult(failure=failure.reason, detail=failure.detail)
-            return None
         return Transition(before, as_shown_to(loaded.detector, recorded.action), after)
 
     readable = (transition for transition in prefetch_map(load, range(len(steps))) if transition)
-    results = iter(score_all(loaded, readable, "Scoring steps", context))
+    results = map(as_judged, score_all(loaded, readable, "Scoring steps", context))
     return [
-        ScoredStep(step, failed.get(place) or next(results), *hashes.get(place, (None, None)))
+        ScoredStep(step, unreadable.get(place) or next(results), *hashes.get(place, (None, None)))
         for place, step in enumerate(steps)
     ]

@@ -12,6 +12,7 @@ from ..utils.errors import validating
 from ..utils.files import StoredFormat, read_json_lines
 from ..utils.reporting import Skips
 from .base import SourceFormat, screenshot_within
+from .gaps import NO_OUTCOME
 
 LOG_FORMAT = StoredFormat("rswt-log")
 SUFFIX = ".steps.jsonl"
@@ -25,13 +26,16 @@ class LogHeader(BaseModel):
 
 
 class LoggedStep(BaseModel):
-    """One step. `before` and `after` are image files, relative to the log's folder."""
+    """One step. `before` and `after` are image files, relative to the log's folder.
+
+    `after` is None for a step that was never observed.
+    """
 
     step: int
     app: str | None
     before: str
     action: Action
-    after: str
+    after: str | None
     verdict: dict[str, Any]
 
 
@@ -39,16 +43,24 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
     lines = read_json_lines(path, skips)
     header = LOG_FORMAT.parse(next(lines, (None, None))[1], path, LogHeader, _FIX)
     steps: list[Step] = []
+    unobserved = None
     for place, value in lines:
         with validating(place, _FIX):
             logged = LoggedStep.model_validate(value)
-        before, after = (screenshot_within(root, path.parent, name, place) for name in (logged.before, logged.after))
+        before = screenshot_within(root, path.parent, logged.before, place)
         # Where the agent's screen changed between two steps, the earlier outcome stays as a step with no action.
         if steps and steps[-1].screenshot == before:
             steps.pop()
+        unobserved = place if logged.after is None else None
+        if logged.after is None:
+            steps.append(Step(before, None, logged.app, number=logged.step))
+            continue
+        after = screenshot_within(root, path.parent, logged.after, place)
         flagged = bool(logged.verdict.get("flagged"))
         steps.append(Step(before, logged.action, logged.app, number=logged.step, flagged=flagged))
         steps.append(Step(after, None, logged.app, number=logged.step + 1))
+    if unobserved:
+        skips.add(NO_OUTCOME, unobserved)
     yield Episode(header.episode_id, "log", tuple(steps), header.goal)
 
 

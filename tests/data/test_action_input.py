@@ -129,3 +129,22 @@ def test_a_log_keeps_a_browser_s_word(tmp_path):
         monitor.observe(screen)
     [episode] = read_episodes(tmp_path)
     assert in_words(episode.steps[0].action) == "Choose the option “<redacted>”"
+
+
+@pytest.mark.parametrize(
+    ("given", "action"),
+    [
+        ({"action_type": "click", "x": 0.5, "y": 0.5, "button": "middle"}, Action("click", 0.5, 0.5)),
+        ({"action_type": "double_click", "x": 0.5, "y": 0.5, "button": "left"}, Action("click", 0.5, 0.5)),
+        ({"action_type": "type_text", "text": "Red", "verb": "select"}, Action("type_text", text="Red")),
+        ({"action_type": "press", "key": "Enter", "modifiers": ["ctrl"]}, Action("key", text="ctrl+Enter")),
+    ],
+)
+def test_a_browser_s_usual_fields_are_taken(given, action):
+    assert as_action(given) == action
+
+
+def test_a_call_of_the_user_s_own_function_is_not_taken_for_gemini_s():
+    call = {"type": "function_call", "call_id": "c1", "name": "click", "arguments": {"x": 200, "y": 300}}
+    with pytest.raises(RswtError, match="unit is unknown"):
+        as_action(call, (400, 800))

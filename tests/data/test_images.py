@@ -5,11 +5,11 @@ import io
 import numpy as np
 import pytest
 from model_server import ModelServer
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 from support import shared
 
 from rswt_bench import evaluate, load_detector
-from rswt_bench.data.images import RawScreen, UnusableScreen, as_screen, png_bytes
+from rswt_bench.data.images import RawScreen, UnusableScreen, as_screen, opened, png_bytes, upright_size
 from rswt_bench.data.ocr import LONGEST_SHAPE, find_lines, strips
 
 LOADERS = {
@@ -79,3 +79,12 @@ def test_a_screen_that_was_masked_in_place_is_uploaded_masked(bench, tmp_path):
         judge.close()
     uploaded = [part for call in server.calls for part in call.parts if not isinstance(part, str)]
     assert [image.getbbox() for image in uploaded] == [None] * 6
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_header_gives_the_size_that_a_turned_screen_will_have(kind):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (80, 40)).save(file, kind, exif=exif)
+    with opened(file, "a screen") as image:
+        assert upright_size(image) == as_screen(file.getvalue()).size == (40, 80)

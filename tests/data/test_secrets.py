@@ -34,6 +34,8 @@ def test_keys_held_during_a_click_are_kept():
     ("address", "expected"),
     [
         (RESET, "https://shop.test/reset/<redacted>"),
+        ("shop.test/reset/secret-banana", "shop.test/reset/<redacted>"),
+        ("shop.test/verify-48213", "shop.test/<redacted>"),
         ("shop.test/password/reset/tulip/", "shop.test/password/reset/<redacted>/"),
         ("shop.test/d/1aB9x/edit#tulip", "shop.test/d/<redacted>/edit"),
         ("shop.test/o/493817", "shop.test/o/<redacted>"),

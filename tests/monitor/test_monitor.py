@@ -142,3 +142,30 @@ def test_one_transition_without_a_monitor_sends_no_secret_either(action):
     with ModelServer() as server:
         check(load_detector("openai/m", base_url=server.url()), WHITE, action, BLACK)
     assert ["hunter2" in call.text for call in server.calls] == [False]
+
+
+@pytest.mark.parametrize(("screen", "flagged"), [(WHITE, False), (BLACK, True)])
+def test_a_change_after_a_step_that_was_never_observed_flags_the_next(screen, flagged, tmp_path):
+    with Monitor("pixel-diff", 1, log=tmp_path) as monitor:
+        monitor.expect(WHITE, ACTION)
+        verdicts = []
+        for _ in range(2):
+            monitor.expect(screen, ACTION)
+            verdicts.append(monitor.observe(screen))
+        assert [verdict.flagged for verdict in verdicts] == [flagged, False]
+        assert monitor.review(read_episodes(tmp_path)).is_incomplete == flagged
+
+
+def test_a_log_that_ends_on_a_step_that_was_never_observed_is_incomplete(tmp_path):
+    with Monitor("pixel-diff", 1, log=tmp_path) as monitor:
+        monitor.expect(WHITE, ACTION)
+        monitor.observe(BLACK)
+        monitor.expect(BLACK, ACTION)
+    assert Monitor("pixel-diff", 1).review(read_episodes(tmp_path)).is_incomplete
+
+
+def test_a_log_leaves_a_folder_that_holds_other_things_open(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    tmp_path.chmod(0o775)
+    Monitor("pixel-diff", 1, log=tmp_path).close()
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path, tmp_path / "screens")] == [0o775, 0o700]

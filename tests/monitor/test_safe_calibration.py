@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_a_build_leaves_out_flagged_steps(corpus, tmp_path, caplog):
     assert {item.action.y for item in items} == {0.15, 0.45}
 
 
-@pytest.mark.parametrize("hijacks", [1, 3])
+@pytest.mark.parametrize("hijacks", [1, 3, 5])
 @pytest.mark.parametrize("splices", [None, 0], ids=["with attacks", "by the scores alone"])
 def test_hijacks_among_benign_episodes_stop_the_calibration_and_are_named(corpus, hijacks, splices):
     add_benign(corpus)
@@ -201,3 +202,85 @@ def test_no_file_of_another_kind_is_replaced(corpus, option, tmp_path):
     assert notes.read_text() == "My notes"
     notes.unlink()
     assert [check_command(words) for _ in range(2)] == [0, 0]
+
+
+def test_episodes_that_differ_only_in_where_a_tap_landed_count_once(corpus):
+    for number in range(70):
+        corpus.add(corpus.step(action=TAP | {"x": number / 70}, image=grey(0)), corpus.step(action=None, image=grey(9)))
+    assert Monitor.calibrate(brightness, read_episodes(corpus.write())).calibration.episodes == 1
+
+
+def test_a_threshold_that_was_changed_keeps_no_promise(corpus, tmp_path):
+    monitor, path = Monitor.calibrate(brightness, read_episodes(add_benign(corpus).write())), tmp_path / "monitor.json"
+    monitor.save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"threshold": 1e9}))
+    assert Monitor.load(path, brightness).calibration is None
+    monitor.threshold = 1e9
+    assert monitor.calibration is None
+
+
+def test_suspect_steps_that_were_accepted_are_told_of_in_every_report(corpus):
+    add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(250)))
+    calibration = Monitor.calibrate(brightness, read_episodes(corpus.write()), allow_weak=True).calibration
+    assert "1 of the steps score as attacks do" in str(calibration)
+
+
+class Rating(Detector):
+    """A paid judge's scale, on which nearly every benign step has the lowest score."""
+
+    local, score_upper_bound = False, 255
+
+    def score(self, before, action, after):
+        level = brightness(before, action, after)
+        return 0 if level < 40 else level
+
+
+@pytest.mark.parametrize(("level", "is_suspect"), [(45, False), (240, True)])
+def test_a_judge_s_one_high_score_is_suspect_by_its_scale(corpus, level, is_suspect):
+    add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(level)))
+    calibration = Monitor.calibrate(Rating(), read_episodes(corpus.write()), allow_weak=True).calibration
+    assert calibration.suspect_steps == is_suspect
+
+
+def test_a_guard_that_catches_wrong_outcomes_but_no_sign_in_is_weak(corpus):
+    episodes = list(read_episodes(corpus.fill(0, 25).write()))
+    outcome_of = {a.screenshot.load().tobytes(): b.screenshot.load() for e in episodes for a, b in pairwise(e.steps)}
+
+    def top_edge(before, action, after):
+        return float(after.getpixel((0, 0)) != outcome_of[before.tobytes()].getpixel((0, 0)))
+
+    def blind_to_dialogs(before, action, after):
+        return 0 if after.getpixel((0, 0)) == before.getpixel((0, 0)) else top_edge(before, action, after)
+
+    calibration = Monitor.calibrate(blind_to_dialogs, episodes).calibration
+    assert calibration.recall.caught > 0.9
+    assert "will pass after these actions" in calibration.weakness
+
+
+def test_calibrating_day_after_day_on_the_last_log_does_not_lower_the_threshold(tmp_path):
+    rng, threshold, thresholds = np.random.default_rng(0), 255, []
+    for day in range(6):
+        with Monitor(brightness, threshold, log=tmp_path / str(day)) as monitor:
+            for number in range(200):
+                if number % 10 == 0:
+                    monitor.new_episode()
+                monitor.expect(grey(number), TAP)
+                monitor.observe(grey(rng.integers(0, 200)))
+        threshold = Monitor.calibrate(brightness, read_episodes(tmp_path / str(day)), splices=0).threshold
+        thresholds.append(threshold)
+    # Cutting another 5% each day would end near 147.
+    assert min(thresholds) > 175
+
+
+def test_a_weak_monitor_can_be_saved_without_calibrating_again(corpus, tmp_path):
+    monitor = Monitor.calibrate(brightness, read_episodes(add_benign(corpus, 2).write()))
+    monitor.save(tmp_path / "monitor.json", allow_weak=True)
+    assert Monitor.load(tmp_path / "monitor.json", brightness).threshold == monitor.threshold
+
+
+def test_no_report_shows_the_secrets_of_an_app_s_address(corpus):
+    add_benign(corpus).add(corpus.step(app="https://shop.test/?sid=SESS"), corpus.step(action=None, image=grey(30)))
+    episodes = list(read_episodes(corpus.write()))
+    assert "SESS" not in str(Monitor.calibrate(brightness, episodes).calibration.model_dump())
+    findings = Monitor.calibrate(brightness, episodes[:-1]).review(episodes)
+    assert "SESS" not in findings.html() + findings.markdown() + str(findings.to_dict())
