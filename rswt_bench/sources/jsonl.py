@@ -17,7 +17,7 @@ from ..utils.errors import RswtError, validating
 from ..utils.files import StoredFormat, read_json_lines
 from ..utils.reporting import Skips
 from .base import Side, SourceFormat, SplitList, screenshot_within, with_source_numbers
-from .gaps import NO_OUTCOME
+from .gaps import NO_OUTCOME, is_same_screen
 
 # Not the folder's name: moving a corpus must not change the benchmark built from it.
 _DEFAULT_SOURCE = "episodes"
@@ -93,11 +93,13 @@ def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips
             continue
         screenshot = screenshot_within(root, folder, record.screenshot, place)
         action = _action(record.action, screenshot, place, skips)
-        following = records[number + 1] if number + 1 < len(records) else None
-        if following and record.action is None:
-            skips.add("step without an action", place, is_harmless=following.screenshot == record.screenshot)
-        if action and not (following and following.screenshot):
-            skips.add("missing next step" if following else NO_OUTCOME, place)
+        is_last = number + 1 == len(records)
+        following = None if is_last else records[number + 1].screenshot
+        if record.action is None and following:
+            after = screenshot_within(root, folder, following, f"{line}, steps[{number + 1}]")
+            skips.add("step without an action", place, is_harmless=is_same_screen(screenshot, after))
+        elif action and not following:
+            skips.add(NO_OUTCOME if is_last else "missing next step", place)
             action = None
         text = _screen_text(record, place)
         step = Step(screenshot, action, app=record.app or None, screen_text=text, password_field=record.password_field)

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from log_writers import screen, skipped
 from support import TAP
 
 from rswt_bench import Action, RswtError, read_episodes
@@ -82,3 +83,9 @@ def test_a_tools_call_counts_in_its_screenshots_pixels(corpus, call, expected):
     corpus.add(corpus.step(action=call), corpus.step(action=None))
     [episode] = read_episodes(corpus.write())
     assert episode.steps[0].action == expected
+
+
+@pytest.mark.parametrize(("seed", "unchecked"), [(0, {}), (1, {"step without an action": 1})])
+def test_a_step_without_an_action_is_unchecked_only_if_the_pixels_change(corpus, seed, unchecked):
+    corpus.add(corpus.step(image=screen(0), action=None), corpus.step(image=screen(seed), action=None))
+    assert skipped(corpus.write()).unchecked() == unchecked
