@@ -147,17 +147,18 @@ def write_mobile_world(folder, recordings):
 
 
 class Trace:
-    """Writes the records of a Playwright trace without snapshots, a second apart unless told otherwise."""
+    """Writes the records of a Playwright trace. Each comes `pause` ms after the one before."""
 
     def __init__(self):
         self.records, self._members, self._time = [], {}, 0
 
-    def frame(self, image, page="page"):
+    def frame(self, image, page="page", pause=0):
+        self._time += pause
         name = f"screencast/{len(self._members)}.png"
         image.save(encoded := BytesIO(), "PNG")
         self._members[name] = encoded.getvalue()
-        size = {"width": image.width, "height": image.height}
-        self.records.append({"type": "screencast-frame", "pageId": page, "file": name, **size})
+        fields = {"pageId": page, "file": name, "width": image.width, "height": image.height, "timestamp": self._time}
+        self.records.append({"type": "screencast-frame", **fields})
         return self
 
     def call(self, method, pause=1000, **parameters):
@@ -165,6 +166,12 @@ class Trace:
         call = {"callId": f"call@{len(self.records)}", "startTime": self._time}
         self.records.append({"type": "before", **call, "class": "Page", "method": method, "params": parameters})
         self.records.append({"type": "after", "callId": call["callId"], "endTime": self._time})
+        return self
+
+    def snapshot(self, html, pause=0):
+        self._time += pause
+        snapshot = {"pageId": "page", "frameId": "main", "html": html, "timestamp": self._time}
+        self.records.append({"type": "frame-snapshot", "snapshot": snapshot})
         return self
 
     def write(self, folder):

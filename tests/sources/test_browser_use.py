@@ -97,7 +97,7 @@ def test_the_first_page_needs_no_screenshot_before_it(tmp_path):
     write_history(tmp_path, opening, step({"select_dropdown": {"index": 4, "text": "Large"}}))
     [episode] = read_episodes(tmp_path)
     assert (episode.steps[0].number, episode.steps[0].action) == (1, Action("type_text", text="Large"))
-    assert skipped(tmp_path).unchecked() == {}
+    assert skipped(tmp_path).counts() == {}
 
 
 def test_a_current_history_gets_no_warning_of_marks(tmp_path):

@@ -5,13 +5,14 @@ from itertools import pairwise
 
 import pytest
 from log_writers import Trace, actions, screen, skipped
-from PIL import Image
+from PIL import Image, ImageDraw
 from web_app import serving
 
 from rswt_bench import Action, read_episodes
 
 NO_SNAPSHOTS = "action that a trace without snapshots=True does not place"
 SCROLLED = "action whose screenshot may be from before a scroll to its target"
+RELOAD, WAIT = Action("key", text="reload"), Action("wait")
 HOME = """<body style="margin: 0; height: 3000px; background: #f00">
 <style>a, select { position: absolute; margin: 0; left: 80px; width: 80px; height: 40px; background: #000 }</style>
 <a id=change-password href=/green style="top: 60px"></a><a id=tab href=/green target=_blank style="top: 160px"></a>
@@ -20,6 +21,9 @@ HOME = """<body style="margin: 0; height: 3000px; background: #f00">
 PAGES = {
     "/": HOME,
     "/green": "<body style='background: #0f0'>Green",
+    "/flash": """<body style="margin: 0; background: #f00" onclick="form.hidden = false;
+        setTimeout(() => form.hidden = true, 1500)"><h1 style="height: 300px">Shop</h1>
+        <form id=form hidden style="position: fixed; inset: 0; background: #0f0">Sign in again <input></form>""",
     # It has no viewport tag.
     "/desktop": lambda handler: handler.reply(200, {"Content-Type": "text/html"}, HOME),
 }
@@ -41,9 +45,11 @@ def tracing(browser, folder, options=None, path="/", **context_options):
 
 
 def settle(page):
-    # A screenshot returns only once the page is painted.
+    # A screenshot fails while a navigation commits, and returns only once the page is painted.
+    page.wait_for_timeout(500)
+    page.wait_for_load_state()
     page.screenshot()
-    page.wait_for_timeout(1000)
+    page.wait_for_timeout(700)
 
 
 def outcomes(folder):
@@ -89,6 +95,14 @@ def test_a_new_tab_is_the_outcome_of_the_click_that_opened_it(browser, tmp_path)
     assert outcomes(tmp_path) == ["green"]
 
 
+def test_a_form_that_comes_and_goes_after_a_click_is_an_outcome(browser, tmp_path):
+    with tracing(browser, tmp_path, path="/flash") as page:
+        page.mouse.click(200, 200)
+        page.wait_for_selector("form", state="hidden")
+    assert actions(tmp_path) == [Action("click", 0.5, 0.5), WAIT]
+    assert outcomes(tmp_path) == ["green", "red"]
+
+
 def test_an_option_is_read_by_its_name(browser, tmp_path):
     with tracing(browser, tmp_path) as page:
         page.select_option("select", "Large")
@@ -130,7 +144,7 @@ def test_a_call_that_may_be_of_either_page_is_counted_and_ends_the_outcome_befor
 def test_a_call_that_is_not_read_is_unchecked_only_if_the_screen_changed(tmp_path, method, parameters):
     trace = Trace().frame(screen(0)).call(method, **parameters).call("reload").frame(screen(1))
     skips = skipped(trace.call(method, **parameters).frame(screen(2)).write(tmp_path))
-    assert actions(tmp_path) == [Action("key", text="reload")]
+    assert actions(tmp_path) == [RELOAD]
     assert sum(skips.counts().values()) == 2
     assert sum(skips.unchecked().values()) == 1
 
@@ -171,3 +185,107 @@ def test_a_trace_of_an_old_format_is_unchecked(tmp_path):
     trace = Trace().frame(screen(0))
     trace.records.append({"type": "action", "metadata": {"method": "click"}})
     assert skipped(trace.write(tmp_path)).unchecked() == {"Playwright run in the trace format of old versions": 1}
+
+
+@pytest.mark.parametrize(("method", "name"), [("evaluateExpression", "evaluate"), ("mouseUp", "mouse.up")])
+def test_a_call_is_named_as_in_the_script(tmp_path, method, name):
+    Trace().frame(screen(0)).call(method).frame(screen(1)).write(tmp_path)
+    assert skipped(tmp_path).counts() == {f"unknown action type {name!r}": 1}
+
+
+def test_opening_the_first_page_is_no_skip(tmp_path):
+    trace = Trace()
+    trace.records.append({"type": "event", "method": "page", "params": {"pageId": "page"}})
+    trace.call("goto", url="https://shop.test").frame(screen(0)).call("reload").frame(screen(1))
+    assert skipped(trace.write(tmp_path)).lines() == []
+
+
+def page_with(*lines, ground="white"):
+    """A page with a line of text at each (top, text)."""
+    image = Image.new("RGB", (400, 400), ground)
+    for top, text in lines:
+        ImageDraw.Draw(image).text((20, top), text, "black", font_size=20)
+    return image
+
+
+TITLE, ORDER, FORM = (10, "Welcome to the shop"), (60, "Your order has been sent"), (110, "Sign in again to go on")
+SHOP, ORDERS, SIGN_IN = page_with(TITLE), page_with(TITLE, ORDER), page_with(FORM)
+
+
+def screens_of(episode):
+    return [step.screenshot.load() for step in episode.steps]
+
+
+def test_a_screen_that_came_and_went_is_reached_and_left_by_a_wait(tmp_path):
+    trace = Trace().frame(SHOP).call("reload").frame(ORDERS).frame(SIGN_IN, pause=2000).frame(ORDERS, pause=1500)
+    [episode] = read_episodes(trace.call("reload").frame(SHOP).write(tmp_path))
+    assert screens_of(episode) == [SHOP, ORDERS, SIGN_IN, ORDERS, SHOP]
+    assert actions(tmp_path) == [RELOAD, WAIT, WAIT, RELOAD]
+    assert skipped(tmp_path).counts() == {}
+
+
+def test_an_episode_begins_at_the_first_screen_that_stood(tmp_path):
+    trace = Trace().frame(page_with()).frame(SHOP, pause=1000).frame(SIGN_IN, pause=2000)
+    [episode] = read_episodes(trace.call("reload").frame(ORDERS).write(tmp_path))
+    assert screens_of(episode) == [SHOP, SIGN_IN, ORDERS]
+    assert actions(tmp_path) == [WAIT, RELOAD]
+
+
+def test_a_screen_stands_even_if_a_part_of_it_moves(tmp_path):
+    trace = Trace().frame(SHOP).call("reload")
+    for top in range(150, 350, 20):
+        trace.frame(page_with(FORM, (top, "Offers of the day")), pause=150)
+    trace.frame(ORDERS, pause=150).write(tmp_path)
+    assert actions(tmp_path) == [RELOAD, WAIT]
+
+
+def test_the_first_screen_of_a_new_tab_is_the_outcome_even_if_it_leaves(tmp_path):
+    trace = Trace().frame(SHOP).call("reload")
+    trace.records.append({"type": "event", "method": "page", "params": {"pageId": "tab", "openerPageId": "page"}})
+    opener, tab = read_episodes(trace.frame(SIGN_IN, "tab").frame(ORDERS, "tab", pause=2000).write(tmp_path))
+    assert screens_of(opener)[1] == SIGN_IN
+    assert screens_of(tab) == [SIGN_IN, ORDERS]
+
+
+def test_a_screen_that_came_and_went_on_a_page_with_no_action_is_unchecked(tmp_path):
+    Trace().frame(SHOP).frame(SIGN_IN, pause=2000).frame(SHOP, pause=2000).write(tmp_path)
+    assert skipped(tmp_path).unchecked() == {"change of screen that no action accounts for": 2}
+
+
+@pytest.mark.parametrize(
+    ("between", "pause"),
+    [
+        pytest.param([page_with()], 2000, id="blank"),
+        pytest.param([page_with(ORDER)], 2000, id="half loaded"),
+        pytest.param([page_with((200, "O"))], 2000, id="spinner"),
+        pytest.param([page_with(TITLE, ground="lightblue")], 2000, id="hover"),
+        pytest.param([page_with(TITLE, (200, "|")), SHOP] * 3, 500, id="caret"),
+        pytest.param([page_with((top, "Offers of the day")) for top in range(150, 350, 20)], 150, id="animation"),
+        pytest.param([SIGN_IN], 300, id="brief"),
+    ],
+)
+def test_frames_of_loading_and_animation_make_no_step(tmp_path, between, pause):
+    trace = Trace().frame(SHOP).call("reload")
+    for image in (*between, ORDERS):
+        trace.frame(image, pause=pause)
+    [episode] = read_episodes(trace.write(tmp_path))
+    assert screens_of(episode) == [SHOP, ORDERS]
+
+
+@pytest.mark.parametrize(
+    ("last", "html", "unchecked"),
+    [
+        pytest.param(page_with((200, "-")), ["HTML", {}, "Sign in"], 1, id="the page changed unseen"),
+        pytest.param(SIGN_IN, ["HTML", {}, "Sign in"], 0, id="the new page has a frame"),
+        pytest.param(page_with((200, "-")), [[1, 1]], 0, id="only the animation ended"),
+    ],
+)
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_screen_that_was_dropped_after_a_spinner_is_unchecked(tmp_path, last, html, unchecked, goes_on):
+    trace = Trace().frame(SHOP).call("reload").snapshot(["HTML", {}, "Loading"])
+    for spinner in "|/|/":
+        trace.frame(page_with((200, spinner)), pause=220)
+    trace.frame(last, pause=220).snapshot(html, pause=2000)
+    if goes_on:
+        trace.call("reload").frame(ORDERS)
+    assert sum(skipped(trace.write(tmp_path)).unchecked().values()) == unchecked

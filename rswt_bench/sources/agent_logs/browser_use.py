@@ -20,17 +20,7 @@ from ...data.images import EncodedScreen, UnusableScreen
 from ...utils.files import read_json
 from ..gestures import Box, Point, Size, UnusableAction, fractions, key, unknown
 from .pixel_ratio import ratios_that_show
-from .runs import (
-    FAILED_ACTION,
-    FIRST_PAGE,
-    SCROLLED,
-    LoggedScreen,
-    Run,
-    SeveralActions,
-    UnusableRun,
-    begins_with,
-    log_format,
-)
+from .runs import FAILED_ACTION, SCROLLED, LoggedScreen, Run, SeveralActions, UnusableRun, begins_with, log_format
 
 _CLICKS = ("click", "click_element", "click_element_by_index")
 _ADDRESSES = ("navigate", "go_to_url", "open_tab")
@@ -57,21 +47,23 @@ class _Target(NamedTuple):
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
     run, document = new_run(), read_json(path)
     steps = document["history"]
-    if steps and not _has_screenshot(steps[0]) and [name in _ADDRESSES for name, _ in _calls(steps[0])] == [True]:
-        run.skips.add(FIRST_PAGE, run.place, is_harmless=True)
-        run.steps.append(None)
-    first = len(run.steps)
     screens = [_screen(step["state"], run, number) for number, step in enumerate(steps)]
     ratio = document.get("device_scale_factor") or _pixel_ratio(steps, screens)
-    for step, screen, is_at_top in list(zip(steps, screens, _are_at_top(steps), strict=True))[first:]:
+    for step, screen, shows_top in zip(steps, screens, _show_top_of_page(steps), strict=True):
+        if not run.steps and _only_opens_a_page(step):
+            run.steps.append(None)
+            continue
         has_password = any((element.get("attributes") or {}).get("type") == "password" for element in _elements(step))
-        run.add(screen, partial(_action, step, ratio, is_at_top), password_field=has_password or None)
+        run.add(screen, partial(_action, step, ratio, shows_top), password_field=has_password or None)
     if not any(run.steps):
         raise UnusableRun("without its screenshots, which must be copied to screenshots/ beside the history")
 
 
-def _has_screenshot(step: _Step) -> bool:
-    return bool(step["state"].get("screenshot_path") or step["state"].get("screenshot"))
+def _only_opens_a_page(step: _Step) -> bool:
+    """Whether the step goes to an address while no page is open, so that it has no screenshot."""
+    has_screenshot = step["state"].get("screenshot_path") or step["state"].get("screenshot")
+    calls = _calls(step)
+    return not has_screenshot and len(calls) == 1 and calls[0][0] in _ADDRESSES
 
 
 def _screen(state: dict[str, Any], run: Run, number: int) -> LoggedScreen:
@@ -118,7 +110,7 @@ def _pixel_ratio(steps: list[_Step], screens: list[LoggedScreen]) -> float | Non
     return ratios.pop() if len(ratios) == 1 else None
 
 
-def _are_at_top(steps: list[_Step]) -> Iterator[bool]:
+def _show_top_of_page(steps: list[_Step]) -> Iterator[bool]:
     """For each step, whether its screenshot is of a page that no earlier step can have scrolled."""
     scrolled = set()
     for step in steps:
@@ -130,7 +122,7 @@ def _are_at_top(steps: list[_Step]) -> Iterator[bool]:
             scrolled.add(page)
 
 
-def _action(step: _Step, ratio: float | None, is_at_top: bool, size: Size) -> Action | None:
+def _action(step: _Step, ratio: float | None, shows_top: bool, size: Size) -> Action | None:
     if not (calls := _calls(step)):
         return None
     if len(calls) > 1:
@@ -139,10 +131,10 @@ def _action(step: _Step, ratio: float | None, is_at_top: bool, size: Size) -> Ac
     if any(result.get("error") for result in step["result"]):
         raise UnusableAction(FAILED_ACTION)
     if name in _CLICKS:
-        return Action("click", *_point(step, ratio, is_at_top, size))
+        return Action("click", *_point(step, ratio, shows_top, size))
     if name in ("input", "input_text"):
         with suppress(UnusableAction):
-            return Action("type_text", *_point(step, ratio, is_at_top, size), text=arguments["text"])
+            return Action("type_text", *_point(step, ratio, shows_top, size), text=arguments["text"])
         return Action("type_text", text=arguments["text"])
     if name in ("select_dropdown", "select_dropdown_option"):
         return from_fields({"action_type": "select", "text": arguments["text"]})
@@ -158,7 +150,7 @@ def _action(step: _Step, ratio: float | None, is_at_top: bool, size: Size) -> Ac
     raise unknown("action type", name)
 
 
-def _point(step: _Step, ratio: float | None, is_at_top: bool, size: Size) -> Point:
+def _point(step: _Step, ratio: float | None, shows_top: bool, size: Size) -> Point:
     """The action's point, in fractions of its screenshot. Raises `UnusableAction`."""
     for element in _elements(step):
         if element.get("viewport_coordinates"):
@@ -170,12 +162,12 @@ def _point(step: _Step, ratio: float | None, is_at_top: bool, size: Size) -> Poi
         raise UnusableAction('click in a history that needs a "device_scale_factor"')
     width, height = size[0] / ratio, size[1] / ratio
     is_by_coordinate = _calls(step)[0][1].get("index") is None
-    if not (is_by_coordinate or _is_unscrolled(step, target, is_at_top, height)):
+    if not (is_by_coordinate or _is_unscrolled(step, target, shows_top, height)):
         raise UnusableAction(SCROLLED)
     return fractions(target.point, (width, height))
 
 
-def _is_unscrolled(step: _Step, target: _Target, is_at_top: bool, height: float) -> bool:
+def _is_unscrolled(step: _Step, target: _Target, shows_top: bool, height: float) -> bool:
     """Whether the page is known not to have scrolled between the screenshot and the action."""
     if target.box is None or target.offset is None:
         return False
@@ -183,7 +175,7 @@ def _is_unscrolled(step: _Step, target: _Target, is_at_top: bool, height: float)
     # The prompt gives the offset to a tenth of a page.
     if pages_above and abs(float(pages_above[1]) - target.offset[1] / height) > 0.06:
         return False
-    if is_at_top:
+    if shows_top:
         return target.is_at_top
     # An element that is over a tenth from the edges was in view already, so nothing scrolled to it.
     is_well_inside = 0.11 * height < target.box[1] and target.box[3] < 0.89 * height

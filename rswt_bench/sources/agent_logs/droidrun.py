@@ -137,9 +137,8 @@ def _action(events: list[dict[str, Any]], elements: dict[int | None, View], macr
     if tool == "system_button":
         return key(arguments["button"])
     if tool == "open_app":
-        return Action(
-            "open_app", text=(arguments.get("app_id") or arguments.get("bundle_id") or arguments["text"]).strip()
-        )
+        app = arguments.get("app_id") or arguments.get("bundle_id") or arguments["text"]
+        return Action("open_app", text=app.strip())
     if tool == "wait":
         return Action("wait")
     raise unknown("action type", tool)

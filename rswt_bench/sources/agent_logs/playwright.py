@@ -1,10 +1,11 @@
 """A Playwright trace that was recorded with screenshots. Its frames are a screencast, and not one for each action."""
 
+import math
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
@@ -17,8 +18,9 @@ from ...data.images import EncodedScreen
 from ..archives import check_members, read_member
 from ..gaps import UNEXPLAINED_CHANGE
 from ..gestures import Point, Size, UnusableAction, fractions, key, unknown
-from .playwright_trace import Call, Frame, Timeline, timelines
-from .runs import FAILED_ACTION, FIRST_PAGE, SCROLLED, Run, UnusableRun, log_format
+from .playwright_trace import SETTLING_MS, Call, Timeline, timelines
+from .runs import FAILED_ACTION, SCROLLED, ReadAction, Run, UnusableRun, log_format
+from .screencast import Frame, ReadFrame, lasting_between, shows_more
 
 _POINTING = {
     **dict.fromkeys(("click", "check", "uncheck", "mouseClick"), "click"),
@@ -30,133 +32,146 @@ _TYPING = ("fill", "type", "keyboardType", "keyboardInsertText")
 _KEYS = {"goBack": "back", "goForward": "forward", "reload": "reload", "press": None, "keyboardPress": None}
 _PASSWORD_SELECTOR = re.compile(r"passw|pwd|passcode", re.IGNORECASE)
 _NO_SNAPSHOTS = "action that a trace without snapshots=True does not place"
+_DROPPED = "screen after an animation, which the trace lacks: call page.screenshot() after the pause"
 _MAX_FRAME_BYTES = 2**30
-# The screencast lags. If no frame came for this long after a call, the call changed nothing.
-_SETTLING_MS = 500
 # A phone lays out a page that has no viewport tag this wide, and zooms out to show it all.
 _DESKTOP_WIDTH = 980
 # Levels out of 255 between a blank frame's lightest and darkest pixel.
 _BLANK_RANGE = 4
 
 
-class _Shown(NamedTuple):
-    """A frame, and the call that was made on it. `shares_frame` if another came before the screencast caught up."""
+class _Step(NamedTuple):
+    """A frame, and the action on it. With no frame, it stands for a screen that the trace lacks."""
 
     frame: Frame | None
-    call: Call | None = None
-    shares_frame: bool = False
+    read_action: ReadAction | None = None
+    has_password_field: bool = False
 
 
 def _read(path: Path, new_run: Callable[[], Run]) -> None:
     with ZipFile(path) as archive:
         contexts = list(timelines(archive))
-        if not any(timeline.frames for timeline in contexts):
+        members = {frame.member for timeline in contexts for frames in timeline.frames.values() for frame in frames}
+        if not members:
             raise UnusableRun("that was traced without screenshots=True")
+        check_members(archive, members.intersection(archive.namelist()), _MAX_FRAME_BYTES, "frames")
+
+        unpack = cache(partial(read_member, archive))
+
+        def read(frame: Frame) -> EncodedScreen:
+            return EncodedScreen(f"{path}, {frame.member}", unpack(frame.member))
+
         run = new_run()
-        pages = [(timeline, steps) for timeline in contexts for steps in _steps_by_page(timeline, run)]
-        members = {step.frame.member for _, steps in pages for step in steps if step.frame}
-        check_members(archive, members, _MAX_FRAME_BYTES, "frames")
-
-        @cache
-        def screen(member: str) -> EncodedScreen:
-            return EncodedScreen(f"{path}, {member}", read_member(archive, member))
-
-        for timeline, steps in pages:
-            if run.steps:
-                run = new_run()
-            for step in steps:
-                if step.frame is None:
-                    run.steps.append(None)
-                elif (call := step.call) is None:
-                    run.add(screen(step.frame.member))
-                else:
-                    shown = screen(step.frame.member)
-                    has_password = call.method in _TYPING and _PASSWORD_SELECTOR.search(call.parameters.selector)
-                    read_action = partial(_action, step, shown, timeline.is_mobile)
-                    run.add(shown, read_action, password_field=bool(has_password) or None)
+        for timeline in contexts:
+            _count_unplaced(timeline, run)
+            for page in timeline.frames:
+                for number, step in enumerate(_steps(timeline, page, read)):
+                    if number == 0 and run.steps:
+                        run = new_run()
+                    if step.frame:
+                        run.add(read(step.frame), step.read_action, password_field=step.has_password_field or None)
+                    else:
+                        run.steps.append(None)
 
 
-def _steps_by_page(timeline: Timeline, run: Run) -> Iterator[list[_Shown]]:
-    """Each page's steps. The calls and pages that fit into none are counted in `run`."""
+def _count_unplaced(timeline: Timeline, run: Run) -> None:
+    """Count the calls that fit into no page's steps, and the pages that no call opened."""
     calls = list(timeline.calls.values())
     for call in calls:
+        place = f"{run.log}, record {call.began + 1}"
+        opens_first_page = call is calls[0] and call.method == "goto"
         if len(call.pages) != 1:
-            run.skips.add(_NO_SNAPSHOTS, f"{run.log}, record {call.began + 1}")
-        elif not _frame_before(timeline, call.pages[0], _seen_until(call)):
-            is_first_page = call.method == "goto" and call is calls[0]
-            reason = FIRST_PAGE if is_first_page else "action before its page's first frame"
-            run.skips.add(reason, f"{run.log}, record {call.began + 1}", is_harmless=is_first_page)
-    opened = {call.opened_page for call in calls}
+            run.skips.add(_NO_SNAPSHOTS, place)
+        elif not (opens_first_page or timeline.frame_before(call.pages[0], call.first_effect)):
+            run.skips.add("action before its page's first frame", place)
     for page, frames in timeline.frames.items():
-        own = [call for call in calls if page in call.pages]
         is_late = bool(calls) and page not in calls[0].pages and frames[0].position > calls[0].began
-        if is_late and page not in opened and not (own and own[0].method == "goto"):
+        own = timeline.calls_on(page)
+        if is_late and not timeline.was_opened_by_a_call(page) and not (own and own[0].method == "goto"):
             run.skips.add(UNEXPLAINED_CHANGE, f"{run.log}, record {frames[0].position + 1}")
-        if own:
-            yield list(_steps(timeline, page, own))
-        elif page not in opened:
-            yield [_Shown(frame) for frame in dict.fromkeys((frames[0], frames[-1]))]
 
 
-def _steps(timeline: Timeline, page: str, calls: list[Call]) -> Iterator[_Shown]:
-    last = timeline.frames[page][-1]
-    frames = [_frame_before(timeline, page, _seen_until(call)) for call in calls] + [last]
-    next_times = [call.start_time for call in calls[1:]] + [timeline.end_time]
-    # For each call, whether the script went on before a frame could show its effect.
-    is_hasty = [
-        frames[number] is frames[number + 1]
-        and not call.opened_page
-        and next_times[number] - call.end_time < _SETTLING_MS
-        for number, call in enumerate(calls)
-    ]
-    for number, call in enumerate(calls):
-        if frames[number]:
+def _steps(timeline: Timeline, page: str, read: ReadFrame) -> Iterator[_Step]:
+    """A page's steps: the last frame before each call, the screens that came and went between them, and its end."""
+    screencast, calls = timeline.frames[page], timeline.calls_on(page)
+    first, last = screencast[0], screencast[-1]
+    if not calls and not timeline.was_opened_by_a_call(page):
+        yield from map(_Step, dict.fromkeys((first, *lasting_between(screencast, first, last, read), last)))
+        return
+    frames = [timeline.frame_before(page, call.first_effect) for call in calls]
+    is_hasty = _hasty_calls(calls, [*frames, last], timeline.end_time)
+    previous = None
+    for number, (call, frame) in enumerate(zip(calls, frames, strict=True)):
+        if frame is None:
+            continue
+        yield from map(_wait_on, lasting_between(screencast, previous, frame, read))
+        previous = frame
+        if _is_outdated(frame, timeline, read):
+            yield _Step(frame, _lacks_screen)
+        elif call.pages == [page]:
             shares_frame = any(is_hasty[max(number - 1, 0) : number + 1])
+            has_password_field = call.method in _TYPING and bool(_PASSWORD_SELECTOR.search(call.parameters.selector))
+            read_action = partial(_action, call, frame, read, shares_frame, timeline.is_mobile)
+            yield _Step(frame, read_action, has_password_field)
+        else:
             # A call whose page is unknown still ends the outcome of the one before it.
-            yield _Shown(frames[number], call if call.pages == [page] else None, shares_frame)
-            if call.opened_page:
-                yield _Shown(_first_screen(timeline, call.opened_page))
+            yield _Step(frame)
+        if call.opened_page:
+            yield _Step(_first_screen(timeline, call.opened_page, read))
     # A frame from while the last call ran may show no more than a pressed button.
-    ended_early = last.position < calls[-1].ended and timeline.end_time - calls[-1].end_time < _SETTLING_MS
-    if not ended_early:
-        yield _Shown(last)
+    if calls and last.position < calls[-1].ended and timeline.end_time - calls[-1].end_time < SETTLING_MS:
+        return
+    lasting = lasting_between(screencast, previous, last, read)
+    is_outdated = _is_outdated(last, timeline, read)
+    # A new tab that only ever showed one screen is its opener's outcome already.
+    if calls or lasting or is_outdated:
+        yield from map(_wait_on, lasting)
+        yield _Step(last, _lacks_screen if is_outdated else None)
 
 
-def _first_screen(timeline: Timeline, page: str) -> Frame | None:
-    """What a new page showed when it was first acted on, or else in the end."""
-    uses = (_seen_until(call) for call in timeline.calls.values() if page in call.pages)
-    return _frame_before(timeline, page, next(uses, float("inf")))
+def _is_outdated(frame: Frame, timeline: Timeline, read: ReadFrame) -> bool:
+    """Whether the screencast stopped on something like a spinner, and dropped the screen that took its place."""
+    before = timeline.animation_ends.get(frame)
+    return before is not None and not shows_more(read(frame), than=read(before))
 
 
-def _frame_before(timeline: Timeline, page: str, position: float) -> Frame | None:
-    frames = timeline.frames.get(page, [])
-    count = bisect_left(frames, position, key=lambda frame: frame.position)
-    return frames[count - 1] if count else None
+def _lacks_screen(_: Size) -> Action:
+    raise UnusableAction(_DROPPED)
 
 
-def _seen_until(call: Call) -> int:
-    """The record up to which frames show no effect of the call. Until it acts, it only waits and scrolls."""
-    return call.began if _has_scrolled(call) else call.acted
+def _wait_on(frame: Frame) -> _Step:
+    return _Step(frame, lambda size: Action("wait"))
 
 
-def _has_scrolled(call: Call) -> bool:
-    before = {frame: snapshot.scroll for frame, snapshot in call.snapshots["before"].items()}
-    return any(snapshot.scroll != before.get(frame, 0) for frame, snapshot in call.snapshots["action"].items())
+def _hasty_calls(calls: list[Call], frames: list[Frame | None], end_time: float) -> list[bool]:
+    """For each call, whether the script went on before a frame could show its effect."""
+    next_times = [call.start_time for call in calls[1:]] + [end_time]
+    return [
+        before is after and not call.opened_page and next_time - call.end_time < SETTLING_MS
+        for call, (before, after), next_time in zip(calls, pairwise(frames), next_times, strict=False)
+    ]
 
 
-def _action(step: _Shown, screen: EncodedScreen, is_mobile: bool, _: Size) -> Action:
-    assert step.call
-    assert step.frame
-    method, parameters = step.call.method, step.call.parameters
-    if step.call.failed:
+def _first_screen(timeline: Timeline, page: str, read: ReadFrame) -> Frame | None:
+    """The frame that a new tab's own steps begin with."""
+    calls = timeline.calls_on(page)
+    end = timeline.frame_before(page, calls[0].first_effect if calls else math.inf)
+    if end is None:
+        return None
+    return [*lasting_between(timeline.frames[page], None, end, read), end][0]
+
+
+def _action(call: Call, frame: Frame, read: ReadFrame, shares_frame: bool, is_mobile: bool, _: Size) -> Action:
+    method, parameters = call.method, call.parameters
+    if call.failed:
         raise UnusableAction(FAILED_ACTION)
     if parameters.trial:
         raise UnusableAction("trial of an action")
-    if step.shares_frame:
+    if shares_frame:
         raise UnusableAction("action with no new frame between it and its neighbour")
     if method in _POINTING:
-        x, y = _point(step.call, step.frame, is_mobile)
-        if np.ptp(np.asarray(screen.load().convert("L"))) <= _BLANK_RANGE:
+        x, y = _point(call, frame, is_mobile)
+        if np.ptp(np.asarray(read(frame).load().convert("L"))) <= _BLANK_RANGE:
             raise UnusableAction("action on a frame that is still blank")
         if parameters.button not in ("left", "right"):
             raise unknown("button", parameters.button)
@@ -172,7 +187,14 @@ def _action(step: _Shown, screen: EncodedScreen, is_mobile: bool, _: Size) -> Ac
         return Action("open_app", text=parameters.text)
     if method == "mouseWheel" and parameters.down:
         return Action("scroll", direction="up" if parameters.down > 0 else "down")
-    raise unknown("action type", method)
+    raise unknown("action type", _as_written(method))
+
+
+def _as_written(method: str) -> str:
+    """A call's name in a script, such as `evaluate` for `evaluateExpression` and `mouse.up` for `mouseUp`."""
+    if device := re.fullmatch(r"(mouse|keyboard)(\w+)", method):
+        return f"{device[1]}.{device[2].lower()}"
+    return method.replace("Expression", "")
 
 
 def _point(call: Call, frame: Frame, is_mobile: bool) -> Point:
@@ -185,7 +207,7 @@ def _point(call: Call, frame: Frame, is_mobile: bool) -> Point:
         raise UnusableAction("action without its point")
     elif snapshot is None:
         raise UnusableAction(_NO_SNAPSHOTS)
-    elif _has_scrolled(call):
+    elif call.has_scrolled:
         raise UnusableAction(SCROLLED)
     else:
         x, y = call.point

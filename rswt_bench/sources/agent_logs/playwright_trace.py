@@ -1,6 +1,7 @@
 """The records of a Playwright trace, gathered into each page's frames and the calls that may have changed them."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,8 +14,11 @@ from ...utils.files import MAX_LINE_LENGTH, MAX_TEXT_BYTES, parse_json
 from ..archives import OverLimit, check_members, read_member
 from ..gestures import Point
 from .runs import UnusableRun
+from .screencast import Frame
 
 MAX_RECORDS = 500_000
+# The screencast keeps every frame for this long after a call. Later, it drops those that closely follow another.
+SETTLING_MS = 500
 # Calls that do nothing to a page. Any other call is an action, whether or not it can be read.
 _IDLE_CLASS = re.compile(
     r"Test|Tracing|Playwright|LocalUtils|Artifact|Stream|Browser\w*|\w*(Request|Response|Route)\w*"
@@ -25,14 +29,6 @@ _IDLE_METHOD = re.compile(
     r"|inputValue|jsonValue|ownerFrame|requests|textContent|title"
 )
 _SCROLL_ATTRIBUTES = ("__playwright_scroll_top_", "__playwright_scroll_left_")
-
-
-class Frame(NamedTuple):
-    """A picture of the screencast, which is scaled down from `size`. `position` is its record's place in the trace."""
-
-    position: int
-    member: str
-    size: tuple[float, float]
 
 
 class Snapshot(NamedTuple):
@@ -55,7 +51,6 @@ class Parameters(BaseModel):
         "",
         validation_alias=AliasChoices(*(AliasPath("options", 0, name) for name in ("valueOrLabel", "label", "value"))),
     )
-    right: float = Field(0, alias="deltaX")
     down: float = Field(0, alias="deltaY")
 
 
@@ -79,6 +74,17 @@ class Call:
     snapshots: defaultdict[str, dict[str, Snapshot]] = field(default_factory=lambda: defaultdict(dict))
     opened_page: str | None = None
 
+    @property
+    def has_scrolled(self) -> bool:
+        """Whether Playwright scrolled to the target before it acted."""
+        before = {frame: snapshot.scroll for frame, snapshot in self.snapshots["before"].items()}
+        return any(snapshot.scroll != before.get(frame, 0) for frame, snapshot in self.snapshots["action"].items())
+
+    @property
+    def first_effect(self) -> int:
+        """The position from which frames may show an effect of the call. Until it acts, it only waits and scrolls."""
+        return self.began if self.has_scrolled else self.acted
+
 
 class Timeline:
     """What happened in one browser context. Call `add` for each of its records, which come in the order of time."""
@@ -86,9 +92,12 @@ class Timeline:
     def __init__(self) -> None:
         self.frames: defaultdict[str, list[Frame]] = defaultdict(list)
         self.calls: dict[str, Call] = {}
+        # The last frame of each animation that came with a change of the DOM, and the frame before it.
+        self.animation_ends: dict[Frame, Frame] = {}
         self.is_mobile = False
         self.end_time = 0.0
         self._open_pages: set[str] = set()
+        self._snapshot_times: dict[str, float] = {}
         self._scrolls: defaultdict[str, list[list[float]]] = defaultdict(list)
 
     def add(self, position: int, record: dict[str, Any]) -> None:
@@ -102,7 +111,7 @@ class Timeline:
             page, member = record["pageId"], record.get("file") or f"resources/{record['sha1']}"
             if page not in self.frames:
                 self._open_pages.add(page)
-            self.frames[page].append(Frame(position, member, (record["width"], record["height"])))
+            self.frames[page].append(Frame(position, record["timestamp"], member, (record["width"], record["height"])))
         elif kind == "frame-snapshot":
             self._add_snapshot(record["snapshot"])
         elif kind == "event" and record["method"] == "pageClosed":
@@ -117,6 +126,18 @@ class Timeline:
         elif kind == "after" and call:
             call.ended = position
             call.end_time, call.failed = record.get("endTime", call.end_time), bool(record.get("error"))
+
+    def calls_on(self, page: str) -> list[Call]:
+        """The calls that may have acted on a page."""
+        return [call for call in self.calls.values() if page in call.pages]
+
+    def was_opened_by_a_call(self, page: str) -> bool:
+        return any(call.opened_page == page for call in self.calls.values())
+
+    def frame_before(self, page: str, position: float) -> Frame | None:
+        frames = self.frames.get(page, [])
+        count = bisect_left(frames, position, key=lambda frame: frame.position)
+        return frames[count - 1] if count else None
 
     def _add_call(self, position: int, record: dict[str, Any]) -> None:
         if _IDLE_CLASS.fullmatch(record.get("class", "")) or _IDLE_METHOD.fullmatch(record["method"]):
@@ -138,6 +159,7 @@ class Timeline:
             call.opened_page = page
 
     def _add_snapshot(self, snapshot: dict[str, Any]) -> None:
+        self._note_animation_end(snapshot)
         earlier = self._scrolls[snapshot["frameId"]]
         earlier.append([])
         scroll = _total_scroll(snapshot["html"], earlier)
@@ -147,13 +169,29 @@ class Timeline:
             call.snapshots[phase][frame] = Snapshot(scroll, snapshot["viewport"]["width"])
             call.pages = [snapshot["pageId"]]
 
+    def _note_animation_end(self, snapshot: dict[str, Any]) -> None:
+        """Note an animation that ended since the snapshot before, at a time when frames were being dropped."""
+        time, frames = snapshot["timestamp"], self.frames.get(snapshot["pageId"], [])
+        previous_time = self._snapshot_times.get(snapshot["frameId"], time)
+        self._snapshot_times[snapshot["frameId"]] = time
+        if len(frames) < 2 or _is_reference(snapshot["html"]):
+            return
+        before, last = frames[-2:]
+        if last.time - before.time < SETTLING_MS and previous_time + SETTLING_MS < last.time < time - SETTLING_MS:
+            self.animation_ends[last] = before
+
+
+def _is_reference(node: Any) -> bool:
+    """Whether a node of a snapshot is unchanged from an earlier one."""
+    return isinstance(node, list) and isinstance(node[0], list)
+
 
 def _total_scroll(node: Any, snapshots: list[list[float]]) -> float:
     """The sum of the scroll offsets in a node. It is also added to the last of `snapshots`.
 
     A node is text, `[name, attributes, *children]`, or `[[n, k]]` for the k-th node to end in the n-th snapshot back.
     """
-    if isinstance(node, list) and isinstance(node[0], list):
+    if _is_reference(node):
         back, index = node[0]
         return snapshots[-1 - back][index]  # type: ignore[no-any-return]
     total = 0.0

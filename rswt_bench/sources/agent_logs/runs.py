@@ -28,7 +28,6 @@ ReadAction = Callable[[Size], Action | None]
 
 FAILED_ACTION = "action that the agent could not carry out"
 SCROLLED = "action whose screenshot may be from before a scroll to its target"
-FIRST_PAGE = "opening of the first page, with no screen before it"
 # What reading a log raises if it has other keys or values than its framework writes.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, SyntaxError, RecursionError)
 _DAMAGED = (*_MALFORMED, RswtError, OSError, EOFError, BadZipFile, ParseError, zlib.error)
