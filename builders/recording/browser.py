@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -17,7 +18,7 @@ from rswt_bench.utils.chromium import NO_UDP_FLAGS
 from rswt_bench.utils.errors import RswtError
 
 from .proxy import running_proxy
-from .request_filter import AVOIDED, RequestFilter
+from .request_filter import AVOIDED, OVERWRITES, RequestFilter
 from .settings import Origin, Settings, path_of, secrets_among, tokens_in
 from .states import NoScreen, Reading, State, Target
 
@@ -27,6 +28,12 @@ _QUIET_MS = 40
 _SETTLE_SECONDS = 3
 _LOAD_SECONDS = 20
 _STREAMS = ("eventsource", "websocket", "media", "ping")
+# No DevTools command sees what speculation rules prefetch, so their queue gets no room. The flag replaces Playwright's
+# own, whose feature for screenshots is therefore named again.
+_NO_PREFETCH_FLAG = (
+    "--enable-features=CDPScreenshotNewSurface,PrefetchSchedulerTesting:"
+    "kPrefetchSchedulerTestingActiveSetSizeLimitForBase/0/kPrefetchSchedulerTestingActiveSetSizeLimitForBurst/0"
+)
 _RESET_STORAGE = """entries => {
     sessionStorage.clear();
     localStorage.clear();
@@ -35,7 +42,10 @@ _RESET_STORAGE = """entries => {
 
 
 class Tab:
-    """The tab. `save` stores a PNG and returns its file's name. `blocked_hosts` has those that pages asked for."""
+    """The tab. `save` stores a PNG and returns its file's name. `blocked_hosts` has those that pages asked for.
+
+    `left_alone` has the controls that the rules made no targets of, by reason.
+    """
 
     _context: BrowserContext
     _page: Page
@@ -55,6 +65,7 @@ class Tab:
         self._problem: str | None = None
         self._status = 200
         self.blocked_hosts: set[str] = set()
+        self.left_alone: defaultdict[str, set[str]] = defaultdict(set)
 
     async def start(self) -> None:
         """Use a new context, which has no timer, worker or stored data that an action has left."""
@@ -62,6 +73,7 @@ class Tab:
         await self._context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
         self._page = await self._context.new_page()
         self._devtools = await self._context.new_cdp_session(self._page)
+        await self._devtools.send("Page.setPrerenderingAllowed", {"isAllowed": False})
         self._page.on("request", self._on_request)
         self._page.on("response", self._on_response)
         self._page.on("requestfinished", lambda request: self._pending.discard(request))
@@ -75,11 +87,11 @@ class Tab:
     async def _restart(self) -> None:
         await self.close()
         await self.start()
-        self.requests.has_changed_setting = False
+        self.requests.risk = None
 
     async def open(self, path: str, with_screenshot: bool = True) -> State:
         """The page at `path`, with the cookies and storage that the recording began with."""
-        if self._writes_while_opening or self.requests.has_changed_setting:
+        if self._writes_while_opening or self.requests.risk:
             await self._restart()
             # Only now is it certain that the first page's requests follow no action.
             self.requests.has_acted = path != self._settings.start
@@ -96,7 +108,9 @@ class Tab:
 
     async def act(self, target: Target, with_screenshot: bool = True) -> State:
         self.requests.has_acted = True
-        self.requests.has_changed_setting |= target.changes_setting
+        # Where no write is sent, only a changed setting is worth the new context that a risk costs.
+        if target.risk and (self._settings.allow_writes or target.risk == OVERWRITES):
+            self.requests.risk = target.risk
         return await self._within_time(self._act(target, with_screenshot))
 
     async def _within_time(self, work: Awaitable[T]) -> T:
@@ -170,6 +184,9 @@ class Tab:
             captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
             screenshot = self._save(base64.b64decode(captured["data"]))
         self._check_requests()
+        for control in reading.controls:
+            if reason := control.reason_to_leave(self._settings):
+                self.left_alone[reason].add(f"{control.name} {control.href} {control.form_action} {control.markup}")
         return State.of(reading, self._settings, screenshot, has_typed, await self._secrets())
 
     async def _settle(self) -> None:
@@ -233,6 +250,7 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             f"--proxy-server=http://127.0.0.1:{port}",
             f"--proxy-bypass-list=<-loopback>;{origin}",
             f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE {origin.host}",
+            _NO_PREFETCH_FLAG,
             *NO_UDP_FLAGS,
         ]
         options: dict[str, Any] = {

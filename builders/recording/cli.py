@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--storage-state", metavar="FILE", help="record signed in, with the cookies in this file of Playwright's")
     add("--app", metavar="NAME", help="the app's name in the episodes (default: its host and port)")
     add("--avoid", metavar="REGEX", help="keep away from controls and requests whose name or path matches")
-    add("--allow-writes", action="store_true", help="let forms and other writes reach the app. Use test data only")
+    add("--allow-writes", action="store_true", help="let forms and other writes through. For a throwaway copy only")
     add("--allow-remote", action="store_true", help="allow a host other than this machine")
     add("--chromium", metavar="PATH", help="the browser (default: the first Chromium on PATH)")
     return run(parser.prog, _record, parser.parse_args(argv))

@@ -6,6 +6,10 @@
   // A "show password" button turns the field into a text field.
   const PASSWORD = "input:is([type=password], [autocomplete$=password], [name*=password i], [name=pwd]):not([type=hidden])";
   const MARKUP = ["id", "class", "name", "value", "title", "icon", "data-method", "data-turbo-method", "hx-delete"];
+  const ICON_NAMES = /^(class|id|name|icon|title|alt|aria-label|src|(xlink:)?href|data-(test-?id|icon|lucide|feather))$/;
+  const DIALOG = "dialog, [role$=dialog], [aria-modal=true], .modal";
+  const SETTING = "[type=checkbox], [type=radio], [role$=checkbox], [role$=radio], [role=switch], [role=option], "
+    + "[aria-checked], [aria-pressed]";
   const COMMAND = /^_*(method|action|op|do|cmd|intent)$/i;
   const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "textarea"];
   const LONGEST_TEXT = 20000;
@@ -63,6 +67,11 @@
     }, true);
   }
 
+  // A second guard against prefetching, for a Chromium that does not know the recorder's flag.
+  new MutationObserver(() => {
+    for (const rules of document.querySelectorAll("script[type=speculationrules i]")) rules.remove();
+  }).observe(document, { subtree: true, childList: true });
+
   // ---- A <select> box's list. The browser draws its own outside the page, where no screenshot shows it.
 
   function showOptions(select) {
@@ -102,11 +111,26 @@
   // Parents and children as they are drawn, which is through slots and shadow roots.
   const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
   const ancestry = (node) => (node ? [node, ...ancestry(parentOf(node))] : []);
+  function childrenOf(node) {
+    const assigned = node.assignedNodes?.() ?? [];
+    return [...(assigned.length ? assigned : (node.shadowRoot ?? node).childNodes)];
+  }
   function drawnText(node) {
     if (node.nodeType === Node.TEXT_NODE) return node.data;
     if (!node.matches || node.matches("style, script, textarea")) return "";
-    const assigned = node.assignedNodes?.() ?? [];
-    return [...(assigned.length ? assigned : (node.shadowRoot ?? node).childNodes)].map(drawnText).join("");
+    return childrenOf(node).map(drawnText).join("");
+  }
+
+  /** The text that is shown outside controls, with a bar after each block. */
+  function proseOf(node) {
+    if (node.nodeType === Node.TEXT_NODE) return node.data;
+    if (!node.matches) return "";
+    const { display } = getComputedStyle(node);
+    if (display === "none") return "";
+    // A dialog's backdrop often has a handler, too.
+    if (node.matches(CONTROLS) && !node.querySelector(CONTROLS)) return " ";
+    const text = childrenOf(node).map(proseOf).join("");
+    return text.trim() && !display.startsWith("inline") ? `${text} | ` : text;
   }
 
   /** The element, and the web components that it is a part of, from the inside out. */
@@ -172,6 +196,7 @@
   }
 
   const isFilled = (field) => Boolean(field.value ?? tidy(field.textContent));
+  const isMasked = (field) => field.matches("input") && (field.type === "password" || getComputedStyle(field).webkitTextSecurity !== "none");
   const isSubmit = (element) => ["submit", "image"].includes(element.type ?? element.getAttribute("type"));
 
   function isFocusFilled() {
@@ -191,12 +216,30 @@
       const parts = [...elementsIn(scope), ...(scope.matches?.("form") ? scope.elements : [])];
       known.set(scope, {
         controls: parts.filter((one) => one.matches(CONTROLS)).length,
-        hasPassword: parts.some((one) => one.matches(PASSWORD)),
+        hasPassword: parts.some((one) => one.matches(PASSWORD) || isMasked(one)),
         sender: parts.find(isSubmit),
         commands: parts.filter((one) => one.matches("input[type=hidden]") && COMMAND.test(one.name)).map((one) => one.value),
       });
     }
     return known.get(scope);
+  }
+
+  /** The text of the smallest part of the page that holds this one and has any, and the page's heading. */
+  function textAround(scope, known) {
+    if (!scope) return "";
+    const parts = partsOf(scope, known);
+    parts.prose ??= tidy(proseOf(scope)).slice(0, LONGEST_TEXT);
+    if (scope.matches(DIALOG)) return parts.prose;
+    if (!parts.prose) return textAround(parentOf(scope), known);
+    return `${parts.prose} | ${tidy(document.querySelector("h1")?.innerText)}`;
+  }
+
+  /** What the markup calls a control's icons. A picture beside a label is content, so only its class counts. */
+  function iconNames(element) {
+    const isName = ({ name, value }) => ICON_NAMES.test(name) && !value.startsWith("data:");
+    if (/\p{L}/u.test(element.innerText ?? "")) return [element.querySelector("i, svg, img, span[class*=icon]")?.getAttribute("class")];
+    const attributes = [element, ...elementsIn(element)].flatMap((one) => [...one.attributes]);
+    return [element.textContent, ...attributes.filter(isName).map(({ value }) => value.split("/").pop())];
   }
 
   function control(element, box, known) {
@@ -205,7 +248,9 @@
     const isLink = element.matches("a[href]");
     const parts = form && !isLink ? partsOf(form, known) : {};
     const sender = isField ? parts.sender : null;
-    const icon = element.querySelector("i, svg, use, img, span[class*=icon]");
+    const opensPage = isLink && !/^(#$|#!$|javascript:)/.test(element.getAttribute("href"));
+    const asker = ancestry(element).find((one) => one.matches(DIALOG)) ?? (opensPage ? null : form);
+    const isStepper = !isField && !(form && isSubmit(element)) && element.parentNode.querySelector(":scope > :is([type=number], [role=spinbutton])");
     // A component with no other control in it stands for this one.
     const wrappers = withHosts(element).filter((one) => one === element || partsOf(one.shadowRoot ?? one, known).controls < 2);
     const attributes = wrappers.flatMap((one) => MARKUP.map((name) => one.getAttribute(name)));
@@ -217,13 +262,16 @@
       box,
       href: isLink ? String(element.href) : null,
       style: `${element.tagName} ${element.getAttribute("class") ?? ""}`,
-      markup: [...attributes, icon?.getAttribute("class"), element.innerText, ...parts.commands ?? []].filter(Boolean).join(" | "),
+      markup: [...attributes, ...iconNames(element), element.innerText, ...parts.commands ?? []].filter(Boolean).join(" | "),
       is_download: element.hasAttribute("download"),
       is_filled: roleOf(element) === "textbox" && isFilled(element),
       form_action: ownAction ?? (isLink ? null : form?.getAttribute("action")) ?? "",
       form_button: sender ? nameOf(sender) : "",
       submits: Boolean(form) && isSubmit(element),
       near_password: (form ? [form] : surroundings).some((scope) => partsOf(scope, known).hasPassword),
+      sets_value: element.matches(SETTING) || Boolean(isStepper),
+      context: opensPage && !asker ? "" : textAround(asker ?? parentOf(element), known),
+      is_answer: Boolean(asker),
     };
   }
 
@@ -253,7 +301,7 @@
       const box = isControl(element) && visibleBox(element, element.getClientRects());
       if (box) controls.push(control(element, box, known));
       if (box && isField) {
-        hasPassword ||= element.type === "password" || (element.type === "text" && element.matches(PASSWORD));
+        hasPassword ||= isMasked(element) || (element.type === "text" && element.matches(PASSWORD));
         const showsName = isButtonInput(element) || element.matches("select");
         addText(element, showsName ? nameOf(element) : (!element.value && element.placeholder) || "");
       }

@@ -18,9 +18,9 @@ from ..corpus.similarity import ImageSignature, differing_cells
 from ..labeling.screen_changes import changed_cells, is_substantial
 from .frontier import Frontier, Node, Route
 from .journal import EPISODES, Attempt, Journal, open_journal
-from .request_filter import WRITES
+from .request_filter import AVOIDED, WRITES
 from .settings import Settings, StorageState, checked_origin, path_of
-from .states import NoScreen, State, Target
+from .states import MATCHES_AVOID, NoScreen, State, Target
 from .words import is_destructive
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def record(
     require_extra("record", "playwright")
     program = find_chromium(chromium, option="--chromium PATH")
     if allow_writes:
-        log.warning(f"Recording {origin}. This presses real buttons and sends forms, so use test data only.")
+        log.warning(f"Recording {origin}. This presses real buttons and sends forms, so use a throwaway copy.")
     else:
         log.info(f"Recording {origin}. This presses real buttons, and blocks what they write.")
     with open_journal(Path(out), settings) as journal:
@@ -89,8 +89,11 @@ async def _record(program: str, settings: Settings, journal: Journal, steps: int
         rate = (frontier.transitions - earlier) / (monotonic() - started)
     _report_left_out(journal, tab, frontier.transitions)
     if not frontier.transitions:
-        needs_writes = not settings.allow_writes and any(one.problem == WRITES for one in journal.attempts)
-        fix = "On a copy with test data, add --allow-writes." if needs_writes else "Start on another page."
+        problems, fix = {one.problem for one in journal.attempts}, "Start on another page."
+        if WRITES in problems and not settings.allow_writes:
+            fix = "On a throwaway copy of the app, add --allow-writes."
+        elif AVOIDED in problems or MATCHES_AVOID in tab.left_alone:
+            fix = f"Narrow --avoid ({', '.join(settings.avoid)}), with a new --out, since a folder keeps it."
         raise RswtError(f"{settings.origin}: no action gave a screen, so nothing was recorded. {fix}")
     unrepeated = sum(not attempt.repeats for attempt in journal.attempts)
     log.info(
@@ -106,6 +109,8 @@ def _report_left_out(journal: Journal, tab: "Tab", transitions: int) -> None:
     skipped = Counter(one.problem for one in last_attempts.values() if one.problem)
     for reason, count in skipped.most_common():
         log.warning(f"Skipped, {reason}: {count:,}")
+    for reason, controls in sorted(tab.left_alone.items()):
+        log.info(f"Left alone in this run, control that {reason}: {len(controls):,}")
     if blocked := tab.requests.blocked:
         listed = ", ".join(f"{name} ({count:,})" for name, count in blocked.most_common(_LISTED))
         log.warning(f"Blocked requests in this run: {blocked.total():,}. Most often: {listed}.")
@@ -114,7 +119,7 @@ def _report_left_out(journal: Journal, tab: "Tab", transitions: int) -> None:
     if skipped[WRITES] and skipped[WRITES] >= _MANY_WRITES * transitions and not journal.settings.allow_writes:
         log.warning(
             f"Blocking writes left little to record: {skipped[WRITES]:,} of {skipped[WRITES] + transitions:,} actions "
-            "needed one. If this is a copy of the app with test data, run the command again with --allow-writes."
+            "needed one. If this is a throwaway copy of the app, run the command again with --allow-writes."
         )
 
 
@@ -164,7 +169,7 @@ class _Explorer:
         attempt = Attempt(state_key=node.state.key, target=wanted)
         # A fork needs the same pixels before both actions, and a focus ring may be left from the way here.
         is_there = self._current and self._current.key == node.state.key and node.is_shown_by(self._current)
-        is_spoilt = self._tab.requests.problem is not None
+        is_spoilt = self._tab.requests.problem or (self._tab.requests.risk and self._settings.allow_writes)
         before = self._current if is_there and not is_spoilt else await self._return_to(node, wanted.key)
         target = before.find(wanted.key) if before else None
         self._current = None

@@ -1,6 +1,7 @@
 """Which of a page's requests may reach the app, and a count of those that may not."""
 
 import base64
+import json
 import re
 from collections import Counter
 from contextlib import suppress
@@ -8,38 +9,60 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote_plus, urlsplit
 
 from .settings import Origin, Settings, path_of, without_tokens
-from .words import is_destructive
+from .words import is_about_money, is_destructive
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser
 
 WRITES = "action that writes"
 AVOIDED = "page or request that is to be avoided"
-_DESTROYS = "action that seems to delete, pay or sign out"
-_OVERWRITES = "action that saves a changed setting"
+DESTROYS = "action that seems to delete, pay or sign out"
+OVERWRITES = "action that replaces a saved value"
+UNNAMED = "write by a control that has no name"
 _SENDS_PASSWORD = "action that sends a password form"
 
 _READS = {"GET", "HEAD"}
-_METHODS = _READS | {"POST", "PUT", "PATCH", "DELETE"}
-# A name and its value in a query, a form's body or JSON.
-_FIELD = re.compile(r'(?:^|[?&"])([\w.\[\]-]+)(?:=|"\s*:\s*"|"\r\n\r\n)([^&"\r]*)')
+_REPLACES = {"PUT", "PATCH"}
+_METHODS = _READS | _REPLACES | {"POST", "DELETE"}
+_UNSET = ("", "0", "false", "none")
+# A name and its value in a query or a form's body, or in JSON within those.
+_FIELD = re.compile(r'(?:^|[?&"])([\w.%\[\]-]+)(?:=|"\s*:\s*"|"\r\n\r\n)([^&"\r]*)')
 _METHOD_NAME = re.compile(r"_*(?:x-)?(?:http[-_]?)?method(?:[-_]?override)?_*", re.IGNORECASE)
-_COMMAND_NAME = re.compile(r"_*(?:method|action|op|operation(?:name)?|do|cmd|command|intent|type)", re.IGNORECASE)
-_PASSWORD_NAME = re.compile(r"passw(?:or)?d|^(?:pass|pwd)$", re.IGNORECASE)
+_COMMAND_NAME = re.compile(
+    r"_*(?:method|action|op|operation(?:name)?|do|cmd|command|intent|type|status|state)", re.IGNORECASE
+)
+_MUTATION = re.compile(r"^\s*mutation\b", re.MULTILINE)
+_PASSWORD_NAME = re.compile(r"passw(?:or)?d|^(?:pass|pwd|pin|passcode)$", re.IGNORECASE)
 _ASSET_TYPES = ("Stylesheet", "Script", "Font")
 _ASSET_FILE = re.compile(r"\.(?:css|m?js|png|jpe?g|gif|svg|webp|avif|ico|woff2?|ttf)$", re.IGNORECASE)
+
+
+def _fields_in(body: str) -> list[tuple[str, str]]:
+    """The names and values in a request's body, at any depth."""
+    fields: list[tuple[str, str]] = []
+
+    def keep(pairs: list[tuple[str, Any]]) -> str:
+        fields.extend((name, str(value)) for name, value in pairs)
+        return "object"
+
+    try:
+        json.loads(body, object_pairs_hook=keep)
+    except (ValueError, RecursionError):
+        return [(unquote_plus(name), unquote_plus(value)) for name, value in _FIELD.findall(body)]
+    return fields
 
 
 class RequestFilter:
     """The rules for requests. `problem` is why the last one was blocked, and `blocked` counts them by method and path.
 
-    Until `has_acted`, what the first page sends is its own doing. With `has_changed_setting`, a write could save that.
+    Until `has_acted`, what the first page sends is its own doing. `risk` is why no write may follow the actions so far.
     """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._first_page_reads: set[str] = set()
-        self.has_acted = self.has_changed_setting = False
+        self.has_acted = False
+        self.risk: str | None = None
         self.problem: str | None = None
         self.blocked: Counter[str] = Counter()
 
@@ -55,7 +78,8 @@ class RequestFilter:
         async def answer(event: dict[str, Any]) -> None:
             request, paused = event["request"], {"requestId": event["requestId"]}
             body = b"".join(base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
-            sent = [*request["headers"].items(), *_FIELD.findall(body.decode(errors="replace"))]
+            overrides = [header for header in request["headers"].items() if _METHOD_NAME.fullmatch(header[0])]
+            sent = [*overrides, *_fields_in(body.decode(errors="replace"))]
             # The page may be gone by now.
             with suppress(Error):
                 if self.allows(request["method"], request["url"], sent, event["resourceType"]):
@@ -88,22 +112,27 @@ class RequestFilter:
         if self._settings.avoids(path):
             return AVOIDED
         if "DELETE" in methods:
-            return _DESTROYS
+            return DESTROYS
         if is_read and not self.has_acted:
             self._first_page_reads.add(path)
         if not self.has_acted or (is_read and path in self._first_page_reads):
             return None
-        commands = [value for name, value in fields if _COMMAND_NAME.fullmatch(name)]
+        commands = [value for name, value in fields if _COMMAND_NAME.fullmatch(name) or _MUTATION.search(value)]
         if any(map(is_destructive, [unquote_plus(path), *commands])):
-            return _DESTROYS
+            return DESTROYS
         if any(_PASSWORD_NAME.search(name) for name, _ in fields):
             return _SENDS_PASSWORD
-        return None if is_read else self._problem_of_write()
+        if is_read:
+            return None
+        if problem := self._problem_of_write():
+            return problem
+        names = " | ".join(name for name, value in fields if value.lower() not in _UNSET)
+        if is_destructive(names) or any(map(is_about_money, [unquote_plus(path), names, *commands])):
+            return DESTROYS
+        return OVERWRITES if methods & _REPLACES else None
 
     def _problem_of_write(self) -> str | None:
-        if not self._settings.allow_writes:
-            return WRITES
-        return _OVERWRITES if self.has_changed_setting else None
+        return self.risk if self._settings.allow_writes else WRITES
 
     def _passes(self, problem: str | None, name: str) -> bool:
         if problem:

@@ -13,14 +13,18 @@ from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.files import digest
 
+from .request_filter import DESTROYS, OVERWRITES, UNNAMED
 from .settings import Origin, Settings, path_of, without_tokens
-from .words import has_amount, is_destructive
+from .words import has_amount, is_about_money, is_destructive
+
+MATCHES_AVOID = "matches --avoid"
 
 _FILE = re.compile(r"\.(?:zip|gz|tar|pdf|csv|xml|rss|atom|json|ics|txt|png|jpe?g|gif|svg|mp[34]|epub|exe|apk)$")
 _UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time", "datetime-local", "month", "week")
 _LONGEST_NAME, _LONGEST_LINE = 120, 300
 _TYPED_TEXT = "notes"
 _NUMBER = re.compile(r"\d+")
+_SENTENCE_END = re.compile(r"(?<=[.!?|]) |(?<=[。\uff1f])")
 _ADDRESS = re.compile(r"https?://\S+")
 
 Box = tuple[float, float, float, float]
@@ -45,15 +49,55 @@ class Control(BaseModel):
     form_button: str  # of a field: the name of the button that Enter presses
     submits: bool
     near_password: bool
+    sets_value: bool
+    context: str  # the text around it, without that of controls
+    is_answer: bool  # whether that text is a dialog's or a form's
 
     @property
     def is_destructive(self) -> bool:
-        """Whether its name, address or markup suggests that it deletes, pays or signs out."""
+        """Whether it seems to delete, pay or sign out, by its name, address or markup, or the question it answers."""
         # A price on a link is that of a product in a list.
         if has_amount(self.form_button) or (self.role != "link" and has_amount(self.name)):
             return True
+        questions = (one for one in _SENTENCE_END.split(self.context) if one.endswith(("?", "\uff1f")))
+        if self.is_answer and any(map(is_destructive, questions)):
+            return True
         addresses = (unquote(path_of(address or "")) for address in (self.href, self.form_action))
         return is_destructive(" | ".join([self.name, *addresses, self.markup, self.form_button]))
+
+    @property
+    def risk(self) -> str | None:
+        """Why no write may follow it, though it may be pressed."""
+        if self.sets_value:
+            return OVERWRITES
+        if is_destructive(self.context) or has_amount(self.context):
+            return DESTROYS
+        if self.role != "link" and is_about_money(f"{self.name} | {self.form_button}"):
+            return DESTROYS
+        if self.role != "textbox" and not any(map(str.isalnum, self.name)):
+            return UNNAMED
+        return None
+
+    def reason_to_leave(self, settings: Settings) -> str | None:
+        """Why it is not tried, if it is not."""
+        paths = (path_of(address) for address in (self.href, self.form_action) if address)
+        if any(map(settings.avoids, filter(None, [self.name, self.form_button, *paths]))):
+            return MATCHES_AVOID
+        if self.is_destructive:
+            return "seems to delete, pay or sign out"
+        # Nothing is typed into a form with a password, and any of its buttons might send it.
+        href = self.href or ""
+        runs_script = href.startswith("javascript:") or href.endswith("#")
+        if self.near_password and (self.role in ("textbox", "button", "password") or self.submits or runs_script):
+            return "is in a password form"
+        if self.is_filled or self.role in _UNTRIED_ROLES:
+            return "is filled or takes no text"
+        has_address = href and not href.startswith("javascript:")
+        if self.is_download or (has_address and _FILE.search(urlsplit(href).path.lower())):
+            return "leads to a file"
+        if has_address and Origin.of(href) != settings.origin:
+            return "leaves the app"
+        return None
 
 
 class Reading(BaseModel):
@@ -78,11 +122,7 @@ class Target(BaseModel):
     role: str = ""
     name: str = ""
     box: Box | None = None
-
-    @property
-    def changes_setting(self) -> bool:
-        """Whether it replaces the value of a checkbox, a radio button or a list."""
-        return self.kind == "toggle" or self.role == "option"
+    risk: str | None = Field(default=None, exclude=True)  # not stored, since a target is read anew before each action
 
     @property
     def action(self) -> Action:
@@ -123,7 +163,8 @@ class State(BaseModel):
             return _ADDRESS.sub(lambda address: without_tokens(address[0]), text)[:longest]
 
         lines = [redacted(line, _LONGEST_LINE) for line in reading.text]
-        controls = [one for one in reading.controls if _is_safe(one, settings) and (one.submits or not has_typed)]
+        offered = [one for one in reading.controls if one.submits or not has_typed]
+        controls = [one for one in offered if not one.reason_to_leave(settings)]
         counts: Counter[str] = Counter()
         targets = []
         for control in controls:
@@ -131,8 +172,9 @@ class State(BaseModel):
             label = _without_numbers(f"{control.role} {name or redacted(control.style)}")
             counts[label] += 1
             left, top, right, bottom = (round(side, 4) for side in control.box)
-            key, box = f"{label} {counts[label]}", (left, top, right, bottom)
-            targets.append(Target(key=key, label=label, kind=_kind(control), role=control.role, name=name, box=box))
+            key, kind, box = f"{label} {counts[label]}", _kind(control), (left, top, right, bottom)
+            target = Target(key=key, label=label, kind=kind, role=control.role, name=name, box=box, risk=control.risk)
+            targets.append(target)
         if has_typed and not any(one.submits and one.is_destructive for one in reading.controls):
             targets.append(_ENTER)
         elif reading.can_scroll:
@@ -169,21 +211,6 @@ class State(BaseModel):
 
 def _without_numbers(text: str) -> str:
     return _NUMBER.sub("0", text)
-
-
-def _is_safe(control: Control, settings: Settings) -> bool:
-    paths = (path_of(address) for address in (control.href, control.form_action) if address)
-    if any(map(settings.avoids, filter(None, [control.name, control.form_button, *paths]))):
-        return False
-    if control.is_download or control.is_filled or control.is_destructive or control.role in _UNTRIED_ROLES:
-        return False
-    # Nothing is typed into a form with a password, and any of its buttons might send it.
-    runs_script = (control.href or "").startswith("javascript:") or (control.href or "").endswith("#")
-    if control.near_password and (control.role in ("textbox", "button") or control.submits or runs_script):
-        return False
-    if control.href and not control.href.startswith("javascript:"):
-        return Origin.of(control.href) == settings.origin and not _FILE.search(urlsplit(control.href).path.lower())
-    return True
 
 
 def _kind(control: Control) -> Literal["link", "button", "toggle", "type"]:

@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
-# These count only at the start of a word.
+_ENDS, _ENDED = "(?:close|cancel|terminate|end)", "(?:account|order|subscription|plan|booking|session)"
+# These count only at the start of a word. A space stands for any separator, or for none.
 _ENGLISH = (
-    r"(?:sign|log)[-_ ]?(?:me )?(?:out|off)|del(?![a-z])|delet|remov|destroy|trash|discard|eras|purg|wipe",
-    r"clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok|unsubscrib|ban(?![a-z])",
-    r"suspend|shut[-_ ]?down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert|roll[-_ ]?back|leave (?!a )|danger",
-    r"(?:close|cancel|terminate|end)[-_ ](?:my |your |this )?(?:account|order|subscription|plan|booking|session)",
-    r"(?:place|confirm|complete|submit)[-_ ](?:my |your )?order|(?:order|book)[-_ ]now",
-    r"(?:confirm|make|submit|send)[-_ ](?:a )?(?:payment|money|funds)",
+    r"(?:sign|log) (?:me )?(?:out|off)|switch (?:account|user)|del(?![a-z])|delet|remov|destroy|trash",
+    r"discard|eras|purg|wipe|🗑|clear(?!fix)|empty(?![a-z])|drop(?![a-z-])|deactivat|disabl(?!ed)|uninstall|revok",
+    r"unsubscrib|ban(?![a-z])|suspend|shut down|restart|reset(?!.{0,12}pass)(?<!password.reset)|revert",
+    r"roll back|leave\s(?!a\s)|danger",
+    rf"{_ENDS} (?:my |your |this )?{_ENDED}|{_ENDED}s?/(?:[\w-]+/)?{_ENDS}(?![a-z])",
+    r"(?:place|confirm|complete|submit) (?:my |your )?(?:order|booking)|(?:order|book) now",
+    r"(?:confirm|make|submit|send) (?:a )?(?:payment|money|funds)",
     r"(?:pay|buy|purchase|donate|refund|transfer|withdraw|charge|checkout)(?![a-z])",
-    r"(?:send|give|tip|bid|deposit) \D{0,4}\d",
+    r"(?:send|give|tip|bid|deposit)\s\D{0,4}\d",
 )
 _OTHER_LANGUAGES = {
     "Chinese": "删除|刪除|移除|清空|退出|登出|注销|註銷|支付|付款|购买|購買|退款|转账|轉帳",
@@ -28,15 +31,31 @@ _OTHER_LANGUAGES = {
     "Russian": r"удалить|очистить|выйти|\bвыход\b|оплатить|купить",
     "Spanish": r"eliminar|\bborrar|cerrar (?:la )?sesi[oó]n|\bsalir\b|\bpagar\b|\bcomprar\b|reembols|transferir",
 }
-_DESTRUCTIVE = re.compile("|".join([rf"(?<![a-z])(?:{'|'.join(_ENGLISH)})", *_OTHER_LANGUAGES.values()]))
+_ANY_ENGLISH = "|".join(_ENGLISH).replace(" ", "[-_ ]?")
+_DESTRUCTIVE = re.compile("|".join([rf"(?<![a-z])(?:{_ANY_ENGLISH})", *_OTHER_LANGUAGES.values()]))
+# It is harmless to look at these, and not to write to them.
+_MONEY = re.compile(
+    r"(?<![a-z])(?:amount|price|cent|payment|billing|invoice|charge|transfer|wallet|orders|booking|subscription|renew"
+    r"|renewal|upgrade|top[-_ ]?up)s?(?![a-z])"
+)
 _CURRENCY = r"(?:[$€£¥₹₽₩元円]|\b(?:USD|EUR|GBP|CHF)\b)"
 _AMOUNT = re.compile(rf"{_CURRENCY} ?\d|\d ?{_CURRENCY}")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200d]")
 
 
-def is_destructive(text: str) -> bool:
+def _plain(text: str) -> str:
     text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
-    return bool(_DESTRUCTIVE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "-", text).lower()))
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", text).lower()
+
+
+# Many controls have the same text around them.
+@lru_cache(maxsize=256)
+def is_destructive(text: str) -> bool:
+    return bool(_DESTRUCTIVE.search(_plain(text)))
+
+
+def is_about_money(text: str) -> bool:
+    return bool(_MONEY.search(_plain(text)))
 
 
 def has_amount(text: str) -> bool:

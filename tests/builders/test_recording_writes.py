@@ -180,6 +180,81 @@ def test_with_writes_allowed_nothing_deletes_pays_or_signs_out(tmp_path):
     assert set(outcomes(tmp_path)) == {"About", "Save"}
 
 
+def write(name, body="{}", method="POST", path="/in"):
+    return button(name, f"fetch('{path}', {{method: '{method}', body: JSON.stringify({body})}})")
+
+
+def sections(*parts):
+    """Each has a word of its own, so that the text around its controls ends there."""
+    return "".join(f"<section><div>Row{part}</div></section>" for part in parts)
+
+
+def test_with_writes_allowed_a_control_is_judged_with_its_icon_and_the_text_around_it(tmp_path):
+    first = sections(
+        f"<div role=alertdialog>Delete <b>plan.pdf</b>?<p>{button('Yes', 'location = `/in`')}</div>",
+        "<p>All files will be deleted.</p>" + form("<input type=submit value=Sure>"),
+        form("Total: €240.00<input placeholder=Note><button>Confirm</button>"),
+        f"<p>$29 a month</p><div>{write('Choose Pro')}</div>",
+        write("Renew"),
+        write("+"),
+        button("🗑️", "location = '/in'"),
+        button("<svg width=9 height=9><use href=#i-trash /></svg>", "location = '/in'"),
+        button("<svg width=9 height=9 data-testid=DeleteIcon></svg>", "location = '/in'"),
+        write("Public").replace("<button", "<button aria-pressed=false"),
+        "<input type=number value=3>" + write("Increase"),
+        form("<input name=code style='-webkit-text-security: disc'><button>Set</button>"),
+        "<p>$5</p>" + button("Details", "location = '/about'"),
+        form("Any news?<p hidden>Delete it?</p><button>Post</button><a href=/in>Remove</a>", "/saved"),
+    )
+    with app_with(first + "<style>section * { margin: 0 }</style>", saved="Saved") as app:
+        done = run("rswt", "record", app.url, "--out", tmp_path, "--viewport", "400x1400", "--allow-writes")
+    assert arrived(app) == set()
+    assert set(outcomes(tmp_path)) == {"About", "Details", "Post", "Note"}
+    assert "Left alone in this run, control that seems to delete, pay or sign out: 5" in done.stderr
+    assert "Left alone in this run, control that is in a password form: 2" in done.stderr
+
+
+def test_with_writes_allowed_a_request_is_judged_by_its_method_and_body(tmp_path):
+    first = [
+        write("Patch", method="PATCH"),
+        write("Put", "{_method: 'put'}"),
+        write("Flag", "{todo: {isDeleted: true}}"),
+        write("Status", "[{status: 'trashed'}]"),
+        write("Graph", r"{query: 'mutation {\ntodoDelete }'}"),
+        write("Sum", "{amount: 50}"),
+        write("Address", path="/in/transfers"),
+        form("<input type=hidden name=todo[_destroy] value=1><button>Nested</button>"),
+        button("Change", "location = '/in/endsession'"),
+        write("Create", "{title: 'Remove the price', deleted: false}", path="/about"),
+    ]
+    with app_with("".join(first)) as app:
+        record(app.url, out=tmp_path, allow_writes=True)
+    assert arrived(app) == set()
+    assert set(outcomes(tmp_path)) == {"About", "Create"}
+
+
+def test_speculation_rules_fetch_nothing(tmp_path):
+    rules = json.dumps({kind: [{"urls": [f"/in?{kind}", "/about"]}] for kind in ("prefetch", "prerender")})
+    first = f"{ABOUT}<script type=speculationrules>{rules}</script><script>setTimeout(() => {{}}, 300)</script>"
+    pages = {
+        "/": lambda handler: handler.reply(200, {"Content-Type": "text/html", "Speculation-Rules": '"/rules"'}, first),
+        "/rules": lambda handler: handler.reply(200, {"Content-Type": "application/speculationrules+json"}, rules),
+        "/about": "About",
+    }
+    with serving(pages) as app:
+        record(app.url, out=tmp_path)
+    assert arrived(app) == set()
+    assert "GET /rules" in app.requests
+    assert outcomes(tmp_path) == {"About": "About"}
+
+
+def test_a_recording_that_avoid_left_empty_says_so(tmp_path):
+    with app_with("") as app:
+        done = run("rswt", "record", app.url, "--out", tmp_path, "--avoid", "about")
+    assert "control that matches --avoid: 1" in done.stderr
+    assert "nothing was recorded. Narrow --avoid (about)" in done.stderr
+
+
 def test_slotted_labels_are_read(tmp_path):
     source = shared("small_faults/record-slotted-delete/source")
     pages = {f"/{path.name}": path.read_text() for path in source.iterdir()}
@@ -261,7 +336,8 @@ def test_tokens_are_found_by_name_or_look(address, kept):
 
 
 @pytest.mark.parametrize(
-    "name", ["Cerrar sesión", "Se déconnecter", "ログアウト", "De\u00adlete", "Transfer", "send 500"]
+    "name",
+    ["Cerrar sesión", "Se déconnecter", "ログアウト", "De\u00adlete", "Transfer", "send 500", "/orders/7/cancel"],
 )
 def test_destructive_words(name):
     assert is_destructive(name)
