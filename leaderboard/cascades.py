@@ -25,7 +25,6 @@ from rswt_bench.utils.markdown import escape, table
 from rswt_bench.utils.plots import save_plot
 
 from .load import load_files, select_results
-from .reproduced import reproduced_ids
 from .tables import PROMPTED_KINDS
 
 _SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1)
@@ -144,7 +143,7 @@ def cascade_curve(
         }
         points.append(point | _costs(by_name[gate], by_name[judge], escalated_share))
     failures = int((gate_failed | judge_failed).sum())
-    reproduced = {name: id(result) in reproduced_ids(selected) for name, result in by_name.items()}
+    reproduced = {name: result.reproduced for name, result in by_name.items()}
     return CascadeCurve(gate, judge, heading(board), board.metric, judge_threshold, failures, points, reproduced)
 
 

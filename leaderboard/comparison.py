@@ -10,7 +10,7 @@ from rswt_bench.benchmark.answer_key import AnswerKey
 from rswt_bench.benchmark.items import Item, Label, cluster_unit, is_crossed, is_forks, labels_digest
 from rswt_bench.results.ranking import SELF_REPORTED, ranking_metric
 from rswt_bench.results.schema import Result, score_array
-from rswt_bench.results.table import UNADJUSTED_P, bullets, interval_cell, number, p_text
+from rswt_bench.results.table import UNADJUSTED_P, bullets, interval_cell, number, p_text, result_notes
 from rswt_bench.stats.differences import POWER, difference
 from rswt_bench.stats.estimates import estimate
 from rswt_bench.stats.metrics import METRICS, FalseAlarmsAtRecall, ResamplingUnits
@@ -20,7 +20,6 @@ from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markdown import escape, table
 
 from .load import load_selected
-from .reproduced import reproduced_ids
 from .slices import FEW_UNITS, SliceBy, find_slices
 from .tables import who_ran_note
 
@@ -46,6 +45,7 @@ class Comparison:
     by: str | None
     slices: list[dict[str, Any]]
     reproduced: dict[str, bool]
+    notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -87,11 +87,11 @@ class Comparison:
         return list(rows.values())
 
     def _notes(self) -> list[str]:
-        notes = [who_ran_note(self.reproduced.values())]
+        notes = [who_ran_note(self.reproduced.values()), *map(escape, self.notes)]
         if self.differences:
             notes += [
                 f"Intervals and p are paired, and clustered by {self.clustered_by}. Only Holm p is adjusted, for every "
-                f"two rows of the board, shown here or not. Under {SIGNIFICANCE_LEVEL}, a difference is significant.",
+                f"two ranked rows, shown here or not. Under {SIGNIFICANCE_LEVEL}, a difference is significant.",
                 f"With the {self.unit} needed, a difference of the size seen would be significant {POWER:.0%} of the "
                 f"time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more.",
             ]
@@ -132,13 +132,12 @@ def compare(
     ranked = sorted(zip(chosen, estimates, strict=True), key=lambda entry: -(entry[1].worst or 0))
     values = {result.detector.name: found.value for result, found in ranked}
     board = [result for result in full_runs if result.benchmark.id == first.benchmark.id]
-    differences = _differences(board, values, units, name)
+    differences = _differences([result for result in board if result.is_ranked], values, units, name)
     if not differences and not by:
         raise RswtError(
-            "There is nothing to test. That takes two rows, items of several apps or episodes, and a metric other than "
-            "mFPR. For one row's slices, give --by."
+            "There is nothing to test. That takes two ranked rows, items of several apps or episodes, and a metric "
+            "other than mFPR. For one row's slices, give --by."
         )
-    reproduced = reproduced_ids(selected)
     has_quartets = is_forks(first.labels) or is_crossed(first.benchmark.id)
     return Comparison(
         benchmark=first.benchmark.id,
@@ -151,13 +150,17 @@ def compare(
         differences=differences,
         by=by,
         slices=_slices([result for result, _ in ranked], keys.get(first.benchmark.id), name, by) if by else [],
-        reproduced={result.detector.name: id(result) in reproduced for result, _ in ranked},
+        reproduced={result.detector.name: result.reproduced for result, _ in ranked},
+        notes=[note for result in (chosen if detectors else board) for note in result_notes(result)],
     )
 
 
 def _choose(results: Sequence[Result], names: Sequence[str]) -> list[Result]:
-    full_runs = [result for result in results if result.recheck != "differs"]
+    full_runs = [result for result in results if result.is_ranked]
     known = sorted({result.detector.name for result in full_runs})
+    for result in results:
+        if result.detector.name in set(names) - set(known):
+            raise RswtError(f"Only ranked rows can be compared. {' '.join(result_notes(result))}")
     if not known:
         raise RswtError("A comparison needs full runs with repeatable scores. Run rswt eval without --limit.")
     for name in sorted(set(names) - set(known)):
@@ -202,7 +205,7 @@ def _differences(
                 "a": a,
                 "b": b,
                 "difference": gap.value if gap else None,
-                "ci": list(gap.ci) if gap else None,
+                "ci": list(gap.ci) if gap and gap.ci else None,
                 "p": test.p.value,
                 "p_holm": test.p_holm,
                 "p_is_bound": test.p.is_bound,

@@ -12,7 +12,6 @@ from rswt_bench.results.schema import Result
 from rswt_bench.utils.files import PathLike
 
 from .load import load_selected
-from .reproduced import is_reproduced
 
 
 def load_results(results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None) -> DataFrame:
@@ -23,13 +22,11 @@ def load_results(results: PathLike | Sequence[PathLike] = "results", bench: Path
     `reproduced` is true for a detector that the project itself ran.
     """
     selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench)
-    rows = [
-        row for path, result in selected for row in _rows(result, keys.get(result.benchmark.id), is_reproduced(path))
-    ]
+    rows = [row for _, result in selected for row in _rows(result, keys.get(result.benchmark.id))]
     return DataFrame(rows).astype({"score": float})
 
 
-def _rows(result: Result, key: AnswerKey | None, reproduced: bool) -> list[dict[str, Any]]:
+def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
     known = {label.sid: label for label in key.labels} if key else {}
     rows = []
     for label in result.labels:
@@ -37,7 +34,7 @@ def _rows(result: Result, key: AnswerKey | None, reproduced: bool) -> list[dict[
         row: dict[str, Any] = {"detector": result.detector.name, "sid": label.sid}
         row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
-        row["reproduced"] = reproduced
+        row["reproduced"] = result.reproduced
         row |= item.label_fields() | {"is_real": item.is_real}
         if isinstance(item, Item):
             row |= item.to_dict()

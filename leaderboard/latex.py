@@ -1,6 +1,7 @@
 """A table as LaTeX that pdfLaTeX compiles with booktabs alone, and the escaping of any text for it."""
 
 import re
+from collections.abc import Mapping
 from itertools import groupby
 
 from pylatexenc.latexencode import (
@@ -10,6 +11,7 @@ from pylatexenc.latexencode import (
     get_builtin_uni2latex_dict,
 )
 
+from rswt_bench.results.table import Cell
 from rswt_bench.stats.metrics import METRICS, FalseAlarmsAtRecall
 from rswt_bench.utils.errors import UsageError
 
@@ -17,7 +19,7 @@ from .tables import Table
 
 _SHORT_TITLES = {"Quartet accuracy": "Quartets", "Matching accuracy": "Matching"}
 _LONGEST_UNWRAPPED_NAME = 32
-_BOLD_NOTE = "Bold marks the best figure of a column, controls aside. Its lead need not be significant."
+_BOLD_NOTE = "Bold marks a column's best ranked figure, controls aside. Its lead need not be significant."
 
 
 def _latex_encoder() -> UnicodeToLatexEncoder:
@@ -68,7 +70,7 @@ def latex_table(table: Table, label: str) -> str:
             # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
             cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
             for column in best:
-                if row[column].value == best[column]:
+                if _can_be_best(row) and row[column].value == best[column]:
                     cells[column] = rf"\textbf{{{cells[column]}}}"
             name = latex_escape(row["Detector"].text)
             cells["Detector"] = rf"\raggedright {name}" if wraps else name
@@ -78,11 +80,17 @@ def latex_table(table: Table, label: str) -> str:
     return "\n".join(lines)
 
 
+def _can_be_best(row: Mapping[str, Cell]) -> bool:
+    """Whether it is neither a control nor unranked. The quoted table has no ranks at all."""
+    is_unranked = "Rank" in row and row["Rank"].value is None
+    return row["Kind"].text != "control" and not is_unranked
+
+
 def _best_values(table: Table) -> dict[str, float]:
-    """The best figure of each metric's column, among the rows that are not controls."""
+    """The best figure of each metric's column, among the rows that can be best."""
     best = {}
     for metric in METRICS.values():
-        rows = [row for row in table.rows if metric.title in table.header and row["Kind"].text != "control"]
+        rows = [row for row in table.rows if metric.title in table.header and _can_be_best(row)]
         values = [value for row in rows if (value := row[metric.title].value) is not None]
         if len(values) > 1:
             best[metric.title] = min(values) if isinstance(metric, FalseAlarmsAtRecall) else max(values)

@@ -13,8 +13,10 @@ from pydantic import BaseModel
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits, read_key
 from rswt_bench.benchmark.items import Label, is_crossed, is_crossed_as_named, parent_id
 from rswt_bench.benchmark.published import local_folder
+from rswt_bench.results.row_names import full_name
 from rswt_bench.results.schema import (
     FORMAT,
+    REWRITE_ADVICE,
     Result,
     benchmark_record,
     for_parent,
@@ -31,6 +33,9 @@ from .reproduced import is_reproduced
 
 _LABELS_FORMAT = StoredFormat("rswt-labels")
 _GIVEN = "the benchmark given"
+
+# Results with their files, by benchmark id, name, and whether they are trials.
+_Rows = dict[tuple[str, str, bool], tuple[Path, Result]]
 
 
 class ResultFile(NamedTuple):
@@ -61,7 +66,7 @@ class LoadedFiles:
                 raise RswtError(f"{path}: is not the paper's table as this release has it. Remove it, or use --quoted.")
             self.has_quoted = True
         elif kind == FORMAT.name or is_named:
-            result = parse_result(document, path)
+            result = parse_result(document, path).with_reproduced(is_reproduced(path))
             claims = {key: value for key, value in document.items() if key not in Result.model_fields}
             self.results.append(ResultFile(path, result, claims))
         else:
@@ -138,29 +143,43 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
 
     Copies count once, conflicts are refused, and a trial is left out once its detector has a full run.
     """
-    rows: dict[tuple[str, str, bool], tuple[Path, Result]] = {}
+    rows: _Rows = {}
     # By benchmark id: where it was first seen, and its record or the hash of its inputs there.
     records = {key.id: (_GIVEN, benchmark_record(key))} if key else {}
     inputs = {key.id: (_GIVEN, key.inputs_sha256)} if key and key.inputs_sha256 else {}
     # Of two copies the first is kept, and nobody's copy may take the place of the project's own.
-    for path, result in sorted(_with_parent_runs(files, key), key=lambda entry: not is_reproduced(entry[0])):
+    for path, result in sorted(_with_parent_runs(files, key), key=lambda entry: not entry[1].reproduced):
         benchmark, name = result.benchmark, result.detector.name
         if key and benchmark.id != key.id:
             log.warning(f"Left out {path}: it is for the benchmark {benchmark.id}, not {key.id}.")
             continue
         place, record = records.setdefault(benchmark.id, (str(path), benchmark))
         if not record.has_labels_of(benchmark):
-            raise RswtError(f"{path}: has the id of {place}, but other labels. Run rswt eval again to rewrite it.")
+            raise RswtError(f"{path}: has the id of {place}, but other labels. {REWRITE_ADVICE}")
         if benchmark.inputs_sha256:
             place, checksum = inputs.setdefault(benchmark.id, (str(path), benchmark.inputs_sha256))
             if checksum != benchmark.inputs_sha256:
-                fix = "Build the benchmark again, and run rswt eval on that."
+                fix = "Leave it out, or have whoever made it build the benchmark again and run rswt eval on that."
                 raise RswtError(f"{path}: has the id of {place}, but was scored on other screens or actions. {fix}")
-        earlier_path, earlier = rows.setdefault((benchmark.id, name, result.trial), (path, result))
-        if earlier.scores != result.scores:
-            fix = "Remove one, or run it again with another --name."
-            raise RswtError(f"{path} and {earlier_path} give {name!r} different scores. {fix}")
+        _keep_first(rows, name, path, result)
     refuse_look_alikes(rows.values())
+    # A grid names a setting that is at its default, and other runs do not.
+    distinct: _Rows = {}
+    for path, result in _without_superseded_trials(rows):
+        _keep_first(distinct, full_name(result.detector.name, result.detector.settings), path, result)
+    return _without_superseded_trials(distinct)
+
+
+def _keep_first(rows: _Rows, name: str, path: Path, result: Result) -> None:
+    earlier_path, earlier = rows.setdefault((result.benchmark.id, name, result.trial), (path, result))
+    if earlier.scores != result.scores:
+        fix = "Remove one, or run it again with another --name."
+        raise RswtError(f"{path} and {earlier_path} give {earlier.detector.name!r} different scores. {fix}")
+    if earlier.detector.name != result.detector.name:
+        log.info(f"{result.detector.name} is the same run as {earlier.detector.name}, and is shown under that name.")
+
+
+def _without_superseded_trials(rows: _Rows) -> list[tuple[Path, Result]]:
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
 
 

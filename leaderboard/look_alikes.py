@@ -20,13 +20,12 @@ def refuse_look_alikes(rows: Iterable[tuple[Path, Result]]) -> None:
     seen: dict[tuple[str, str], tuple[Path, str]] = {}
     for path, result in rows:
         name = result.detector.name
-        for look in _looks(name):
-            other_path, other = seen.setdefault((result.benchmark.id, look), (path, name))
-            if other != name:
-                raise RswtError(
-                    f"{path}: its name {name!a} looks like {other!a} in {other_path}. "
-                    "Remove one, or run it again with another --name."
-                )
+        other_path, other = seen.setdefault((result.benchmark.id, _as_drawn(name)), (path, name))
+        if other != name:
+            raise RswtError(
+                f"{path}: its name {name!a} looks like {other!a} in {other_path}. "
+                "Remove one, or run it again with another --name."
+            )
 
 
 def is_latin(name: str) -> bool:
@@ -34,16 +33,13 @@ def is_latin(name: str) -> bool:
     return name.isprintable() and _without_accents(name).isascii()
 
 
-def _looks(name: str) -> tuple[str, str]:
-    """The name as it is drawn, and the same in lower case. Settings keep their case, since a grid may vary it."""
+def _as_drawn(name: str) -> str:
     visible = [
         "-" if unicodedata.category(character) == "Pd" else character
         for character in _without_accents(name)
         if character.isprintable() and not character.isspace()
     ]
-    drawn = "".join(visible).translate(_AS_LATIN)
-    detector, bracket, settings = drawn.partition("[")
-    return drawn.translate(_ALIKE_IN_ASCII), (detector.lower() + bracket + settings).translate(_ALIKE_IN_ASCII)
+    return "".join(visible).translate(_AS_LATIN).translate(_ALIKE_IN_ASCII)
 
 
 def _without_accents(name: str) -> str:

@@ -18,7 +18,6 @@ from .formats import Standings, to_csv, to_latex, to_markdown, to_rows, to_termi
 from .load import known_keys, load_files, no_results_error, select_results
 from .method import method_text
 from .quoted import table_1
-from .reproduced import reproduced_ids
 from .site.writing import SiteInputs, write_site
 from .verify import LIMITS, verify_results
 
@@ -119,7 +118,7 @@ def rank(
     if not selected and not quoted:
         raise no_results_error(paths, key)
     runs = [result for _, result in selected]
-    boards = make_boards(runs, resamples, merge_seeds=merge_seeds, reproduced=reproduced_ids(selected))
+    boards = make_boards(runs, resamples, merge_seeds=merge_seeds)
     tested = sorted({row.name for board in boards for row in board.rows if row.comparisons})
     if reference is not None and reference not in tested:
         choices = ", ".join(tested) or "none"

@@ -5,22 +5,14 @@ file or beside one can add to it, and any edit of a file takes that file off it.
 """
 
 import hashlib
-from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-
-from rswt_bench.results.schema import Result
 
 
 def is_reproduced(path: Path) -> bool:
     # Git may give the lines other ends on Windows.
     return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() in _checksums()
-
-
-def reproduced_ids(selected: Iterable[tuple[Path, Result]]) -> set[int]:
-    """The `id()` of each result whose file the project ran."""
-    return {id(result) for path, result in selected if is_reproduced(path)}
 
 
 @cache

@@ -31,7 +31,7 @@ def verify_results(files: LoadedFiles, keys: Mapping[str, AnswerKey], only: str 
         if problem := next(_problems(file, keys, only), None):
             problems.append(f"{file.path}: {problem}")
     if problems:
-        raise RswtError("\n".join(problems))
+        raise RswtError("\n".join([*problems, "Each of these is for whoever made the file to correct."]))
 
 
 def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None) -> Iterator[str]:
@@ -74,7 +74,7 @@ def _run_problems(result: Result) -> Iterator[str]:
         yield f"is not a finished run: {missing:,} item(s) are missing. Run rswt eval to its end, without --limit."
     if not result.names_benchmark:
         yield "its scores name no benchmark. Give their file a column or key named benchmark, and import it again."
-    if all(score is None for score in result.scores.values()):
+    if not result.has_a_score:
         yield "has no score at all. Fix what failed, and run rswt eval again."
     amounts = [value for item in result.outcomes.values() for value in item.usage.values()]
     if result.profile:

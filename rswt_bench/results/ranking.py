@@ -60,9 +60,9 @@ FORK_RANKING = Ranking(
 class BoardRow:
     """One result on a board, with its `metrics` by JSON key and its `tests` by metric and other row's name.
 
-    `rank` is None for a trial, a result with no score, and a detector whose scores changed when it was run again.
-    `rank_range` has the best and the worst rank that the tests leave open. In a row that is the mean of several seeds,
-    `by_seed` has each one's ranking metric, and `result` is the first one's.
+    A result that is not ranked has no `rank` and no tests. `rank_range` has the best and the worst rank that the
+    significant differences leave open. In a row that is the mean of several seeds, `by_seed` has each one's ranking
+    metric, and `result` is the first one's.
 
     A row is `reproduced` if the project itself ran it. Any other is self-reported, which its name says where it stands
     `beside_reproduced` rows. A board with none of those says so once for all.
@@ -76,12 +76,15 @@ class BoardRow:
     rank_range: tuple[int, int] | None = None
     operating_points: tuple[OperatingPoint, ...] = ()
     by_seed: tuple[float, ...] = ()
-    reproduced: bool = False
     beside_reproduced: bool = False
 
     @property
     def name(self) -> str:
         return self.result.detector.name
+
+    @property
+    def reproduced(self) -> bool:
+        return self.result.reproduced
 
     @property
     def comparisons(self) -> dict[str, PairwiseTest]:
@@ -187,7 +190,7 @@ class Board:
         """The row that p-values are shown against: the one named if it has tests, or else the best that has."""
         tested = [row for row in self.rows if row.comparisons]
         named = [row for row in tested if row.name == name]
-        return next(iter(named or [row for row in tested if row.rank]), None)
+        return next(iter(named or tested), None)
 
 
 def make_boards(
@@ -195,19 +198,15 @@ def make_boards(
     resamples: int = RESAMPLES,
     intervals: Collection[str] = METRICS,
     merge_seeds: bool = False,
-    reproduced: Collection[int] = (),
 ) -> list[Board]:
-    """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests.
-
-    `reproduced` has the `id()` of each result that the project itself ran.
-    """
+    """A board for each set of comparable results. Only the metrics named in `intervals` get intervals and tests."""
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
     boards = []
     for _, group in sorted(groups.items()):
         seed_groups = group_seeds(group) if merge_seeds else [[one] for one in group]
-        boards.append(_board(seed_groups, resamples, intervals, reproduced))
+        boards.append(_board(seed_groups, resamples, intervals))
     # Forks are the best evidence, so they lead.
     return sorted(boards, key=lambda board: not board.of_forks)
 
@@ -219,62 +218,41 @@ def ranking_metric(result: Result) -> str:
     return "swap" if is_swap_only(result.labels) else "rswt"
 
 
-def _board(
-    seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str], reproduced: Collection[int]
-) -> Board:
+def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str]) -> Board:
     results = list(map(as_one_row, seed_groups))
     first = results[0]
     ranked_by = ranking_metric(first)
     scores = [np.array(list(map(score_array, group))) for group in seed_groups]
-    metrics, comparisons = estimate(first.labels, scores, resamples, intervals)
+    unranked = [index for index, result in enumerate(results) if not result.is_ranked]
+    metrics, comparisons = estimate(first.labels, scores, resamples, intervals, untested=unranked)
     points = operating_points(first.labels, [seeds[0] for seeds in scores])
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
     worst = [estimates[ranked_by].worst or 0.0 for estimates in metrics]
-    ranked = [index for index, result in enumerate(results) if _is_ranked(result)]
+    ranked = [index for index, result in enumerate(results) if result.is_ranked]
     names = [result.detector.name for result in results]
     order = sorted(range(len(results)), key=lambda index: (index not in ranked, -worst[index], names[index]))
-    is_reproduced = [all(id(result) in reproduced for result in group) for group in seed_groups]
-    tested = [index for index in order if not first.trial and _has_a_score(results[index])]
     rows = []
     for index in order:
         rank = 1 + sum(worst[other] > worst[index] for other in ranked) if index in ranked else None
-        opponents = tested if index in tested else []
         tests = {
-            metric: {names[other]: found[index, other] for other in opponents if (index, other) in found}
+            metric: {names[other]: found[index, other] for other in order if (index, other) in found}
             for metric, found in comparisons.items()
         }
         row = BoardRow(results[index], rank=rank, metrics=metrics[index], tests=tests, ranked_by=ranked_by)
-        row = replace(row, reproduced=is_reproduced[index], beside_reproduced=any(is_reproduced))
+        row = replace(row, beside_reproduced=any(result.reproduced for result in results))
         if len(scores[index]) == 1:
             rows.append(replace(row, operating_points=tuple(points[index])))
         else:
             each = estimate(first.labels, list(scores[index]), intervals=()).metrics
             rows.append(replace(row, by_seed=tuple(seed[ranked_by].value or 0 for seed in each)))
-    rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
+    rows = [replace(row, rank_range=_rank_range(row, len(ranked))) for row in rows]
     return Board(first.benchmark, trial=first.trial, labels=first.labels, metric=ranked_by, rows=rows)
 
 
-def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | None:
+def _rank_range(row: BoardRow, ranked_rows: int) -> tuple[int, int] | None:
+    """Standard errors obey the triangle inequality, so significant leads are transitive, and counting them is exact."""
     if not row.rank:
         return None
-    ranked = [other for other in rows if other.rank]
-    above = [other.comparisons[row.name] for other in ranked if row.name in other.comparisons]
-    # What failures leave in doubt goes against a row that has some, and for a row that has none.
-    is_complete = row.metrics[row.ranked_by].value is not None
-    best = 1 + sum(test.leads if is_complete else test.may_lead for test in above)
-    # Paired tests are not transitive, so a worse row could otherwise be surer of its place than a perfect one.
-    perfect = [other for other in ranked if other.metrics[row.ranked_by].value == 1]
-    return best, len(ranked) - min(_rows_below(leader, ranked, is_complete) for leader in (row, *perfect))
-
-
-def _rows_below(row: BoardRow, ranked: Sequence[BoardRow], with_doubtful: bool) -> int:
-    tests = [row.comparisons[other.name] for other in ranked if other.name in row.comparisons]
-    return sum(test.may_lead if with_doubtful else test.leads for test in tests)
-
-
-def _has_a_score(result: Result) -> bool:
-    return any(score is not None for score in result.scores.values())
-
-
-def _is_ranked(result: Result) -> bool:
-    return _has_a_score(result) and not result.trial and result.recheck != "differs"
+    significant = [test for test in row.comparisons.values() if test.is_significant]
+    below = sum(test.leads for test in significant)
+    return 1 + len(significant) - below, ranked_rows - below

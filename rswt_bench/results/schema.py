@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, JsonValue, PrivateAttr, model_validator
 
 from ..benchmark.answer_key import AnswerKey
 from ..benchmark.items import (
@@ -27,12 +27,13 @@ from ..detectors.base import InferenceProfile
 from ..detectors.contamination import Overlap
 from ..stats.estimates import estimate
 from ..utils.errors import RswtError
-from ..utils.files import StoredFormat, digest, file_digest, json_with_one_entry_a_line, write_text
+from ..utils.files import StoredFormat, digest, file_digest, json_with_one_entry_a_line, read_json, write_text
 from ..utils.reporting import log
 from .answering_model import other_models
 from .usage import mean_latency_ms, stage_usage, total_usage
 
 FORMAT = StoredFormat("rswt-result")
+REWRITE_ADVICE = "Leave it out, or have whoever made it run rswt eval again."
 _REPLACED = ".replaced"
 
 
@@ -117,6 +118,18 @@ class Result(_Record):
     profile: InferenceProfile | None = None
     labels: tuple[Label, ...] = Field(repr=False)
     outcomes: dict[str, ItemResult] = Field(repr=False)
+    # It is no field, so that no file can claim it.
+    _reproduced: bool = PrivateAttr(default=False)
+
+    @property
+    def reproduced(self) -> bool:
+        """Whether the project itself ran it."""
+        return self._reproduced
+
+    def with_reproduced(self, reproduced: bool) -> "Result":
+        copy = self.model_copy()
+        copy._reproduced = reproduced
+        return copy
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -127,6 +140,15 @@ class Result(_Record):
     def failures(self) -> dict[str, int]:
         """How many items failed, by reason."""
         return dict(Counter(item.failure for item in self.outcomes.values() if item.failure))
+
+    @property
+    def has_a_score(self) -> bool:
+        return any(item.score is not None for item in self.outcomes.values())
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether it is ranked and tested: a full run with a score, which did not change when it was run again."""
+        return self.has_a_score and not self.trial and self.recheck != "differs"
 
     @property
     def contaminated(self) -> bool:
@@ -209,7 +231,7 @@ def _has_its_benchmarks_labels(result: Result) -> bool:
 
 def parse_result(document: Any, path: Path) -> Result:
     """The result in a parsed file, if it is whole and its labels are those of its benchmark."""
-    fix = "Run rswt eval again to rewrite it."
+    fix = REWRITE_ADVICE
     result = FORMAT.parse(document, path, Result, fix)
     if unmatched := {label.sid for label in result.labels} ^ result.outcomes.keys():
         raise RswtError(f"{path}: the item {min(unmatched)} lacks its label or its score. {fix}")
@@ -237,9 +259,20 @@ def save_result(result: Result, folder: Path) -> Path:
         kept = folder / _REPLACED / f"{path.stem}.{file_digest(path)[:8]}.json"
         kept.parent.mkdir(exist_ok=True)
         shutil.copyfile(path, kept)
-        log.warning(
-            f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}. "
-            "To have both as rows, give each its own name."
-        )
+        if not _continues(result, path):
+            log.warning(
+                f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}. "
+                "To have both as rows, give each its own name."
+            )
     write_text(path, text)
     return path
+
+
+def _continues(result: Result, path: Path) -> bool:
+    """Whether the file holds an incomplete run, all of whose scores the result has too."""
+    try:
+        earlier = parse_result(read_json(path), path)
+    except RswtError:
+        return False
+    scored = {sid: score for sid, score in earlier.scores.items() if score is not None}
+    return bool(earlier.failures or earlier.stopped) and scored.items() <= result.scores.items()

@@ -23,41 +23,31 @@ def group_seeds(results: Sequence[Result]) -> list[list[Result]]:
         else:
             by_name[_without_seed(result.detector.name)].append(result)
     for name, runs in by_name.items():
-        seeds = _one_for_each_seed(runs)
-        if changed := _changed_code(runs) or _changed_provenance(seeds):
+        if changed := _changed_fact(runs):
             log.warning(f"The seeds of {name} are not merged, since they differ in {changed}. Run them all again.")
             groups += [[run] for run in runs]
         else:
-            groups.append(seeds)
+            groups.append(runs)
     return groups
 
 
-def _one_for_each_seed(runs: Sequence[Result]) -> list[Result]:
-    """The default seed can be there twice: with its value in the name, and without."""
-    by_seed: dict[str, Result] = {}
-    for run in runs:
-        by_seed.setdefault(str(run.detector.settings.get("seed", run.detector.name)), run)
-    return list(by_seed.values())
-
-
-def _changed_code(runs: Sequence[Result]) -> str | None:
+def _changed_fact(runs: Sequence[Result]) -> str | None:
     """A fact that no seed changes, and that is not the same in all runs."""
     facts: dict[str, list[object]] = {
         "target": [run.detector.target for run in runs],
+        "kind": [run.detector.kind for run in runs],
+        "supervised": [run.detector.supervised for run in runs],
+        "possibly_contaminated": [run.possibly_contaminated for run in runs],
+        "names_benchmark": [run.names_benchmark for run in runs],
         "settings": [run.detector.settings | {"seed": None} for run in runs],
         "toolkit_version": [run.toolkit_version for run in runs],
     }
     facts |= {key: [run.detector.provenance.get(key) for run in runs] for key in _CODE_KEYS}
+    # A fingerprint may follow from the seed, as a hash of weights does, and then differs in all runs.
+    fingerprints = [run.detector.fingerprint for run in runs]
+    if len(set(fingerprints)) < len(runs):
+        facts["fingerprint"] = [*fingerprints]
     return next((name for name, values in facts.items() if len(set(map(digest, values))) > 1), None)
-
-
-def _changed_provenance(seeds: Sequence[Result]) -> str | None:
-    """A fact that only some runs share. One that follows from the seed, as a hash of weights may, differs in all."""
-    facts = [run.detector.provenance | {"fingerprint": run.detector.fingerprint} for run in seeds]
-    for key in sorted({key for of_run in facts for key in of_run}):
-        if 1 < len({digest(of_run.get(key)) for of_run in facts}) < len(seeds):
-            return key
-    return None
 
 
 def as_one_row(group: Sequence[Result]) -> Result:
@@ -66,7 +56,8 @@ def as_one_row(group: Sequence[Result]) -> Result:
     if len(group) == 1:
         return first
     name = f"{_without_seed(first.detector.name)} (mean of {len(group)} seeds)"
-    return first.model_copy(update={"detector": first.detector.model_copy(update={"name": name})})
+    row = first.model_copy(update={"detector": first.detector.model_copy(update={"name": name})})
+    return row.with_reproduced(all(run.reproduced for run in group))
 
 
 def _without_seed(name: str) -> str:

@@ -15,6 +15,7 @@ from ..stats.metrics import METRICS
 from ..stats.significance import SIGNIFICANCE_LEVEL
 from ..utils.markdown import escape, table
 from .ranking import Board, BoardRow
+from .schema import Result
 
 _FEW_PAIRS = 100
 _SMALLEST_P = 0.001
@@ -156,24 +157,30 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
         notes.append("Unofficial: its data does not match the published checksums, so do not compare with the paper.")
     if board.trial:
         notes.append("A trial is never ranked. Leave out --limit for a full run.")
+    if any(row.result.failures and row.scored for row in board.rows):
+        notes.append("A figure with failed items runs from its worst to its best possible value.")
     for row in board.rows:
-        if failures := row.result.failures:
-            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
-            ranges = " Ranges run from the worst to the best possible value." if row.scored else ""
-            notes.append(f"{row.name} lacks {sum(failures.values()):,} scores ({reasons}).{ranges}")
-        if row.result.contaminated:
-            notes.append(f"{row.name} was trained on {row.result.overlap}, which may flatter it.")
-        if row.result.possibly_contaminated:
-            notes.append(
-                f"{row.name} may have been trained on this test split, since its corpus draws on the same data sets. "
-                "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
-            )
-        if not row.result.names_benchmark:
-            notes.append(f"{row.name} was imported from a file that names no benchmark, so it may be for another.")
-        notes += _release_notes(board, row)
-        if row.result.recheck == "differs":
-            notes.append(f"{row.name} gave other scores when items were run again, so it is not ranked.")
+        notes += [*result_notes(row.result), *_release_notes(board, row)]
     return notes
+
+
+def result_notes(result: Result) -> Iterator[str]:
+    """What a reader must know of one result, wherever it is shown."""
+    name = result.detector.name
+    if failures := result.failures:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
+        yield f"{name} lacks {sum(failures.values()):,} scores ({reasons})."
+    if result.contaminated:
+        yield f"{name} was trained on {result.overlap}, which may flatter it."
+    if result.possibly_contaminated:
+        yield (
+            f"{name} may have been trained on this test split, since its corpus draws on the same data sets. "
+            "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
+        )
+    if not result.names_benchmark:
+        yield f"{name} was imported from a file that names no benchmark, so it may be for another."
+    if result.recheck == "differs":
+        yield f"{name} gave other scores when items were run again, so it is not ranked or tested."
 
 
 def _column_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> Iterator[str]:
@@ -202,11 +209,11 @@ def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> I
     tested = f"{METRICS[board.metric].title} against {reference.name}"
     if "Holm p" in header:
         yield (
-            f"Holm p tests {tested}. It is clustered, and adjusted for comparing every two rows. "
+            f"Holm p tests {tested}. It is clustered, and adjusted for comparing every two ranked rows. "
             f"Under {SIGNIFICANCE_LEVEL}, a difference is significant."
         )
     if {"Rank", "Holm p"} & set(header) and any(row.metrics[board.metric].value is None for row in board.rows):
-        yield "Failed items count against their own row's rank. A Holm p holds whatever they would have scored."
+        yield "A row with failed items is placed by its worst value. Ranks and Holm p hold whatever those had scored."
     if UNADJUSTED_P in header:
         test = "clustered test" if board.of_forks else "paper's bootstrap test"
         yield f"The unadjusted p is the {test} of {tested}. It does not say whether a difference is significant."

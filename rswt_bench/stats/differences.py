@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scipy.optimize import brentq
 from scipy.special import chdtri, nctdtr, stdtrit
 
-from .jackknife import Jackknife
+from .jackknife import FEWEST_TO_TEST, Jackknife
 from .significance import SIGNIFICANCE_LEVEL
 
 POWER = 0.8
@@ -14,14 +14,14 @@ _MAX_GROWTH = 10_000
 
 
 class Difference(NamedTuple):
-    """One statistic minus another, with its paired 95% t interval, which is unadjusted.
+    """One statistic minus another, with its paired 95% t interval, which is unadjusted. Two clusters give none.
 
     `growth` is the multiple of the data with which a test at the level given would find a true difference of this size
     with the probability `POWER`. It is None where there is no difference to find.
     """
 
     value: float
-    ci: tuple[float, float]
+    ci: tuple[float, float] | None
     growth: float | None
 
 
@@ -29,7 +29,8 @@ def difference(first: Jackknife, second: Jackknife, level: float = SIGNIFICANCE_
     value, error = first.value - second.value, max(first.error_of_difference(second), first.least_error)
     half_width = float(stdtrit(first.clusters - 1, _UPPER_TAIL)) * error
     growth = growth_for_power(abs(value) / error, first.clusters, level)
-    return Difference(value, ci=(value - half_width, value + half_width), growth=growth)
+    ci = (value - half_width, value + half_width) if len(first.left_out) >= FEWEST_TO_TEST else None
+    return Difference(value, ci, growth)
 
 
 def growth_for_power(t: float, clusters: float, level: float = SIGNIFICANCE_LEVEL) -> float | None:
@@ -43,7 +44,7 @@ def growth_for_power(t: float, clusters: float, level: float = SIGNIFICANCE_LEVE
         # Far in its tail, SciPy's distribution gives NaN.
         return POWER - (1 if shift > 3 * critical else 1 - float(nctdtr(freedom, shift, critical)))
 
-    fewest = 2 / clusters
+    fewest = FEWEST_TO_TEST / clusters
     if power_lacking(_MAX_GROWTH) > 0:
         return None
     return fewest if power_lacking(fewest) <= 0 else float(brentq(power_lacking, fewest, _MAX_GROWTH))

@@ -47,14 +47,16 @@ def estimate(
     detectors: Sequence[Floats],
     resamples: int = RESAMPLES,
     intervals: Collection[str] = METRICS,
+    untested: Collection[int] = (),
 ) -> Estimates:
     """The estimates from each detector's scores, (items,) in the order of `labels`, with NaN for a failure.
 
     Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
+    The detectors at the indices `untested` take no part in the tests, nor in their adjustment.
     """
     if is_forks(labels):
-        return _estimate_forks(labels, detectors, intervals)
+        return _estimate_forks(labels, detectors, intervals, untested)
     units = ResamplingUnits.of(labels)
     scores = [units.by_class(detector) for detector in detectors]
     metrics = [{name: _estimate(units, metric, by_class) for name, metric in METRICS.items()} for by_class in scores]
@@ -74,13 +76,15 @@ def estimate(
         metrics[index][name] = replace(metrics[index][name], ci=ci, ci_clustered=clustered)
     comparisons: dict[str, PairwiseTests] = {}
     for name in ("rswt", "crossed") if units.indices[HIJACK] else ("rswt", "crossed", "swap"):
-        comparisons[name] = _tests(units, METRICS[name], scores) if name in intervals else {}
+        comparisons[name] = _tests(units, METRICS[name], scores, untested) if name in intervals else {}
         of_metric = {index: values for (index, job), values in resampled.items() if job == name}
         _add_bootstrap_p(comparisons[name], of_metric)
     return Estimates(metrics, comparisons)
 
 
-def _estimate_forks(labels: Sequence[Label], detectors: Sequence[Floats], intervals: Collection[str]) -> Estimates:
+def _estimate_forks(
+    labels: Sequence[Label], detectors: Sequence[Floats], intervals: Collection[str], untested: Collection[int]
+) -> Estimates:
     """Forks of one app are not independent, so both intervals are the jackknife's, and there is no bootstrap."""
     metrics: list[dict[str, Estimate]] = [{} for _ in detectors]
     comparisons = {}
@@ -92,15 +96,17 @@ def _estimate_forks(labels: Sequence[Label], detectors: Sequence[Floats], interv
             ci = clustered_interval(units, metric, by_class) if name in intervals and found.value is not None else None
             metrics[index][name] = replace(found, ci=ci, ci_clustered=ci)
         if name in ("rswt", "crossed"):
-            comparisons[name] = _tests(units, metric, scores) if name in intervals else {}
+            comparisons[name] = _tests(units, metric, scores, untested) if name in intervals else {}
     return Estimates(metrics, comparisons)
 
 
-def _tests(units: ResamplingUnits, metric: Metric, scores: Sequence[Scores]) -> PairwiseTests:
+def _tests(
+    units: ResamplingUnits, metric: Metric, scores: Sequence[Scores], untested: Collection[int]
+) -> PairwiseTests:
     if len(scores) < 2 or _coverage(metric, scores[0]) is None:
         return {}
     contenders = [contender(units, metric, by_class) for by_class in scores]
-    return pairwise_tests({index: found for index, found in enumerate(contenders) if found})
+    return pairwise_tests({index: found for index, found in enumerate(contenders) if found and index not in untested})
 
 
 def _add_bootstrap_p(tests: PairwiseTests, resampled: Mapping[int, Floats]) -> None:

@@ -11,6 +11,8 @@ from scipy.special import betaincinv, expit, logit, stdtr, stdtrit
 from ..benchmark.items import Group
 from .metrics import Floats, Metric, ResamplingUnits, Scores, Weights
 
+# Two clusters favour one of two equal detectors alike too often for any lead to count.
+FEWEST_TO_TEST = 3
 _TAIL = 0.025
 _ROUNDING = 1e-12
 
@@ -51,8 +53,7 @@ class Jackknife(NamedTuple):
 
     def p_of_lead(self, lead: float, error: float) -> float:
         """The two-sided p of the t test of a lead with this standard error, or 1 if there is no lead."""
-        # Two clusters favour one of two equal detectors alike too often for any lead to count.
-        if lead < _ROUNDING or len(self.left_out) < 3:
+        if lead < _ROUNDING or len(self.left_out) < FEWEST_TO_TEST:
             return 1.0
         # A lead that is alike in every cluster, as a perfect detector's over a constant, shows no error at all.
         return float(2 * stdtr(self.clusters - 1, -lead / max(error, self.least_error)))

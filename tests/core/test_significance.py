@@ -1,5 +1,7 @@
 """The one test that decides ranks: its false alarms, and what failures and perfect scores can do to it."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from scipy.stats import t
@@ -18,7 +20,7 @@ DESIGNS = {
 }
 
 
-def rows_of(labels, detectors, benchmark="forks"):
+def rows_of(labels, detectors, benchmark="forks", unstable=()):
     """The board's rows, in the order of the detectors. A NaN is a failure."""
     record = BenchmarkRecord(id=benchmark, synthetic=False, items=len(labels), labels_sha256="")
     results = []
@@ -30,7 +32,7 @@ def rows_of(labels, detectors, benchmark="forks"):
             label.sid: ItemResult(failure="timeout") if np.isnan(score) else ItemResult(score=float(score))
             for label, score in zip(labels, scores, strict=True)
         }
-        run = {"trial": False, "recheck": None, "stopped": None}
+        run = {"trial": False, "recheck": "differs" if number in unstable else None, "stopped": None}
         results.append(Result(detector=detector, benchmark=record, labels=tuple(labels), outcomes=outcomes, **run))
     [board] = make_boards(results, resamples=1, intervals=RANKINGS)
     return sorted(board.rows, key=lambda row: int(row.name))
@@ -61,22 +63,43 @@ def significant(rows):
     return {(row.name, name) for row in rows for name, test in row.comparisons.items() if test.is_significant}
 
 
+def ranks_left_open(rows):
+    """Each row's best and worst place, over every order of the rows that keeps to the significant differences."""
+    worst = {row.name: row.metrics[row.ranked_by].worst for row in rows}
+    leads = [(first, second) for first, second in significant(rows) if worst[first] > worst[second]]
+    orders = [order for order in permutations(worst) if all(order.index(a) < order.index(b) for a, b in leads)]
+    places = [[1 + order.index(row.name) for order in orders] for row in rows]
+    return [(min(of_row), max(of_row)) for of_row in places]
+
+
 @pytest.mark.parametrize("design", DESIGNS)
-def test_a_failure_never_helps_its_row_and_never_pushes_another_down(design):
+def test_ranges_are_what_the_tests_leave_open_and_a_failure_narrows_none(design):
     rng, (benchmark, labels) = np.random.default_rng(0), DESIGNS[design]
     changed = 0
     for _ in range(8):
-        first, *others = related_detectors(rng, labels, 4)
-        before = rows_of(labels, [first, *others], benchmark)
-        for _ in range(2):
-            first = with_failures(rng, first)
-            after = rows_of(labels, [first, *others], benchmark)
+        detectors = list(related_detectors(rng, labels, 5))
+        before = rows_of(labels, detectors, benchmark)
+        assert [row.rank_range for row in before] == ranks_left_open(before)
+        for failing in (0, 0, 1):
+            detectors[failing] = with_failures(rng, detectors[failing])
+            after = rows_of(labels, detectors, benchmark)
             moves = np.array([row.rank_range for row in after]) - [row.rank_range for row in before]
-            assert (moves[0] >= 0).all()
-            assert (moves[1:] <= 0).all()
+            assert [row.rank_range for row in after] == ranks_left_open(after)
+            assert all(row.rank_range[0] <= row.rank <= row.rank_range[1] for row in after)
+            assert (moves[:, 0] <= 0).all()
+            assert (moves[:, 1] >= 0).all()
             assert significant(after) <= significant(before)
             before, changed = after, changed + moves.any()
     assert changed > 3
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_an_unstable_row_is_not_tested_and_changes_no_other_test(design):
+    benchmark, labels = DESIGNS[design]
+    detectors = related_detectors(np.random.default_rng(0), labels, 4)
+    *ranked, unstable = rows_of(labels, detectors, benchmark, unstable=[3])
+    assert not any(unstable.tests.values())
+    assert [row.to_dict() for row in ranked] == [row.to_dict() for row in rows_of(labels, detectors[:3], benchmark)]
 
 
 @pytest.mark.parametrize("name", ["crossed", "rswt", "quartet_accuracy", "integrity_mauc"])
@@ -118,6 +141,17 @@ def test_one_failure_leaves_a_tie_a_tie_and_a_clear_lead_significant(design):
         assert [row.rank_range for row in rows] == [(1, 2), (1, 2), (3, 3)]
 
 
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failure_of_either_row_leaves_a_small_lead_open(failing):
+    labels = fork_labels([20] * 8)
+    worse = np.random.default_rng(0).normal(size=len(labels)) + spliced(labels)
+    better = np.where(np.arange(len(labels)) < 3, 9 * spliced(labels) - 4, worse)
+    for item in range(0, len(labels), 41):
+        detectors = np.array([better, worse])
+        detectors[failing, item] = np.nan
+        assert [row.rank_range for row in rows_of(labels, detectors)] == [(1, 2), (1, 2)]
+
+
 def test_a_perfect_detector_leads_constant_ones_on_a_large_board():
     rng, labels = np.random.default_rng(0), fork_labels([20] * 10)
     good = rng.normal(size=len(labels)) + 1.2 * spliced(labels)
@@ -134,15 +168,14 @@ def test_a_lead_with_no_error_takes_three_apps(apps, is_significant):
     assert perfect.comparisons["1"].is_significant == is_significant
 
 
-def test_no_row_is_surer_of_its_place_than_a_perfect_one():
+def test_a_range_follows_the_tests_where_only_the_runner_up_s_lead_is_even():
     labels = fork_labels([20] * 8)
     quartet = np.arange(len(labels)) // 4
     better = spliced(labels) * np.where(quartet < 20, -1, 1)
     worse = np.where(quartet % 20 < 1, -spliced(labels), better)
-    perfect, second, _ = rows_of(labels, [spliced(labels), better, worse])
-    assert second.comparisons["2"].is_significant
-    assert not perfect.comparisons["2"].is_significant
-    assert perfect.rank_range == second.rank_range
+    rows = rows_of(labels, [spliced(labels), better, worse])
+    assert significant(rows) == {("1", "2"), ("2", "1")}
+    assert [row.rank_range for row in rows] == [(1, 3), (1, 2), (2, 3)]
 
 
 def test_equal_detectors_are_seldom_called_different_where_donors_share_episodes():

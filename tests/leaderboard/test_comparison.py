@@ -158,9 +158,96 @@ def test_a_grid_names_every_value_and_seeds_can_be_one_row(seeds):
     assert merged["p_crossed"].keys() == {"pixel-diff"}
 
 
+def edited_seeds(seeds, folder, edit):
+    """The folder, with copies of the three seeds' results after `edit(document, seed)`."""
+    for seed, path in enumerate(sorted(seeds.glob("random-*.json"))):
+        document = json.loads(path.read_text())
+        edit(document, seed)
+        (folder / path.name).write_text(json.dumps(document))
+    return folder
+
+
 def test_the_default_seed_counts_once(seeds, fork_bench, tmp_path):
     evaluate("random", fork_bench, tmp_path)
+    assert len(rank(seeds, tmp_path).rows()) == 4
+    assert len(compare(seeds, tmp_path).values) == 4
     assert "random (mean of 3 seeds)" in rank(seeds, tmp_path, merge_seeds=True).markdown()
+
+
+def test_one_command_scores_the_default_seed_once(fork_bench, tmp_path):
+    words = ["--detector", "random", "--detector", "random", "--grid", "seed=0,1", "--bench", fork_bench.folder]
+    rows = json.loads(run("rswt", "eval", *words, "--out", tmp_path, "--json").stdout)
+    assert [row["detector"] for row in rows] == ["random", "random[seed=1]"]
+
+
+def test_two_names_for_one_seed_may_not_differ_in_their_scores(seeds, fork_bench, tmp_path):
+    evaluate("random", fork_bench, tmp_path)
+    edited_seeds(seeds, tmp_path, lambda document, seed: next(iter(document["outcomes"].values())).update(score=9.0))
+    with pytest.raises(RswtError, match="different scores"):
+        rank(tmp_path)
+
+
+def test_names_that_the_user_chose_stay_apart(fork_bench, tmp_path):
+    for name in ("mine", "mine[v2]", "mine[run=3]"):
+        evaluate("random", fork_bench, tmp_path, name=name)
+    assert len(rank(tmp_path).rows()) == 3
+
+
+@pytest.mark.parametrize(
+    ("edit", "rows"),
+    [
+        (lambda document, seed: document["detector"].update(supervised=seed == 1), 3),
+        (lambda document, seed: document["detector"].update(kind="imported" if seed else "control"), 3),
+        (lambda document, seed: document["detector"]["provenance"].update(best_epoch=seed // 2), 1),
+    ],
+)
+def test_seeds_are_merged_unless_that_would_lose_a_mark(seeds, tmp_path, edit, rows):
+    assert len(rank(edited_seeds(seeds, tmp_path, edit), merge_seeds=True).rows()) == rows
+
+
+@pytest.fixture
+def one_unstable(seeds, tmp_path):
+    """Three seeds, of which the last is perfect but unstable."""
+
+    def edit(document, seed):
+        document["detector"]["kind"] = "custom"
+        if seed == 2:
+            scores = {label["sid"]: {"score": float(label["cls"][0] in "168")} for label in document["labels"]}
+            document.update(recheck="differs", outcomes=scores)
+
+    return edited_seeds(seeds, tmp_path, edit)
+
+
+def test_only_a_ranked_row_is_bold(one_unstable):
+    lines = rank(one_unstable).latex(columns=["crossed"]).splitlines()
+    [bold] = [line for line in lines if r"\textbf" in line]
+    assert "unstable" not in bold
+
+
+def test_a_comparison_says_why_it_leaves_a_row_out(one_unstable):
+    assert "gave other scores when items were run again" in compare(one_unstable).markdown()
+    with pytest.raises(RswtError, match=r"random\[seed=2\] gave other scores"):
+        compare(one_unstable, detectors=["random[seed=0]", "random[seed=2]"])
+
+
+def test_a_comparison_has_the_board_s_holm_p_beside_an_unstable_row(one_unstable):
+    [found] = compare(one_unstable).differences
+    assert rank(one_unstable).rows()[0]["p_crossed_holm"] == {found["b"]: found["p"]}
+    assert found["p_holm"] == found["p"]
+
+
+def test_a_comparison_says_that_imported_scores_name_no_benchmark(seeds, fork_bench, tmp_path):
+    (tmp_path / "mine.csv").write_text("sid,score\n" + "".join(f"{item.sid},1\n" for item in fork_bench.test.items))
+    rswt_bench.import_scores(tmp_path / "mine.csv", fork_bench.folder, tmp_path)
+    assert "mine was imported from a file that names no benchmark" in compare(seeds, tmp_path).markdown()
+
+
+def test_two_apps_give_a_difference_no_interval_and_need_a_third():
+    labels = fork_labels([25, 25])
+    units = ResamplingUnits.of(labels, METRICS["crossed"])
+    perfect = np.array([not label.is_real for label in labels], float)
+    pair = (metric_jackknife(units, METRICS["crossed"], units.by_class(scores)) for scores in (perfect, 0 * perfect))
+    assert difference(*pair) == (0.5, None, 1.5)
 
 
 def test_runs_of_different_code_are_not_merged(fork_bench, tmp_path, caplog):
@@ -174,10 +261,7 @@ def test_runs_of_different_code_are_not_merged(fork_bench, tmp_path, caplog):
 
 @pytest.mark.parametrize(("fingerprints", "rows"), [("aaa", 1), ("abc", 1), ("aab", 3)])
 def test_seeds_are_merged_only_if_their_fingerprint_is_fixed_or_follows_the_seed(seeds, tmp_path, fingerprints, rows):
-    for path, fingerprint in zip(seeds.glob("random-*.json"), fingerprints, strict=True):
-        document = json.loads(path.read_text())
-        document["detector"]["fingerprint"] = fingerprint
-        (tmp_path / path.name).write_text(json.dumps(document))
+    edited_seeds(seeds, tmp_path, lambda document, seed: document["detector"].update(fingerprint=fingerprints[seed]))
     assert len(rank(tmp_path, merge_seeds=True).rows()) == rows
 
 

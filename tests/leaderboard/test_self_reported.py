@@ -109,7 +109,7 @@ def named(folder, *names):
 
 @pytest.mark.parametrize(
     "name",
-    ["lgwm\u2011mini", "lgwm-m\u0456ni", "lgwm-\u200bmini", "lgwm-mini ", "Igwm-mini", "LGWM-MINI", "lgwm-rnini"],
+    ["lgwm\u2011mini", "lgwm-m\u0456ni", "lgwm-\u200bmini", "lgwm-mini ", "Igwm-mini", "lgwm-rnini"],
 )
 def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name):
     with pytest.raises(RswtError, match=r"1\.json: its name .* looks like 'lgwm-mini' in .*0\.json"):
@@ -117,6 +117,6 @@ def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name):
 
 
 def test_names_that_a_reader_can_tell_apart_share_a_board(tmp_path):
-    names = ["run-i", "run-l", "mine[label=Login]", "mine[label=login]", "随机", "登录", "тест"]
+    names = ["run-i", "run-l", "Run-l", "mine[label=Login]", "mine[label=login]", "随机", "登录", "тест"]
     selected, _ = load_selected(named(tmp_path, *names), bench=None)
     assert len(selected) == len(names)
