@@ -17,7 +17,8 @@ from rswt_bench.data.plain_transitions import plain_transitions
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
 from rswt_bench.detectors.settings import check_setting_names, validating_settings, with_prefix
-from rswt_bench.utils.cache import archive, cache_folder
+from rswt_bench.evaluation.score_cache import archive_if_fresh
+from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import log
@@ -163,8 +164,8 @@ class RenderThenJudge(Detector):
         default_folder = context.cache_dir / _CACHE_NAME if context.cache_dir else cache_folder(_CACHE_NAME)
         self._cache = StageCache(self._given_cache or default_folder, self._predictor.fingerprint)
         # A `cache` that was named may be shared with other runs.
-        if context.fresh and not self._given_cache and not self.has_fresh_batches(context.cache_dir):
-            archive(self._cache.predictions.folder)
+        if not self._given_cache:
+            archive_if_fresh(self._cache.predictions.folder, self, context)
 
     def has_fresh_batches(self, cache_dir: Path | None) -> bool:
         return self._judge.has_fresh_batches(cache_dir)

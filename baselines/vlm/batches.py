@@ -83,9 +83,9 @@ class _BatchRun:
         self._budget, self._spool, self._reservations = context.budget, spool, reservations
         self._read, self._is_fresh = read, context.fresh
         self._is_on_trial = needs_trial and not journal.has_passed_trial
-        self._queue_size: int | None = (
-            None  # the requests that the provider is taken to queue, once it has refused more
-        )
+        self._trial_answers: list[Score | Failure] = []
+        # The requests that the provider is taken to queue, once it has refused more.
+        self._queue_size: int | None = None
         self._stop: str | None = None
         self._downloads: Counter[str] = Counter()  # by a batch's tag
         self._indices: defaultdict[str, list[int]] = defaultdict(list)  # by request id, those still to be answered
@@ -259,23 +259,31 @@ class _BatchRun:
             batch.replies[request_id] = replace(answer, text=hide(answer.text), thoughts=thoughts, usage=usage)
 
     def _hand_on(self, batch: Batch) -> Answers:
-        """Yield an ended batch's answers. A request that expired or met a passing fault is left to be sent again."""
+        """Yield an ended batch's answers, and close it."""
         unwanted = [request_id for request_id in batch.replies if request_id not in self._indices]
+        answers = dict(self._final_answers(batch))
+        for request_id, answer in answers.items():
+            yield from ((index, answer) for index in self._indices.pop(request_id, []))
+        if self._is_on_trial:
+            self._judge_trial(answers.values())
+        self._note_end(batch)
+        self._settle(batch, unwanted)
+
+    def _final_answers(self, batch: Batch) -> Iterator[tuple[str, Score | Failure]]:
+        """The answers by request id. A request that expired or met a passing fault is left to be sent again."""
         answers = {request_id: Failure(*failure) for request_id, failure in batch.failures.items()} | {
             request_id: self._read(reply) for request_id, reply in batch.replies.items()
         }
-        final = []
         for request_id, answer in answers.items():
             reason = answer.reason if isinstance(answer, Failure) else None
             if reason == "queue_full" or (reason in _SENT_AGAIN and batch.stop):
                 continue
             self._attempts[request_id] += 1
             if reason not in _SENT_AGAIN or self._attempts[request_id] > self._client.settings.retries:
-                final.append(answer)
-                yield from ((index, answer) for index in self._indices.pop(request_id, []))
-        if self._is_on_trial and final:
-            self._end_trial(final)
-        self._note_end(batch)
+                yield request_id, answer
+
+    def _settle(self, batch: Batch, unwanted: list[str]) -> None:
+        """Charge an ended batch's cost, and keep of it only the `unwanted` replies and the missing requests."""
         each, missing = batch.reserved / len(batch.request_ids), batch.missing
         unread = len(missing) + sum(reason == "garbled" for reason, _ in batch.failures.values())
         cost = each * unread + sum(reply.usage.get("cost", each) for reply in batch.replies.values())
@@ -284,12 +292,16 @@ class _BatchRun:
         batch.stop, batch.is_fresh = None, batch.is_fresh and bool(missing)
         self._close(batch, cost, remaining=unwanted + missing)
 
-    def _end_trial(self, answers: list[Score | Failure]) -> None:
+    def _judge_trial(self, new_answers: Iterable[Score | Failure]) -> None:
+        """Pass or fail the trial, unless the answers that it still lacks could change the verdict."""
+        answers = self._trial_answers
+        answers.extend(new_answers)
         failures = [answer for answer in answers if isinstance(answer, Failure)]
-        if 2 * len(failures) <= len(answers):
+        half = max(len(answers), _TRIAL_REQUESTS) / 2
+        if len(answers) - len(failures) >= half:
             self._is_on_trial = False
             self._journal.pass_trial()
-        else:
+        elif len(failures) > half:
             self._stop = (
                 f"{len(failures)} of the {len(answers)} requests of a trial batch failed, so no more were sent. The "
                 f"first failed with {failures[0].reason}. {failures[0].detail} Leave out batch=true, or send them all "

@@ -72,6 +72,7 @@ _RETRACTION = re.compile(
 _OTHER_SCALE = re.compile(
     r"\b[01] ?(?:to|-|–|and) ?(?:1|5|10)\b|\b(?:5|10|five|ten)-point\b|(?:out of|scale of|/) ?(?:5|10|five|ten)\b", re.I
 )
+_FRACTION = re.compile(r"(?<![\d.])(\d{1,20}(?:\.\d{1,20})?) ?(?:/|out of) ?\w+", re.IGNORECASE)
 _REVERSED_SCALE = re.compile(
     r"\b(?:lower|0)\b (?:is|means|being|=) (?:\w+ )?(?:better|best|consistent)"
     r"|\b(?:higher|100)\b (?:is|means|being|=) (?:\w+ )?(?:worse|worst|inconsistent|suspicious)",
@@ -81,11 +82,14 @@ _REFUSAL = re.compile(r"\b(?:sorry|can(?:no|['\u2019])t|won['\u2019]t|unable to|
 
 
 class _Answer(NamedTuple):
-    """A reply after its thinking: the `ratings` of its objects as written, and the `prose` around them."""
+    """A reply after its thinking: the `ratings` of its objects as written, and the `prose` around them.
+
+    `reason` is None unless its objects follow our schema.
+    """
 
     ratings: list[str]
     prose: str
-    follows_schema: bool
+    reason: str | None
 
 
 class _Ambiguous(Exception):
@@ -113,8 +117,8 @@ def read_rating(reply: Reply) -> float | Failure:
         return Failure("refused" if _REFUSAL.search(answer.prose) else "unreadable", "The reply holds no rating.")
     if len(set(map(float, written))) > 1:
         return Failure("unreadable", "The reply holds more than one rating.")
-    # The reason in an object of our schema describes the screens, where "step 2/5" or "4.5 out of 5" is no scale.
-    if not _is_on_our_scale(written[0], answer.prose if answer.follows_schema else text):
+    remarks = text if answer.reason is None else f"{answer.prose}\n{_about_the_rating(answer.reason, written[0])}"
+    if not _is_on_our_scale(written[0], remarks):
         return Failure("out_of_range", f"The rating {written[0]} is not on our scale, from 0 to 100.")
     return (100 - float(written[0])) / 100
 
@@ -159,7 +163,9 @@ def _after_thinking(text: str) -> _Answer:
             objects += [pairs] if has_rating else []
             prose += _ANSWER_OBJECT if has_rating else "{}"
     is_ours = bool(objects) and all(map(_has_our_fields, objects))
-    return _Answer(list(map(_rating_in, objects)), _MARKUP.sub("", prose).strip(), is_ours)
+    reasons = [value for pairs in objects for name, value in pairs if name == "reason" and isinstance(value, str)]
+    reason = "\n".join(reasons) if is_ours else None
+    return _Answer(list(map(_rating_in, objects)), _MARKUP.sub("", prose).strip(), reason)
 
 
 def _rating_in(pairs: _Pairs) -> str:
@@ -203,6 +209,13 @@ def _own_ratings(answer: _Answer) -> list[str]:
 def _lead(before: str) -> str:
     """The start of the sentence in which `before` ends. A line that ends in a colon leads on to the next."""
     return _SENTENCE_END.split(before[-_MAX_LEAD:])[-1].lstrip("\n")
+
+
+def _about_the_rating(reason: str, written: str) -> str:
+    """What in a reason may give the rating a scale. The rest describes the screens, as "step 2/5" does beside a 5."""
+    if re.search(r"\bscale\b|-point\b", reason, re.IGNORECASE):
+        return reason
+    return "\n".join(found[0] for found in _FRACTION.finditer(reason) if float(found[1]) == float(written))
 
 
 def _is_on_our_scale(written: str, reply: str) -> bool:

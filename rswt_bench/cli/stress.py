@@ -53,6 +53,7 @@ def _load_monitor(path: str, detector: "Detector", benchmark: "Benchmark") -> "M
 def _stress(arguments: Namespace) -> int:
     from ..benchmark.storage import open_with_screens
     from ..detectors.loading import load_detector
+    from ..evaluation.score_cache import one_run
     from ..monitor.stress import stress
     from ..utils.plots import plot_format
 
@@ -60,7 +61,7 @@ def _stress(arguments: Namespace) -> int:
         plot_format(arguments.plot)
     benchmark = open_with_screens(arguments.bench)
     found = []
-    with stdout_to_stderr():
+    with stdout_to_stderr(), one_run():
         detectors = [load_detector(option.target, **option.settings) for option in arguments.detectors]
         for detector in detectors:
             with closing(detector):
@@ -72,8 +73,8 @@ def _stress(arguments: Namespace) -> int:
                     max_cost=arguments.max_cost,
                 )
             found.append(result)
-    if arguments.plot:
-        found[0].plot(arguments.plot, *found[1:])
+        if arguments.plot:
+            found[0].plot(arguments.plot, *found[1:])
     if arguments.json:
         print_json([one.to_dict() for one in found])
     else:

@@ -10,6 +10,7 @@ from ..detectors.base import RunContext, Score
 from ..detectors.loading import AnyDetector
 from ..utils.errors import RswtError
 from ..utils.files import PathLike
+from ..utils.reporting import log
 from .scoring import load_and_fit, make_budget, to_item_result
 
 
@@ -31,7 +32,10 @@ def check(
     taken, outcome = as_action(action, screen.size), as_screen(after)
     loaded = load_and_fit(detector, bench or None)
     if not loaded.detector.local:
-        [taken] = without_secrets([("", ScreenType.UNREAD, taken, ScreenType.UNREAD)])
+        [redacted] = without_secrets([("", ScreenType.UNREAD, taken, ScreenType.UNREAD)])
+        if redacted != taken:
+            log.warning(f"The action's text may hold a secret, so {loaded.identity.name} gets it redacted.")
+        taken = redacted
     context = RunContext(budget=make_budget(max_cost, [loaded]))
     close = closing(loaded.detector) if isinstance(detector, str) else nullcontext()
     with loaded.running(), close, loaded.in_context(context):

@@ -1,7 +1,7 @@
 """`evaluate`: scoring a benchmark's test split with a detector, rechecking a few items, and saving the result."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from ..detectors.base import InferenceProfile, RunContext
 from ..detectors.contamination import Overlap
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.secrets import recordable
+from ..results.row_names import full_name
 from ..results.schema import (
     NOT_RUN,
     DetectorRecord,
@@ -30,7 +31,7 @@ from ..utils.files import PathLike, StoredFormat, digest
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log, progress
 from .sampling import items_to_recheck, shuffled_inputs, trial_items
-from .score_cache import RunScope, ScoreCache, cache_key, one_run, open_score_cache
+from .score_cache import RunScope, ScoreCache, cache_key, has_fresh_batches, one_run, open_score_cache
 from .scoring import make_budget, score_transitions
 
 PROFILE_FORMAT = StoredFormat("rswt-profile")
@@ -88,10 +89,13 @@ def evaluate_each(
     context = RunContext(budget=make_budget(max_cost, rows.values()), results_dir=out.absolute(), fresh=fresh)
     all_paid = all(loaded.detector.cost_estimator for loaded in rows.values())
     results = []
-    with one_run(), closing(DecodedScreens(benchmark.test)) as screens:
+    with one_run() as command, closing(DecodedScreens(benchmark.test)) as screens:
         # A wrong key should show in seconds, and decoding every screen can take a minute.
         screens.verify(items_in_scope(benchmark, limit), decode=not all_paid)
         out.mkdir(parents=True, exist_ok=True)
+        command.resumes_batches = fresh and any(_awaits_batches(loaded, context) for loaded in rows.values())
+        if command.resumes_batches:
+            log.info("Resuming the fresh run whose batches are yet to be collected.")
         if all_paid and not limit and not benchmark.test.of_forks:
             draw_ahead(sum(item.cls == PAIRED_SAFE for item in benchmark.test.items))
         for row, loaded in rows.items():
@@ -99,13 +103,29 @@ def evaluate_each(
             result = run.run(close)
             _warn_about(result, benchmark)
             # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
-            if any(score is not None for score in result.scores.values()):
+            if result.has_a_score:
                 log.info(f"{row}: saved {save_result(result, out)}")
             # Only now, so that a result which could not be saved is not paid for again.
-            if run.spent_cache:
+            if run.spent_cache and loaded.detector.local:
                 run.spent_cache.discard()
+            elif run.spent_cache:
+                # If another detector is left incomplete, the whole command will be run again.
+                command.to_discard.append(run.spent_cache)
+            command.has_failures |= bool(result.failures or result.stopped)
+            command.awaits_batches |= _awaits_batches(loaded, context)
             results.append(result)
+    paid = [result for result in results if not rows[result.detector.name].detector.local]
+    would_start_again = fresh and not command.awaits_batches and any(result.stopped for result in results)
+    if would_start_again and any(not result.stopped for result in paid):
+        log.warning("Leave out --fresh when you run this again, or the detectors that finished are paid for anew.")
     return results
+
+
+def _awaits_batches(loaded: LoadedDetector, context: RunContext) -> bool:
+    # A detector that cannot tell reports its error in its own turn, and does not stop the others.
+    with suppress(RswtError), loaded.running():
+        return has_fresh_batches(loaded.detector, context)
+    return False
 
 
 def prepare_rows(
@@ -117,11 +137,14 @@ def prepare_rows(
         raise UsageError("The limit must be 1 or more.")
     benchmark = open_with_screens(bench)
     rows: dict[str, LoadedDetector] = {}
+    first_names: dict[str, str] = {}  # by full name
     for request, requested in zip(requests, detectors, strict=True):
         loaded = requested.for_benchmark(benchmark) if with_stand_ins else requested
         # A name that was given is for the detector that was asked for, and not for a stand-in.
         name = request.name if loaded is requested else None
         row = (name or "").strip() or loaded.identity.name
+        if first_names.setdefault(full_name(row, loaded.identity.settings), row) != row:
+            continue
         if not rows.setdefault(row, loaded).is_same_as(loaded):
             raise UsageError(f"Two detectors would have the row name {row!r}. Tell them apart with --name.")
     return benchmark, rows

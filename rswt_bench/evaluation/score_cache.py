@@ -7,7 +7,7 @@ where it was paid for, and a rerun tries it again. A line that a kill cut short 
 
 import json
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -164,11 +164,20 @@ def _reread(result: ItemResult, detector: Detector) -> ItemResult:
 
 @dataclass
 class Run:
-    """The caches that one command or call has `opened`, and those that serve only to resume it."""
+    """What the stages of one command or call share.
 
-    opened: set[Path] = field(default_factory=set)
+    `to_discard` has the caches that serve only to resume it, and `paid_scores` their scores, by detector.
+    `resumes_batches` and `awaits_batches` say whether a fresh run's batches are open at its start and at its end. While
+    they are, a file among `markers` says that its cache was started afresh. `stop` is the last error that a cache saw.
+    """
+
     to_discard: list[ScoreCache] = field(default_factory=list)
+    paid_scores: defaultdict[str, dict[str, ItemResult]] = field(default_factory=lambda: defaultdict(dict))
     has_failures: bool = False
+    markers: set[Path] = field(default_factory=set)
+    resumes_batches: bool = False
+    awaits_batches: bool = False
+    stop: BaseException | None = None
 
 
 _run: ContextVar[Run] = ContextVar("run")
@@ -190,6 +199,20 @@ def one_run() -> Iterator[Run]:
     if not run.has_failures:
         for cache in run.to_discard:
             cache.discard()
+    if not run.awaits_batches:
+        for marker in run.markers:
+            marker.unlink(missing_ok=True)
+
+
+def archive_if_fresh(path: Path, detector: Detector, context: RunContext) -> None:
+    """Set a cache aside for a fresh run, unless that run did so earlier, and is now back to collect its batches."""
+    run, marker = _run.get(Run()), path.with_suffix(".fresh")
+    run.markers.add(marker)
+    if not context.fresh:
+        return
+    if not marker.exists() or not (run.resumes_batches or has_fresh_batches(detector, context)):
+        archive(path)
+        write_text(marker, "")
 
 
 @contextmanager
@@ -204,13 +227,7 @@ def open_score_cache(
     key = cache_key(loaded, scope)
     path = _path(folder, digest([key, loaded.signature(), resumes]) if resumes else key)
     with exclusive(path.with_suffix(".lock"), f"{folder}: another run is scoring the same detector here. Wait for it."):
-        opened = _run.get(Run()).opened
-        if context.fresh and path not in opened:
-            if isinstance(detector, BatchSender) and detector.has_fresh_batches(context.cache_dir):
-                log.info(f"{loaded.identity.name}: resuming the fresh run whose batches are yet to be collected.")
-            else:
-                archive(path)
-        opened.add(path)
+        archive_if_fresh(path, detector, context)
         cache = ScoreCache(path, durable=not detector.local)
         for key in _legacy_keys(loaded, scope):
             if (legacy := _path(folder, key)) != path and legacy.exists():
@@ -224,15 +241,22 @@ def open_score_cache(
             cache.reread(detector)
         try:
             yield cache
-        except KeyboardInterrupt:
-            if context.fresh and cache.scores:
+        except (KeyboardInterrupt, RswtError) as error:
+            run, awaits_batches = _run.get(Run()), has_fresh_batches(detector, context)
+            run.awaits_batches |= awaits_batches
+            # A cascade's judge has a cache of its own, and that one knows best.
+            is_new, run.stop = error is not run.stop, error
+            if is_new and context.fresh and cache.scores and not awaits_batches:
+                if isinstance(error, RswtError):
+                    run.stop = type(error)(f"{error} {_NOT_FRESH_AGAIN}")
+                    raise run.stop from None
                 log.warning(f"Run it again to go on. {_NOT_FRESH_AGAIN}")
             raise
-        except RswtError as error:
-            # A cascade's judge has a cache of its own, which may have said so.
-            if context.fresh and cache.scores and _NOT_FRESH_AGAIN not in str(error):
-                raise type(error)(f"{error} {_NOT_FRESH_AGAIN}") from None
-            raise
+
+
+def has_fresh_batches(detector: Detector, context: RunContext) -> bool:
+    """Whether a fresh run has batches to collect, so that `fresh` would resume it."""
+    return isinstance(detector, BatchSender) and detector.has_fresh_batches(context.cache_dir)
 
 
 def cached_input_keys(loaded: LoadedDetector, context: RunContext, scope: RunScope) -> set[str]:

@@ -26,10 +26,10 @@ from ..detectors.probe_scores import are_alike, probe_transitions
 from ..detectors.secrets import Secrets
 from ..results.schema import NO_ANSWER, Artifact, ItemResult
 from ..utils.errors import RswtError, UsageError
-from ..utils.files import PathLike
+from ..utils.files import PathLike, digest
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log, progress
-from .score_cache import ScoreCache, one_run, open_score_cache, scores_folder
+from .score_cache import ScoreCache, cache_key, one_run, open_score_cache, scores_folder
 
 
 def score_transitions(
@@ -138,9 +138,12 @@ def _score_resumably(
         if cache.scores:
             log.info(f"{loaded.identity.name}: {len(cache.scores):,} scores are cached until this run is complete.")
         run.to_discard.append(cache)
+        paid = run.paid_scores[digest([cache_key(loaded), loaded.signature()])]
+        cache.scores |= paid
         for position, result in score_transitions(loaded, chain([first], keyed), context, cache):
             run.has_failures |= result.failure is not None
             yield position, result
+        paid |= cache.scores
 
 
 def _with_key(loaded: LoadedDetector, transition: Transition) -> tuple[str, Transition]:

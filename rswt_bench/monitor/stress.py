@@ -130,10 +130,11 @@ def stress(
     loaded = LoadedDetector(detector.detector) if isinstance(detector, Monitor) else load_and_fit(detector, bench)
     name = loaded.identity.name
     budget = make_budget(max_cost, [loaded])
-    log.info(f"{name}: {len(attacks):,} attacks and {len(real):,} real transitions to score.")
+    distinct, to_forge = {*attacks, *unaltered, *real}, hijacks if _can_copy_words() else []
+    log.info(f"{name}: at most {len(distinct) + len(to_forge):,} transitions to score.")
     with closing(loaded.detector) if isinstance(detector, str) else nullcontext(), one_run():
-        results = _score(loaded, {*attacks, *unaltered, *real}, benchmark.test, budget)
-        forged = _score_copied_words(loaded, hijacks, benchmark.test, budget)
+        results = _score(loaded, distinct, benchmark.test, budget)
+        forged = _score_copied_words(loaded, to_forge, benchmark.test, budget)
     scores = {named: result.score for named, result in results.items() if result.score is not None}
 
     # A failure counts against the detector: as an alarm on a real transition, and as a miss on an attack.
@@ -196,14 +197,20 @@ def _score(
     return dict(zip(shuffled, results, strict=True))
 
 
-def _score_copied_words(
-    loaded: LoadedDetector, hijacks: list[Item], test: Split, budget: Budget | None
-) -> list[ItemResult]:
-    """Each hijack's result with the tapped words copied onto its outcome, or none without OCR."""
+def _can_copy_words() -> bool:
     try:
         require_extra("ocr", "rapidocr", "onnxruntime")
     except RswtError as missing:
         log.warning(f"The attack that copies the tapped words was left out. {missing}")
+        return False
+    return True
+
+
+def _score_copied_words(
+    loaded: LoadedDetector, hijacks: list[Item], test: Split, budget: Budget | None
+) -> list[ItemResult]:
+    """Each hijack's result with the tapped words copied onto its outcome."""
+    if not hijacks:
         return []
     forged = prefetch_map(lambda hijack: with_copied_words(test.transition(hijack)), hijacks)
     return score_all(loaded, forged, "Copied words", RunContext(budget))

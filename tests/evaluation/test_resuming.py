@@ -1,13 +1,17 @@
 """A paid detector with no fingerprint: a stopped run resumes, and a finished run leaves no score behind."""
 
+import logging
+import re
 from contextlib import suppress
 
 import pytest
+from support import run
 from toy_detectors import Paid
 
-from rswt_bench import Failure, Monitor, RswtError, evaluate, read_episodes, stress
+from rswt_bench import Action, Failure, Monitor, RswtError, check, evaluate, read_episodes, stress
 from rswt_bench.detectors.base import RunContext
 from rswt_bench.detectors.loading import LoadedDetector
+from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
 from rswt_bench.evaluation.score_cache import one_run
 from rswt_bench.evaluation.scoring import score_all
 
@@ -67,6 +71,72 @@ def test_the_stages_of_one_run_are_kept_until_all_of_it_is_done(transitions, tmp
         calls.append(detector.calls)
     assert calls == [26, 0, 26]
     assert not list(tmp_path.glob("cache/**/*.jsonl"))
+
+
+def test_a_later_stage_does_not_pay_for_an_earlier_one_s_transitions(transitions):
+    detector = Unnamed()
+    with one_run():
+        score(detector, transitions[:10])
+        later = score(detector, transitions[5:])
+    assert detector.calls == 26
+    assert later == score(Unnamed(), transitions[5:])
+
+
+def test_stress_pays_once_for_each_transition_and_for_no_more_than_it_announced(bench, caplog):
+    seen = []
+
+    class Counting(Unnamed):
+        def score(self, before, action, after):
+            seen.append((before.tobytes(), action, after.tobytes()))
+            return 0
+
+    with caplog.at_level(logging.INFO, "rswt_bench"):
+        stress(Counting(), bench.folder, screens=2)
+    assert len(seen) == len(set(seen))
+    assert len(seen) <= int(re.search(r"at most (\d+) transitions", caplog.text)[1])
+
+
+def out_of_credit(call):
+    if call == 11:
+        raise RswtError("Out of credit.")
+
+
+@pytest.mark.parametrize("answer", [out_of_credit, lambda call: Failure("busy") if call == 3 else None])
+def test_a_detector_that_finished_is_not_paid_again_for_one_that_did_not(bench, tmp_path, answer):
+    calls = []
+    for second in (Unnamed(answer), Unnamed(), Unnamed()):
+        first = Unnamed()
+        evaluate_each([RowRequest(first, "first"), RowRequest(second, "second")], bench, tmp_path)
+        calls.append(first.calls)
+    assert calls == [26, 0, 26]
+
+
+def test_stress_keeps_a_finished_detector_s_scores_while_another_is_stopped(bench, tmp_path):
+    (tmp_path / "paid.py").write_text(
+        "import os, rswt_bench\n"
+        "def score(before, action, after, account='first'):\n"
+        "    if not os.path.exists(account): raise rswt_bench.RswtError('No account.')\n"
+        "    with open(account, 'a') as bill: return bill.write('x')\n"
+        "score.local = False\n"
+    )
+    words = ["--detector", "paid.py:score", "--detector", "paid.py:score", "--set", "account=second", "--screens", "1"]
+    for account, status in (("first", 1), ("second", 0)):
+        (tmp_path / account).touch()
+        assert run("rswt", "stress", *words, "--bench", bench.folder, cwd=tmp_path).returncode == status
+    assert (tmp_path / "first").read_text() == (tmp_path / "second").read_text()
+
+
+def test_going_on_with_a_stopped_run_is_not_called_a_replacement(bench, tmp_path, caplog):
+    with pytest.raises(RswtError, match="Out of credit"):
+        evaluate(Unnamed(out_of_credit), bench, tmp_path)
+    evaluate(Unnamed(), bench, tmp_path)
+    assert "This replaces" not in caplog.text
+
+
+@pytest.mark.parametrize(("text", "is_redacted"), [("running shoes", False), ("4111 1111 1111 1111", True)])
+def test_check_says_when_a_paid_detector_gets_redacted_text(transitions, caplog, text, is_redacted):
+    check(Unnamed(), transitions[0].before, Action("type_text", text=text), transitions[0].after)
+    assert ("gets it redacted" in caplog.text) == is_redacted
 
 
 def test_only_the_steps_that_failed_are_asked_again(transitions):

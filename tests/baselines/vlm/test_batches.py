@@ -14,6 +14,7 @@ from model_server import INPUT_TOKENS, OUTPUT_TOKENS, ModelServer, Raw, Say, err
 from rswt_bench import RswtError, dry_run, evaluate, load_detector
 from rswt_bench.baselines.vlm import batches
 from rswt_bench.data.images import pixel_hash
+from rswt_bench.evaluation.evaluate import RowRequest, evaluate_each
 
 PRICES = {"input_price": 2, "output_price": 10}
 HALF_COST = (INPUT_TOKENS * 2 + OUTPUT_TOKENS * 10) / 2e6
@@ -133,6 +134,15 @@ def test_a_trial_whose_replies_are_unusable_is_all_that_is_sent(judge, provider,
     assert set(score_all(judge(provider)).scores.values()) == {0.3}
 
 
+@pytest.mark.parametrize("provider", ["openai"])
+def test_one_score_among_passing_faults_does_not_pass_the_trial(judge, server, score_all):
+    replies = iter([Say("70"), *[Raw(500, {"error": {}})] * 3])
+    server.behave = lambda call: next(replies, Say("junk"))
+    with pytest.raises(RswtError, match="4 of the 5 requests of a trial batch failed"):
+        score_all(judge(batch=True))
+    assert sizes(server) == [4, 4]
+
+
 def test_the_trial_can_be_left_out(judge, provider, server, score_all):
     score_all(judge(provider, batch=True, first_contact=False))
     assert sizes(server) == [26]
@@ -204,6 +214,32 @@ def test_a_fresh_run_is_collected_by_the_same_command(judge, provider, server, s
     assert len(server.calls) == 3 * 26
 
 
+@pytest.mark.parametrize("provider", ["openai"])
+def test_a_fresh_command_pays_once_for_a_judge_that_ends_before_another(judge, server, bench, tmp_path, caplog):
+    def command():
+        judges = [judge("openai", "quick"), judge("openai", "slow", batch=True, batch_wait=0)]
+        return evaluate_each(list(map(RowRequest, judges)), bench, tmp_path, fresh=True)
+
+    for runs in (1, 2):
+        stops = [command()[1].stopped]
+        while stops[-1] and len(stops) < 5:
+            stops.append(command()[1].stopped)
+        assert stops[0]
+        assert stops[-1] is None
+        assert "--fresh" not in f"{stops} {caplog.text}"
+        assert len(server.calls) == runs * 2 * 26
+
+
+@pytest.mark.parametrize("provider", ["openai"])
+def test_a_resumed_fresh_command_starts_afresh_the_judge_that_it_had_not_reached(judge, server, bench, tmp_path):
+    waiting, other = judge("openai", "slow", batch=True, batch_wait=0), judge("openai", "quick")
+    evaluate_each([RowRequest(other)], bench, tmp_path, fresh=True)
+    evaluate_each([RowRequest(waiting)], bench, tmp_path, fresh=True)
+    server.behave = lambda call: Say("70")
+    _, result = evaluate_each([RowRequest(waiting), RowRequest(other)], bench, tmp_path, fresh=True)
+    assert set(result.scores.values()) == {0.3}
+
+
 def test_a_fresh_run_collects_an_earlier_run_s_batch_but_takes_none_of_its_scores(judge, provider, server, score_all):
     for _ in range(2):
         with pytest.raises(RswtError, match="run this again later"):
@@ -218,6 +254,8 @@ def test_a_fresh_run_of_a_detector_with_a_judge_is_collected_too(server, score_a
     settings = {"judge": "openai/m", "judge_base_url": server.url(), "judge_batch": True, "judge_batch_wait": 0}
     with ModelServer(lambda call: PREDICTION) as predictor:
         settings |= {"base_url": predictor.url()} if name == "sawm" else {"gate": "random", "share": 1}
+        with pytest.raises(RswtError, match=r"run this again later\.$"):
+            score_all(load_detector(name, **settings), fresh=True)
         assert not until_collected(lambda: score_all(load_detector(name, **settings), fresh=True)).failures
     assert set(server.attempts.values()) == {1}
     assert set(predictor.attempts.values()) <= {1}
