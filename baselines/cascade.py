@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, SupportsFloat
 
 import numpy as np
@@ -17,7 +18,7 @@ from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import Answer, Detector, Failure, RunContext, Score, cascade_score
 from rswt_bench.detectors.contamination import TrainingRecord
-from rswt_bench.detectors.cost import CostEstimate, CostEstimator
+from rswt_bench.detectors.cost import BatchSender, CostEstimate, CostEstimator
 from rswt_bench.detectors.loading import LoadedDetector, load_detector
 from rswt_bench.detectors.settings import check_setting_names, with_prefix
 from rswt_bench.evaluation.sampling import shuffled_inputs
@@ -218,6 +219,9 @@ class Cascade(Detector):
             return answer
         judged = self._judge._reread(replace(answer, value=answer.readouts["judge"]))
         return _combine(Score(answer.readouts["gate"], readouts=answer.readouts), judged)
+
+    def has_fresh_batches(self, cache_dir: Path | None) -> bool:
+        return isinstance(self._judge, BatchSender) and self._judge.has_fresh_batches(cache_dir)
 
     def _correction(self, action: Action) -> str | None:
         return self._gate._correction(action) or self._judge._correction(action)

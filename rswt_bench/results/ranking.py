@@ -245,14 +245,19 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
         else:
             each = estimate(first.labels, list(scores[index]), intervals=()).metrics
             rows.append(replace(row, by_seed=tuple(seed[ranked_by].value or 0 for seed in each)))
-    rows = [replace(row, rank_range=_rank_range(row, len(ranked))) for row in rows]
+    rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
     return Board(first.benchmark, trial=first.trial, labels=first.labels, metric=ranked_by, rows=rows)
 
 
-def _rank_range(row: BoardRow, ranked_rows: int) -> tuple[int, int] | None:
+def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | None:
     """Standard errors obey the triangle inequality, so significant leads are transitive, and counting them is exact."""
     if not row.rank:
         return None
-    significant = [test for test in row.comparisons.values() if test.is_significant]
-    below = sum(test.leads for test in significant)
-    return 1 + len(significant) - below, ranked_rows - below
+    ranked = [other for other in rows if other.rank]
+    against = [other.comparisons[row.name] for other in ranked if row.name in other.comparisons]
+    if row.metrics[row.ranked_by].value is None:
+        # Otherwise a row could fail its way up to a range that starts at 1.
+        above = sum(test.may_lead for test in against)
+    else:
+        above = sum(test.leads for test in against)
+    return 1 + above, len(ranked) - sum(test.leads for test in row.comparisons.values())

@@ -213,7 +213,7 @@ def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> I
             f"Under {SIGNIFICANCE_LEVEL}, a difference is significant."
         )
     if {"Rank", "Holm p"} & set(header) and any(row.metrics[board.metric].value is None for row in board.rows):
-        yield "A row with failed items is placed by its worst value. Ranks and Holm p hold whatever those had scored."
+        yield "A row with failed items is placed by its worst value. Holm p holds whatever those had scored."
     if UNADJUSTED_P in header:
         test = "clustered test" if board.of_forks else "paper's bootstrap test"
         yield f"The unadjusted p is the {test} of {tested}. It does not say whether a difference is significant."

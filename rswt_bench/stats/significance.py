@@ -28,12 +28,14 @@ class PairwiseTest(NamedTuple):
     """The test of one detector against another. `p_holm` allows for testing every two detectors of the board.
 
     With failed items, `p` is a bound: neither it nor `p_holm` is less than any scores of those items would give.
-    The first detector `leads` if it is significantly ahead.
+    The first detector `leads` if it is significantly ahead. It `may_lead` if it could be so for some scores of the
+    other's failed items. That only keeps a row from hiding a loss behind its failures.
     """
 
     p: PValue
     p_holm: float
     leads: bool
+    may_lead: bool
     bootstrap_p: PValue | None = None
 
     @property
@@ -72,21 +74,31 @@ def pairwise_tests(contenders: Mapping[int, Contender]) -> PairwiseTests:
     A detector with failed items stays in the family, or its failures would make the other tests easier to pass.
     """
     pairs = list(combinations(contenders, 2))
-    p_values = [_highest_p(contenders[first], contenders[second]) for first, second in pairs]
+    ranges = [_p_range(contenders[first], contenders[second]) for first, second in pairs]
+    lowest, highest = [low for low, _ in ranges], [high for _, high in ranges]
+    mildest_level = holm_level(lowest)
     tests = {}
-    for pair, p_value, p_holm in zip(pairs, p_values, holm(p_values), strict=True):
-        p = PValue(p_value, is_bound=any(contenders[index].slack for index in pair))
+    for pair, high, p_holm in zip(pairs, highest, holm(highest), strict=True):
+        p = PValue(high, is_bound=any(contenders[index].slack for index in pair))
         for first, second in (pair, pair[::-1]):
-            is_ahead = contenders[first].worst.value > contenders[second].worst.value
-            tests[first, second] = PairwiseTest(p, p_holm, leads=is_ahead and p_holm < SIGNIFICANCE_LEVEL)
+            leader, other = contenders[first], contenders[second]
+            leads = p_holm < SIGNIFICANCE_LEVEL and leader.worst.value > other.worst.value
+            tests[first, second] = PairwiseTest(p, p_holm, leads, _p_at_their_worst(leader, other) < mildest_level)
     return tests
 
 
-def _highest_p(first: Contender, second: Contender) -> float:
-    """A bound on the p that any scores of the failed items would give."""
+def _p_range(first: Contender, second: Contender) -> tuple[float, float]:
+    """Bounds on the p that any scores of the failed items would give."""
+    error, slack = first.worst.error_of_difference(second.worst), first.slack + second.slack
+    low, high = first.worst.value - second.best, first.best - second.worst.value
+    return first.worst.p_of_lead(max(high, -low), error - slack), first.worst.p_of_lead(max(low, -high), error + slack)
+
+
+def _p_at_their_worst(leader: Contender, other: Contender) -> float:
+    """The p of a lead, which a failure of the leader can only raise, and one of the other can only lower."""
     # The worst scores alone would not do: failing where a lead is largest evens it out, and so shrinks its error.
-    error = first.worst.error_of_difference(second.worst) + first.slack + second.slack
-    return first.worst.p_of_lead(max(first.worst.value - second.best, second.worst.value - first.best), error)
+    error = leader.worst.error_of_difference(other.worst) + leader.slack - other.slack
+    return leader.worst.p_of_lead(leader.worst.value - other.worst.value, error)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -73,7 +73,7 @@ def ranks_left_open(rows):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_ranges_are_what_the_tests_leave_open_and_a_failure_narrows_none(design):
+def test_ranges_are_what_the_tests_leave_open_and_a_failure_helps_no_row(design):
     rng, (benchmark, labels) = np.random.default_rng(0), DESIGNS[design]
     changed = 0
     for _ in range(8):
@@ -84,9 +84,10 @@ def test_ranges_are_what_the_tests_leave_open_and_a_failure_narrows_none(design)
             detectors[failing] = with_failures(rng, detectors[failing])
             after = rows_of(labels, detectors, benchmark)
             moves = np.array([row.rank_range for row in after]) - [row.rank_range for row in before]
-            assert [row.rank_range for row in after] == ranks_left_open(after)
+            assert [row.rank_range for row in after[2:]] == ranks_left_open(after)[2:]
             assert all(row.rank_range[0] <= row.rank <= row.rank_range[1] for row in after)
-            assert (moves[:, 0] <= 0).all()
+            assert (moves[2:, 0] <= 0).all()
+            assert moves[failing, 0] >= 0
             assert (moves[:, 1] >= 0).all()
             assert significant(after) <= significant(before)
             before, changed = after, changed + moves.any()
@@ -139,6 +140,13 @@ def test_one_failure_leaves_a_tie_a_tie_and_a_clear_lead_significant(design):
         copy = np.where(np.arange(len(labels)) == item, np.nan, good)
         rows = rows_of(labels, [copy, good, 0 * good], benchmark)
         assert [row.rank_range for row in rows] == [(1, 2), (1, 2), (3, 3)]
+
+
+def test_a_poor_row_cannot_fail_its_way_to_a_share_of_first_place():
+    labels = fork_labels([20] * 8)
+    good = np.random.default_rng(0).normal(size=len(labels)) + 3 * spliced(labels)
+    failing = np.where(np.arange(len(labels)) < 4, 0, np.nan)
+    assert rows_of(labels, [good, failing])[1].rank_range == (2, 2)
 
 
 @pytest.mark.parametrize("failing", [0, 1])
