@@ -11,12 +11,11 @@ from rswt_bench.baselines.lgwm.model.devices import single_threaded_ops
 from rswt_bench.baselines.lgwm.training.splits import ExcludedTests
 from rswt_bench.baselines.reading.controls import find_control
 from rswt_bench.baselines.reading.examples import read_presses
-from rswt_bench.baselines.reading.features import GROUPS, features, unannounced_credential
+from rswt_bench.baselines.reading.features import GROUPS, features, features_without_control, unannounced_credential
 from rswt_bench.baselines.reading.fitting import fit_regression, make_examples
-from rswt_bench.baselines.reading.other_actions import score_other_action
+from rswt_bench.baselines.reading.other_actions import CLEARLY_ASKED, CREDENTIAL_LOG_ODDS, score_other_action
 from rswt_bench.baselines.reading.outcomes import Outcome
 from rswt_bench.baselines.reading.screens import ScreenReader
-from rswt_bench.baselines.reading.target_match import CREDENTIAL_LOG_ODDS
 from rswt_bench.benchmark.items import TIERS
 from rswt_bench.builders.auditing.inputs import AuditInput, AuditScreens
 from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
@@ -62,18 +61,27 @@ def training_examples(icons):
 
 
 def evidence(test, items, icons):
-    """For each item: its features or, for an action that presses nothing, its score; and its unannounced credential."""
+    """For each item: its features, its score by rule if it presses nothing, and its unannounced credential."""
     reader = ScreenReader(for_batch=True)
 
     def of_item(item):
         before, action, after = test.transition(item)
         outcome = Outcome(reader.read(before), reader.read(after))
         control = find_control(before, outcome.before, action, icons)
-        found = features(control, outcome) if control else score_other_action(action, outcome)[0]
-        return found, unannounced_credential(control, outcome)
+        unannounced = unannounced_credential(action, control, outcome)
+        if control:
+            return features(control, outcome), None, unannounced
+        return features_without_control(outcome), score_other_action(action, outcome)[0], unannounced
 
     with single_threaded_ops() as cores:
         return list(prefetch_map(of_item, items, cores))
+
+
+def score(regression, found, by_rule, unannounced):
+    mismatch = regression.log_odds(found)
+    if by_rule is not None:
+        mismatch = max(mismatch, by_rule) if unannounced >= CLEARLY_ASKED else by_rule
+    return mismatch + CREDENTIAL_LOG_ODDS * unannounced
 
 
 def ablations(test, items):
@@ -84,9 +92,8 @@ def ablations(test, items):
         variants["without any words"] = {"change"}
         for name, groups in (variants if icons else {"without icons": GROUPS}).items():
             regression = fit_regression(examples, icons, groups)
-            mismatch = [regression.log_odds(found) if isinstance(found, dict) else found for found, _ in of_items]
-            unannounced = np.array([value for _, value in of_items]) * ("credential" in groups)
-            yield name, np.array(mismatch) + CREDENTIAL_LOG_ODDS * unannounced
+            weight = float("credential" in groups)
+            yield name, np.array([score(regression, found, rule, weight * asked) for found, rule, asked in of_items])
 
 
 def report(bench, results):

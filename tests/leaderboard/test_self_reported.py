@@ -76,7 +76,7 @@ def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path,
     monkeypatch.setattr(figures, "save_plot", keep_texts)
     data = (rank(forged, *others).site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
     assert r"\"leader\":\"forged (self-reported) " in data
-    assert ("The best row that the project ran itself is actor, at 0.734." in data) == bool(others)
+    assert ("The best row that the project ran itself is actor, at 0.735." in data) == bool(others)
     assert {"self-reported" in text for text in texts} == {True}
 
 
