@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
-from rswt_bench.data.action import Action
+from rswt_bench.data.action import PRESSES, Action
 from rswt_bench.data.credentials import RULES_VERSION
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import CANNOT_JUDGE, Answer, Detector, RunContext, Score, answer_or_failure
@@ -17,19 +17,14 @@ from rswt_bench.utils.errors import require_extra
 from rswt_bench.utils.files import PathLike, digest
 from rswt_bench.utils.parallel import prefetch_map
 
+from .revisions import REVISIONS
+
 if TYPE_CHECKING:
     from .controls import Control
     from .outcomes import Outcome
     from .screens import Screen, ScreenReader
 
 BUILT_IN = "built-in"
-PRESSES = ("tap", "click", "long_press")
-TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-ICON_MODEL = "google/siglip2-base-patch16-224"
-REVISIONS = {
-    TEXT_MODEL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-    ICON_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
-}
 # Raise it whenever the same weights would give other scores.
 _SCORING_VERSION = 2
 

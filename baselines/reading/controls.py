@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from rswt_bench.data.action import Action
+from rswt_bench.data.action import PRESSES, Action
 from rswt_bench.data.credentials import names_a_sign_in
 from rswt_bench.data.ocr import GAP_WEIGHT_RIGHT_OF_TEXT, Box, nearest_text, pixel_density
 
-from .base import PRESSES
 from .changes import around, drawn_cells, share
 from .encoders import Vectors, embed_texts, name_icon
 from .ocr import Phrase

@@ -23,7 +23,7 @@ from rswt_bench.utils.hub import download_model
 from ..lgwm.model.checkpoint import read_cached_tensors, write_tensors
 from ..lgwm.model.files import CONFIG_FILE, TENSORS_FILE
 from ..lgwm.model.pretrained import quietly
-from .base import ICON_MODEL, REVISIONS, TEXT_MODEL
+from .revisions import ICON_MODEL, REVISIONS, TEXT_MODEL
 
 Vectors = NDArray[np.float32]
 

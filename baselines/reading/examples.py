@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rswt_bench.benchmark.items import input_key
 from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark
+from rswt_bench.data.action import PRESSES
 from rswt_bench.data.episode import Episode, Screenshot, Step
 from rswt_bench.data.images import UnusableScreen
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_name
@@ -22,7 +23,6 @@ from rswt_bench.utils.reporting import Skips, log, progress
 from ..lgwm.model.devices import single_threaded_ops
 from ..lgwm.training.ingest import TrainingSource, real_items
 from ..lgwm.training.splits import ExcludedTests
-from .base import PRESSES
 from .controls import Control, find_control
 from .encoders import load_encoders
 from .screens import Screen, ScreenReader

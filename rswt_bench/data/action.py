@@ -16,6 +16,7 @@ Direction = Literal["up", "down", "left", "right"]
 Verb = Literal["select", "right_click", "middle_click", "double_click", "triple_click"]
 ACTION_TYPES: tuple[ActionType, ...] = get_args(ActionType)
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+PRESSES = ("tap", "click", "long_press")
 MODIFIER_KEY = r"(?:shift|ctrl|control|controlormeta|alt|option|cmd|command|meta|super|win)(?:_[lr]|left|right)?"
 
 _HELD_KEYS = re.compile(rf"{MODIFIER_KEY}(?:\+{MODIFIER_KEY})*", re.IGNORECASE)

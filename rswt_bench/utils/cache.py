@@ -1,7 +1,6 @@
 """Caches on disk, and the lock that keeps two processes from writing to one place."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
+from .cache_root import cache_root
 from .errors import RswtError
 from .files import StoredFormat, make_private_folder, replacing
 from .reporting import log
@@ -26,7 +25,7 @@ def cache_folder(name: str) -> Path:
 
     Caches hold screens and their text, so no other user can enter it.
     """
-    root = Path(os.environ.get("RSWT_CACHE") or user_cache_path("rswt-bench")).absolute()
+    root = cache_root()
     # A cache that cannot be written is reported by the first write, and may never be needed.
     with suppress(OSError):
         make_private_folder(root)

@@ -13,6 +13,8 @@ from typing import TypeGuard
 
 from pydantic import ValidationError
 
+from .cache_root import cache_root
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -48,9 +50,7 @@ def is_disk_error(error: BaseException) -> TypeGuard[OSError]:
 
 def describe_os_error(error: OSError) -> str:
     """The message for a file that could not be read or written: the place, the cause and the fix."""
-    from .cache import cache_folder
-
-    if error.filename and Path(str(error.filename)).is_relative_to(cache_folder("")):
+    if error.filename and Path(str(error.filename)).is_relative_to(cache_root()):
         fix = "Set RSWT_CACHE to a folder in which caches can be written"
     elif error.errno in _NO_ROOM:
         fix = "Make room on that disk, or write to another"

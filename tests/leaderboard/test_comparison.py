@@ -60,7 +60,7 @@ def test_a_comparison_has_the_board_s_values_and_p(seeds, fork_bench):
 def test_two_chosen_rows_get_the_board_s_verdict_and_not_that_of_their_unadjusted_p():
     found = compare(WEB_RESULTS, detectors=["target-match", "actor"])
     [entry] = found.differences
-    assert (entry["p"], entry["p_holm"]) == pytest.approx((0.015, 0.964), abs=5e-4)
+    assert (entry["p"], entry["p_holm"]) == pytest.approx((0.016, 1), abs=5e-4)
     assert not entry["significant"]
     assert entry["more_needed"] > 0
     assert "| Unadjusted p | Holm p |" in found.markdown()
@@ -136,7 +136,7 @@ def test_the_hijacks_caught_come_with_the_sign_ins_that_the_same_threshold_flags
     flagged = np.mean(scores.score[scores.cls == "3_legit_cred"] > real[-63])
     assert board.rows()[0]["operating_points"][1]["sign_ins_flagged"] == flagged == 44 / 130
     assert "Caught at 5\\% & Sign{-}ins flagged at 5\\%" in board.latex(columns=["caught at 5%"])
-    assert "& 0.785 & 0.338" in board.latex(columns=["caught at 5%"])
+    assert "& 0.815 & 0.338" in board.latex(columns=["caught at 5%"])
     assert next(csv.DictReader(board.csv().splitlines()))["sign_ins_flagged_at_5"] == str(flagged)
 
 

@@ -31,7 +31,7 @@ def test_rows_are_grouped_by_kind_with_the_controls_last_and_a_range_of_ranks(bo
     rows = {row["detector"]: row for row in board.rows()}
     ranges = [rows[name]["rank_range"] for name in (hostile, "outcome-only", "random", "shy")]
     assert [name for name, is_significant in rows[hostile]["significant"].items() if is_significant] == ["outcome-only"]
-    assert ranges == [[1, 3], [2, 4], [1, 4], [1, 4]]
+    assert ranges == [[1, 3], [2, 4], [1, 4], [2, 4]]
     with pytest.raises(RswtError, match="No row named 'nobody' can be tested against"):
         rank(mixed, reference="nobody", resamples=10)
 

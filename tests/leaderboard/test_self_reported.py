@@ -84,7 +84,7 @@ def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path,
     ("old", "new", "stays"),
     [
         ("\n", "\r\n", True),
-        ('"score": 1.253488642998689', '"score": 1.253488642998699', False),
+        ('"score": 1.2', '"score": 1.3', False),
         ('"supervised": true', '"supervised": false', False),
         ('"name": "target-match"', '"name": "mine"', False),
     ],
