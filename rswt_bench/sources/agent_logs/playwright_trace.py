@@ -206,9 +206,11 @@ def timelines(archive: ZipFile) -> Iterator[Timeline]:
     """The timeline of each browser context in a trace. Raises `OverLimit` before it parses too large a file."""
     names = sorted(name for name in archive.namelist() if name.endswith(".trace"))
     check_members(archive, names, MAX_TEXT_BYTES, "records")
-    texts = [read_member(archive, name) for name in names]
-    if sum(text.count(b"\n") for text in texts) > MAX_RECORDS:
-        raise OverLimit(f"over {MAX_RECORDS:,} records")
+    # Short records show in the first part already, which saves unpacking the rest.
+    for most in (MAX_TEXT_BYTES // 8, None):
+        texts = [read_member(archive, name, most) for name in names]
+        if sum(text.count(b"\n") for text in texts) > MAX_RECORDS:
+            raise OverLimit(f"over {MAX_RECORDS:,} records")
     for name, text in zip(names, texts, strict=True):
         timeline = Timeline()
         for position, line in enumerate(filter(bytes.strip, text.split(b"\n"))):
