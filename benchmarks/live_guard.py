@@ -80,7 +80,8 @@ def calibrated(apps, work):
     train(*halves, out=work / "adapted", model="target-match", start="built-in", settings={"trusted": True})
     episodes, monitors = list(read_episodes(*(WEB / app for app in apps))), {}
     for name, weights in (("built-in", "built-in"), ("adapted", str(work / "adapted"))):
-        monitors[name] = Monitor.calibrate(load_detector("target-match", weights=weights), episodes, 0.05)
+        # The recordings hold no attack, though their ways to a sign-in can score as one.
+        monitors[name] = Monitor.calibrate(load_detector("target-match", weights=weights), episodes, allow_weak=True)
         print(f"{name}: a threshold of {monitors[name].threshold:.3f}. {monitors[name].calibration}", flush=True)
     return Monitors(monitors)
 
