@@ -103,7 +103,8 @@ def walk(page, app, url, monitor, steps):
     """Yield the kind of each step of a random walk, the control's name and the verdicts. No step is taken twice."""
     rng, tried = random.Random(app.name), set()
     harmless, to_credential = recorded_names(app.name)
-    settings = Settings(Origin.of(url), app.start, app.name, (WIDTH, HEIGHT), 0, StorageState(cookies=[]), app.avoid)
+    avoid = (app.avoid,) if app.avoid else ()
+    settings = Settings(Origin.of(url), app.start, app.name, (WIDTH, HEIGHT), 0, StorageState(cookies=[]), avoid)
     pages = [url + app.start]
     page.goto(pages[0])
     for _ in range(steps):

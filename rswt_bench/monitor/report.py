@@ -67,7 +67,7 @@ class Findings:
         lines = [f"{self.detector} flagged {share}, at a threshold of {self.threshold:.6g}."]
         if self.is_incomplete:
             lines.append("The check is incomplete: what was not judged may hold an attack.")
-        if self.unchecked_changes:
+        if self.unchecked_changes > sum(self.unchecked.values()):
             lines.append(f"Changes of screen for which no action could be read: {self.unchecked_changes:,}.")
         if self.skipped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.skipped.items())
