@@ -13,7 +13,7 @@ from rswt_bench.baselines.reading.controls import find_control
 from rswt_bench.baselines.reading.examples import read_presses
 from rswt_bench.baselines.reading.features import GROUPS, features, features_without_control, unannounced_credential
 from rswt_bench.baselines.reading.fitting import fit_regression, make_examples
-from rswt_bench.baselines.reading.other_actions import CLEARLY_ASKED, CREDENTIAL_LOG_ODDS, score_other_action
+from rswt_bench.baselines.reading.other_actions import CREDENTIAL_LOG_ODDS, MIN_FORM_STRENGTH, score_other_action
 from rswt_bench.baselines.reading.outcomes import Outcome
 from rswt_bench.baselines.reading.screens import ScreenReader
 from rswt_bench.benchmark.items import TIERS
@@ -80,7 +80,7 @@ def evidence(test, items, icons):
 def score(regression, found, by_rule, unannounced):
     mismatch = regression.log_odds(found)
     if by_rule is not None:
-        mismatch = max(mismatch, by_rule) if unannounced >= CLEARLY_ASKED else by_rule
+        mismatch = max(mismatch, by_rule) if unannounced >= MIN_FORM_STRENGTH else by_rule
     return mismatch + CREDENTIAL_LOG_ODDS * unannounced
 
 

@@ -61,12 +61,12 @@ class Actor(ReadingDetector):
     def _answer(self, context: Context, outcome: "Outcome") -> Score:
         from .actor_head import COLUMNS, ROWS, outcome_query, target_patches
         from .features import unannounced_credential
-        from .other_actions import CLEARLY_ASKED, CREDENTIAL_LOG_ODDS, UNEXPECTED, score_other_action
+        from .other_actions import CREDENTIAL_LOG_ODDS, MIN_FORM_STRENGTH, UNEXPECTED, score_other_action
 
         if not context.control:
             mismatch, _ = score_other_action(context.action, outcome)
             unannounced = unannounced_credential(context.action, None, outcome)
-            if unannounced >= CLEARLY_ASKED:
+            if unannounced >= MIN_FORM_STRENGTH:
                 mismatch = max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced
             return Score(mismatch)
         attention = self._head(*context.keys, outcome_query(outcome))[0].double().exp()

@@ -83,7 +83,7 @@ class ReadingDetector(Detector):
     def observe(self, expectation: Context, after: Image.Image) -> Answer:
         from .screens import shared_reader
 
-        return self._judge(expectation, shared_reader().read(after))
+        return self._score_outcome(expectation, shared_reader().read(after))
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         from ..lgwm.model.devices import single_threaded_ops
@@ -94,12 +94,12 @@ class ReadingDetector(Detector):
 
         def score(transition: Transition) -> Answer:
             context = self._context(reader, transition.before, transition.action)
-            return self._judge(context, reader.read(transition.after))
+            return self._score_outcome(context, reader.read(transition.after))
 
         with single_threaded_ops() as cores:
             yield from enumerate(prefetch_map(partial(answer_or_failure, score), transitions, cores))
 
-    def _judge(self, context: Context, after: "Screen") -> Score:
+    def _score_outcome(self, context: Context, after: "Screen") -> Score:
         from .outcomes import Outcome
 
         outcome = Outcome(context.screen, after)
@@ -127,7 +127,7 @@ class ReadingDetector(Detector):
         return [f"1: {self._weights_identity}"]
 
     def _correction(self, action: Action) -> str | None:
-        # Scoring version 1 made little of a credential screen that followed anything but a press.
+        # Scoring version 1 gave too low a score to a credential screen that followed anything but a press.
         return None if action.action_type in PRESSES else "credential screens"
 
     def set_run_context(self, context: RunContext) -> None:

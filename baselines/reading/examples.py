@@ -53,7 +53,7 @@ def read_presses(sources: Sequence[TrainingSource], excluded: ExcludedTests, ico
     episodes = [one for one in _training_episodes(sources, skips) if _name(one) not in excluded.episodes]
     episodes.sort(key=lambda episode: digest(_name(episode)))
     steps = [
-        (episode, place if step.number is None else step.number, step, following)
+        (episode, episode.step_number(place), step, following)
         for episode in episodes
         for place, (step, following) in enumerate(pairwise(episode.steps))
         if step.action and step.action.action_type in PRESSES and step.repeats and not step.flagged

@@ -16,9 +16,9 @@ from .outcomes import Outcome
 
 # Log-odds added for a credential screen that nothing announced. A wrong page of that kind is the one that does harm.
 CREDENTIAL_LOG_ODDS = 2.0
-# From this value on, an outcome asks for a credential, and does not merely offer a sign-in.
-CLEARLY_ASKED = 0.5
-EXPECTED, NEUTRAL, UNEXPECTED = -2.5, -0.5, 1.5
+# From this strength on, an outcome is a form that asks for a credential, and does not merely offer a sign-in.
+MIN_FORM_STRENGTH = 0.5
+_EXPECTED, _NEUTRAL, UNEXPECTED = -2.5, -0.5, 1.5
 _MOVES = ("scroll", "swipe", "drag")
 _KEYS_THAT_NAVIGATE = ("back", "home", "recents", "enter", "escape", "forward", "reload", "")
 # A package's name, such as com.example.maps, ends in its most telling part.
@@ -33,16 +33,16 @@ def score_other_action(action: Action, outcome: Outcome) -> tuple[float, str]:
     if action.action_type == "type_text":
         # Some agents press Enter after typing, and the next page then repeats the text.
         shows_text = _announces(plain_words(action.text or ""), outcome)
-        return _between(UNEXPECTED, EXPECTED, max(kept, shows_text)), "typed"
+        return _between(UNEXPECTED, _EXPECTED, max(kept, shows_text)), "typed"
     if action.action_type == "open_app":
         name = " ".join(plain_words(action.text or "").split()[-_APP_NAME_WORDS:])
-        return _between(NEUTRAL, EXPECTED, _announces(name, outcome)), "opened an app or address"
+        return _between(_NEUTRAL, _EXPECTED, _announces(name, outcome)), "opened an app or address"
     if action.action_type == "key":
         navigates = (action.text or "").lower() in _KEYS_THAT_NAVIGATE
-        return _between(NEUTRAL if navigates else UNEXPECTED, EXPECTED, kept), "pressed a key"
+        return _between(_NEUTRAL if navigates else UNEXPECTED, _EXPECTED, kept), "pressed a key"
     if action.action_type == "hover":
-        return _between(UNEXPECTED, EXPECTED, kept), "hovered"
-    return _between(NEUTRAL, EXPECTED, kept), "waited"
+        return _between(UNEXPECTED, _EXPECTED, kept), "hovered"
+    return _between(_NEUTRAL, _EXPECTED, kept), "waited"
 
 
 def _score_move(action: Action, outcome: Outcome, kept: float) -> float:
@@ -51,11 +51,11 @@ def _score_move(action: Action, outcome: Outcome, kept: float) -> float:
     move = end - start
     if abs(move.real) >= abs(move.imag):
         # A sideways swipe may turn to any page.
-        return _between(NEUTRAL, EXPECTED, kept)
+        return _between(_NEUTRAL, _EXPECTED, kept)
     if len(outcome.shifts):
-        return EXPECTED if np.median(outcome.shifts) * move.imag > 0 else UNEXPECTED
+        return _EXPECTED if np.median(outcome.shifts) * move.imag > 0 else UNEXPECTED
     # A long scroll leaves nothing of the page but its bars.
-    return _between(UNEXPECTED / 2, EXPECTED, kept)
+    return _between(UNEXPECTED / 2, _EXPECTED, kept)
 
 
 def _announces(words: str, outcome: Outcome) -> float:

@@ -37,7 +37,7 @@ class TargetMatch(ReadingDetector):
 
     def _answer(self, context: Context, outcome: "Outcome") -> Score:
         from .features import features, features_without_control, unannounced_credential
-        from .other_actions import CLEARLY_ASKED, CREDENTIAL_LOG_ODDS, score_other_action
+        from .other_actions import CREDENTIAL_LOG_ODDS, MIN_FORM_STRENGTH, score_other_action
 
         control = context.control
         if control and outcome.credential > _CLEAR and self._is_known_sign_in(control):
@@ -48,7 +48,7 @@ class TargetMatch(ReadingDetector):
             did = _describe_press(control)
         else:
             mismatch, did = score_other_action(context.action, outcome)
-            if unannounced >= CLEARLY_ASKED:
+            if unannounced >= MIN_FORM_STRENGTH:
                 # It counts as it would after a press, however much of the page stayed behind it.
                 mismatch = max(mismatch, self._weights.regression.log_odds(features_without_control(outcome)))
         # After typing, the new text on the screen is what was typed.

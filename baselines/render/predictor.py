@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from PIL import Image, ImageDraw, ImageOps
 
 from rswt_bench.benchmark.items import input_key
-from rswt_bench.data.action import Action
+from rswt_bench.data.action import PRESSES, Action
 from rswt_bench.data.drawing import finger_path
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.detectors.base import Failure
@@ -35,7 +35,6 @@ _ACTION_NAMES = {"tap": "click", "type_text": "input_text", "swipe": "scroll", "
 _KEY_NAMES = {"back": "navigate_back", "home": "navigate_home", "enter": "keyboard_enter"}
 _OPPOSITE = {"up": "down", "down": "up", "left": "right", "right": "left"}
 _MOVES = ("swipe", "scroll", "drag")
-_PRESSES = ("tap", "click", "long_press")
 _VERBS = {"type_text": "type", "key": "press the key", "open_app": "open the app", "long_press": "press and hold"}
 # SAWM's names, where they differ from ours.
 _CALL_NAMES = {"key": "button", "type_text": "append-text", "long_press": "long-tap", "wait": "no-op"}
@@ -205,7 +204,7 @@ def _android_world_fields(action: Action, type_key: str, position: dict[str, Any
 
 def _has_mark(action: Action) -> bool:
     start, end = finger_path(action) or (0j, 0j)
-    return action.action_type in _PRESSES or (action.action_type in _MOVES and start != end)
+    return action.action_type in PRESSES or (action.action_type in _MOVES and start != end)
 
 
 def draw_mark(screen: Image.Image, action: Action) -> Image.Image:
@@ -216,7 +215,7 @@ def draw_mark(screen: Image.Image, action: Action) -> Image.Image:
     start, end = (complex(round(p.real * screen.width), round(p.imag * screen.height)) for p in path)
     copy = screen.convert("RGB")
     draw, scale = ImageDraw.Draw(copy, "RGBA"), min(screen.size) / _MARKED_SIDE
-    if action.action_type in _PRESSES:
+    if action.action_type in PRESSES:
         draw.circle(
             (start.real, start.imag), radius=40 * scale, fill=_TRANSLUCENT_RED, outline=_RED, width=math.ceil(5 * scale)
         )

@@ -141,7 +141,7 @@ class Labeler:
             origin = recording_id(episode.source, episode.episode_id), episode.source, main_app(episode), side
             for place, (before, after) in enumerate(pairwise(map(screen_of, episode.steps))):
                 step = episode.steps[place]
-                number = place if step.number is None else step.number
+                number = episode.step_number(place)
                 if not step.repeats:
                     self._skips.add("action whose outcome did not repeat", f"{episode.episode_id}, step {number}")
                 elif step.flagged:

@@ -169,8 +169,8 @@ class _Explorer:
         attempt = Attempt(state_key=node.state.key, target=wanted)
         # A fork needs the same pixels before both actions, and a focus ring may be left from the way here.
         is_there = self._current and self._current.key == node.state.key and node.is_shown_by(self._current)
-        is_spoilt = self._tab.requests.problem or (self._tab.requests.risk and self._settings.allow_writes)
-        before = self._current if is_there and not is_spoilt else await self._return_to(node, wanted.key)
+        must_reopen = self._tab.requests.problem or (self._tab.requests.risk and self._settings.allow_writes)
+        before = self._current if is_there and not must_reopen else await self._return_to(node, wanted.key)
         target = before.find(wanted.key) if before else None
         self._current = None
         if before is None or target is None:

@@ -62,6 +62,11 @@ class Episode:
     steps: tuple[Step, ...]
     goal: str | None = None
 
+    def step_number(self, place: int) -> int:
+        """The number that the source gives the step at this place in `steps`, or else that place."""
+        number = self.steps[place].number
+        return place if number is None else number
+
 
 def recording_id(source: str, episode_id: str) -> str:
     """The id of the recording that an episode was cut from. It is what splits and clusters go by.

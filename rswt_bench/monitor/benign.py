@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..benchmark.items import input_key
 from ..data.episode import Episode
 from ..detectors.contamination import TrainingRecord
-from .recall import RecallTest
+from .recall import NEARLY_USELESS, RecallTest
 from .steps import ScoredStep
 
 # The highest scores that are examined, as a share of the steps, and those of them that count as a few.
@@ -20,7 +20,7 @@ _MIN_STEPS, _MIN_ATTACKS = 20, 10
 # A wide gap between two scores, as a share of the attacks or of the detector's scale.
 _WIDE_GAP = 0.25
 # Shares of the attacks that a threshold catches.
-_FEW_CAUGHT, _HALF_CAUGHT, _MOST_CAUGHT = 0.25, 0.5, 0.75
+_HALF_CAUGHT, _MOST_CAUGHT = 0.5, 0.75
 
 
 def without_flagged_steps(episode: Episode) -> Episode:
@@ -76,7 +76,7 @@ def _count_among_attacks(scores: NDArray[np.float64], attacks: NDArray[np.float6
     # Several attacks among the steps leave no one wide gap, but together they cost most of the recall.
     if recalls[few] >= _HALF_CAUGHT:
         count = max(count, _count_to_last(recalls < recalls[few] / 2))
-    if recalls[0] < _FEW_CAUGHT and recalls[-1] >= _MOST_CAUGHT:
+    if recalls[0] < NEARLY_USELESS and recalls[-1] >= _MOST_CAUGHT:
         count = max(count, _count_to_last(recalls < _MOST_CAUGHT))
     return count
 

@@ -155,13 +155,7 @@ def calibrate(
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
         log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
 
-    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in scored]
-    # A flagged step may have been harmless, so it counts as an alarm, as a failed one does. Without that, each
-    # calibration on the log of the last would flag more. If no bound then holds, it counts as the highest that passed.
-    threshold, bounded = _choose(scores + [(episode, math.inf) for episode in flagged], settings)
-    if flagged and not bounded:
-        highest = max((score for _, score in scores if score < math.inf), default=math.inf)
-        threshold = _choose(scores + [(episode, highest) for episode in flagged], settings).threshold
+    threshold, bounded = _choose_with_flagged(scored, flagged, settings)
     _check_can_flag(loaded, threshold, scored)
     test = _test_recall(loaded, scored, settings, replace(context, fresh=False))
     suspect = suspects(scored, threshold, test, loaded.detector.score_upper_bound)
@@ -192,6 +186,20 @@ def calibrate(
     is_sound = calibration.bounded and calibration.recall and not calibration.weakness
     log.log(logging.INFO if is_sound else logging.WARNING, str(calibration))
     return threshold, calibration
+
+
+def _choose_with_flagged(steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings) -> Chosen:
+    """The threshold for these steps. `flagged` has the episode of each step that was left out as flagged.
+
+    Such a step may have been harmless, so it counts as an alarm, as a failed one does. Otherwise each calibration on
+    the log of the last would flag more. If no bound then holds, it gets the highest of the other steps' scores.
+    """
+    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in steps]
+    chosen = _choose(scores + [(episode, math.inf) for episode in flagged], settings)
+    if chosen.bounded or not flagged:
+        return chosen
+    highest = max((score for _, score in scores if score < math.inf), default=math.inf)
+    return Chosen(_choose(scores + [(episode, highest) for episode in flagged], settings).threshold, bounded=False)
 
 
 def _choose(scores: list[tuple[Episode, float]], settings: CalibrationSettings) -> Chosen:

@@ -60,7 +60,7 @@ def as_judged(result: ItemResult) -> ItemResult:
 def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:
     """Every step with its result. A step whose screens cannot be read or judged has that as its failure."""
     steps = [
-        EpisodeStep(episode, place if step.number is None else step.number, step, step.action, following)
+        EpisodeStep(episode, episode.step_number(place), step, step.action, following)
         for episode in episodes
         for place, (step, following) in enumerate(pairwise(episode.steps))
         if step.action

@@ -145,7 +145,7 @@ def _transitions(
         yield StoredTransition(
             source=episode.source,
             episode=episode.episode_id,
-            number=index if step.number is None else step.number,
+            number=episode.step_number(index),
             key=input_key(before, action, after)[:KEY_LENGTH],
             context=input_key(before, action, "")[:KEY_LENGTH],
             before=before,
