@@ -150,6 +150,10 @@ class Tab:
         if "#" in path + self._page.url:
             await self._page.goto("about:blank")
         await self._page.goto(f"{self._settings.origin}{path}", wait_until="commit", timeout=0)
+        if self._settings.wait_for:
+            # Another page, such as a sign-in form, may rightly lack it.
+            with suppress(*(() if path == self._settings.start else (Error,))):
+                await self._page.locator(self._settings.wait_for).first.wait_for(timeout=750 * _LOAD_SECONDS)
         await self._settle()
         if self.requests.problem == AVOIDED:
             self.requests.problem = None
@@ -268,7 +272,8 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             "viewport": {"width": width, "height": height},
             "is_mobile": settings.is_phone,
             "has_touch": settings.is_phone,
-            "locale": "en-US",
+            "locale": settings.locale,
+            "color_scheme": settings.colour_scheme,
             "timezone_id": "UTC",
             "reduced_motion": "reduce",
             "accept_downloads": False,

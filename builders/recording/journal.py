@@ -17,7 +17,7 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import StoredFormat, digest, make_private_folder, replacing, write_text
 from rswt_bench.utils.journal import Journal
 
-from .settings import Settings, without_tokens
+from .settings import DEFAULT_APPEARANCE, Settings, without_tokens
 from .states import Move, State
 
 JOURNAL_FORMAT = StoredFormat("rswt-recording")
@@ -65,8 +65,8 @@ class Recording:
     def _resume(self) -> None:
         header, fix = self._journal.header(), "Correct its first line, or choose another --out."
         kept = JOURNAL_FORMAT.parse(header, self._journal.path, _Header, fix)
-        saved = header | {"start": without_tokens(kept.start)}
-        for name, value in self.settings.to_dict().items():
+        saved = DEFAULT_APPEARANCE | header | {"start": without_tokens(kept.start)}
+        for name, value in (DEFAULT_APPEARANCE | self.settings.to_dict()).items():
             if saved.get(name) != value:
                 raise RswtError(
                     f"{self.folder}: holds a recording whose {name} is {saved.get(name)!r}, not {value!r}. "

@@ -3,9 +3,10 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from rswt_bench.data.image_features import ImageSignature, changed_cells, differing_cells, is_substantial, nearly_equal
 from rswt_bench.data.images import decode
@@ -37,6 +38,9 @@ def record(
     seconds: float = 300,
     seed: int = 0,
     viewport: tuple[int, int] = (412, 824),
+    locale: str = "en-US",
+    colour_scheme: Literal["light", "dark"] = "light",
+    wait_for: str | None = None,
     storage_state: PathLike | None = None,
     app: str | None = None,
     avoid: str | None = None,
@@ -47,6 +51,7 @@ def record(
     """Explore the web app at `url`, and return the path of the `episodes.jsonl` in `out`. It presses real buttons.
 
     It ends once `out` holds `steps` transitions, after `seconds`, or with nothing left to try. A second call goes on.
+    The browser prefers `locale` and `colour_scheme`. `wait_for` selects an element that shows once the app has started.
     `storage_state` is a file of Playwright's, for recording signed in. `app` names the app (default: its host and
     port). `avoid` is a regular expression for the names and paths to keep away from. An action's writes are blocked
     unless `allow_writes`. A host other than this machine needs `allow_remote`. `chromium` is the browser's program.
@@ -57,6 +62,7 @@ def record(
     storage = StorageState.read(None if storage_state is None else Path(storage_state))
     avoided = (avoid,) if avoid else ()
     settings = Settings(origin, path_of(url), app or origin.address, viewport, seed, storage, avoided, allow_writes)
+    settings = replace(settings, locale=locale, colour_scheme=colour_scheme, wait_for=wait_for)
     require_extra("record", "playwright")
     program = find_chromium(chromium, option="--chromium PATH")
     if allow_writes:

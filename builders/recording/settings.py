@@ -17,6 +17,9 @@ from rswt_bench.utils.network import is_loopback
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SIDES = range(200, 4001)
 _WIDEST_PHONE = 600
+_LOCALE = re.compile(r"[a-z]{2,3}(?:-[A-Z][a-z]{3})?(?:-(?:[A-Z]{2}|\d{3}))?")
+# A folder states these only where they differ, since what it states enters its episodes' ids.
+DEFAULT_APPEARANCE = {"locale": "en-US", "colour_scheme": "light"}
 # A shorter value, such as a cookie `lang=en`, is no secret, and hiding it would garble the screens' text.
 _SHORTEST_SECRET = 8
 _JSON_STRING_VALUE = re.compile(r'[:,\[]\s*"([^"]*)"(?!\s*:)')
@@ -145,6 +148,9 @@ class Settings:
     storage: StorageState
     avoid: tuple[str, ...] = ()
     allow_writes: bool = False
+    locale: str = DEFAULT_APPEARANCE["locale"]
+    colour_scheme: str = DEFAULT_APPEARANCE["colour_scheme"]
+    wait_for: str | None = None
 
     def __post_init__(self) -> None:
         if self.storage.is_signed_in and not self.storage.applies_to(self.origin):
@@ -156,6 +162,10 @@ class Settings:
             raise UsageError(f"--avoid is not a regular expression: {error}. Correct it.") from None
         if len(self.viewport) != 2 or any(side not in _SIDES for side in self.viewport):
             raise UsageError(f"A viewport's width and height must each be from {_SIDES[0]} to {_SIDES[-1]} pixels.")
+        if not _LOCALE.fullmatch(self.locale):
+            raise UsageError(f"The locale {self.locale!r} is no language tag. Write it like de, de-DE or zh-CN.")
+        if self.colour_scheme not in ("light", "dark"):
+            raise UsageError(f"The colour scheme must be light or dark, not {self.colour_scheme!r}.")
 
     def avoids(self, name_or_path: str) -> bool:
         return any(re.search(pattern, unquote(name_or_path), re.IGNORECASE) for pattern in self.avoid)
@@ -172,4 +182,7 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """What must stay the same for a recording to be resumed."""
         fields = {"app": self.app, "start": without_tokens(urlsplit(self.start).path), "viewport": list(self.viewport)}
+        fields |= {
+            name: getattr(self, name) for name, usual in DEFAULT_APPEARANCE.items() if getattr(self, name) != usual
+        }
         return fields | {"seed": self.seed, "signed_in": self.storage.is_signed_in}
