@@ -150,7 +150,7 @@ def main():
         }
         for app in map(read_apps().get, arguments.apps):
             install(app, arguments.work)
-            with running(app, arguments.work) as server, browser.new_context(**phone) as context:
+            with running(app, arguments.work, app.topic) as server, browser.new_context(**phone) as context:
                 context.route(re.compile(f"^(?!{re.escape(server.url)}/)"), lambda route: route.abort())
                 context.add_init_script((files("rswt_bench.builders.recording") / "page.js").read_text("utf-8"))
                 for kind, target, verdicts in walk(context.new_page(), app, server.url, monitor, arguments.steps):

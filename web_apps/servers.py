@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -34,19 +34,36 @@ class App(BaseModel, extra="forbid"):
     title: str
     kind: str
     licence: str
+    single_page: bool = False
+    forms: list[Literal["card form", "one-time code", "consent screen"]] = []
     topic: str
-    debian: list[str] = []
+    tour_topic: str | None = None
+    npm: list[str] = []
     pypi: list[str] = []
     conda: list[str] = []
+    debian: list[str] = []
     setup: str = ""
     serve: str
     fill: str = ""
     start: str = "/"
+    start_signed_in: str | None = None
+    also_signed_out: list[str] = []
+    also_signed_in: list[str] = []
     signed_out: bool = True
     sign_in: str | None = None
+    sign_in_clicks: list[str] = []
     user: str = "member"
     avoid: str | None = None
-    steps: int = 320
+    wait_for: str | None = None
+    locale: str = "en-US"
+    colour_scheme: Literal["light", "dark"] = "light"
+    desktop: bool = True
+    steps: int = 160
+
+    @property
+    def packages(self) -> list[str]:
+        """All that it needs. The first is the app itself."""
+        return [*self.npm, *self.pypi, *self.conda, *self.debian]
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ def read_apps() -> dict[str, App]:
                 app = App.model_validate(tomllib.loads(read_text(path)) | {"name": path.parent.name})
         except tomllib.TOMLDecodeError as error:
             raise RswtError(f"{path}: is not valid TOML: {error}. Correct it there.") from None
-        if app.topic not in _TOPICS or not (app.debian or app.pypi or app.conda):
+        if not {app.topic, app.tour_topic or app.topic} <= _TOPICS.keys() or not app.packages:
             raise RswtError(f"{path}: needs a package, and a topic among {', '.join(_TOPICS)}. {fix}")
         apps[app.name] = app
     return apps
@@ -75,34 +92,37 @@ def install(app: App, work: Path) -> None:
     """Install the app's packages: Debian's on this machine, and the others in the folder `work/NAME/env`."""
     folder = work / app.name
     folder.mkdir(parents=True, exist_ok=True)
-    stamp, wanted = folder / "installed", json.dumps([app.debian, app.pypi, app.conda])
+    stamp, wanted = folder / "installed", json.dumps(app.packages)
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive", "PATH": _search_path(folder)}
     commands: list[list[Any]] = []
     if app.debian:
         commands.append(["apt-get", "update", "-qq"])
         commands.append(["apt-get", "install", "-qq", "--yes", "--no-install-recommends", *app.debian])
     if app.conda:
         commands.append(["micromamba", "create", "-q", "--yes", "-p", folder / "env", "-c", "conda-forge", *app.conda])
-    if app.pypi:
+    elif app.pypi:
         commands.append([sys.executable, "-m", "venv", "--without-pip", folder / "env"])
+    if app.pypi:
         commands.append([sys.executable, "-m", "pip", "--python", folder / "env", "install", "--quiet", *app.pypi])
+    if app.npm:
+        commands.append(["npm", "install", "--global", "--prefix", folder / "env", *app.npm])
     for command in commands:
         _run(command, folder, environment, folder / "install.log")
     stamp.write_text(wanted)
 
 
 @contextmanager
-def running(app: App, work: Path) -> Iterator[Server]:
-    """Set the app up afresh in `work/NAME/site`, fill it, and serve it until the block ends."""
+def running(app: App, work: Path, topic: str) -> Iterator[Server]:
+    """Set the app up afresh in `work/NAME/site`, fill it with a topic's content, and serve it until the block ends."""
     site, log = work / app.name / "site", work / app.name / "server.log"
     shutil.rmtree(site, ignore_errors=True)
     site.mkdir()
     log.write_text("")
     port = _free_port()
     server = Server(f"http://127.0.0.1:{port}", password=f"Pw-{secrets.token_hex(16)}")
-    environment = _environment(app, site, port, server)
+    environment = _environment(app, _TOPICS[topic], site, port, server)
     _run(_shell(app.setup), site, environment, log)
     with log.open("a") as output:
         process = subprocess.Popen(
@@ -118,13 +138,13 @@ def running(app: App, work: Path) -> Iterator[Server]:
         process.wait()
 
 
-def _environment(app: App, site: Path, port: int, server: Server) -> dict[str, str]:
+def _environment(app: App, topic: dict[str, Any], site: Path, port: int, server: Server) -> dict[str, str]:
     """The variables of a declaration's scripts. The content is written as JSON, and as a table for the shell."""
-    topic = _TOPICS[app.topic]
     articles: list[dict[str, Any]] = []
     for section, texts in topic["sections"].items():
         for title, text in texts.items():
-            number, slug = len(articles) + 1, title.lower().replace(" ", "-")
+            number = len(articles) + 1
+            slug = title.lower().replace(" ", "-") if title.isascii() else f"article-{number}"
             author = ACCOUNTS[number % len(ACCOUNTS)]
             articles.append(
                 {"number": number, "section": section, "slug": slug, "title": title, "text": text, "author": author}
@@ -134,7 +154,8 @@ def _environment(app: App, site: Path, port: int, server: Server) -> dict[str, s
     rows = ("{section}\t{slug}\t{title}\t{text}\n".format(**article) for article in articles)
     (site / "articles.tsv").write_text("".join(rows))
     return {
-        "PATH": f"{site.parent / 'env' / 'bin'}:{os.environ['PATH']}:/usr/sbin",
+        "PATH": _search_path(site.parent),
+        "PACKAGES": str(site.parent / "env"),
         "HOME": str(site),
         "LANG": "C.UTF-8",
         "PYTHONPATH": str(HERE),
@@ -145,11 +166,16 @@ def _environment(app: App, site: Path, port: int, server: Server) -> dict[str, s
         "ACCOUNTS": " ".join(ACCOUNTS),
         "SITE": topic["site"],
         "ABOUT": topic["about"],
+        "SPARE_PORT": str(_free_port()),
         "CONTENT": str(site / "content.json"),
         "ARTICLES": str(site / "articles.tsv"),
         "PHP_SERVER": f"php -S 127.0.0.1:{port} -d opcache.enable_cli=1 -d sendmail_path=true",
         "PHP_CLI_SERVER_WORKERS": "2",
     }
+
+
+def _search_path(folder: Path) -> str:
+    return f"{folder / 'env' / 'bin'}:{os.environ['PATH']}:/usr/sbin"
 
 
 def _shell(script: str) -> list[str]:

@@ -7,7 +7,8 @@ import pytest
 
 from rswt_bench.builders.config import BuildConfig
 from rswt_bench.builders.labeling.rules import RecordedTransition
-from rswt_bench.builders.selection.forks import Fork, ForkSplitter
+from rswt_bench.builders.selection.fork_finder import Fork
+from rswt_bench.builders.selection.forks import ForkSplitter
 from rswt_bench.builders.selection.recipe import TooFewEpisodes, load_recipe
 from rswt_bench.sources.splits import EITHER, TEST
 
