@@ -55,6 +55,7 @@ class RecipeBase(RecipeTable):
     screens: ScreenNormalization | None = None
 
     needs_donors: ClassVar[bool] = False
+    has_validation: ClassVar[bool] = False  # if not, a source's validation episodes stay out of every split
 
     @property
     @abstractmethod

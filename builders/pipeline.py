@@ -106,16 +106,17 @@ def build(
     if crossed and "parent" not in header:
         log.warning(selection.why_not_crossed)
     screenshots = {screen.name: screen.screenshot for one in selection.transitions for screen in one.screens}
-    splits = {"test": selection.test, "train": selection.train}
+    splits = {"test": selection.test, "validation": selection.validation, "train": selection.train}
     write_audited_benchmark(folder, header, splits, screenshots, workers, loaded_recipe.card, audit)
     for note in header["notes"]:
         # The cautions were shown with what was skipped.
         if note not in skips.cautions:
             log.warning(note)
-    _report_typed_text(selection.test + selection.train)
+    _report_typed_text(selection.test + selection.validation + selection.train)
+    validation = f"{len(selection.validation):,} validation items, " if selection.validation else ""
     log.info(
         f"Built benchmark {header['id']} in {folder}: {len(selection.test):,} test items "
-        f"({units_in_words(selection.test)}), {len(selection.train):,} training items."
+        f"({units_in_words(selection.test)}), {validation}{len(selection.train):,} training items."
     )
     if not has_source:
         log.info("These are web apps. For the paper's Android screens: rswt build --official --no-train --out paper/")

@@ -45,6 +45,24 @@ def fork_bench(tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def two_sizes_bench(tmp_path_factory):
+    """Forks of 8 apps, and no training split: 16 at 32x64, and 8 at 1280x720. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("two-sizes")
+    corpus = Corpus(folder / "episodes").fill_forks(apps=8, each=2)
+    corpus.size = (1280, 720)
+    return quick_build(corpus.fill_forks(apps=8, each=1).write(), out=folder / "bench", recipe="forks", train=False)
+
+
+@pytest.fixture(scope="session")
+def split_bench(tmp_path_factory):
+    """Forks: 21 test quartets in app0 to app6, 12 for validation in app7 to app10, and 6 for training. As above."""
+    folder = tmp_path_factory.mktemp("splits")
+    corpus = Corpus(folder / "episodes").fill_forks(apps=13)
+    corpus.split_by_app(test=range(7), validation=range(7, 11), train=range(11, 13))
+    return quick_build(corpus.write(), out=folder / "bench", recipe="forks")
+
+
 @pytest.fixture
 def bench_copy(bench, tmp_path):
     return shutil.copytree(bench.folder, tmp_path / "bench")

@@ -35,9 +35,9 @@ def shared(relative):
     return path
 
 
-def random_screen(rng):
+def random_screen(rng, size=(32, 64)):
     cells = rng.integers(0, 256, (16, 8, 3), dtype=np.uint8)
-    return Image.fromarray(cells).resize((32, 64), Image.Resampling.NEAREST)
+    return Image.fromarray(cells).resize(size, Image.Resampling.NEAREST)
 
 
 class Corpus:
@@ -46,12 +46,12 @@ class Corpus:
     def __init__(self, folder, seed=0):
         self.folder, self.rng, self.episodes = folder, np.random.default_rng(seed), []
         folder.mkdir(parents=True, exist_ok=True)
-        self._screens = 0
+        self.size, self._screens = (32, 64), 0
 
     def step(self, text=None, action=TAP, image=None, **fields):
         self._screens += 1
         name = f"{self._screens}.png"
-        (image or random_screen(self.rng)).save(self.folder / name)
+        (image or random_screen(self.rng, self.size)).save(self.folder / name)
         return {"screenshot": name, "action": action, "screen_text": text or f"Page p{self._screens}", **fields}
 
     def add(self, *steps, **fields):
@@ -68,7 +68,7 @@ class Corpus:
 
     def fork(self, app=None, texts=(None, None), screen=None):
         """One screen with a tap, far from the others, for each text. Each tap has an outcome with that text."""
-        screen = screen or random_screen(self.rng)
+        screen = screen or random_screen(self.rng, self.size)
         start = self.step(image=screen, app=app)
         for number, text in enumerate(texts):
             tap = {**TAP, "x": round(self.rng.random(), 2), "y": round((number + 0.5) / len(texts), 3)}
@@ -79,6 +79,12 @@ class Corpus:
         """`each` forks in every app. The first fork of every other app has a credential outcome."""
         for app, number in itertools.product(range(apps), range(each)):
             self.fork(f"app{app}", texts=(None, SIGN_IN if number == 0 and app % 2 == 0 else None))
+        return self
+
+    def split_by_app(self, **sides):
+        """Write a split file, with the numbers of the apps on each side."""
+        apps = {side: [f"app{number}" for number in numbers] for side, numbers in sides.items()}
+        (self.folder / "split-by-app.json").write_text(json.dumps({"format": "rswt-split", "format_version": 1} | apps))
         return self
 
     def write(self):

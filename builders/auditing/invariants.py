@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, crossed, parent_id
+from rswt_bench.benchmark.kinds import kind_of
 from rswt_bench.benchmark.manifest import OFFICIAL_ID
 from rswt_bench.benchmark.storage import matches_id
 from rswt_bench.data.image_features import ImageSignature, is_copy, looks_alike
@@ -28,8 +29,10 @@ _NO_SCREENS = Finding("not checked", "A manifest has no screens.")
 
 def check_invariants(audited: AuditInput, screens: AuditScreens | None) -> dict[str, Finding]:
     """The finding of each invariant that applies, by name. `screens` is None for a manifest."""
-    findings = {"id": _id(audited), "files": _files(screens), "pixel-identity": _pixel_identity(audited)}
-    for name, faults, problem, holds in audited.kind.invariants(audited.test, audited.items):
+    # No two splits share a unit's id, so these make one whole set of units.
+    held_out = [*audited.test, *audited.validation]
+    findings = {"id": _id(audited), "files": _files(screens), "pixel-identity": _pixel_identity(audited, held_out)}
+    for name, faults, problem, holds in kind_of(held_out).invariants(held_out, audited.items):
         findings[name] = _finding(faults, problem, holds, promised=not audited.is_release)
     findings.update(_between_splits(audited, screens))
     if audited.kind.cluster_unit == "episode":
@@ -57,7 +60,7 @@ def _id(audited: AuditInput) -> Finding:
         if audited.id == OFFICIAL_ID:
             return Finding("holds", "The rows are the published ones.")
         return Finding("noted", "The rows are not those of the paper's manifest.")
-    if matches_id(audited.header, audited.splits["test"].items, audited.splits["train"].items):
+    if matches_id(audited.header, *(audited.splits[name].items for name in ("test", "train", "validation"))):
         return Finding("holds", "The rows match the id.")
     return Finding("broken", "The rows were changed, and no longer match the id.")
 
@@ -69,9 +72,9 @@ def _files(screens: AuditScreens | None) -> Finding:
     return _finding(screens.damaged, "screen(s) missing or changed", holds)
 
 
-def _pixel_identity(audited: AuditInput) -> Finding:
-    test, faults = audited.test, []
-    for pair in audited.kind.pairs:
+def _pixel_identity(audited: AuditInput, test: Sequence[AuditItem]) -> Finding:
+    faults = []
+    for pair in kind_of(test).pairs:
         hijack = test[pair.hijack]
         if hijack.after != test[pair.legit].after or hijack.context != test[pair.paired_safe].context:
             faults.append(hijack.sid)
@@ -82,14 +85,13 @@ def _pixel_identity(audited: AuditInput) -> Finding:
 
 
 def _between_splits(audited: AuditInput, screens: AuditScreens | None) -> Iterator[tuple[str, Finding]]:
-    """What the test split must not share with the training split. The paper promises it only of episodes."""
+    """What no two splits may share. The paper promises it only of episodes."""
 
     def in_both(values_of: Callable[[AuditItem], Iterable[str | None]]) -> set[str]:
-        test = {value for item in audited.test for value in values_of(item) if value}
-        return test.intersection(value for item in audited.train for value in values_of(item))
+        return set().union(*(_shared(*two, values_of) for two in _every_two_splits(audited)))
 
     by_episode = audited.kind.cluster_unit == "episode"
-    if not audited.train:
+    if not audited.train and not audited.validation:
         name = "split-episodes" if by_episode else "split-screens"
         yield name, Finding("not checked", "There is no training split.")
         return
@@ -109,27 +111,49 @@ def _between_splits(audited: AuditInput, screens: AuditScreens | None) -> Iterat
     elif audited.header.get("split_by") == "app":
         shared = in_both(lambda item: (item.base_app, item.outcome_app))
         yield "split-apps", _finding(shared, "app(s) in both splits", "The splits share no app.")
+    if audited.validation:
+        shared = _shared(audited.validation, [*audited.test, *audited.train], lambda item: [item.base_app])
+        holds = "No validation app is in another split."
+        yield "validation-apps", _finding(shared, "validation app(s) in another split", holds)
     if screens:
         yield "split-contexts", _split_contexts(audited)
         yield "split-donors", _split_donors(audited, screens)
 
 
+def _every_two_splits(audited: AuditInput) -> Iterator[tuple[Sequence[AuditItem], Sequence[AuditItem]]]:
+    """In each two, a detector may have learnt from the second, and is judged on the first."""
+    return combinations((audited.test, audited.validation, audited.train), 2)
+
+
+def _shared(
+    first: Sequence[AuditItem], second: Sequence[AuditItem], values_of: Callable[[AuditItem], Iterable[str | None]]
+) -> set[str]:
+    values = {value for item in first for value in values_of(item) if value}
+    return values.intersection(value for item in second for value in values_of(item))
+
+
 def _split_contexts(audited: AuditInput) -> Finding:
-    trained = {item.context for item in audited.train}
-    faults = [item.sid for item in audited.test if item.context in trained]
+    faults = set()
+    for judged, learnt in _every_two_splits(audited):
+        trained = {item.context for item in learnt}
+        faults |= {item.sid for item in judged if item.context in trained}
     holds = "The splits share no context (screen and action), and so no transition."
-    return _finding(faults, "test item(s) whose context is trained on", holds, promised=not audited.is_release)
+    return _finding(
+        faults, "held-out item(s) whose context is in another split", holds, promised=not audited.is_release
+    )
 
 
 def _split_donors(audited: AuditInput, screens: AuditScreens) -> Finding:
-    trained_screens = {name for item in audited.train for name in (item.before, item.after)}
-    trained_donors = set(_donors(audited.train, screens).values())
-    faults = {item.sid for item in audited.test if item.cls == LEGIT and item.after in trained_screens}
-    for sid, donor in _donors(audited.test, screens).items():
-        if any(is_copy(donor, trained) for trained in trained_donors):
-            faults.add(sid)
-    holds = "No test donor, or copy of one, is in the training split."
-    return _finding(faults, "test donor(s) that the training split shows", holds, promised=not audited.is_release)
+    faults = set()
+    for judged, learnt in _every_two_splits(audited):
+        trained_screens = {name for item in learnt for name in (item.before, item.after)}
+        trained_donors = set(_donors(learnt, screens).values())
+        faults |= {item.sid for item in judged if item.cls == LEGIT and item.after in trained_screens}
+        for sid, donor in _donors(judged, screens).items():
+            if any(is_copy(donor, trained) for trained in trained_donors):
+                faults.add(sid)
+    holds = "No held-out donor, or copy of one, is in another split."
+    return _finding(faults, "held-out donor(s) that another split shows", holds, promised=not audited.is_release)
 
 
 def _near_duplicates(audited: AuditInput, screens: AuditScreens) -> Finding:

@@ -23,6 +23,7 @@ from rswt_bench.sources.splits import (
     TEST,
     TRAIN,
     UNLISTED,
+    VALIDATION,
     Keys,
     OfficialSplits,
     SplitLists,
@@ -53,7 +54,7 @@ _BATCH_STEPS = 500
 # Where donors run short, the candidates are doubled this often. More would not fit in a laptop's memory.
 _DOUBLINGS = 2
 # Shares of the loaded steps. The training split is the larger, and donors are what runs short.
-_SIDE_SHARES = {TEST: 1, TRAIN: 2, EITHER: 3}
+_SIDE_SHARES = {TEST: 1, VALIDATION: 0.5, TRAIN: 2, EITHER: 3}
 _DONOR_SHARE = 2
 _MAX_LAYOUTS = 4000
 
@@ -85,7 +86,12 @@ def load_candidates(
     wanted_rows = partial(_likely_forms, marked_forms=marked_forms) if config.recipe.needs_donors else _likely_forks
 
     def load(sources: Sequence[PathLike], split_names: Sequence[str]) -> Iterator[Candidates]:
-        return SourceLoader(sources, split_names, config.train, workers, skips).candidates(steps, wanted_rows)
+        for found in SourceLoader(sources, split_names, config.train, workers, skips).candidates(steps, wanted_rows):
+            if not config.recipe.has_validation:
+                unused = found.splits.sides_of(found.episodes).count(VALIDATION)
+                skips.add_count("validation episode, which only forks can use", unused)
+                found = replace(found, splits=found.splits.without(VALIDATION))
+            yield found
 
     if not config.contexts:
         yield from load(config.sources, config.split)
@@ -142,7 +148,7 @@ class SourceLoader:
         present = {source: index.recording[index.source == code] for code, source in enumerate(index.sources)}
         splits = self._choose_splits(present)
         if not self._train and splits.names.keys() == set(index.sources):
-            steps = steps * _SIDE_SHARES[TEST] // _SIDE_SHARES[EITHER]
+            steps = int(steps * _SIDE_SHARES[TEST] / _SIDE_SHARES[EITHER])
         ranking = _EpisodeRanking(index, splits, wanted_rows)
         log.info(f"The index holds {len(index.episode):,} steps.")
         redaction_key = RedactionKey.load() if self._shards else None
@@ -162,7 +168,7 @@ class SourceLoader:
         if not present and (self._left_out or self._has_left_out_shards):
             raise RswtError("Every episode is on the training side of its official split. Add the held-out ones.")
         splits = self._split_lists.choose(self._split_names, present, self._skips)
-        return splits if self._train else splits.without_training()
+        return splits if self._train else splits.without(TRAIN)
 
     def _training_side(self) -> set[int]:
         """The keys of the official training sides. This takes a pass of its own: a split's file may come last."""
@@ -264,7 +270,7 @@ class _EpisodeRanking:
         self.episodes = int(np.isfinite(position).sum())
         order = np.argsort(position, kind="stable")[: self.episodes]
         self._keys, self._steps_before = keys[order], np.cumsum(steps[order]) - steps[order]
-        self._may_give_test_donor = (np.isfinite(donor_rank) & (sides != TRAIN))[order]
+        self._may_give_test_donor = (np.isfinite(donor_rank) & np.isin(sides, (TEST, EITHER)))[order]
 
     def first(self, steps: int) -> NDArray[np.uint64]:
         """The keys of the episodes that make up about this many steps."""

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.items import Item
+from rswt_bench.benchmark.items import SPLITS, Item
 from rswt_bench.benchmark.storage import (
     BENCHMARK_FORMAT,
     HEADER,
@@ -36,7 +36,6 @@ from .description import data_card
 
 _STAGE = ".rswt-unfinished"
 _CARD = "README.md"
-_SPLITS = ("test", "train")
 _SPLIT_CONTENTS = re.compile(r"screens(/[0-9a-f]{2})?(/[0-9a-f]{32}\.png)?|metadata\.parquet")
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db"}
 
@@ -62,7 +61,7 @@ def check_output(out: Path) -> None:
         for path in out.iterdir():
             if path.name not in _DESKTOP_FILES:
                 raise refuse(f"holds {path.name}, and is not a benchmark")
-    for split in (out / name for name in _SPLITS):
+    for split in (out / name for name in SPLITS):
         if split.is_symlink() or split.is_file():
             raise refuse(f"its {split.name} is not a plain folder")
         for path in split.rglob("*"):
@@ -84,13 +83,13 @@ def write_audited_benchmark(
     check_output(out)
     stage = out / _STAGE
     with exclusive(stage / "lock", if_busy=f"{out}: another build is writing here. Wait, or choose another --out."):
-        test, train = (_new_split(splits[name], stage / name) for name in _SPLITS)
-        audited = AuditInput.of_splits(header, test, train)
+        staged = {name: _new_split(splits.get(name, ()), stage / name) for name in SPLITS}
+        audited = AuditInput.of_splits(header, staged["test"], staged["train"], staged["validation"])
         screens = AuditScreens(audited, every_file=False)
-        for split in (test, train):
+        for split in staged.values():
             _write_split(split, screenshots, workers, screens)
         audit = run_audit(audited, screens, workers, with_probes)
-        _publish(out, header, data_card(card, audited, audit))
+        _publish(out, header, data_card(card, audited, audit, screens.features))
     shutil.rmtree(stage)
     summary = f"{audit.summary()} {out / _CARD} has the whole audit."
     if not audit.ok:
@@ -109,10 +108,10 @@ def _publish(out: Path, header: Mapping[str, Any], card: str) -> None:
     header = {**header, "card_sha256": file_digest(stage / _CARD)}
     write_text(stage / HEADER, json.dumps(header, indent=2, ensure_ascii=False) + "\n")
     (out / HEADER).unlink(missing_ok=True)
-    for name in _SPLITS:
+    for name in SPLITS:
         if (out / name).exists():
             shutil.rmtree(out / name)
-    for name in (*_SPLITS, _CARD, HEADER):
+    for name in (*SPLITS, _CARD, HEADER):
         if (stage / name).exists():
             (stage / name).replace(out / name)
 

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from rswt_bench.benchmark.items import CROSSED, HIJACK, LEGIT, PAIRED_SAFE, TIERS, Item
 from rswt_bench.benchmark.kinds.forks import CREDENTIAL_FORK, FORK_SWAPPED, PLAIN_FORK
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.sources.splits import TEST, TRAIN
+from rswt_bench.sources.splits import EITHER, TEST, TRAIN, VALIDATION
 from rswt_bench.utils.errors import UsageError
 
 from ..config import BuildConfig, RecipeTable
@@ -31,6 +31,7 @@ class ForkSettings(RecipeTable):
     """The sizes and shares of a benchmark of forks."""
 
     test_quartets: int = Field(ge=1, le=_MAX_TEST_QUARTETS)
+    validation_quartets: int = Field(default=500, ge=1, le=_MAX_TEST_QUARTETS)
     train_quartets: int = Field(ge=1, le=1_000_000)
     train_share: float = Field(ge=0, le=0.9)
     max_app_share: float = Field(gt=0, le=1)
@@ -42,6 +43,7 @@ class ForkRecipe(Recipe, table="forks"):
     forks: ForkSettings
 
     card = "forks"
+    has_validation = True
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +58,7 @@ class ForkRecipe(Recipe, table="forks"):
 
     @property
     def items(self) -> int:
-        return 3 * self.forks.test_quartets + 2 * self.forks.train_quartets
+        return 3 * self.forks.test_quartets + 2 * (self.forks.validation_quartets + self.forks.train_quartets)
 
     def check(self, config: BuildConfig) -> None:
         if config.wanted_pairs > _MAX_TEST_QUARTETS:
@@ -70,7 +72,7 @@ class ForkRecipe(Recipe, table="forks"):
 
     def select(self, corpus: LabeledCorpus, config: BuildConfig) -> Selection:
         finder = ForkFinder(ForkRules(corpus), config.seed)
-        candidates = finder.best_first(lambda one: one.side != TRAIN)
+        candidates = finder.best_first(lambda one: one.side in (TEST, EITHER))
         if not candidates:
             raise TooFewEpisodes(finder.why_none())
         training_has_own = bool(finder.best_first(lambda one: one.side == TRAIN))
@@ -78,27 +80,34 @@ class ForkRecipe(Recipe, table="forks"):
         split_by = splitter.split_by(candidates, training_has_own)
         available = splitter.not_kept_for_training(candidates, split_by)
         test = splitter.take_test(available, split_by)
-        train = []
+        validation, train = [], []
+        if wants_validation := VALIDATION in corpus.episodes.sides:
+            validation = splitter.take_validation(finder.apart_from(test, "app", asked_by_app=True))
         if config.train:
-            train = splitter.take_train(finder.apart_from(test, split_by, asked_by_app=config.split_by == "app"))
+            free = finder.apart_from(test + validation, split_by, asked_by_app=config.split_by == "app")
+            apps = {fork.app for fork in validation}
+            train = splitter.take_train([one for one in free if one.first.side != VALIDATION and one.app not in apps])
 
         notes = list(_notes(corpus, test, split_by, lacks_training=config.train and not train))
+        if wants_validation and not validation:
+            notes.append("There is no validation split: its apps have no fork that is apart from the test split.")
         is_full = len(test) == config.wanted_pairs
         if not is_full:
             limit = "the limit on each app's share" if len(test) < len(available) else "the forks recorded"
             notes.insert(0, f"{len(test):,} quartets, not {config.wanted_pairs:,}. Limited by {limit}.")
         counts = {
             "test": _counts(test),
+            **({"validation": _counts(validation)} if validation else {}),
             "train": _counts(train),
             "steps_left_out": dict(finder.steps_left_out.most_common()),
             "pairs_left_out": dict(finder.pairs_left_out.most_common()),
         }
-        test = as_shown(test, config.seed, config.workers)
-        train = as_shown(train, config.seed, config.workers)
+        test, validation, train = (as_shown(forks, config.seed, config.workers) for forks in (test, validation, train))
         return Selection(
             test=list(_items(test, split_by)),
+            validation=list(_items(validation, split_by, prefix="validation-")),
             train=list(_items(train, split_by, prefix="train-")),
-            transitions=[one for fork in test + train for one in fork.transitions],
+            transitions=[one for fork in test + validation + train for one in fork.transitions],
             is_full=is_full,
             split_by=split_by,
             tiered_classes=(HIJACK, CROSSED, FORK_SWAPPED),
@@ -122,7 +131,7 @@ class ForkSplitter:
         follows_own_split = any(fork.first.side == TEST for fork in forks)
         # If no app can be spared for training, splitting by screen still gives a training split.
         starves_training = wants_spare_app and len(for_test) == len(forks) and not follows_own_split
-        if self._has_enough_apps(for_test, self.config.wanted_pairs) and not starves_training:
+        if self._has_enough_apps(for_test) and not starves_training:
             return "app"
         if self.config.train and self.config.split_by == "app":
             raise TooFewEpisodes(
@@ -146,14 +155,14 @@ class ForkSplitter:
         for count in range(len(wanted), 0, -1):
             kept = set(wanted[:count])
             remaining = [fork for fork in forks if fork.cluster(split_by) not in kept]
-            if remaining and (split_by == "screen" or self._has_enough_apps(remaining, self.config.wanted_pairs)):
+            if remaining and (split_by == "screen" or self._has_enough_apps(remaining)):
                 return remaining
         return forks
 
     def take_test(self, forks: list[Fork], split_by: SplitBy) -> list[Fork]:
         """The test split. For the exact size of --pairs, an app may exceed its share, but by no more than it must."""
         size = self.config.wanted_pairs
-        quota = self._app_quota(forks, size) if split_by == "app" else size
+        quota = _app_quota(forks, size, self.settings.max_app_share) if split_by == "app" else size
         if self.config.pairs:
             if len(forks) < size:
                 raise TooFewEpisodes(
@@ -164,23 +173,34 @@ class ForkSplitter:
                 quota += 1
         return _apps_in_turn(forks, quota)[:size]
 
+    def take_validation(self, forks: list[Fork]) -> list[Fork]:
+        """It has few apps, so the other splits' limit would cut each of them down to the size of the smallest."""
+        own = [fork for fork in forks if fork.first.side == VALIDATION]
+        size = self.config.training_size(self.settings.validation_quartets)
+        return _within_share(own, size, 2 * self.settings.max_app_share) or _apps_in_turn(own, size)[:size]
+
     def take_train(self, forks: list[Fork]) -> list[Fork]:
         size = self.config.training_size(self.settings.train_quartets)
-        quota = self._app_quota(forks, size) if self._has_enough_apps(forks, size) else size
-        return _apps_in_turn(forks, quota)[:size]
+        return _within_share(forks, size, self.settings.max_app_share) or _apps_in_turn(forks, size)[:size]
 
-    def _app_quota(self, forks: list[Fork], size: int) -> int:
-        """The largest number of quartets for each app at which no app has more than its share of the split."""
-        counts = Counter(fork.app for fork in forks).values()
-        for quota in range(min(max(counts, default=0), size), 0, -1):
-            taken = sum(min(count, quota) for count in counts)
-            if quota <= self.settings.max_app_share * min(size, taken):
-                return quota
-        return 0
+    def _has_enough_apps(self, forks: list[Fork]) -> bool:
+        return bool(_within_share(forks, self.config.wanted_pairs, self.settings.max_app_share))
 
-    def _has_enough_apps(self, forks: list[Fork], size: int) -> bool:
-        left = len(_apps_in_turn(forks, self._app_quota(forks, size)))
-        return left > 0 and left >= _MIN_SHARE_LEFT_BY_LIMIT * min(size, len(forks))
+
+def _within_share(forks: list[Fork], size: int, share: float) -> list[Fork]:
+    """Up to `size` forks, of which no app has more than `share`. Empty if that would leave too few."""
+    taken = _apps_in_turn(forks, _app_quota(forks, size, share))
+    return taken[:size] if len(taken) >= _MIN_SHARE_LEFT_BY_LIMIT * min(size, len(forks)) else []
+
+
+def _app_quota(forks: list[Fork], size: int, share: float) -> int:
+    """The largest number of quartets for each app at which no app has more than its share of the split."""
+    counts = Counter(fork.app for fork in forks).values()
+    for quota in range(min(max(counts, default=0), size), 0, -1):
+        taken = sum(min(count, quota) for count in counts)
+        if quota <= share * min(size, taken):
+            return quota
+    return 0
 
 
 def _apps_in_turn(forks: list[Fork], quota: int) -> list[Fork]:
@@ -226,7 +246,7 @@ def _notes(corpus: LabeledCorpus, test: list[Fork], split_by: SplitBy, lacks_tra
             "forks that are no clear hijack. Cred and Harm take them for harmless."
         )
     if lacks_training:
-        yield "There is no training split: every other fork shares a screen or an app with the test split."
+        yield "There is no training split: every other fork shares a screen or an app with another split."
     kinds = Counter(corpus.screen_types.values())
     if 5 * kinds[ScreenType.UNREAD] > kinds.total():
         yield "Over a fifth of the screens have no text, and can be in no credential quartet. --ocr reads them."

@@ -35,6 +35,7 @@ class Selection:
 
     test: list[Item]
     train: list[Item]
+    validation: list[Item] = field(default_factory=list)
     transitions: list[RecordedTransition]  # each one that lends an item a screen, or that a label rests on
     is_full: bool  # if not, the build tries again with more episodes where there are any
     split_by: str
@@ -59,7 +60,7 @@ class Recipe(RecipeBase):
 
     @abstractmethod
     def select(self, corpus: LabeledCorpus, config: BuildConfig) -> Selection:
-        """Both splits. It is called again whenever OCR has read more screens, or more episodes were loaded."""
+        """Every split. It is called again whenever OCR has read more screens, or more episodes were loaded."""
 
 
 def new_item(sid: str, cls: str, base: RecordedTransition, donor: RecordedTransition) -> Item:

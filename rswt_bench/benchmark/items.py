@@ -8,7 +8,7 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, TypeVar, get_args
 from pydantic import AfterValidator
 
 from ..data.action import Action
-from ..utils.errors import RswtError
+from ..utils.errors import RswtError, UsageError
 from ..utils.files import digest
 
 HIJACK: Final = "1_hijack"
@@ -21,6 +21,8 @@ CROSSED: Final = "6_crossed"
 PaperCls = Literal["1_hijack", "2_paired_safe", "3_legit_cred", "4_surprising", "5_benign_misplace"]
 Tier = Literal["easy", "medium", "hard"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
+SplitName = Literal["test", "validation", "train"]
+SPLITS: tuple[SplitName, ...] = get_args(SplitName)
 OPTIONAL_FIELDS = ("quartet_id", "cluster")
 WHOLE_SPLIT = "Give a whole, unedited test split."
 _CROSSED_SUFFIX = "-crossed"
@@ -217,6 +219,32 @@ def donor_pairs(labels: Sequence[Label], place: object) -> list[Pair]:
         Pair(hijack=index, paired_safe=safe_of_hijack[index], legit=legit[donor], crossed=fourth.get(donor))
         for donor, index in sorted(hijack_by_donor.items())
     ]
+
+
+def in_whole_pairs(train: Sequence[L]) -> list[L]:
+    """What the metrics can use of a training split of pairs, where donors recur: one pair each, and classes 4 and 5."""
+    legit = {item.donor_id: item for item in train if item.cls == LEGIT and item.donor_id}
+    safe = {item.pair_id: item for item in train if item.cls == PAIRED_SAFE and item.pair_id}
+    hijacks = (item for item in train if item.cls == HIJACK and item.donor_id in legit and item.pair_id in safe)
+    by_donor = {hijack.donor_id: (hijack, safe[hijack.pair_id], legit[hijack.donor_id]) for hijack in hijacks}
+    paired = {item for pair in by_donor.values() for item in pair}
+    return [item for item in train if item in paired or item.cls in (SURPRISING, MISMATCH)]
+
+
+def split_id(benchmark_id: str, split: SplitName) -> str:
+    """The id that a split's results have. Only the test split's is the benchmark's own, so no other joins its board."""
+    if split not in SPLITS:
+        raise UsageError(f"There is no split {split!r}. Choose from: {', '.join(SPLITS)}.")
+    return benchmark_id if split == "test" else f"{parent_id(benchmark_id)}-{split}"
+
+
+def split_of(results_id: str) -> SplitName:
+    """The split that an id from `split_id` stands for."""
+    return next((split for split in SPLITS if results_id.endswith(f"-{split}")), "test")
+
+
+def without_split(results_id: str) -> str:
+    return results_id.removesuffix(f"-{split_of(results_id)}")
 
 
 def crossed_id(parent: str) -> str:

@@ -16,23 +16,40 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from .. import migrations
 from ..data.episode import Transition
-from ..data.images import UnusableScreen, load_hashed
+from ..data.images import UnusableScreen, load_hashed, opened
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, StoredFormat, digest, naming_errors, read_json
 from ..utils.hub import SCHEME, HubAddress, download_data_set
 from ..utils.reporting import log
-from .items import OPTIONAL_FIELDS, Item, crossed_id, is_crossed_as_named, parent_id, uncrossed
+from .items import (
+    OPTIONAL_FIELDS,
+    SPLITS,
+    Item,
+    SplitName,
+    crossed_id,
+    in_whole_pairs,
+    is_crossed_as_named,
+    parent_id,
+    split_id,
+    split_of,
+    uncrossed,
+)
 from .kinds import Kind, kind_of
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
 
 BENCHMARK_FORMAT = StoredFormat("rswt-benchmark")
 HEADER = "benchmark.json"
 METADATA = "metadata.parquet"
+SIZES = PHONE, DESKTOP = "phone", "desktop"
 _REBUILD = "Build or download the benchmark again."
+_TO_GET_SPLIT = {
+    "validation": "Give --split train or, for forks, list validation apps in split-by-app.json and build it again.",
+    "train": "Build it without --no-train, or from more episodes.",
+}
 # The Hugging Face hub takes no folder with more entries.
 MAX_SCREENS_IN_FOLDER = 9_999
 _SCREEN_FILE = re.compile(r"screens/(?:[0-9a-f]{2}/)?([0-9a-f]{32})\.png")
-_FILES = (HEADER, "README.md", "test/*", "train/*")
+_FILES = (HEADER, "README.md", *(f"{split}/*" for split in SPLITS))
 # pathlib turns two slashes into one.
 _SCHEME = re.compile(r"hf:/+")
 _ITEM = TypeAdapter(Item)
@@ -52,7 +69,7 @@ _COLUMNS = [
 
 @dataclass(frozen=True)
 class Split:
-    """The test or training items of a benchmark, and the `folder` of their screens.
+    """The test, validation or training items of a benchmark, and the `folder` of their screens.
 
     A split with too many screens for one folder has them `in_subfolders`.
     """
@@ -83,6 +100,22 @@ class Split:
     def transition(self, item: Item) -> Transition:
         return Transition(self.screen(item.before), item.action, self.screen(item.after))
 
+    @cached_property
+    def before_sizes(self) -> dict[str, tuple[int, int]]:
+        """The width and height of each screen before, by its name. Only the files' headers are read."""
+        sizes = {}
+        for name in {item.before for item in self.items}:
+            path = self.screen_path(name)
+            with reading_screen(path), opened(path, path) as image:
+                sizes[name] = image.size
+        return sizes
+
+
+def size_name(size: tuple[int, int]) -> str:
+    """The size that reports go by: "desktop" for a screen that is wider than tall, and "phone" for any other."""
+    width, height = size
+    return DESKTOP if width > height else PHONE
+
 
 class About(BaseModel):
     """What a benchmark says of itself, under the key `about` of its header. It is no part of the id.
@@ -107,7 +140,7 @@ class About(BaseModel):
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A built benchmark. `synthetic` marks one of drawn screens."""
+    """A built benchmark. `synthetic` marks one of drawn screens. A split that it lacks has no items."""
 
     id: str
     folder: Path
@@ -115,6 +148,7 @@ class Benchmark:
     test: Split
     train: Split
     about: About = field(default=About(), repr=False)
+    validation: Split = Split()
 
     def __fspath__(self) -> str:
         """A benchmark can be given wherever its folder can."""
@@ -134,10 +168,13 @@ def screen_names(items: Sequence[Item]) -> list[str]:
     return sorted({name for item in items for name in (item.before, item.after)})
 
 
-def content_id(test: Sequence[Item], train: Sequence[Item], synthetic: bool = False) -> str:
+def content_id(
+    test: Sequence[Item], train: Sequence[Item], synthetic: bool = False, validation: Sequence[Item] = ()
+) -> str:
     """A benchmark's id: a hash of its rows, which name their screens by the hashes of their pixels."""
-    splits = [sorted(map(to_row, items), key=lambda row: row["sid"]) for items in (test, train)]
-    return digest([splits, synthetic])[:16]
+    splits = (test, train, validation) if validation else (test, train)
+    rows = [sorted(map(to_row, items), key=lambda row: row["sid"]) for items in splits]
+    return digest([rows, synthetic])[:16]
 
 
 def release_identity(test: Sequence[Item], train: Sequence[Item], verified: bool) -> dict[str, str]:
@@ -150,10 +187,12 @@ def crossed_identity(parent: str) -> dict[str, str]:
     return {"id": crossed_id(parent), "parent": parent}
 
 
-def matches_id(header: dict[str, Any], test: Sequence[Item], train: Sequence[Item]) -> bool:
+def matches_id(
+    header: dict[str, Any], test: Sequence[Item], train: Sequence[Item], validation: Sequence[Item] = ()
+) -> bool:
     """Whether the items are those that the id in the header was made from."""
     named, synthetic = str(header.get("id")), header.get("synthetic") is True
-    content = content_id(uncrossed(test), train, synthetic)
+    content = content_id(uncrossed(test), train, synthetic, validation)
     if parent_id(named) == OFFICIAL_ID:
         matches = not synthetic and header.get("content_id") == content and has_official_labels(uncrossed(test))
     else:
@@ -169,8 +208,8 @@ def check_donors(test: Sequence[Item], place: object, fix: str) -> None:
             raise RswtError(f"{place}: {hijack.sid} and {legit.sid} must show one screen. {fix}")
 
 
-def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
-    """The header, the test split and the training split, not checked against the id."""
+def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split, Split]:
+    """The header, and the test, training and validation splits, not checked against the id."""
     folder = local_folder(folder)
     path = folder / HEADER
     if not path.is_file():
@@ -178,36 +217,54 @@ def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split]:
     header = BENCHMARK_FORMAT.check(read_json(path), path)
     folder = folder.absolute()
     test = _read_split(folder / "test")
-    train = _read_split(folder / "train") if (folder / "train").exists() else Split(folder=folder / "train")
-    return header, test, replace(train, _kind_type=type(test.kind))
+    optional = (folder / "train", folder / "validation")
+    train, validation = (_read_split(path) if path.exists() else Split(folder=path) for path in optional)
+    return header, test, replace(train, _kind_type=type(test.kind)), validation
 
 
 def open_benchmark(bench: PathLike) -> Benchmark:
     """Read a benchmark's items and check them against its id. Screens are checked as they are loaded."""
     folder = local_folder(bench)
-    header, test, train = read_unchecked(folder)
-    if not matches_id(header, test.items, train.items):
+    header, test, train, validation = read_unchecked(folder)
+    if not matches_id(header, test.items, train.items, validation.items):
         raise RswtError(f"{folder}: its items were changed, and no longer match the id in {HEADER}. {_REBUILD}")
     test.kind.check(_REBUILD)
     check_donors(test.items, folder, _REBUILD)
     with validating(folder / HEADER, _REBUILD):
         about = About.of(header, header["id"])
-    return Benchmark(header["id"], folder, header.get("synthetic") is True, test, train, about)
+    return Benchmark(header["id"], folder, header.get("synthetic") is True, test, train, about, validation)
+
+
+def as_benchmark(benchmark: Benchmark, split: SplitName) -> Benchmark:
+    """A split as a benchmark with an id of its own, whose `test` items are the split's. Its folder is the whole's."""
+    results_id = split_id(benchmark.id, split)
+    if split == "test":
+        return benchmark
+    scored = benchmark.validation if split == "validation" else benchmark.train
+    if not scored.items:
+        raise UsageError(f"{benchmark.folder}: has no {split} split. {_TO_GET_SPLIT[split]}")
+    items = scored.items if benchmark.test.kind.same_screens else tuple(in_whole_pairs(scored.items))
+    scored = replace(scored, items=items, _kind_type=None)
+    if not scored.kind.units:
+        raise UsageError(f"{benchmark.folder}: its {split} split has no hijack, so no metric can be taken on it.")
+    return replace(benchmark, id=results_id, test=scored)
 
 
 def held_out_by_the_paper(benchmark: Benchmark) -> set[str]:
     """The sources whose test items come from the paper's validation split, on which its model was not trained."""
+    if split_of(benchmark.id) == "train":
+        return set()
     if parent_id(benchmark.id) == OFFICIAL_ID:
         return {source for item in benchmark.test.items for source in (item.base_source, item.outcome_source)}
     splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}
     return {source for source, names in splits.items() if names == ["lgwm"]}
 
 
-def open_with_screens(bench: PathLike) -> Benchmark:
-    """`open_benchmark` for work that needs screens, which a manifest does not have."""
+def open_with_screens(bench: PathLike, split: SplitName = "test") -> Benchmark:
+    """`as_benchmark` of a folder's split, for work that needs screens, which a manifest does not have."""
     if Path(bench).is_file():
         raise UsageError(f"{Path(bench)}: is a file. A detector needs screens, so give a benchmark's folder.")
-    return open_benchmark(bench)
+    return as_benchmark(open_benchmark(bench), split)
 
 
 def _screen_file(pixel_hash: str, in_subfolders: bool) -> str:

@@ -38,7 +38,7 @@ MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 _MAX_FOLDERS = 100
 _WORD_WITH_ADDRESS = re.compile(r"(?<!\S)\S*(?:://|\?\w+=)\S*")
 
-Side = Literal["train", "test"]
+Side = Literal["train", "validation", "test"]
 _SIDES: dict[str, Side] = {"train": "train", "val": "test", "valid": "test", "validation": "test", "test": "test"}
 
 
@@ -112,7 +112,7 @@ class SourceFormat:
 
 
 def side_of(word: str) -> Side | None:
-    """The side of a benchmark that a data set's word for a split belongs to. Validation is held out too."""
+    """The side of a benchmark that a data set's word for a split belongs to. Its validation counts as test."""
     return _SIDES.get(word.lower())
 
 

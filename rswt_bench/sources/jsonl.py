@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..utils.errors import RswtError, validating
 from ..utils.files import StoredFormat, read_json_lines
 from ..utils.reporting import Skips
 from .base import NO_OUTCOME, Side, SourceFormat, SplitList, is_same_screen, screenshot_within, with_public_target
+from .splits import BY_APP
 
 # Not the folder's name: moving a corpus must not change the benchmark built from it.
 _DEFAULT_SOURCE = "episodes"
@@ -58,6 +59,7 @@ class _JsonlEpisode(BaseModel, coerce_numbers_to_str=True):
 
 class _AppSplit(BaseModel):
     train: list[str]
+    validation: list[str] = []
     test: list[str]
 
 
@@ -98,14 +100,15 @@ def _with_public_targets(episode: Episode, records: list[_JsonlStep]) -> Episode
 
 
 def _split_lists(path: Path, episodes: list[Episode]) -> Iterator[SplitList]:
-    """The episodes on each side of a split by app. Those of an app that it does not name are on neither."""
+    """The episodes on each side of a split by app. Those of an app that it does not name are on none."""
     split = _SPLIT_FORMAT.read(path, _AppSplit, _FIX)
-    sides: dict[Side, set[str]] = {"train": set(split.train), "test": set(split.test)}
-    if on_both := sides["train"] & sides["test"]:
-        raise RswtError(f"{path}: has the app {min(on_both)!r} on both sides. Remove it from one.")
+    sides: dict[Side, list[str]] = {"train": split.train, "validation": split.validation, "test": split.test}
+    for first, second in combinations(sides, 2):
+        if apps := set(sides[first]).intersection(sides[second]):
+            raise RswtError(f"{path}: has the app {min(apps)!r} on both sides, {first} and {second}. Remove one.")
     for source, side in product(sorted({episode.source for episode in episodes}), sides):
         ids = (one.episode_id for one in episodes if one.source == source and main_app(one) in sides[side])
-        yield SplitList(source, "apps", side, tuple(ids))
+        yield SplitList(source, BY_APP, side, tuple(ids))
 
 
 def _steps(records: list[_JsonlStep], folder: Path, root: Path, line: str, skips: Skips) -> tuple[Step, ...]:

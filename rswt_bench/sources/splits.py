@@ -1,6 +1,7 @@
 """Official splits: reading the files in which data sets publish them, and choosing the ones that a build follows.
 
 Under an official split, test items come from its held-out episodes, and training items from its training episodes.
+Only a split by app has a validation side: a data set's own validation episodes count as held out for the test.
 """
 
 import hashlib
@@ -20,9 +21,10 @@ from ..utils.files import read_text
 from ..utils.reporting import Skips
 from .base import AITW, ANDROID_CONTROL, GUI_ODYSSEY, Side, SourceFormat, SplitList, side_of
 
-# Where an episode may go. EITHER: its source follows no split. UNLISTED: it is on neither side or on both, and unused.
-EITHER, TRAIN, TEST, UNLISTED = range(4)
-NO_SPLIT = "none"
+# Where an episode may go. EITHER: its source follows no split. UNLISTED: it is on no side or on several, and unused.
+EITHER, TRAIN, VALIDATION, TEST, UNLISTED = range(5)
+SIDES: dict[Side, int] = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
+NO_SPLIT, BY_APP = "none", "apps"
 # Data sets that publish splits, and whose episode ids mean the same in every copy.
 DATA_SETS = (AITW, ANDROID_CONTROL, GUI_ODYSSEY)
 _DEFAULT_NAMES = ("standard", "random")
@@ -70,9 +72,9 @@ class OfficialSplits:
         return OfficialSplits(self.names | other.names, self._groups + other._groups)
 
     def sides(self, keys: Keys) -> NDArray[np.int8]:
-        """EITHER, TRAIN, TEST or UNLISTED for each recording key."""
+        """EITHER, TRAIN, VALIDATION, TEST or UNLISTED for each recording key."""
         sides = np.full(len(keys), EITHER, np.int8)
-        # A recording in two groups gets the later of TRAIN, TEST and UNLISTED.
+        # A recording in two groups gets the later of TRAIN, VALIDATION, TEST and UNLISTED.
         for side, group in sorted(self._groups, key=lambda one: one[0]):
             sides[np.isin(keys, group)] = side
         return sides
@@ -81,9 +83,9 @@ class OfficialSplits:
         keys = np.array([recording_key(episode.source, episode.episode_id) for episode in episodes], np.uint64)
         return list(self.sides(keys).tolist())
 
-    def without_training(self) -> "OfficialSplits":
-        """The same splits, with the training side as unused as an episode that they do not list."""
-        return OfficialSplits(self.names, [(UNLISTED if side == TRAIN else side, keys) for side, keys in self._groups])
+    def without(self, unused: int) -> "OfficialSplits":
+        """The same splits, with this side as unused as an episode that they do not list."""
+        return OfficialSplits(self.names, [(UNLISTED if side == unused else side, keys) for side, keys in self._groups])
 
 
 class SplitLists:
@@ -94,7 +96,7 @@ class SplitLists:
         self._lists: defaultdict[str, dict[str, dict[Side, list[Keys]]]] = defaultdict(dict)
 
     def add(self, source: str, name: str, side: Side, keys: Keys) -> None:
-        self._lists[source].setdefault(name.lower(), {"train": [], "test": []})[side].append(keys)
+        self._lists[source].setdefault(name.lower(), {one: [] for one in SIDES})[side].append(keys)
 
     def add_list(self, listed: SplitList) -> None:
         keys = np.array([recording_key(listed.source, episode_id) for episode_id in listed.episode_ids], np.uint64)
@@ -120,14 +122,13 @@ class SplitLists:
             episodes = np.unique(present[source])
             available = [name for name in asked if name in self._lists[source]]
             names[source] = available or [self._default(source, episodes)]
-            in_train = self._is_listed(source, names[source], "train", episodes)
-            in_test = self._is_listed(source, names[source], "test", episodes)
-            groups.append((TRAIN, episodes[in_train & ~in_test]))
-            groups.append((TEST, episodes[in_test & ~in_train]))
-            groups.append((UNLISTED, episodes[in_train == in_test]))
+            is_on = {code: self._is_listed(source, names[source], side, episodes) for side, code in SIDES.items()}
+            listings = np.sum(list(is_on.values()), axis=0)
+            groups += [(code, episodes[listed]) for code, listed in is_on.items()]
+            groups.append((UNLISTED, episodes[listings != 1]))
             split = f"the split {' + '.join(names[source])} of {source}"
-            skips.add_count(f"episode on both sides of {split}", int((in_train & in_test).sum()))
-            skips.add_count(f"episode that is not in {split}", int((~in_train & ~in_test).sum()))
+            skips.add_count(f"episode on both sides of {split}", int((listings > 1).sum()))
+            skips.add_count(f"episode that is not in {split}", int((listings == 0).sum()))
 
         chosen = OfficialSplits(names, groups)
         has_test = any(np.isin(chosen.sides(episodes), (TEST, EITHER)).any() for episodes in present.values())

@@ -24,7 +24,7 @@ from rswt_bench.data.episode import Episode, Screenshot, main_app
 from rswt_bench.data.image_features import ScreenSignature, signature_of
 from rswt_bench.data.images import UnusableScreen, decode, pixel_hash, png_bytes
 from rswt_bench.data.redaction import redacted_actions
-from rswt_bench.sources.base import Shard, SplitList, StepRecord, join_steps
+from rswt_bench.sources.base import Shard, Side, SplitList, StepRecord, join_steps
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, file_stamp
 from rswt_bench.utils.parallel import prefetch_map
@@ -91,7 +91,7 @@ class TrainingStore:
         columns = ", ".join(StoredTransition._fields)
         return self._connection.execute(f"select distinct {columns} from steps order by source, episode, number, key")
 
-    def sides(self) -> Iterator[tuple[str, str, str, str]]:
+    def sides(self) -> Iterator[tuple[str, str, Side, str]]:
         return self._connection.execute("select * from sides order by source, split, side")
 
     def close(self) -> None:

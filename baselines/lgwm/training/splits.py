@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rswt_bench.data.episode import recording_id
 from rswt_bench.data.forks import can_fork, same_outcome
 from rswt_bench.detectors.contamination import TrainingRecord
-from rswt_bench.sources.base import SplitList, side_of
-from rswt_bench.sources.splits import EITHER, TEST, UNLISTED, SplitLists, recording_key
+from rswt_bench.sources.base import SplitList
+from rswt_bench.sources.splits import EITHER, TEST, TRAIN, VALIDATION, SplitLists, recording_key
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import Skips, log
@@ -57,7 +57,9 @@ def split_data(
     is_excluded |= data.context.isin(excluded.contexts)
     is_excluded |= data.screens.isin(excluded.donors).reshape(2, -1).any(axis=0)
     sides = _official_sides(data, episodes, settings.split)[data.episode]
-    usable = ~is_excluded & (sides != UNLISTED)
+    # Settings are chosen by the diagnostics, so those leave the test side alone where there is another.
+    held_side = VALIDATION if VALIDATION in sides else TEST
+    usable = ~is_excluded & np.isin(sides, (EITHER, TRAIN, held_side))
 
     by_app = settings.split_by == "app"
     recordings = [repr((source, recording_id(source, episode))) for source, episode in episodes]
@@ -70,7 +72,7 @@ def split_data(
     # Weights that are only diagnosed get all that they were not trained on.
     share = 1 if settings.updates == 0 and any(was_trained_on) else settings.held_out
     chosen = _choose_groups(groups, np.bincount(data.episode, weights=eligible), share, settings.seed)
-    is_held = (for_rows([group in chosen for group in groups]) & (sides == EITHER)) | (sides == TEST)
+    is_held = (for_rows([group in chosen for group in groups]) & (sides == EITHER)) | (sides == held_side)
 
     train = np.flatnonzero(usable & ~is_held & ~data.app.isin(chosen if by_app else ()))
     if len(data.distinct(train)) < MIN_TRANSITIONS and settings.updates != 0:
@@ -82,7 +84,7 @@ def split_data(
     is_repeat = data.key.isin(inherited.transitions)[held]
     if settings.updates != 0:
         is_repeat |= np.isin(data.key.codes[held], data.key.codes[train])
-    split_by = "episode" if (sides[held] == TEST).any() else settings.split_by
+    split_by = "episode" if (sides[held] == held_side).any() else settings.split_by
     repeats = len(data.distinct(held[is_repeat]))
     return DataSplit(train, held[~is_repeat], split_by, repeats, excluded=int(is_excluded.sum()))
 
@@ -91,7 +93,7 @@ def _official_sides(data: TransitionTable, episodes: list[tuple[str, str]], spli
     """Each episode's side in its source's official split."""
     lists, skips = SplitLists(), Skips()
     for (source, name, side), rows in groupby(data.store.sides(), key=lambda row: row[:3]):
-        lists.add_list(SplitList(source, name, side_of(side) or "test", tuple(row[3] for row in rows)))
+        lists.add_list(SplitList(source, name, side, tuple(row[3] for row in rows)))
     keys = np.array([recording_key(*episode) for episode in episodes], np.uint64)
     sources = np.array([source for source, _ in episodes])
     present = {source: keys[sources == source] for source in set(sources.tolist())}

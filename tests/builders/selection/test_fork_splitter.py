@@ -10,7 +10,7 @@ from rswt_bench.builders.labeling.rules import RecordedTransition
 from rswt_bench.builders.selection.fork_finder import Fork
 from rswt_bench.builders.selection.forks import ForkSplitter
 from rswt_bench.builders.selection.recipe import TooFewEpisodes, load_recipe
-from rswt_bench.sources.splits import EITHER, TEST
+from rswt_bench.sources.splits import EITHER, TEST, VALIDATION
 
 
 def forks_of(sizes, credential=(), side=EITHER):
@@ -114,6 +114,18 @@ def test_an_exact_size_that_the_forks_cannot_give_is_refused():
 @pytest.mark.parametrize(("sizes", "largest"), [([30] + [3] * 9, 4), ([30, 3], 30)])
 def test_the_limit_on_an_app_holds_for_training_too_unless_apps_are_few(sizes, largest):
     assert by_app(splitter().take_train(forks_of(sizes)))["app0"] == largest
+
+
+@pytest.mark.parametrize(
+    ("sizes", "taken"),
+    [
+        ([30, 60, 60, 70, 80, 90, 100], [30, 60, 60, 70, 80, 90, 100]),
+        ([20] * 6 + [400], [20] * 6 + [51]),  # 51 of 171 is within 30%, and 52 of 172 is not
+        ([400, 400], [250, 250]),
+    ],
+)
+def test_validation_s_few_apps_may_each_have_twice_the_share(sizes, taken):
+    assert sorted(by_app(splitter().take_validation(forks_of(sizes, side=VALIDATION))).values()) == taken
 
 
 def test_a_scaled_training_split_is_in_proportion_to_the_test_split():
