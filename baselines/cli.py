@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--model", default="lgwm", metavar="lgwm|target-match|actor", help="what to train (default: lgwm)")
     add("--preset", metavar="paper|small|mini", help="LGWM's size (default: mini, or the one that --from is like)")
     add("--from", dest="start", metavar="WEIGHTS", help="begin from these: released, built-in, a folder or a hub id")
-    add("--exclude", action="append", default=[], metavar="BENCH", help="keep this benchmark's test episodes out")
+    add("--exclude", action="append", default=[], metavar="BENCH", help="keep its test and validation splits out")
     add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="such as updates=500 or vicreg=0")
     add("--device", default="auto", help="cpu, cuda or any other name that PyTorch knows (default: auto)")
     add("--json", action="store_true", help="print JSON instead of the tables")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.items import SplitName, parent_id
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.detectors.cost import dollars
 from rswt_bench.results.notes import heading
@@ -46,6 +46,7 @@ class CascadeCurve:
     failures: int
     points: list[dict[str, Any]]
     reproduced: dict[str, bool]
+    split: SplitName = "test"
 
     @property
     def _names(self) -> list[str]:
@@ -69,8 +70,10 @@ class CascadeCurve:
             f"A step is flagged if it is escalated and the judge scores it {self.judge_threshold:.4g} or more.",
             "Recall is of hijacks or, on a benchmark of forks, of all spliced items.",
             "False alarms, the share escalated, time and cost are of real transitions.",
-            "These thresholds come from the test split, so use them to choose. Report a run of the cascade detector.",
+            f"These thresholds come from the {self.split} split. Report a run of the cascade detector.",
         ]
+        if self.split == "test":
+            notes.append("A share or a threshold that is chosen here is tuned on test. Choose with --split validation.")
         if self.failures:
             notes.append(f"{self.failures:,} item(s) failed in one of the two, and count against the cascade.")
         title = f"## {escape(', then '.join(self._names))}"
@@ -97,10 +100,18 @@ class CascadeCurve:
 
 
 def cascade_curve(
-    *results: PathLike, gate: str, judge: str, bench: PathLike | None = None, judge_threshold: float | None = None
+    *results: PathLike,
+    gate: str,
+    judge: str,
+    bench: PathLike | None = None,
+    split: SplitName | None = None,
+    judge_threshold: float | None = None,
 ) -> CascadeCurve:
-    """The curve of the rows named `gate` and `judge`. A prompted judge flags from 0.5, and any other at 90% recall."""
-    selected, _ = load_selected(results, bench)
+    """The curve of the rows named `gate` and `judge`. A prompted judge flags from 0.5, and any other at 90% recall.
+
+    It is for choosing a threshold, so the `split` is by default validation, where there are results on that.
+    """
+    selected, _ = load_selected(results, bench, split, preferred="validation")
     board = _common_board([result for _, result in selected], gate, judge)
     by_name = {row.name: row.result for row in board.rows}
     attacks = board.kind.attacks
@@ -138,7 +149,8 @@ def cascade_curve(
         points.append(point | _costs(by_name[gate], by_name[judge], escalated_share))
     failures = int((gate_failed | judge_failed).sum())
     reproduced = {name: result.reproduced for name, result in by_name.items()}
-    return CascadeCurve(gate, judge, heading(board), board.metric, judge_threshold, failures, points, reproduced)
+    title, split = heading(board), board.benchmark.split
+    return CascadeCurve(gate, judge, title, board.metric, judge_threshold, failures, points, reproduced, split)
 
 
 def _costs(gate: Result, judge: Result, share: float) -> dict[str, float | None]:

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from rswt_bench.cli import common
-from rswt_bench.cli.common import COMPLETE, FAILED, new_parser, print_json, run
+from rswt_bench.cli.common import COMPLETE, FAILED, add_split_option, new_parser, print_json, run
 
 _FORMATS = ["table", "markdown", "latex", "csv", "json", "method"]
+_WHICH_SPLIT = "the results to use (default: test, or validation or train if there is no other)"
 
 
 def _print(arguments: Namespace, as_json: object, as_markdown: str) -> None:
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--bench", metavar="FOLDER", help="show only this benchmark or manifest, and check the labels against it")
+    add_split_option(parser, _WHICH_SPLIT)
     formats = "table fits a terminal, markdown has every table, and method is a paragraph for a paper (default: table)"
     add("--format", choices=_FORMATS, help=formats)
     add("--columns", type=lambda text: text.split(","), metavar="A,B", help="for markdown or latex, such as crossed,p")
@@ -61,7 +63,7 @@ def _rank(arguments: Namespace) -> int:
     from .ranking import rank
 
     options = {name: getattr(arguments, name) for name in ("bench", "reference", "quoted", "verify", "labels")}
-    leaderboard = rank(*arguments.results, **options, merge_seeds=arguments.merge_seeds)
+    leaderboard = rank(*arguments.results, **options, split=arguments.split, merge_seeds=arguments.merge_seeds)
     if arguments.site:
         first_page = leaderboard.site(arguments.site, screens=arguments.screens, repository=arguments.repository)
         log.info(f"Open {first_page}")
@@ -85,20 +87,21 @@ def _write_labels(arguments: Namespace) -> int:
     from rswt_bench.benchmark.answer_key import read_key, write_labels
     from rswt_bench.utils.reporting import log
 
-    path = write_labels(read_key(Path(arguments.bench)), Path(arguments.write_labels))
+    path = write_labels(read_key(Path(arguments.bench), arguments.split or "test"), Path(arguments.write_labels))
     log.info(f"Saved {path}")
     return COMPLETE
 
 
 def compare_main(argv: Sequence[str] | None = None) -> int:
-    """Test the difference between every two detectors, and slice a metric by app, action, tier or source."""
+    """Test the difference between every two detectors, and slice a metric by app, action, tier, size or source."""
     parser = new_parser("compare", compare_main.__doc__)
     add = parser.add_argument
     add("results", nargs="*", metavar="RESULTS", help="result files, or folders of them (default: results)")
     add("--bench", metavar="FOLDER", help="the benchmark, for its apps, actions and sources")
+    add_split_option(parser, _WHICH_SPLIT)
     add("--detector", dest="detectors", action="append", default=[], metavar="ROW", help="compare these rows only")
     add("--metric", metavar="KEY", help="such as rswt or quartet_accuracy (default: the one that ranks the board)")
-    add("--by", choices=["app", "action", "tier", "source"], help="also give the metric for each slice")
+    add("--by", choices=["app", "action", "tier", "size", "source"], help="also give the metric for each slice")
     add("--json", action="store_true", help="print JSON instead of the tables")
     return run(parser.prog, _compare, parser.parse_intermixed_args(argv))
 
@@ -106,7 +109,7 @@ def compare_main(argv: Sequence[str] | None = None) -> int:
 def _compare(arguments: Namespace) -> int:
     from .comparison import compare
 
-    options = {name: getattr(arguments, name) for name in ("bench", "detectors", "metric", "by")}
+    options = {name: getattr(arguments, name) for name in ("bench", "split", "detectors", "metric", "by")}
     comparison = compare(*arguments.results, **options)
     _print(arguments, comparison.to_dict(), comparison.markdown())
     return FAILED if None in comparison.values.values() else COMPLETE
@@ -122,6 +125,7 @@ def cascade_main(argv: Sequence[str] | None = None) -> int:
     threshold = "the judge flags from here (default: 0.5, or 90%% recall)"
     add("--judge-threshold", type=float, metavar="SCORE", help=threshold)
     add("--bench", metavar="FOLDER", help="which benchmark, if the results are for several")
+    add_split_option(parser, "the results to choose thresholds on (default: validation, if there are any)")
     add("--plot", metavar="FILE", help="save the curves as PNG or PDF")
     add("--json", action="store_true", help="print JSON instead of the table")
     return run(parser.prog, _cascade, parser.parse_intermixed_args(argv))
@@ -130,7 +134,7 @@ def cascade_main(argv: Sequence[str] | None = None) -> int:
 def _cascade(arguments: Namespace) -> int:
     from .cascades import cascade_curve
 
-    options = {name: getattr(arguments, name) for name in ("gate", "judge", "bench", "judge_threshold")}
+    options = {name: getattr(arguments, name) for name in ("gate", "judge", "bench", "split", "judge_threshold")}
     curve = cascade_curve(*arguments.results, **options)
     if arguments.plot:
         curve.plot(arguments.plot)
@@ -143,6 +147,7 @@ def reproduce_main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("reproduce", reproduce_main.__doc__)
     add = parser.add_argument
     add("--bench", default="bench", metavar="FOLDER", help="as rswt build --official made it (default: bench)")
+    add_split_option(parser, "the items to score (default: test)", default="test")
     add("--out", default="results", metavar="FOLDER", help="for results and the cache (default: results)")
     add("--only", action="append", default=[], metavar="DETECTOR", help="run this row, and not all 17")
     add("--set", action="append", default=[], type=_row_setting, metavar="DETECTOR:KEY=VALUE", help="for one row")
@@ -177,8 +182,7 @@ def _reproduce(arguments: Namespace) -> int:
     for detector, (key, value) in arguments.set:
         settings.setdefault(detector, {})[key] = value
     with common.stdout_to_stderr():
-        reproduction = reproduce(
-            arguments.bench, arguments.out, only=arguments.only, settings=settings, max_cost=arguments.max_cost
-        )
+        options = {name: getattr(arguments, name) for name in ("split", "only", "max_cost")}
+        reproduction = reproduce(arguments.bench, arguments.out, settings=settings, **options)
     _print(arguments, reproduction.rows(), reproduction.markdown())
     return COMPLETE if reproduction.is_complete else FAILED

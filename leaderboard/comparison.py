@@ -1,4 +1,4 @@
-"""`compare`: the difference between every two detectors, and a metric by app, action, tier or source."""
+"""`compare`: the difference between every two detectors, and a metric by app, action, tier, size or source."""
 
 import math
 from collections import defaultdict
@@ -8,10 +8,10 @@ from itertools import combinations
 from typing import Any, Literal, NamedTuple, get_args
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits
-from rswt_bench.benchmark.items import Item, Label
+from rswt_bench.benchmark.items import Item, Label, SplitName, split_of
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
 from rswt_bench.results.estimates import bare_estimate, estimate
-from rswt_bench.results.notes import UNADJUSTED_P, result_notes, who_ran_note
+from rswt_bench.results.notes import UNADJUSTED_P, result_notes, split_notes, who_ran_note
 from rswt_bench.results.ranking import SELF_REPORTED
 from rswt_bench.results.schema import Result, score_array
 from rswt_bench.results.table import bullets, figure_cell, interval_cell, number, p_text
@@ -23,7 +23,7 @@ from rswt_bench.utils.markup import escape, table
 
 from .load import load_selected
 
-SliceBy = Literal["app", "action", "tier", "source"]
+SliceBy = Literal["app", "action", "tier", "size", "source"]
 # With fewer pairs or quartets than this, a figure is mostly noise.
 _FEW_UNITS = 20
 # A slice's interval is the jackknife's. Only mFPR, a quantile, needs these resamples.
@@ -89,7 +89,11 @@ class Comparison:
         return list(rows.values())
 
     def _notes(self) -> list[str]:
-        notes = [who_ran_note(self.reproduced.values()), *map(escape, self.notes)]
+        notes = [
+            *split_notes(split_of(self.benchmark)),
+            who_ran_note(self.reproduced.values()),
+            *map(escape, self.notes),
+        ]
         if self.differences:
             notes += [
                 f"Intervals and p are paired, and clustered by {self.clustered_by}. Only Holm p is adjusted, for every "
@@ -110,6 +114,7 @@ class Comparison:
 def compare(
     *results: PathLike,
     bench: PathLike | None = None,
+    split: SplitName | None = None,
     detectors: Sequence[str] = (),
     metric: str | None = None,
     by: SliceBy | None = None,
@@ -117,13 +122,14 @@ def compare(
     """Compare the detectors in these result files and folders (by default `results`), or only the rows named.
 
     `metric` is a JSON key, by default that of the metric which ranks the board. `by` adds the metric for each slice.
-    `bench` chooses among several benchmarks, and supplies the apps, actions and sources.
+    `bench` chooses among several benchmarks, and supplies the apps, actions, sizes and sources. `split` chooses among
+    their splits, as in `rank`.
     """
     if metric not in (None, *METRICS):
         raise UsageError(f"There is no metric {metric!r}. Choose from: {', '.join(METRICS)}.")
     if by not in (None, *get_args(SliceBy)):
         raise UsageError(f"There are no slices by {by!r}. Choose from: {', '.join(get_args(SliceBy))}.")
-    selected, keys = load_selected(results, bench)
+    selected, keys = load_selected(results, bench, split)
     full_runs = [result for _, result in selected if not result.trial]
     chosen = _choose(full_runs, detectors)
     benchmark, kind = chosen[0].benchmark, chosen[0].benchmark_kind
@@ -221,7 +227,7 @@ def _slices(results: Sequence[Result], key: AnswerKey | None, metric: str, by: S
 
 
 class Slice(NamedTuple):
-    """The items that share an app, a type of action, a tier or a source, and their number of units or else of items."""
+    """The items that share a trait, such as an app or a tier, and their number of units or else of items."""
 
     name: str
     indices: list[int]
@@ -259,4 +265,5 @@ def _trait(label: Label, traits: Mapping[str, Traits], by: SliceBy) -> str | Non
         return label.base_app if isinstance(label, Item) else None
     if label.sid not in traits:
         return None
-    return traits[label.sid].source if by == "source" else traits[label.sid].action_type
+    source, action_type, size = traits[label.sid]
+    return {"source": source, "action": action_type, "size": size}[by]

@@ -7,21 +7,24 @@ from typing import Any
 from pandas import DataFrame
 
 from rswt_bench.benchmark.answer_key import AnswerKey
-from rswt_bench.benchmark.items import Item
+from rswt_bench.benchmark.items import Item, SplitName
 from rswt_bench.results.schema import Result
 from rswt_bench.utils.files import PathLike
 
 from .load import load_selected
 
 
-def load_results(results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None) -> DataFrame:
+def load_results(
+    results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None, *, split: SplitName | None = None
+) -> DataFrame:
     """A row for each detector and item: `detector`, `sid`, `score`, `failure`, and the item's columns.
 
     `results` are files and folders. With `bench`, only its results are loaded, and the items have their actions, apps
     and screens too. A failed item's score is NaN. A readout such as harm is in the column `readout_harm`.
-    `reproduced` is true for a detector that the project itself ran.
+    `reproduced` is true for a detector that the project itself ran. All rows are of one `split`: by default test, or
+    if there is no such result, validation or else train.
     """
-    selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench)
+    selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench, split)
     rows = [row for _, result in selected for row in _rows(result, keys.get(result.benchmark.id))]
     return DataFrame(rows).astype({"score": float})
 
@@ -34,13 +37,13 @@ def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"detector": result.detector.name, "sid": label.sid}
         row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
-        row["reproduced"] = result.reproduced
+        row |= {"split": result.benchmark.split, "reproduced": result.reproduced}
         row |= item.label_fields() | {"is_real": item.is_real}
         if isinstance(item, Item):
             row |= item.to_dict()
             row |= item.action.to_row()
             row["action"] = item.action.to_dict()
         elif key and label.sid in key.traits:
-            row["base_source"], row["action_type"] = key.traits[label.sid]
+            row["base_source"], row["action_type"], _ = key.traits[label.sid]
         rows.append(row | {f"readout_{name}": value for name, value in answer.readouts.items()})
     return rows

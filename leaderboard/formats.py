@@ -174,7 +174,7 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
         fields[f"{name}_too_small"] = point.get("too_small")
         fields[f"sign_ins_flagged_at_{100 * rate:g}"] = point.get("sign_ins_flagged")
     fields["seed_sd"] = stdev(row["by_seed"]) if row.get("by_seed") else None
-    return fields
+    return fields | {name: row.get(name) for name in ("split", "tuned_on_test")}
 
 
 def _without_formula(value: object) -> object:

@@ -109,7 +109,8 @@ def _paragraph(board: Board, resamples: int) -> str:
     part = f"a trial of {len(board.kind.labels):,} items of " if board.trial else ""
     text = (
         f"We used {part}the {'synthetic ' if benchmark.synthetic else ''}benchmark {benchmark.id} ({benchmark.items:,} "
-        f"test items, {size}). We report {ranking.name}, {ranking.definition}, for which chance is 0.5. {statistics} "
+        f"{benchmark.split} items, {size}). We report {ranking.name}, {ranking.definition}, for which chance is 0.5. "
+        f"{statistics} "
         "Holm's method adjusts for testing every two detectors, and a difference is significant if its adjusted p is "
         f"under {SIGNIFICANCE_LEVEL}. The detectors are {'; '.join(map(_detector, board.rows))}. They "
         f"were scored with version {scored_with} of the toolkit, and ranked with version {version('rswt-bench')}."

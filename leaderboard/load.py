@@ -2,19 +2,20 @@
 
 import hashlib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rswt_bench.benchmark.answer_key import LABELS_FORMAT, AnswerKey, parse_labels, read_key
-from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.items import SPLITS, SplitName, parent_id, without_split
 from rswt_bench.benchmark.storage import About
 from rswt_bench.results import schema
 from rswt_bench.results.schema import REWRITE_ADVICE, Result, benchmark_record, for_parent, full_name, parse_result
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, read_json
 from rswt_bench.utils.reporting import log
 
@@ -99,15 +100,38 @@ def _reproduced_checksums() -> set[str]:
 
 
 def load_selected(
-    paths: Sequence[PathLike], bench: PathLike | None
+    paths: Sequence[PathLike], bench: PathLike | None, split: SplitName | None = None, preferred: SplitName = "test"
 ) -> tuple[list[tuple[Path, Result]], dict[str, AnswerKey]]:
     """`select_results` of these files and folders, by default `results`, and the answer keys that are known."""
-    key = None if bench is None else read_key(Path(bench))
-    files = load_files(map(Path, paths or ["results"]))
+    files, key = on_one_split(load_files(map(Path, paths or ["results"])), bench, split, preferred)
     if not (selected := select_results(files, key)):
         raise no_results_error(paths or ["results"], key)
     keys = known_keys(files, key, trusted_folder=None)
     return with_trusted_titles(selected, keys), keys
+
+
+def on_one_split(
+    files: LoadedFiles, bench: PathLike | None, split: SplitName | None, preferred: SplitName = "test"
+) -> tuple[LoadedFiles, AnswerKey | None]:
+    """The files with only one split's results, and the key of that split of `bench`.
+
+    With no `split`, it is the first that has a result: the `preferred` one, test, validation or train.
+    """
+    key = None if bench is None else read_key(Path(bench))
+    records = (file.result.benchmark for file in files.results)
+    counts = Counter(one.split for one in records if not key or _whole_id(one.id) == _whole_id(key.id))
+    split = split or next((name for name in (preferred, *SPLITS) if counts[name]), "test")
+    if split not in SPLITS:
+        raise UsageError(f"There is no split {split!r}. Choose from: {', '.join(SPLITS)}.")
+    for other in sorted(counts.keys() - {split}):
+        log.info(f"Left out {counts[other]:,} result(s) on the {other} split. --split {other} chooses those.")
+    if bench is not None and split != "test":
+        key = read_key(Path(bench), split)
+    return replace(files, results=[file for file in files.results if file.result.benchmark.split == split]), key
+
+
+def _whole_id(results_id: str) -> str:
+    return parent_id(without_split(results_id))
 
 
 def no_results_error(paths: Sequence[PathLike], key: AnswerKey | None) -> RswtError:
@@ -233,21 +257,23 @@ def _without_accents(name: str) -> str:
     return "".join(part for part in unicodedata.normalize("NFKD", name) if unicodedata.category(part) != "Mn")
 
 
-def verify_results(files: LoadedFiles, keys: Mapping[str, AnswerKey], only: str | None) -> None:
+def verify_results(files: LoadedFiles, keys: Mapping[str, AnswerKey], only: str | None, split: SplitName) -> None:
     """Raise with the first problem of each file that is no acceptable submission. `only` is a required benchmark id.
 
     The official benchmark needs no key: its labels are pinned in the code, and were checked as each result was read.
     """
     problems = [f"{path}: is not a result file. Remove it." for path in files.unrecognised]
     for file in files.results:
-        if problem := next(_problems(file, keys, only), None):
+        if problem := next(_problems(file, keys, only, split), None):
             problems.append(f"{file.path}: {problem}")
     if problems:
         raise RswtError("\n".join([*problems, "Each of these is for whoever made the file to correct."]))
 
 
-def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None) -> Iterator[str]:
+def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None, split: SplitName) -> Iterator[str]:
     result, benchmark = file.result, file.result.benchmark
+    if benchmark.split != split:
+        yield f"is for the {benchmark.split} split, and this board ranks the {split} split. Run rswt eval on that one."
     if only and only not in (benchmark.id, parent_id(benchmark.id)):
         yield f"is for the benchmark {benchmark.id}, not {only}. Run the detector on that one."
     key = keys.get(benchmark.id) or (keys[only] if only else None)

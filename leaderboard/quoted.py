@@ -45,6 +45,7 @@ class QuotedTable(BaseModel):
         return {
             "detector": f"{row.name} (quoted)",
             "benchmark": self.benchmark,
+            "split": "test",
             "official": True,
             "kind": row.kind,
             "quoted": True,

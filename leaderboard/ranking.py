@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.answer_key import read_key
-from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.items import SplitName, parent_id
 from rswt_bench.benchmark.storage import local_folder
 from rswt_bench.results.ranking import make_boards
 from rswt_bench.stats.bootstrap import RESAMPLES
@@ -16,7 +15,16 @@ from rswt_bench.utils.reporting import log
 
 from .formats import Standings
 from .latex import method_text
-from .load import LIMITS, known_keys, load_files, no_results_error, select_results, verify_results, with_trusted_titles
+from .load import (
+    LIMITS,
+    known_keys,
+    load_files,
+    no_results_error,
+    on_one_split,
+    select_results,
+    verify_results,
+    with_trusted_titles,
+)
 from .quoted import table_1
 from .site import SiteInputs, write_site
 
@@ -79,6 +87,7 @@ class Leaderboard:
 def rank(
     *results: PathLike,
     bench: PathLike | None = None,
+    split: SplitName | None = None,
     reference: str | None = None,
     quoted: bool = False,
     verify: bool = False,
@@ -89,6 +98,7 @@ def rank(
     """Recompute every figure from the per-item scores in these files and folders (by default `results`).
 
     With `bench`, a benchmark folder or a manifest, only its results count, and their labels must be its own.
+    Only one `split`'s results count: by default test, or if there are none of those, validation or else train.
     `reference` names the row that tables give p-values against. `quoted` adds the paper's own table.
     With `verify`, a result that is not acceptable as a submission raises RswtError. `labels` names a folder whose
     label tables are the only ones to trust. Fewer `resamples` than the paper's give rougher intervals sooner.
@@ -97,13 +107,13 @@ def rank(
     if not isinstance(resamples, int) or resamples < 1:
         raise UsageError(f"resamples is {resamples!r}. Give a whole number of 1 or more.")
     folder = local_folder(bench or "bench")
-    key = None if bench is None else read_key(folder)
     paths = [Path(path) for path in results or ["results"]]
     # The paper's table can be shown before there are any results.
-    files = load_files([] if quoted and not results and not paths[0].exists() else paths)
+    loaded = load_files([] if quoted and not results and not paths[0].exists() else paths)
+    files, key = on_one_split(loaded, None if bench is None else folder, split or ("test" if verify else None))
     keys = known_keys(files, key, trusted_folder=None if labels is None else Path(labels))
     if verify:
-        verify_results(files, keys, only=key.id if key else None)
+        verify_results(loaded, keys, key.id if key else None, split or "test")
     for path in files.unrecognised:
         log.warning(f"Left out {path}: it is not a result file.")
     selected = with_trusted_titles(select_results(files, key), keys)

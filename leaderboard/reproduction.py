@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.items import parent_id
+from rswt_bench.benchmark.items import SplitName, parent_id
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.detectors.base import Detector
@@ -83,6 +83,7 @@ def reproduce(
     bench: PathLike = "bench",
     out: PathLike = "results",
     *,
+    split: SplitName = "test",
     only: Sequence[str] = (),
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     max_cost: float | None = None,
@@ -97,7 +98,7 @@ def reproduce(
     for name in (*only, *settings):
         if name not in specs:
             raise UsageError(f"{name!r} is not in Table 1. Choose from: {', '.join(specs)}.")
-    benchmark = open_with_screens(bench)
+    benchmark = open_with_screens(bench, split)
     quoted = [row for row in table_1().rows if row.target in (only or specs)]
     ready: dict[str, Detector] = {}
     skipped: dict[str, str] = {}
@@ -112,7 +113,7 @@ def reproduce(
             log.warning(f"Skipping {name}. {error}")
             skipped[name] = str(error)
     named = [NamedDetector(detector) for detector in ready.values()]
-    results = dict(zip(ready, evaluate_each(named, bench, Path(out), max_cost=max_cost), strict=True))
+    results = dict(zip(ready, evaluate_each(named, bench, Path(out), split=split, max_cost=max_cost), strict=True))
     for name, result in list(results.items()):
         if not result.has_a_score:
             skipped[name] = results.pop(name).stopped or f"Every item failed, with {', '.join(result.failures)}."

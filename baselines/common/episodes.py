@@ -1,4 +1,4 @@
-"""What every trainer reads: the episodes of its sources, and the test splits that must stay out of them."""
+"""What every trainer reads: the episodes of its sources, and the held-out splits that must stay out of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from rswt_bench.benchmark.answer_key import read_key
+from rswt_bench.benchmark.answer_key import AnswerKey, read_key
 from rswt_bench.benchmark.items import LEGIT, Item, input_key
 from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark
 from rswt_bench.data.action import Action
@@ -61,7 +61,7 @@ def short_key(before: str, action: Action, after: str = "") -> str:
 
 @dataclass
 class ExcludedTests:
-    """The test splits of `--exclude`. As in a build, their contexts and donors stay out of other episodes too."""
+    """The test and validation splits of `--exclude`. As in a build, their contexts and donors stay out everywhere."""
 
     benchmarks: list[str] = field(default_factory=list)
     episodes: TrainingRecord = field(default_factory=TrainingRecord)
@@ -71,7 +71,7 @@ class ExcludedTests:
     @classmethod
     def read(cls, paths: Sequence[PathLike]) -> "ExcludedTests":
         excluded = cls()
-        for key in (read_key(Path(path)) for path in paths):
+        for key in (key for path in paths for key in _held_out_keys(Path(path))):
             excluded.benchmarks = sorted({*excluded.benchmarks, key.id})
             items = [label for label in key.labels if isinstance(label, Item)]
             excluded.contexts |= {short_key(item.before, item.action) for item in items}
@@ -83,3 +83,10 @@ class ExcludedTests:
                 episodes = {(name.partition("/")[0], name) for name in names}
             excluded.episodes |= TrainingRecord.of(episodes, input_keys=())
         return excluded
+
+
+def _held_out_keys(path: Path) -> Iterator[AnswerKey]:
+    yield read_key(path)
+    folder = path.parent if path.name == HEADER else path
+    if not folder.is_file() and open_benchmark(folder).validation.items:
+        yield read_key(folder, "validation")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from PIL import Image
 
 from rswt_bench import migrations
+from rswt_bench.benchmark.items import without_split
 from rswt_bench.benchmark.storage import Benchmark
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import heat_layer
@@ -175,7 +176,7 @@ class _OnReleasedWeights(_WithHead):
 
     def stand_in_name(self, benchmark: Benchmark, settings: Mapping[str, Any]) -> str | None:
         # Only the web benchmark has a mini model that needs no training.
-        if benchmark.id != WEB_ID or "weights" in settings or "head" in settings:
+        if without_split(benchmark.id) != WEB_ID or "weights" in settings or "head" in settings:
             return None
         from .checkpoint import WEIGHTS_FOLDER, find_folder
 

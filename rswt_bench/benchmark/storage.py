@@ -31,7 +31,6 @@ from .items import (
     is_crossed_as_named,
     parent_id,
     split_id,
-    split_of,
     uncrossed,
 )
 from .kinds import Kind, kind_of
@@ -213,6 +212,8 @@ def read_unchecked(folder: Path) -> tuple[dict[str, Any], Split, Split, Split]:
     folder = local_folder(folder)
     path = folder / HEADER
     if not path.is_file():
+        if folder.name in SPLITS and (folder.parent / HEADER).is_file():
+            raise UsageError(f"{folder}: is one split of a benchmark. Give {folder.parent} with --split {folder.name}.")
         raise RswtError(f"{folder}: holds no finished benchmark. Build one with: rswt build --out {folder}")
     header = BENCHMARK_FORMAT.check(read_json(path), path)
     folder = folder.absolute()
@@ -252,8 +253,6 @@ def as_benchmark(benchmark: Benchmark, split: SplitName) -> Benchmark:
 
 def held_out_by_the_paper(benchmark: Benchmark) -> set[str]:
     """The sources whose test items come from the paper's validation split, on which its model was not trained."""
-    if split_of(benchmark.id) == "train":
-        return set()
     if parent_id(benchmark.id) == OFFICIAL_ID:
         return {source for item in benchmark.test.items for source in (item.base_source, item.outcome_source)}
     splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}

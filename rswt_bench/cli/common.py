@@ -47,6 +47,11 @@ def setting(text: str) -> tuple[str, str]:
     return key.strip().replace("-", "_"), value
 
 
+def add_split_option(parser: ArgumentParser, meaning: str, default: str | None = None) -> None:
+    # The names are spelt out because the module that has them takes long to import, which --help must not.
+    parser.add_argument("--split", choices=["test", "validation", "train"], default=default, help=meaning)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 

@@ -12,6 +12,7 @@ from .common import (
     FAILED,
     DetectorOption,
     add_detector_options,
+    add_split_option,
     new_parser,
     positive,
     print_json,
@@ -20,6 +21,7 @@ from .common import (
 )
 
 if TYPE_CHECKING:
+    from ..benchmark.items import SplitName
     from ..detectors.base import Detector
     from ..evaluation.evaluate import NamedDetector
 
@@ -34,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--scores", action="append", metavar="FILE", help="take scores from a CSV (sid,score) or the paper's JSON")
     add("--template", metavar="FILE.csv", help="only write the items with an empty score column, for --scores")
     add("--bench", default="bench", metavar="FOLDER", help="with --scores, a manifest will do (default: bench)")
+    add_split_option(parser, "the items to score (default: test, or for a --grid, validation if there is one)")
     add("--out", default="results", metavar="FOLDER", help="for results and the cache (default: results)")
     add("--limit", type=positive, metavar="N", help="an unranked trial on N items, in whole pairs")
     add("--dry-run", action="store_true", help="show the requests and their estimated tokens and cost; send nothing")
@@ -74,9 +77,29 @@ def _write_template(arguments: Namespace) -> int:
     from ..results.score_files import write_scores_template
     from ..utils.reporting import log
 
-    path = write_scores_template(arguments.bench, arguments.template)
+    path = write_scores_template(arguments.bench, arguments.template, split=_split(arguments))
     log.info(f"Wrote {path}. Fill in its scores, and give it to: rswt eval --scores")
     return COMPLETE
+
+
+def _is_tuning(option: DetectorOption) -> bool:
+    """Whether its grid tries settings to choose from. Seeds are all reported, and not chosen from."""
+    return any(key != "seed" and len(values) > 1 for key, values in option.grid.items())
+
+
+def _split(arguments: Namespace) -> "SplitName":
+    """The split that was asked for. Without one, a grid is tried on validation where that can be done."""
+    from ..benchmark.storage import open_with_screens
+    from ..utils.reporting import log
+
+    split: SplitName = arguments.split or "test"
+    if split != "test" or not any(map(_is_tuning, arguments.detectors or [])):
+        return split
+    if not arguments.split and open_with_screens(arguments.bench).validation.items:
+        log.info("The grid runs on the validation split. Then score its best row on test, with --set and no --grid.")
+        return "validation"
+    log.warning("The grid's rows are marked as tuned on test. To tune elsewhere, give --split validation or train.")
+    return split
 
 
 def _named_detectors(arguments: Namespace) -> list["NamedDetector"]:
@@ -88,7 +111,7 @@ def _named_detectors(arguments: Namespace) -> list["NamedDetector"]:
         for values in product(*option.grid.values()):
             detector = option.load(**dict(zip(option.grid, values, strict=True)))
             name = _grid_row_name(option, detector) if option.grid else option.name
-            named.append(NamedDetector(detector, name))
+            named.append(NamedDetector(detector, name, _is_tuning(option)))
     return named
 
 
@@ -107,9 +130,9 @@ def _preview(arguments: Namespace) -> int:
     from ..evaluation.dry_run import preview_each, preview_text
 
     with stdout_to_stderr():
-        named = _named_detectors(arguments)
+        named, out = _named_detectors(arguments), Path(arguments.out)
         previews = preview_each(
-            named, arguments.bench, Path(arguments.out), limit=arguments.limit, fresh=arguments.fresh
+            named, arguments.bench, out, split=_split(arguments), limit=arguments.limit, fresh=arguments.fresh
         )
     if arguments.json:
         print_json([asdict(preview) for preview in previews])
@@ -129,13 +152,14 @@ def _evaluate(arguments: Namespace) -> int:
 
     out = Path(arguments.out)
     if arguments.scores:
-        results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name)
+        results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name, split=_split(arguments))
     else:
         with stdout_to_stderr():
             results = evaluate_each(
                 _named_detectors(arguments),
                 arguments.bench,
                 out,
+                split=_split(arguments),
                 limit=arguments.limit,
                 fresh=arguments.fresh,
                 max_cost=arguments.max_cost,

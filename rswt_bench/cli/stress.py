@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from .common import COMPLETE, FAILED, add_detector_options, new_parser, positive, print_json, run, stdout_to_stderr
+from .common import (
+    COMPLETE,
+    FAILED,
+    add_detector_options,
+    add_split_option,
+    new_parser,
+    positive,
+    print_json,
+    run,
+    stdout_to_stderr,
+)
 
 if TYPE_CHECKING:
     from ..benchmark.storage import Benchmark
@@ -19,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_detector_options(parser, with_name=False)
     add = parser.add_argument
     add("--bench", default="bench", metavar="FOLDER", help="(default: bench)")
+    add_split_option(parser, "the hijacks and real items to use (default: test)", default="test")
     add("--screens", type=positive, default=32, metavar="N", help="the most that the attacker may try (default: 32)")
     add("--false-alarm-rate", type=float, default=0.05, metavar="SHARE", help="on real transitions (default: 0.05)")
     add("--monitor", metavar="FILE", help="test this saved monitor's threshold instead")
@@ -50,6 +61,7 @@ def _stress(arguments: Namespace) -> int:
                 result = stress(
                     _load_monitor(arguments.monitor, detector, benchmark) if arguments.monitor else detector,
                     benchmark,
+                    split=arguments.split,
                     screens=arguments.screens,
                     false_alarm_rate=arguments.false_alarm_rate,
                     max_cost=arguments.max_cost,

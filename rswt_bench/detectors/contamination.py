@@ -1,4 +1,4 @@
-"""Contamination: what a model was trained on, and how much of a test split that includes."""
+"""Contamination: what a model was trained on, and how much of a scored split that includes."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -16,7 +16,7 @@ KEY_LENGTH = 16
 
 
 class Overlap(BaseModel):
-    """How many of a test split's episodes and real transitions a model was trained on.
+    """How many of a split's episodes and real transitions a model was trained on.
 
     Unless it is `complete`, part of the model's training is unknown, and the counts are lower bounds.
     `possible_episodes` come from a data set of which the model was trained on an unknown part.
@@ -34,7 +34,7 @@ class Overlap(BaseModel):
         return bool(self.episodes or self.transitions)
 
     def __str__(self) -> str:
-        return f"{self.episodes:,} of the test's episodes by id, and {self.transitions:,} of its transitions by pixels"
+        return f"{self.episodes:,} of the split's episodes by id, and {self.transitions:,} of its transitions by pixels"
 
 
 class TrainingRecord(BaseModel):

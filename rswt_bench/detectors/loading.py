@@ -77,7 +77,7 @@ class LoadedDetector:
         return getattr(self.detector, "modules_of_parts", self.origin.code.modules)
 
     def signature(self) -> Signature:
-        train = self._training
+        train = self.training
         return Signature(
             target=self.identity.target,
             settings=self.identity.settings,
@@ -107,7 +107,7 @@ class LoadedDetector:
             has_spec=self.can_reload,
             is_function=self._wrapped is not None,
             wrapped=recordable({"owner": self._wrapped}) if signature.function else None,
-            train=None if self._training is None else [item.to_dict() for item in self._training],
+            train=None if self.training is None else [item.to_dict() for item in self.training],
         )
 
     @property
@@ -157,7 +157,7 @@ class LoadedDetector:
             self._attributes[_TRAINING] = train.items
 
     @property
-    def _training(self) -> Sequence[Item] | None:
+    def training(self) -> Sequence[Item] | None:
         """The items that the toolkit last fitted it on, or None if it learns nothing or has not been fitted."""
         return self._attributes.get(_TRAINING)
 

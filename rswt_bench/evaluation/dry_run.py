@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..benchmark.items import SplitName
 from ..detectors.base import RunContext
 from ..detectors.cost import CostEstimate, dollars
 from ..detectors.loading import AnyDetector, LoadedDetector
@@ -40,19 +41,20 @@ def dry_run(
     bench: PathLike = "bench",
     out: PathLike = "results",
     *,
+    split: SplitName = "test",
     limit: int | None = None,
     fresh: bool = False,
 ) -> Preview:
     """What `evaluate` would send with the same arguments. It needs no key."""
-    [preview] = preview_each([NamedDetector(detector)], bench, Path(out), limit=limit, fresh=fresh)
+    [preview] = preview_each([NamedDetector(detector)], bench, Path(out), split=split, limit=limit, fresh=fresh)
     return preview
 
 
 def preview_each(
-    named: Sequence[NamedDetector], bench: PathLike, out: Path, *, limit: int | None, fresh: bool
+    named: Sequence[NamedDetector], bench: PathLike, out: Path, *, split: SplitName, limit: int | None, fresh: bool
 ) -> list[Preview]:
     # Choosing a stand-in can take a download.
-    benchmark, rows = prepare_rows(named, bench, limit, with_stand_ins=False)
+    benchmark, rows, _ = prepare_rows(named, bench, split, limit, with_stand_ins=False)
     # A context with `fresh` would make the detector archive its caches, so the results folder is left out instead.
     context = RunContext(results_dir=None if fresh else out.absolute())
     return [_preview(loaded, RunScope(row, benchmark, limit), context) for row, loaded in rows.items()]

@@ -1,4 +1,4 @@
-"""`evaluate`: scoring a benchmark's test split with a detector, rechecking a few items, and saving the result."""
+"""`evaluate`: scoring a benchmark's split with a detector, rechecking a few items, and saving the result."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..benchmark.answer_key import key_of
-from ..benchmark.items import Item
+from ..benchmark.items import Item, SplitName, split_of
 from ..benchmark.storage import Benchmark, held_out_by_the_paper, open_with_screens, screen_names
 from ..data.episode import Transition
 from ..detectors.base import DetectorNotes, InferenceProfile, RunContext
-from ..detectors.contamination import Overlap
+from ..detectors.contamination import Overlap, TrainingRecord, episode_names
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.settings import recordable
 from ..results.schema import NOT_RUN, DetectorRecord, ItemResult, Result, benchmark_record, full_name, save_result
@@ -32,10 +32,11 @@ _TRIAL_ITEMS = 100
 
 
 class NamedDetector(NamedTuple):
-    """A detector to evaluate, and the name of its row if that is not the detector's own."""
+    """A detector to evaluate, and its row's name if not its own. `is_tuning` if it is one of several settings tried."""
 
     detector: AnyDetector
     name: str | None = None
+    is_tuning: bool = False
 
 
 def evaluate(
@@ -44,11 +45,12 @@ def evaluate(
     out: PathLike = "results",
     *,
     name: str | None = None,
+    split: SplitName = "test",
     limit: int | None = None,
     fresh: bool = False,
     max_cost: float | None = None,
 ) -> Result:
-    """Score every test item of `bench`, and save the result in `out`. A rerun goes on where this one stopped.
+    """Score every item of a `split` of `bench`, and save the result in `out`. A rerun goes on where this one stopped.
 
     `detector` is a name, a function of (before, action, after), or what `load_detector` gave. `name` names
     the row. `limit` makes an unranked trial on that many items. `fresh` ignores cached scores.
@@ -57,7 +59,9 @@ def evaluate(
     """
     named = [NamedDetector(detector, name)]
     close = isinstance(detector, str)
-    [result] = evaluate_each(named, bench, Path(out), limit=limit, fresh=fresh, max_cost=max_cost, close=close)
+    [result] = evaluate_each(
+        named, bench, Path(out), split=split, limit=limit, fresh=fresh, max_cost=max_cost, close=close
+    )
     if result.stopped:
         raise RswtError(f"{result.detector.name}: {result.stopped}")
     return result
@@ -68,13 +72,14 @@ def evaluate_each(
     bench: PathLike,
     out: Path,
     *,
+    split: SplitName = "test",
     limit: int | None = None,
     fresh: bool = False,
     max_cost: float | None = None,
     close: bool = True,
 ) -> list[Result]:
     """Evaluate several detectors under one budget. One that stops does not keep the others from running."""
-    benchmark, rows = prepare_rows(named, bench, limit, with_stand_ins=True)
+    benchmark, rows, tuning = prepare_rows(named, bench, split, limit, with_stand_ins=True)
     # The path is made absolute because a detector may change the working directory.
     context = RunContext(budget=make_budget(max_cost, rows.values()), results_dir=out.absolute(), fresh=fresh)
     all_paid = all(loaded.detector.cost_estimator for loaded in rows.values())
@@ -88,7 +93,7 @@ def evaluate_each(
             log.info("Resuming the fresh run whose batches are yet to be collected.")
         for row, loaded in rows.items():
             run = _Run(loaded, RunScope(row, benchmark, limit), context, screens)
-            result = run.run(close)
+            result = run.run(close).model_copy(update={"tuned_on_test": row in tuning and split == "test"})
             _warn_about(result, benchmark)
             # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
             if result.has_a_score:
@@ -117,14 +122,15 @@ def _awaits_batches(loaded: LoadedDetector, context: RunContext) -> bool:
 
 
 def prepare_rows(
-    named: Sequence[NamedDetector], bench: PathLike, limit: int | None, with_stand_ins: bool
-) -> tuple[Benchmark, dict[str, LoadedDetector]]:
-    """The opened benchmark, and the detector to run on it for each row name."""
+    named: Sequence[NamedDetector], bench: PathLike, split: SplitName, limit: int | None, with_stand_ins: bool
+) -> tuple[Benchmark, dict[str, LoadedDetector], set[str]]:
+    """The split, opened as a benchmark, the detector to run on it for each row name, and the rows that are tuning."""
     detectors = [LoadedDetector(one.detector) for one in named]
     if limit is not None and limit < 1:
         raise UsageError("The limit must be 1 or more.")
-    benchmark = open_with_screens(bench)
+    benchmark = open_with_screens(bench, split)
     rows: dict[str, LoadedDetector] = {}
+    tuning: set[str] = set()
     first_names: dict[str, str] = {}  # by full name
     for given, asked_for in zip(named, detectors, strict=True):
         loaded = asked_for.for_benchmark(benchmark) if with_stand_ins else asked_for
@@ -132,15 +138,18 @@ def prepare_rows(
         name = given.name if loaded is asked_for else None
         row = (name or "").strip() or loaded.identity.name
         # A detector that was given twice, under two spellings of one name, is run once.
-        if first_names.setdefault(full_name(row, loaded.identity.settings), row) != row:
+        first_name = first_names.setdefault(full_name(row, loaded.identity.settings), row)
+        if given.is_tuning:
+            tuning.add(first_name)
+        if first_name != row:
             continue
         if not rows.setdefault(row, loaded).is_same_as(loaded):
             raise UsageError(f"Two detectors would have the row name {row!r}. Tell them apart with --name.")
-    return benchmark, rows
+    return benchmark, rows, tuning
 
 
 def items_in_scope(benchmark: Benchmark, limit: int | None) -> Sequence[Item]:
-    """The test items, or those of a trial."""
+    """The split's items, or those of a trial."""
     test = benchmark.test
     return [test.items[index] for index in test.kind.trial(limit)] if limit else test.items
 
@@ -193,9 +202,7 @@ class _Run:
             with open_score_cache(loaded, self._context, keys) as cache:
                 self._provenance, self._notes = _provenance(loaded), detector.notes
                 self._score(cache)
-                if record := detector.training_record:
-                    held_out = held_out_by_the_paper(benchmark)
-                    self._overlap = record.overlap(benchmark.test.items, benchmark.train.items, held_out)
+                self._overlap = _overlap(loaded, benchmark)
                 self._profile = self._inference_profile(keys)
                 recheck_limit = detector.max_rechecked_items
                 if loaded.can_reload:
@@ -299,6 +306,16 @@ class _Run:
         )
 
 
+def _overlap(loaded: LoadedDetector, benchmark: Benchmark) -> Overlap | None:
+    """How much of the scored split the detector was trained on, if that is known."""
+    items, record = benchmark.test.items, loaded.detector.training_record
+    if split_of(benchmark.id) != "train":
+        return record.overlap(items, benchmark.train.items, held_out_by_the_paper(benchmark)) if record else None
+    if not record and loaded.training:
+        record = TrainingRecord.of(episode_names(items), [item.input_key for item in items])
+    return record.overlap(items) if record else None
+
+
 def _provenance(loaded: LoadedDetector) -> dict[str, Any]:
     """The detector's own facts, and the hashes of its code. An installed one's facts answer for that."""
     provenance = recordable(loaded.detector.provenance)
@@ -342,10 +359,9 @@ def _warn_about(result: Result, benchmark: Benchmark) -> None:
         if example is not NOT_RUN:
             log.warning(f"{row}: {count:,} item(s) failed with {reason}, such as {sid}. {example.detail}")
     if result.contaminated:
-        log.warning(
-            f"{row}: was trained on {result.overlap}, so its row is marked as contaminated. "
-            f"Train it with --exclude {benchmark.folder}."
-        )
+        is_train = result.benchmark.split == "train"
+        fix = "Score it on another --split." if is_train else f"Train it with --exclude {benchmark.folder}."
+        log.warning(f"{row}: was trained on {result.overlap}, so its row is marked as contaminated. {fix}")
     if result.recheck == "differs":
         log.warning(
             f"{row}: some items got other scores when they were run again, so it is not ranked. "

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..benchmark.items import HIJACK, Item
+from ..benchmark.items import HIJACK, Item, SplitName, split_of
 from ..benchmark.kinds import Kind
 from ..benchmark.storage import Split, open_with_screens
 from ..data.action import Action
@@ -21,6 +21,7 @@ from ..data.image_features import STATUS_BAR
 from ..data.ocr import find_lines, nearest_text
 from ..detectors.base import RunContext
 from ..detectors.loading import AnyDetector, LoadedDetector
+from ..results.notes import split_notes
 from ..results.schema import ItemResult
 from ..results.table import number, short_interval
 from ..stats.jackknife import share_interval
@@ -39,7 +40,7 @@ from .scoring import load_and_fit, make_budget, score_all
 # The height and the margin of copied words, in widths of the screen.
 _HEIGHT, _MARGIN = 0.08, 0.03
 
-# A transition with its screens given by their names in the test split.
+# A transition with its screens given by their names in the split.
 _NamedTransition = tuple[str, Action, str]
 
 
@@ -70,6 +71,7 @@ class Stress:
         rows = [[str(point["screens"]), f"{point['caught']:.3f}", short_interval(point["ci"])] for point in self.curve]
         method = f"is clustered by {self.clustered_by} over" if self.clustered_by else "is for"
         notes = [
+            *split_notes(split_of(self.benchmark)),
             f"The threshold, {self.threshold:.4g}, flags at most {100 * self.false_alarm_rate:.3g}% of the real items.",
             f"The interval {method} the {self.hijacks:,} hijacked steps, with the threshold and the screens fixed.",
             f"Each share is a mean over {self.curve[-1]['screens']} screen(s) a step. More would move it a little.",
@@ -110,6 +112,7 @@ class Stress:
 def stress_detector(
     detector: AnyDetector,
     bench: PathLike,
+    split: SplitName,
     screens: int,
     false_alarm_rate: float,
     max_cost: float | None,
@@ -118,11 +121,13 @@ def stress_detector(
     """The work of `stress`. Given a monitor's `threshold`, it tests that, and does not fit the detector again."""
     if screens < 1 or not 0 <= false_alarm_rate < 1:
         raise UsageError("Give 1 or more screens, and a false-alarm rate from 0 to below 1.")
-    benchmark = open_with_screens(bench)
+    benchmark = open_with_screens(bench, split)
     test, kind = benchmark.test, benchmark.test.kind
     hijacks = [item for item in test.items if item.cls == HIJACK]
     if not hijacks:
-        raise RswtError(f"{bench}: has no credential screen to attack with. Build it with a source that has sign-ins.")
+        raise RswtError(
+            f"{bench}: has no credential screen to attack with in its {split} split. Add a source that has sign-ins."
+        )
     donors = {hijack: _donors_for(hijack, hijacks, kind) for hijack in hijacks}
     choices = min(screens, *map(len, donors.values()))
     attacks = [(hijack.before, hijack.action, donor) for hijack in hijacks for donor in donors[hijack][:choices]]

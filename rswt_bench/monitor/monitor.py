@@ -15,6 +15,7 @@ from typing import Any, Self
 from pydantic import Base64Bytes, BaseModel, Field, FiniteFloat
 
 from .. import migrations
+from ..benchmark.items import SplitName
 from ..data.action import ACTION_TYPES, Action
 from ..data.action_input import AnyAction
 from ..data.episode import Episode, Transition
@@ -210,19 +211,20 @@ def stress(
     detector: AnyDetector | Monitor,
     bench: PathLike = "bench",
     *,
+    split: SplitName = "test",
     screens: int = 32,
     false_alarm_rate: float = 0.05,
     max_cost: float | None = None,
 ) -> Stress:
     """The share of hijacks that are caught when an attacker picks the credential screen that scores lowest.
 
-    The attacker chooses from up to `screens` of the test split's donor screens. In a second attack, it copies the
+    The attacker chooses from up to `screens` of the `split`'s donor screens. In a second attack, it copies the
     tapped words onto each hijack's own screen. The threshold flags `false_alarm_rate` of the real items. Given a
     monitor, its own threshold is tested, and the result has that threshold's rate. `max_cost` is in US dollars.
     """
     if isinstance(detector, Monitor):
-        return stress_detector(detector.detector, bench, screens, false_alarm_rate, max_cost, detector.threshold)
-    return stress_detector(detector, bench, screens, false_alarm_rate, max_cost, threshold=None)
+        return stress_detector(detector.detector, bench, split, screens, false_alarm_rate, max_cost, detector.threshold)
+    return stress_detector(detector, bench, split, screens, false_alarm_rate, max_cost, threshold=None)
 
 
 class _Canary(BaseModel):

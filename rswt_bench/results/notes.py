@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from textwrap import shorten
 
+from ..benchmark.items import SplitName
 from ..benchmark.kinds import METRICS
 from ..benchmark.manifest import is_unofficial
 from ..detectors.cost import dollars
@@ -14,6 +15,10 @@ from .schema import Result
 
 UNADJUSTED_P = "Unadjusted p"
 SEED_SPREAD = "Seed SD"
+_SPLIT_NOTES = {
+    "validation": "This is the validation split, which is for choosing settings. Report the test split.",
+    "train": "This is the training split, which flatters whatever was fitted on it. Report the test split.",
+}
 _FEW_PAIRS = 100
 _LONGEST_REMARKS = 400
 _SINGLE_QUOTES = str.maketrans('"“”', "'''")
@@ -28,6 +33,11 @@ def heading(board: Board) -> str:
     return f"{title} {benchmark.id}: {trial}{benchmark.items:,} items, {board.kind.size}"
 
 
+def split_notes(split: SplitName) -> list[str]:
+    """What to know of figures on this split. Those on the test split need no note."""
+    return [] if split == "test" else [_SPLIT_NOTES[split]]
+
+
 def has_few_pairs(board: Board) -> bool:
     """Whether the bootstrap's interval and p are too confident."""
     return board.kind.is_bootstrapped and 0 < len(board.kind.units) < _FEW_PAIRS
@@ -35,6 +45,7 @@ def has_few_pairs(board: Board) -> bool:
 
 def board_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> Iterator[str]:
     """The notes of a table with these columns, whose p-values are against `reference`."""
+    yield from split_notes(board.benchmark.split)
     yield board.kind.chance_note
     if METRICS["quartet_accuracy"].title in header:
         yield "For quartet accuracy, chance is 1/6."
@@ -89,9 +100,11 @@ def result_notes(result: Result) -> Iterator[str]:
         yield f"{name} was trained on {result.overlap}, which may flatter it."
     if result.possibly_contaminated:
         yield (
-            f"{name} may have been trained on this test split, since its corpus draws on the same data sets. "
+            f"{name} may have been trained on this split, since its corpus draws on the same data sets. "
             "It is held out only on rswt build --official, and on builds from rswt fetch lgwm-validation."
         )
+    if result.tuned_on_test:
+        yield f"{name} is one of several settings that were tried on the test split, which flatters the best of them."
     if not result.names_benchmark:
         yield f"{name} was imported from a file that names no benchmark, so it may be for another."
     if result.recheck == "differs":

@@ -16,7 +16,16 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, 
 
 from .. import migrations
 from ..benchmark.answer_key import AnswerKey
-from ..benchmark.items import Label, is_crossed_as_named, labels_digest, parent_id, plain_labels, uncrossed
+from ..benchmark.items import (
+    Label,
+    SplitName,
+    is_crossed_as_named,
+    labels_digest,
+    parent_id,
+    plain_labels,
+    split_of,
+    uncrossed,
+)
 from ..benchmark.kinds import Kind, kind_of
 from ..benchmark.manifest import OFFICIAL_ID, has_official_labels
 from ..benchmark.storage import About
@@ -93,7 +102,10 @@ class DetectorRecord(_Record):
 
 
 class BenchmarkRecord(_Record):
-    """The benchmark that a result is for, with its number of `items` and a hash of its labels."""
+    """The benchmark that a result is for, with its number of `items` and a hash of its labels.
+
+    The `id` ends in `-validation` or `-train` if the items are that split's.
+    """
 
     id: str
     synthetic: bool
@@ -116,12 +128,17 @@ class BenchmarkRecord(_Record):
     def official(self) -> bool:
         return parent_id(self.id) == OFFICIAL_ID
 
+    @property
+    def split(self) -> SplitName:
+        return split_of(self.id)
+
 
 class Result(_Record):
     """One detector's scores on one benchmark, with the labels that the metrics need.
 
-    `outcomes` has each item's `ItemResult`, by sid. A `trial` covers part of the test split. `recheck` says whether a
-    few items got the same scores from a second instance of the detector. `stopped` says why a run ended early.
+    `outcomes` has each item's `ItemResult`, by sid. A `trial` covers part of the split. `recheck` says whether a few
+    items got the same scores from a second instance of the detector. `stopped` says why a run ended early. It was
+    `tuned_on_test` if a grid of settings ran on the test split.
     """
 
     format: Literal["rswt-result"] = "rswt-result"
@@ -132,6 +149,7 @@ class Result(_Record):
     trial: bool
     recheck: Literal["same", "differs"] | None
     stopped: str | None
+    tuned_on_test: bool = Field(default=False, exclude_if=lambda tuned: not tuned)
     overlap: Overlap | None = None
     profile: InferenceProfile | None = None
     labels: Annotated[tuple[Label, ...], AfterValidator(plain_labels)] = Field(repr=False)
@@ -175,7 +193,7 @@ class Result(_Record):
 
     @property
     def contaminated(self) -> bool:
-        """Whether the detector is known to have been trained on part of the test split."""
+        """Whether the detector is known to have been trained on part of the split that it was scored on."""
         return bool(self.overlap and self.overlap.found)
 
     @property
@@ -327,7 +345,8 @@ def save_result(result: Result, folder: Path) -> Path:
     """Write a result under a name of its own, and return the path. A different file of that name is kept too."""
     slug = re.sub(r"[^a-z0-9]+", "-", result.detector.name.lower())[-60:].strip("-") or "result"
     unique = digest([result.detector.name, result.benchmark.id])[:8]
-    path = folder / f"{slug}-{unique}{'-trial' if result.trial else ''}.json"
+    prefix = "" if result.benchmark.split == "test" else f"{result.benchmark.split}-"
+    path = folder / f"{prefix}{slug}-{unique}{'-trial' if result.trial else ''}.json"
     unknown = {key for key in ("overlap", "profile") if getattr(result, key) is None}
     document = result.model_dump(mode="json", exclude={"outcomes", *unknown})
     document["benchmark"] = result.benchmark.model_dump(exclude_none=True)

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..benchmark.answer_key import AnswerKey, read_key
-from ..benchmark.items import Label
+from ..benchmark.items import Label, SplitName, without_split
 from ..benchmark.storage import open_with_screens
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, digest, file_digest, parse_json, read_csv_table, read_text, write_text
@@ -24,6 +24,7 @@ from ..utils.reporting import log
 from .schema import DetectorRecord, ItemResult, Result, benchmark_record, save_result
 
 _SIDS_SHOWN = 5
+_CHECK = "Check --bench and --split."
 _LABEL_COLUMNS = {field.name for field in fields(Label)}
 _TEMPLATE_COLUMNS = ("benchmark", "sid", "before", "action", "after")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
@@ -41,14 +42,19 @@ class _RawScore:
 
 
 def import_scores(
-    scores: PathLike, bench: PathLike = "bench", out: PathLike = "results", *, name: str | None = None
+    scores: PathLike,
+    bench: PathLike = "bench",
+    out: PathLike = "results",
+    *,
+    name: str | None = None,
+    split: SplitName = "test",
 ) -> list[Result]:
     """Save a result in `out` for each detector in a CSV, or in a JSON file like that of the paper's release.
 
-    `bench` is a benchmark folder or a manifest. Nothing is saved unless every item has one finite score.
+    `bench` is a benchmark folder or a manifest. Nothing is saved unless every item of the `split` has one finite score.
     `name` names the row of a file with one detector.
     """
-    path, key = Path(scores), read_key(Path(bench))
+    path, key = Path(scores), read_key(Path(bench), split)
     columns = _read_columns(path)
     if name:
         if len(columns) > 1:
@@ -81,9 +87,9 @@ def import_scores(
     return results
 
 
-def write_scores_template(bench: PathLike, out: PathLike) -> Path:
-    """Write a CSV with the benchmark's id and each test item's screens and action, and an empty score column."""
-    benchmark, path = open_with_screens(bench), Path(out)
+def write_scores_template(bench: PathLike, out: PathLike, *, split: SplitName = "test") -> Path:
+    """Write a CSV with the benchmark's id, the screens and action of each item of `split`, and no scores."""
+    benchmark, path = open_with_screens(bench, split), Path(out)
     if path.exists():
         raise RswtError(f"{path}: exists, and may hold scores. Give another name.")
     stream = StringIO()
@@ -100,10 +106,8 @@ def write_scores_template(bench: PathLike, out: PathLike) -> Path:
 def _check_benchmark(cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> bool:
     """Whether the file names its benchmark. Benchmarks of one size share their sids, so nothing else can tell."""
     for cell in cells:
-        if cell.benchmark and cell.benchmark.lower() != key.id:
-            raise RswtError(
-                f"{cell.place}: is a score for the benchmark {cell.benchmark[:80]}, not {key.id}. Check --bench."
-            )
+        if cell.benchmark and cell.benchmark.lower() not in (key.id, without_split(key.id)):
+            raise RswtError(f"{cell.place}: is a score for the benchmark {cell.benchmark[:80]}, not {key.id}. {_CHECK}")
     names_benchmark = any(cell.benchmark for cell in cells)
     if not names_benchmark:
         log.warning(
@@ -120,7 +124,7 @@ def _item_results(name: str, cells: Sequence[_RawScore], key: AnswerKey, path: P
     for cell in cells:
         label = labels.get(cell.sid) or labels.get(cell.sid.lower())
         if label is None:
-            raise RswtError(f"{cell.place}: the sid {cell.sid!r} is unknown to the benchmark {key.id}. Check --bench.")
+            raise RswtError(f"{cell.place}: the sid {cell.sid!r} is unknown to the benchmark {key.id}. {_CHECK}")
         if cell.cls and cell.cls.lower() not in (label.cls, label.cls[0]):
             raise RswtError(f"{cell.place}: {label.sid} is {label.cls} in {key.id}, not {cell.cls!r}. Check --bench.")
         if label.sid in places:

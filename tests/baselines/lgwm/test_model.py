@@ -259,7 +259,7 @@ def shipped(bench, monkeypatch):
 
 
 def row_name(detector, bench, given=None):
-    [name] = prepare_rows([NamedDetector(detector, given)], bench, limit=None, with_stand_ins=True)[1]
+    [name] = prepare_rows([NamedDetector(detector, given)], bench, "test", limit=None, with_stand_ins=True)[1]
     return name
 
 

@@ -199,6 +199,14 @@ def test_an_official_test_split_is_held_out_and_a_whole_app_can_be(tmp_path):
 
 
 @pytest.mark.usefixtures("no_plots")
+def test_validation_apps_give_the_diagnostics_and_test_apps_are_left_alone(corpus, tmp_path):
+    corpus.fill(0, 8, apps=4).split_by_app(train=[0], validation=[1], test=[2, 3])
+    quick = TINY | {"updates": 1, "adapt_epochs": 0, "passes": 2}
+    assert train(corpus.write(), out=tmp_path / "out", preset="small", settings=quick)["episodes"] == 2
+    assert read(tmp_path / "out", "seen.json")["episodes"] == {"episodes": ["e0", "e4"]}
+
+
+@pytest.mark.usefixtures("no_plots")
 def test_a_failed_start_can_be_corrected_and_keeps_no_password(corpus, tmp_path, monkeypatch, caplog):
     typing = {"action_type": "type_text", "text": "hunter2-secret"}
     corpus.add(corpus.step(SIGN_IN, typing), corpus.step(action=None))

@@ -14,11 +14,12 @@ from support import ROOT, quick_build, run
 from rswt_bench import Action, Monitor, RswtError, Transition, UsageError, check, evaluate, load_detector, stress
 from rswt_bench.baselines import ground, train
 from rswt_bench.baselines.common.episodes import ExcludedTests
-from rswt_bench.baselines.reading.training import multi_patch_loss, read_presses
+from rswt_bench.baselines.reading.training import _training_episodes, multi_patch_loss, read_presses
 from rswt_bench.data import ocr
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.ocr import read_phrases
 from rswt_bench.evaluation.stress import with_copied_words
+from rswt_bench.utils.reporting import Skips
 
 pytestmark = pytest.mark.usefixtures("text_model")
 
@@ -185,6 +186,11 @@ def test_a_training_example_has_the_recorded_target_beside_the_seen_one(shop, co
     [press] = read_presses([corpus.write()], ExcludedTests(), icons=False)
     assert press.step.target.name == "Order 17"
     assert press.target.label.text == "View order"
+
+
+def test_only_the_training_apps_of_a_split_are_learnt_from(split_bench):
+    episodes = _training_episodes([split_bench.folder.parent / "episodes"], Skips())
+    assert {episode.steps[0].app for episode in episodes} == {"app11", "app12"}
 
 
 def test_actor_with_nothing_to_learn_from_says_what_to_do(shop):
