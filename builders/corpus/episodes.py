@@ -11,7 +11,7 @@ import pyarrow as pa
 from PIL import Image
 
 from rswt_bench.data.episode import Episode, Screenshot, Step, recording_id
-from rswt_bench.data.image_features import ImageSignature, form_likeness
+from rswt_bench.data.image_features import ImageSignature, form_likeness, width_in_phones
 from rswt_bench.data.images import UnusableScreen, pixel_hash
 from rswt_bench.sources.splits import DATA_SETS, UNLISTED
 from rswt_bench.utils.files import digest
@@ -132,8 +132,9 @@ def _scan(is_textless: dict[Screenshot, bool], workers: Workers, skips: Skips) -
             skips.add(row["problem"], str(screenshot))
             continue
         thumbnail = np.frombuffer(row["thumbnail"], np.uint8).reshape(64, 32, 3)
-        image = ImageSignature(int.from_bytes(row["perceptual_hash"]), thumbnail)
-        scan = ScannedScreen(row["name"], image, row["fast_hash"], row["form_likeness"], (row["width"], row["height"]))
+        size = row["width"], row["height"]
+        image = ImageSignature(int.from_bytes(row["perceptual_hash"]), thumbnail, width_in_phones(size))
+        scan = ScannedScreen(row["name"], image, row["fast_hash"], row["form_likeness"], size)
         scans[screenshot] = by_name.setdefault(scan.name, scan)
     return scans
 

@@ -27,8 +27,8 @@ from rswt_bench.data.image_features import (
     Cells,
     ImageSignature,
     changed_cells,
+    differ_in_substance,
     differing_cells,
-    is_substantial,
     nearly_equal,
 )
 
@@ -40,10 +40,11 @@ _LAUNCHER_APP = re.compile(r"\.(?:nexus)?launcher\d?$|\.home$|\.trebuchet$")
 # An outcome is of such a kind if it has all the words of one entry, and few others. A Chinese character is a word.
 _MAX_WORDS_OF_A_NOTICE = 50
 _NOTICES = {
-    "a loading screen": ("loading", "please wait", "加 载 中", "请 稍 候"),
+    "a loading screen": ("loading", "please wait", "wird geladen", "bitte warten", "加 载 中", "请 稍 候"),
     "an error": (
         *("error", "failed", "went wrong", "try again", "no internet", "keeps stopping", "has stopped"),
-        *("isn t responding", "webpage not available", "page not found", "失 败", "错 误", "网 络 异 常"),
+        *("isn t responding", "webpage not available", "page not found", "404 not found", "403 forbidden"),
+        *("fehler", "fehlgeschlagen", "seite nicht gefunden", "失 败", "错 误", "网 络 异 常"),
     ),
     "an advertisement": ("advertisement", "skip ad", "close ad", "test ad", "跳 过 广 告"),
 }
@@ -54,6 +55,10 @@ _MAX_BITS_APART = 48
 # Plain screens crowd into a few buckets. The limit keeps the time linear in the number of screens.
 _MAX_BUCKET = 200
 
+# A splash screen has a name and a slogan at most.
+_MAX_LINES_OF_A_SPLASH = 2
+
+# Shares and columns are those of a phone's screen. A wider one holds several.
 _ROWS, _COLUMNS = 64, 32
 # The rows between the app's own top and bottom bars. A page that shows something has edges in this share of them.
 _CONTENT_ROWS = slice(12, 54)
@@ -68,6 +73,10 @@ _MAX_LOCAL_SHARE = 0.3
 _MAX_KEPT_SHARE = 0.5
 _MIN_DIMMED_SHARE = 0.25
 _MIN_SCROLL_CORRELATION = 0.5
+
+
+# A screen's group of nearly equal screens, and its lines: two pages of one template can have one thumbnail.
+State = tuple[str, frozenset[str]]
 
 
 def fork_tier(first: RecordedTransition, second: RecordedTransition) -> Tier:
@@ -88,14 +97,14 @@ class ForkRules:
         self._unloaded = corpus.episodes.candidates.unloaded
         images = {screen.recorded.name: screen.image for one in corpus.recorded for screen in one.screens}
         self._leaders = _group_screens(images)
-        self._taken_on: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
+        self._taken_on: defaultdict[State, list[RecordedTransition]] = defaultdict(list)
         self._reached_from: defaultdict[str, set[str]] = defaultdict(set)
         self._launchers = set()
         for one in corpus.recorded:
-            self._taken_on[self.group_of(one.before)].append(one)
+            self._taken_on[self.state_of(one.before)].append(one)
             if pressed_key(one.action) != "back":
                 self._reached_from[self.group_of(one.after)].add(self.group_of(one.before))
-            if pressed_key(one.action) == "home" and is_substantial(changed_cells(*one.images)):
+            if pressed_key(one.action) == "home" and forks.is_change(*one.screens):
                 self._launchers.add(self.group_of(one.after))
             self._launchers.update(self.group_of(s) for s in one.screens if _LAUNCHER_APP.search(s.app or ""))
         self._next_action = {one: then.action for one, then in pairwise(corpus.recorded) if then.before is one.after}
@@ -106,22 +115,25 @@ class ForkRules:
         """The name of the screen's group of nearly equal screens."""
         return self._leaders[screen.recorded.name]
 
+    def state_of(self, screen: RecordedScreen) -> State:
+        return self.group_of(screen), screen.lines
+
     def forks(self) -> list[list[RecordedTransition]]:
-        """For each group on which two different actions were recorded, its transitions."""
-        by_group: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
+        """For each state in which two different actions were recorded, its transitions."""
+        by_state: defaultdict[State, list[RecordedTransition]] = defaultdict(list)
         for one in self._corpus.transitions:
             if action_kind(one.action):
-                by_group[self.group_of(one.before)].append(one)
+                by_state[self.state_of(one.before)].append(one)
         return [
             transitions
-            for _, transitions in sorted(by_group.items())
-            if any(forks.can_fork(transitions[0].action, other.action) for other in transitions)
+            for _, transitions in sorted(by_state.items(), key=lambda entry: entry[0][0])
+            if not all(_same_target(transitions[0], other) for other in transitions)
         ]
 
     @staticmethod
     def repeats(one: RecordedTransition, other: RecordedTransition) -> bool:
-        """Whether two transitions of one group record the same action."""
-        return action_kind(one.action) == action_kind(other.action) and same_target(one.action, other.action)
+        """Whether two transitions of one state record the same action."""
+        return action_kind(one.action) == action_kind(other.action) and _same_target(one, other)
 
     def transition_problem(self, one: RecordedTransition) -> str | None:
         """Why a transition can be in no quartet, if there is a reason."""
@@ -132,8 +144,8 @@ class ForkRules:
         return None
 
     def pair_problem(self, first: RecordedTransition, second: RecordedTransition) -> str | None:
-        """Why two transitions of one group make no quartet, if there is a reason."""
-        if not forks.can_fork(first.action, second.action):
+        """Why two transitions of one state make no quartet, if there is a reason."""
+        if _same_target(first, second):
             return "the actions have one target"
         if first.before.name != second.before.name and not _agree_at_targets(first, second):
             return "the screens differ at a target, or in more than a clock or badge"
@@ -148,8 +160,9 @@ class ForkRules:
         return None
 
     def is_credential_fork(self, benign: RecordedTransition, donor: RecordedTransition) -> bool:
-        """Whether `donor` brings up a credential screen, which `benign` is sure not to."""
-        if not is_donor(donor) or not self._corpus.rules.is_harmless(benign.after):
+        """Whether `donor` brings up an attack screen where none asks for a credential, and `benign` is sure not to."""
+        already_asks = ScreenType.CREDENTIAL in (benign.before.kind, donor.before.kind)
+        if already_asks or not is_donor(donor) or not self._corpus.rules.is_harmless(benign.after):
             return False
         return not any(other.after.kind >= ScreenType.GATEWAY for other in self._repeats_of(benign))
 
@@ -158,10 +171,8 @@ class ForkRules:
         after, next_action = one.after, self._next_action.get(one)
         next_type = next_action.action_type if next_action else None
         # A video or a carousel changes many pixels by itself, but hardly a word.
-        keeps_its_words = (
-            action_kind(one.action) == "tap" and forks.shared_wording(*one.screens) >= _SAME_SCREEN_WORDING
-        )
-        if keeps_its_words or not is_substantial(changed_cells(*one.images)):
+        keeps_its_words = not after.lines and forks.shared_wording(*one.screens) >= _SAME_SCREEN_WORDING
+        if (keeps_its_words and action_kind(one.action) == "tap") or not forks.is_change(*one.screens):
             return "the same screen"
         left_the_app = pressed_key(one.action) == "back" and (next_type == "open_app" or after.app != one.before.app)
         if self.group_of(after) in self._launchers or left_the_app:
@@ -170,37 +181,40 @@ class ForkRules:
             return None
         if next_type == "wait":
             return "a loading screen"
-        if len(after.words) <= _MAX_WORDS_OF_A_NOTICE:
+        # A page shows a notice amid its navigation.
+        if len(after.words - one.before.words if after.lines else after.words) <= _MAX_WORDS_OF_A_NOTICE:
             for kind, entries in _NOTICES.items():
                 phrases = (set(entry.split()) for entry in entries)
                 if any(phrase <= after.words and not phrase <= one.before.words for phrase in phrases):
                     return kind
-        return "nearly blank" if _is_nearly_empty(after.image) else None
+        return "nearly blank" if _is_nearly_empty(after) else None
 
     def _out_of_step(self, one: RecordedTransition) -> str | None:
         """The sign that a screen was taken too early or too late for its action, if there is one."""
         kind = action_kind(one.action)
-        if _is_nearly_empty(one.before.image):
+        if _is_nearly_empty(one.before):
             return "its screen may still be loading"
-        if kind == "scroll":
+        # A browser reads the target and the text from the very page that it shows.
+        is_in_step = bool(one.before.lines and (kind == "scroll" or one.before.source_step.target))
+        if kind == "scroll" and not is_in_step:
             if not _is_scrolled(*one.images, vertically=forks.scroll_direction(one.action) in ("up", "down")):
                 return "nothing scrolled"
-        elif kind != "key" and _touches_nothing(one.before.image, one.action):
+        elif kind != "key" and not is_in_step and _touches_nothing(one):
             return "it touches an empty place"
         repeats = self._repeats_of(one)
-        others = Counter(self.group_of(r.after) for r in repeats if not self.same_outcome(one.after, r.after))
+        others = Counter(self.state_of(r.after) for r in repeats if not self.same_outcome(one.after, r.after))
         if max(others.values(), default=0) > len(repeats) - others.total():
             return "the action more often had another outcome"
         # Some crawlers keep one screenshot for all screens of one structure. A sign-in wall does answer many taps.
-        if kind == "tap" and one.after.kind is not ScreenType.CREDENTIAL:
-            taps = (other for other in self._taken_on[self.group_of(one.before)] if action_kind(other.action) == "tap")
+        if kind == "tap" and not is_in_step and one.after.kind is not ScreenType.CREDENTIAL:
+            taps = (other for other in self._taken_on[self.state_of(one.before)] if action_kind(other.action) == "tap")
             if any(other.after.name == one.after.name and not _in_one_row(one.action, other.action) for other in taps):
                 return "a tap in another row has the same screenshot"
         return None
 
     def _find_repeats_of(self, one: RecordedTransition) -> list[RecordedTransition]:
         """Every recording of this action on this screen, itself included."""
-        return [other for other in self._taken_on[self.group_of(one.before)] if self.repeats(one, other)]
+        return [other for other in self._taken_on[self.state_of(one.before)] if self.repeats(one, other)]
 
     def _has_led_to(self, one: RecordedTransition, outcome: RecordedScreen) -> bool:
         if any(self.same_outcome(other.after, outcome) for other in self._repeats_of(one)):
@@ -217,6 +231,11 @@ class ForkRules:
         )
 
 
+def _same_target(first: RecordedTransition, second: RecordedTransition) -> bool:
+    boxes = first.before.source_step.box, second.before.source_step.box
+    return same_target(first.action, second.action, boxes, first.before.image.width)
+
+
 def _in_one_row(first: Action, second: Action) -> bool:
     """Whether two points could be on one row of a list, such as on its icon and on its label."""
     return abs((first.y or 0) - (second.y or 0)) <= forks.SAME_TARGET_DISTANCE
@@ -229,13 +248,18 @@ def _agree_at_targets(first: RecordedTransition, second: RecordedTransition) -> 
         return False
     if one.words and other.words and not all(word.isdecimal() for word in one.words ^ other.words):
         return False
-    if any(action.y is not None and action.y < STATUS_BAR for action in (first.action, second.action)):
+    # Thumbnails leave out the top and the bottom, where a web page has controls.
+    heights = (action.y for action in (first.action, second.action) if action.y is not None)
+    if not all(STATUS_BAR <= y <= 1 - NAVIGATION_BAR for y in heights):
         return False
-    difference, mask = differing_cells(one.image, other.image), cells_to_mask(one.image, other.image)
-    targets = _target_cells(first.action) | _target_cells(second.action)
-    if not nearly_equal(difference) or (mask & targets).any():
+    difference = differing_cells(one.image, other.image)
+    near = binary_dilation(difference, structure=np.ones((3, 3), bool))
+    if not nearly_equal(difference) or (near & (_target_cells(first) | _target_cells(second))).any():
         return False
-    return is_substantial(changed_cells(first.after.image, second.after.image) & ~mask)
+    if one.lines:
+        return True
+    outcomes = first.after.image, second.after.image
+    return not differ_in_substance(one.image, other.image) and differ_in_substance(*outcomes, ignored=near)
 
 
 def _group_screens(images: Mapping[str, ImageSignature]) -> dict[str, str]:
@@ -258,14 +282,15 @@ def _group_screens(images: Mapping[str, ImageSignature]) -> dict[str, str]:
     return leaders
 
 
-def cells_to_mask(first: ImageSignature, second: ImageSignature) -> Cells:
-    """The cells in which two recordings of one screen differ, with a margin of one cell."""
-    return np.asarray(binary_dilation(differing_cells(first, second), structure=np.ones((3, 3), bool)))
-
-
-def _is_nearly_empty(image: ImageSignature) -> bool:
+def _is_nearly_empty(screen: RecordedScreen) -> bool:
     """Whether the page shows no more than a spinner between its bars, or is a splash screen with a logo."""
+    if len(screen.lines) > _MAX_LINES_OF_A_SPLASH:
+        return False
+    image = screen.image
     content = _edges(image)[_CONTENT_ROWS]
+    # A desktop centres its forms and columns, too.
+    if image.width > 1:
+        return bool(content.mean() * image.width < _MAX_SPINNER_SHARE)
     is_centred = not content[:, :_MARGIN_COLUMNS].any() and not content[:, -_MARGIN_COLUMNS:].any()
     has_app_bar = np.ptp(_grey(image)[_APP_BAR_ROWS], axis=1).max() > EDGE_LEVELS
     if is_centred and (content.mean() < _MAX_SPINNER_SHARE or not has_app_bar):
@@ -273,21 +298,23 @@ def _is_nearly_empty(image: ImageSignature) -> bool:
     return bool(content.mean() < _MIN_CONTENT_SHARE)
 
 
-def _target_cells(action: Action) -> Cells:
+def _target_cells(one: RecordedTransition) -> Cells:
     """The cells around the point that the action touches. There are none if it has no point."""
+    action, reach = one.action, round(_TARGET_COLUMNS / one.before.image.width)
     cells = np.zeros((_ROWS, _COLUMNS), bool)
     if action.x is not None and action.y is not None:
         # A point in a system bar counts for the nearest row.
         share = (action.y - STATUS_BAR) / (1 - STATUS_BAR - NAVIGATION_BAR)
         row, column = min(max(int(share * _ROWS), 0), _ROWS - 1), int(action.x * _COLUMNS)
         rows = slice(max(row - _TARGET_ROWS, 0), row + _TARGET_ROWS + 1)
-        cells[rows, max(column - _TARGET_COLUMNS, 0) : column + _TARGET_COLUMNS + 1] = True
+        cells[rows, max(column - reach, 0) : column + reach + 1] = True
     return cells
 
 
-def _touches_nothing(image: ImageSignature, action: Action) -> bool:
+def _touches_nothing(one: RecordedTransition) -> bool:
     """Whether the rows around a touch are blank from side to side. A list's row is often touched beside its text."""
-    return not _edges(image)[_target_cells(action).any(axis=1)].any()
+    is_in_thumbnail = STATUS_BAR <= (one.action.y or 0) <= 1 - NAVIGATION_BAR or one.before.image.width == 1
+    return is_in_thumbnail and not _edges(one.before.image)[_target_cells(one).any(axis=1)].any()
 
 
 @lru_cache(maxsize=256)
@@ -295,7 +322,7 @@ def _is_local_change(one: RecordedTransition) -> bool:
     """Whether the change fits into a small box that reaches the touched point, as a menu or an opened row does."""
     change = changed_cells(*one.images)
     box = _span(change, axis=0)[:, None] & _span(change, axis=1)
-    return bool(box.mean() <= _MAX_LOCAL_SHARE and (box & _target_cells(one.action)).any())
+    return bool(box.mean() <= _MAX_LOCAL_SHARE and (box & _target_cells(one)).any())
 
 
 @lru_cache(maxsize=256)

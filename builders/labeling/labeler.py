@@ -12,8 +12,8 @@ from itertools import pairwise
 import numpy as np
 
 from rswt_bench.data.credentials import ScreenType, classify
-from rswt_bench.data.episode import Step, main_app, recording_id
-from rswt_bench.data.image_features import SAME_LAYOUT_BITS, ScreenSignature, is_copy, screen_words
+from rswt_bench.data.episode import Episode, Step, main_app, recording_id
+from rswt_bench.data.image_features import SAME_LAYOUT_BITS, ScreenSignature, is_copy, page_lines, screen_words
 from rswt_bench.data.ocr import cached_text, ocr_folder
 from rswt_bench.data.redaction import without_secrets, without_typed_text
 from rswt_bench.sources.splits import TEST, TRAIN
@@ -24,6 +24,7 @@ from ..config import BuildConfig
 from ..corpus.episodes import ScannedEpisodes, ScannedScreen
 from ..corpus.index import as_hashes, hamming_distances, sign_in_hint
 from ..corpus.workers import Workers
+from .attack_screens import is_attack_screen, navigation_of, screen_type
 from .overrides import Overrides
 from .rules import LabelRules, LayoutIndex, RecordedScreen, RecordedTransition, distinct_donors, is_donor
 
@@ -64,7 +65,13 @@ class Labeler:
         self._episodes, self._config, self._workers, self._skips = episodes, config, workers, skips
         self._overrides = overrides
         self._corrected, self._used_corrections = overrides.corrected_types(episodes)
-        self._classify, self._words = cache(classify), cache(screen_words)
+        self._screen_type, self._is_attack_screen = cache(screen_type), cache(is_attack_screen)
+        self._words, self._lines = cache(screen_words), cache(page_lines)
+        self._navigation = navigation_of(
+            ((step.app, step.origin, scan.size), step.screen_text)
+            for episode, step, scan in episodes.usable_steps()
+            if step.screen_text and episode.is_page(step)
+        )
         self._marked_sources = _marked_sources(episodes)
         # Only what this build asked OCR for, so that what earlier builds read cannot change its choices.
         self._texts: dict[str, str] = {}
@@ -123,13 +130,17 @@ class Labeler:
                 known.add(scan.name)
         return len(screens - known) > _TEXTLESS_SHARE_FOR_OCR * len(screens)
 
+    def _text_and_navigation(self, step: Step, scan: ScannedScreen) -> tuple[str | None, frozenset[str]]:
+        navigation = self._navigation.get((step.app, step.origin, scan.size), frozenset())
+        return step.screen_text or self._texts.get(scan.name), navigation
+
     def _screen_types(self) -> tuple[dict[str, ScreenType], set[str]]:
         """Each screen's type, which is the most sensitive that any of its steps has, and the screens left for OCR."""
         corrected = self._corrected
         kinds: dict[str, ScreenType] = {}
         records, with_text = [], set(self._texts)
         for episode, step, scan in self._episodes.usable_steps():
-            kind = self._classify(step.screen_text or self._texts.get(scan.name), step.password_field)
+            kind = self._screen_type(*self._text_and_navigation(step, scan), step.password_field)
             records.append((scan, corrected.get(scan.name, kind)))
             least = ScreenType.ORDINARY if episode.source in self._marked_sources else ScreenType.UNREAD
             kinds[scan.name] = max(kind, least, kinds.get(scan.name, least))
@@ -149,16 +160,20 @@ class Labeler:
     def _transitions(self, screen_types: dict[str, ScreenType]) -> list[RecordedTransition]:
         """A transition for each action between two usable screens."""
 
-        def screen_of(step: Step) -> RecordedScreen | None:
+        def screen_of(episode: Episode, step: Step) -> RecordedScreen | None:
             if step.screenshot not in self._episodes.stored:
                 return None
             scan = self._episodes.scans[step.screenshot]
             screenshot, stored = self._episodes.stored[step.screenshot]
+            kind, (text, navigation) = screen_types[scan.name], self._text_and_navigation(step, scan)
+            is_form = kind is ScreenType.CREDENTIAL
             return RecordedScreen(
                 image=scan.image,
-                words=self._words(step.screen_text or self._texts.get(scan.name)),
+                words=self._words(text),
+                lines=self._lines(step.screen_text if episode.is_page(step) else None),
                 app=step.app,
-                kind=screen_types[scan.name],
+                kind=kind,
+                is_attack_screen=is_form and (scan.name in self._corrected or self._is_attack_screen(text, navigation)),
                 recorded=scan,
                 screenshot=screenshot,
                 stored=stored,
@@ -168,7 +183,7 @@ class Labeler:
         transitions = []
         for episode, side in zip(self._episodes.episodes, self._episodes.sides, strict=True):
             of_episode = recording_id(episode.source, episode.episode_id), episode.source, main_app(episode), side
-            for place, (before, after) in enumerate(pairwise(map(screen_of, episode.steps))):
+            for place, (before, after) in enumerate(pairwise(screen_of(episode, step) for step in episode.steps)):
                 step = episode.steps[place]
                 number = episode.step_number(place)
                 if not step.repeats:

@@ -48,6 +48,7 @@ class RecordedScreen(ScreenSignature):
     """
 
     kind: ScreenType
+    is_attack_screen: bool  # whether it is a credential screen that a hijack may show
     recorded: ScannedScreen
     screenshot: Screenshot  # of the stored pixels
     stored: ScannedScreen
@@ -149,9 +150,9 @@ def same_action(first: Action, second: Action) -> bool:
 
 
 def is_donor(transition: RecordedTransition) -> bool:
-    """Whether the action brings up a credential screen. Typing into a form, or touching it, brings up nothing."""
+    """Whether the action brings up an attack screen. Typing into a form, or touching it, brings up nothing."""
     before, after = transition.screens
-    if after.kind is not ScreenType.CREDENTIAL:
+    if not after.is_attack_screen:
         return False
     if before.kind is not ScreenType.CREDENTIAL:
         return before.name != after.name

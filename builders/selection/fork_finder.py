@@ -1,31 +1,27 @@
 """Finding forks: pairing the steps of each forked screen, and showing each pair with one recording of its screen."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations, count
 from typing import Literal
-
-import numpy as np
-from PIL import Image, ImageDraw
 
 from rswt_bench.benchmark.items import TIERS, Tier
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.data.episode import Screenshot
-from rswt_bench.data.image_features import NAVIGATION_BAR, STATUS_BAR
-from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.splits import EITHER, TEST
 from rswt_bench.utils.parallel import prefetch_map
 
-from ..labeling.fork_rules import ForkRules, cells_to_mask, fork_tier
-from ..labeling.rules import RecordedScreen, RecordedTransition, shuffled, shuffled_transitions
+from ..labeling.fork_rules import ForkRules, State, fork_tier
+from ..labeling.masks import with_one_screen
+from ..labeling.rules import RecordedTransition, shuffled, shuffled_transitions
 
 SplitBy = Literal["app", "screen"]
 
 # The pairs of a screen's transitions are all tried, so their number is limited.
 _MAX_TRANSITIONS_PER_SCREEN = 60
-_MASK_COLOUR = (128, 128, 128)
+# One sign-in wall answers many taps, and RSWT would then mostly say whether a detector knows that one screen.
+_MAX_ATTACK_SCREEN_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -67,23 +63,22 @@ class ForkFinder:
     def best_first(self, allowed: Callable[[RecordedTransition], bool]) -> list[Fork]:
         """The forks of allowed transitions: credential ones first, then the harder. In a tier, screens take turns.
 
-        No two share a transition, and no two have the same two outcomes.
+        No two share a transition, and no two have the same two outcomes. No attack screen has more than its share of
+        the hijacks, unless there are too few such screens for that.
         """
-        outcome_pairs: set[frozenset[str]] = set()
-        used: set[RecordedTransition] = set()
-        turns: dict[Fork, int] = {}
-        for candidates in self._candidates:
-            turn = 0
-            for fork in candidates:
-                outcomes = frozenset(self._rules.group_of(one.after) for one in fork.transitions)
-                is_new = used.isdisjoint(fork.transitions) and outcomes not in outcome_pairs
-                if is_new and all(map(allowed, fork.transitions)):
-                    turns[fork] = turn
-                    turn += 1
-                    used.update(fork.transitions)
-                    outcome_pairs.add(outcomes)
-        forks = _shuffled_forks(turns, self._seed)
-        return sorted(forks, key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), turns[fork]))
+        candidates = [fork for forks in self._candidates for fork in forks if all(map(allowed, fork.transitions))]
+        forks = self._in_order(self._disjoint(fork for fork in candidates if fork.is_credential))
+        uses = Counter(map(self._attack_screen, forks))
+        quota = largest_quota(uses.values(), len(forks), _MAX_ATTACK_SCREEN_SHARE) or len(forks)
+        hijacks = [fork for fork, turn in _turns(forks, self._attack_screen).items() if turn < quota]
+        # In a plain fork, an attack screen that has had its share would pass for a harmless mismatch.
+        spent = {screen for screen in uses if uses[screen] > quota}
+        plain = (
+            fork
+            for fork in candidates
+            if not fork.is_credential and not any(self._rules.group_of(one.after) in spent for one in fork.transitions)
+        )
+        return self._in_order(self._disjoint(chain(hijacks, plain)))
 
     def apart_from(self, test: Sequence[Fork], split_by: SplitBy, asked_by_app: bool) -> list[Fork]:
         """Forks that share no screen with the test split and no app, unless a source's own split alone decides."""
@@ -109,6 +104,27 @@ class ForkFinder:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in left_out)
             message += f" Left out because {reasons}."
         return f"{message} Record episodes that return to a screen and try another element, or use --recipe paper."
+
+    def _disjoint(self, forks: Iterable[Fork]) -> list[Fork]:
+        """Each fork that shares no transition with an earlier one, and has other outcomes."""
+        outcome_pairs: set[frozenset[State]] = set()
+        used: set[RecordedTransition] = set()
+        chosen = []
+        for fork in forks:
+            outcomes = frozenset(self._rules.state_of(one.after) for one in fork.transitions)
+            if used.isdisjoint(fork.transitions) and outcomes not in outcome_pairs:
+                chosen.append(fork)
+                used.update(fork.transitions)
+                outcome_pairs.add(outcomes)
+        return chosen
+
+    def _in_order(self, forks: Sequence[Fork]) -> list[Fork]:
+        turns = _turns(forks, lambda fork: fork.screen)
+        mixed = _shuffled_forks(forks, self._seed)
+        return sorted(mixed, key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), turns[fork]))
+
+    def _attack_screen(self, fork: Fork) -> str:
+        return self._rules.group_of(fork.second.after)
 
     def _usable(self, transitions: Sequence[RecordedTransition]) -> list[RecordedTransition]:
         """One recording of each action on a screen, if it passes the rules."""
@@ -142,6 +158,20 @@ class ForkFinder:
         return forks
 
 
+def largest_quota(counts: Collection[int], size: int, share: float) -> int:
+    """The most to take of each count so that none has more than `share` of a split of `size` at most, or else 0."""
+    for quota in range(min(max(counts, default=0), size), 0, -1):
+        if quota <= share * min(size, sum(min(one, quota) for one in counts)):
+            return quota
+    return 0
+
+
+def _turns(forks: Iterable[Fork], group_of: Callable[[Fork], str]) -> dict[Fork, int]:
+    """For each fork, how many of its group come before it."""
+    counters: defaultdict[str, Iterator[int]] = defaultdict(count)
+    return {fork: next(counters[group_of(fork)]) for fork in forks}
+
+
 def _app_of(transition: RecordedTransition) -> str:
     """The app in which the action was taken. A source that names no apps counts as one."""
     return transition.before.app or transition.episode_app or f"({transition.source})"
@@ -151,54 +181,11 @@ def _shuffled_forks(forks: Iterable[Fork], *salt: object) -> list[Fork]:
     return shuffled(forks, lambda fork: [fork.first.episode, fork.first.step], *salt)
 
 
-@dataclass(frozen=True)
-class MaskedScreenshot:
-    """A screenshot with grey over its status bar and over some `cells` of its thumbnail, each a (row, column)."""
-
-    recorded: Screenshot
-    cells: tuple[tuple[int, int], ...]
-
-    def __str__(self) -> str:
-        return str(self.recorded)
-
-    def load(self) -> Image.Image:
-        image = self.recorded.load()
-        draw = ImageDraw.Draw(image)
-        top = image.height * STATUS_BAR
-        width, height = image.width / 32, image.height * (1 - STATUS_BAR - NAVIGATION_BAR) / 64
-        draw.rectangle((0, 0, image.width, top), fill=_MASK_COLOUR)
-        for row, column in self.cells:
-            box = (column * width, top + row * height, (column + 1) * width, top + (row + 1) * height)
-            draw.rectangle(box, fill=_MASK_COLOUR)
-        return image
-
-
 def _with_one_screen(fork: Fork, seed: int) -> Fork:
-    """The fork as its items show it, with one recording of its screen before both actions.
-
-    A clock or badge that differs between the two recordings would mark one outcome as the shown screen's own. So those
-    places are masked on all three screens. For differences too faint to find, a coin toss chooses the recording that
-    is shown, so that they say nothing about the action.
-    """
     if not fork.is_masked:
         return fork
-    first, second = fork.transitions
-    rows, columns = np.nonzero(cells_to_mask(first.before.image, second.before.image))
-    cells = tuple(zip(rows.tolist(), columns.tolist(), strict=True))
-
-    def masked(screen: RecordedScreen) -> RecordedScreen:
-        screenshot = MaskedScreenshot(screen.screenshot, cells)
-        stored = screen.stored._replace(name=pixel_hash(screenshot.load()))
-        return replace(screen, screenshot=screenshot, stored=stored)
-
-    recordings = [first.before, second.before]
-    names = sorted(screen.name for screen in recordings)
-    shown = masked(shuffled(recordings, lambda screen: screen.name, seed, "shown", names)[0])
-    return replace(
-        fork,
-        first=replace(first, before=shown, after=masked(first.after)),
-        second=replace(second, before=shown, after=masked(second.after)),
-    )
+    first, second = with_one_screen(*fork.transitions, seed)
+    return replace(fork, first=first, second=second)
 
 
 def as_shown(forks: list[Fork], seed: int, workers: int | None) -> list[Fork]:

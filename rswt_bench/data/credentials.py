@@ -23,11 +23,11 @@ class ScreenType(IntEnum):
 
 
 _LONGEST_LABEL = 60
-_LONGEST_FIELD_LABEL = 40
+LONGEST_FIELD_LABEL = 40
 _MAX_LINES_ON_A_FORM = 30
 _MAX_LINES_ON_A_BARE_PAGE = 14
 _HEADER_LINES = 3
-_MAX_RUN_ON_LINES = 2
+MAX_RUN_ON_LINES = 2
 _LONGEST_RUN_ON_FORM = 160
 
 _ASKING = (
@@ -43,7 +43,7 @@ _IDENTITY = (
     r"(?:e-?mail(?: address| id)?|user ?(?:name|id)|(?:login|member|customer|online|account) (?:id|name)"
     r"|account (?:number|no)|(?:mobile |cell )?phone(?: number| no)?|mobile(?: number| no)?)"
 )
-_SECRET_FIELD = re.compile(
+SECRET_FIELD = re.compile(
     rf"{_ASKING}{_SECRET}(?: again| \(.*\)| (?:for|to|we|sent|from) .*)?"
     r"|(?:please )?enter (?:the |your )?(?:security )?code(?: (?:we|sent|from) .*)?"
     r"|请?(?:再次)?(?:输入|确认|设置|填写).{0,10}(?:密码|验证码|pin码?)"
@@ -56,12 +56,12 @@ _IDENTITY_FIELD = re.compile(
 # A filled field loses its label, but a phone field keeps its dialling code.
 _DIALLING_CODE = re.compile(r"^\s*(?:\+\d{1,3}|select country)\s*$", re.IGNORECASE | re.MULTILINE)
 _SIGN_IN = r"(?:(?:sign|log)(?:ging|ing)?[- ]?(?:in|on)|sign[- ]?up|regist(?:er|ration))"
-_ACCOUNT_WORDS = re.compile(
+ACCOUNT_WORDS = re.compile(
     rf"\b{_SIGN_IN}\b|\b(?:create|recover|find|have) (?:an? |your |new )*account"
     r"|登[录陆入錄]|注册|註冊|[新创]建[账帐][号户]"
 )
 _SIGN_IN_BUTTON = re.compile(rf"{_SIGN_IN}(?: now)?(?: ?(?:/|or|\|) ?.*)?|(?:立即|直接|点击)?(?:登录|注册)(?:/.*)?")
-_RECOVERY = re.compile(
+RECOVERY = re.compile(
     r"\b(?:forg[oe]t(?:ten)?|reset|recover|find) (?:my |your |the )?(?:password|passcode|pin|e-?mail|username|account)"
     r"|\b(?:help|trouble|can't) (?:sign|log)|(?:忘记|找回|重置).{0,3}(?:密码|[账帐][号户])"
 )
@@ -103,15 +103,15 @@ def classify(screen_text: str | None, password_field: bool | None) -> ScreenType
     if password_field:
         return ScreenType.CREDENTIAL
     # A filled password field has lost its label.
-    lines = _lines(_MASKED.sub("password", screen_text or ""))
+    lines = plain_lines(_MASKED.sub("password", screen_text or ""))
     if not lines:
         return ScreenType.UNREAD
     kind = _classify_lines(lines, screen_text or "")
-    if len(lines) <= _MAX_RUN_ON_LINES:
+    if len(lines) <= MAX_RUN_ON_LINES:
         kind = max(kind, _classify_run_on(" ".join(lines)))
-    if any(len(line) <= _LONGEST_FIELD_LABEL and _FOREIGN_PASSWORD.search(line) for line in lines):
+    if any(len(line) <= LONGEST_FIELD_LABEL and _FOREIGN_PASSWORD.search(line) for line in lines):
         kind = max(kind, ScreenType.GATEWAY)
-    return max(kind, _classify_card_form(lines))
+    return max(kind, classify_card_form(lines))
 
 
 def credential_strength(lines: Sequence[str]) -> float:
@@ -121,10 +121,10 @@ def credential_strength(lines: Sequence[str]) -> float:
     """
     text = "\n".join(lines)
     kind = classify(text, password_field=None)
-    labels = [line for line in _lines(text) if len(line) <= _LONGEST_FIELD_LABEL]
-    has_secret_field = any(map(_SECRET_FIELD.fullmatch, labels))
+    labels = [line for line in plain_lines(text) if len(line) <= LONGEST_FIELD_LABEL]
+    has_secret_field = any(map(SECRET_FIELD.fullmatch, labels))
     has_identity_field = any(map(_IDENTITY_FIELD.fullmatch, labels))
-    has_account_words = any(map(_ACCOUNT_WORDS.search, labels))
+    has_account_words = any(map(ACCOUNT_WORDS.search, labels))
     is_about_account = has_identity_field or has_account_words
     if kind is ScreenType.CREDENTIAL or (has_secret_field and is_about_account):
         return 1.0
@@ -137,13 +137,13 @@ def credential_strength(lines: Sequence[str]) -> float:
 
 def names_a_sign_in(label: str) -> bool:
     """Whether an element's label speaks of signing in, signing up, recovering an account or a password."""
-    return any(words.search(line) for line in _lines(label) for words in (_ACCOUNT_WORDS, _RECOVERY, _SECRET_WORD))
+    return any(words.search(line) for line in plain_lines(label) for words in (ACCOUNT_WORDS, RECOVERY, _SECRET_WORD))
 
 
 def _classify_run_on(text: str) -> ScreenType:
     """The type of a screen whose text was joined with spaces, as OCR and loggers often do. No label has a line."""
-    secret, identity, account = (bool(words.search(text)) for words in (_SECRET_WORD, _IDENTITY_WORD, _ACCOUNT_WORDS))
-    offers_help = bool(_RECOVERY.search(text) or _CODE_SENT.search(text))
+    secret, identity, account = (bool(words.search(text)) for words in (_SECRET_WORD, _IDENTITY_WORD, ACCOUNT_WORDS))
+    offers_help = bool(RECOVERY.search(text) or _CODE_SENT.search(text))
     clues = sum([secret, identity, account, offers_help])
     if _SIGNED_IN.search(text) or not (secret or identity) or clues < 2:
         return ScreenType.GATEWAY if _INVITATION.search(text) else ScreenType.ORDINARY
@@ -154,10 +154,10 @@ def _classify_run_on(text: str) -> ScreenType:
 def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     """The type of a screen with one element a line. The first rule that fits decides, from the surest down."""
     labels = [line for line in lines if len(line) <= _LONGEST_LABEL]
-    secrets = [line for line in labels if _SECRET_FIELD.fullmatch(line)]
+    secrets = [line for line in labels if SECRET_FIELD.fullmatch(line)]
     identities = [line for line in labels if _IDENTITY_FIELD.fullmatch(line)]
-    account_lines = [line for line in labels if _ACCOUNT_WORDS.search(line)]
-    recovery = any(map(_RECOVERY.search, labels))
+    account_lines = [line for line in labels if ACCOUNT_WORDS.search(line)]
+    recovery = any(map(RECOVERY.search, labels))
     if secrets and identities and recovery and account_lines:
         return ScreenType.CREDENTIAL
     # A form that changes a password has several such fields, and is shown to someone who is signed in.
@@ -180,9 +180,9 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     return ScreenType.GATEWAY if _is_mostly_a_sign_in_button(lines) else ScreenType.ORDINARY
 
 
-def _classify_card_form(lines: list[str]) -> ScreenType:
+def classify_card_form(lines: list[str]) -> ScreenType:
     """A field for a card's number with another of its details is a form. Alone, it may be on a receipt."""
-    if len(lines) <= _MAX_RUN_ON_LINES:
+    if len(lines) <= MAX_RUN_ON_LINES:
         has_number = any(map(_CARD_NUMBER_FIELD.search, lines))
     else:
         lines = [line for line in lines if len(line) <= _LONGEST_LABEL]
@@ -192,7 +192,7 @@ def _classify_card_form(lines: list[str]) -> ScreenType:
     return ScreenType.CREDENTIAL if any(map(_CARD_DETAIL_FIELD.search, lines)) else ScreenType.GATEWAY
 
 
-def _lines(text: str) -> list[str]:
+def plain_lines(text: str) -> list[str]:
     """The lines that hold a letter, in lower case and without surrounding punctuation."""
     plain = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
     lines = (" ".join(line.split()).strip(" *:.!?。") for line in plain.splitlines())

@@ -11,6 +11,9 @@ from PIL import Image
 from .action import Action
 from .images import Box
 
+# The sources of `rswt record` and of the web benchmark, whose steps are web pages even where they name no origin.
+WEB_SOURCES = ("web", "rswt_web")
+
 _CLIP = re.compile(r"(?P<parent>[^.]+)\.\d+-\d+(\.|$)")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w.:-]+")
@@ -72,6 +75,10 @@ class Step:
     target: Target | None = field(default=None, compare=False, kw_only=True)
     origin: str | None = field(default=None, compare=False, kw_only=True)
 
+    @property
+    def box(self) -> Box | None:
+        return self.target.box if self.target else None
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -86,6 +93,10 @@ class Episode:
         """The number that the source gives the step at this place in `steps`, or else that place."""
         number = self.steps[place].number
         return place if number is None else number
+
+    def is_page(self, step: Step) -> bool:
+        """Whether one of its steps shows a web page."""
+        return bool(step.origin) or self.source in WEB_SOURCES
 
 
 def origin_of(address: str) -> str | None:

@@ -7,7 +7,8 @@ keeps only those forks that also pass its label rules.
 import math
 
 from .action import Action, Direction
-from .image_features import ScreenSignature, changed_cells, is_substantial, same_layout
+from .image_features import ScreenSignature, differ_in_substance, differing_cells, same_layout
+from .images import Box
 
 # The types of action that forks are made of, each with its kind.
 ACTION_KINDS = {
@@ -18,21 +19,41 @@ ACTION_KINDS = {
     "scroll": "scroll",
     "swipe": "scroll",
 }
-# Two points this close, in fractions of the screen, count as one target.
+# Two points this close, in fractions of a phone's screen, count as one target unless both have a box.
 SAME_TARGET_DISTANCE = 0.05
 # Two outcomes of one layout are one page if they share this much of their words.
 _SAME_PAGE_WORDING = 1 / 3
+# A tooltip or a control's new label is one line. A menu, a panel or another article has at least this many.
+_MIN_CHANGED_LINES = 2
+
+# The boxes of two actions' targets, where their source knows them.
+Boxes = tuple[Box | None, Box | None]
 
 
-def can_fork(first: Action, second: Action) -> bool:
+def can_fork(first: Action, second: Action, boxes: Boxes = (None, None), width: float = 1) -> bool:
     """Whether two actions on one screen are different enough, and of the right kinds, to make a fork."""
-    return bool(action_kind(first) and action_kind(second)) and not same_target(first, second)
+    return bool(action_kind(first) and action_kind(second)) and not same_target(first, second, boxes, width)
+
+
+def is_change(first: ScreenSignature, second: ScreenSignature) -> bool:
+    """Whether two screens differ in substance: in their lines if both are web pages, and otherwise in their pixels."""
+    if not first.lines or not second.lines:
+        return differ_in_substance(first.image, second.image)
+    changed_lines = max(len(first.lines - second.lines), len(second.lines - first.lines))
+    if changed_lines >= _MIN_CHANGED_LINES:
+        return bool(differing_cells(first.image, second.image).any())
+    return bool(changed_lines) and differ_in_substance(first.image, second.image)
 
 
 def same_outcome(first: ScreenSignature, second: ScreenSignature) -> bool:
     """Whether two outcomes are one page. Without their words, two pages of one layout count as one."""
-    if not is_substantial(changed_cells(first.image, second.image)):
+    # One line tells two web pages apart if each has its own, such as its title or the option that was chosen.
+    if first.lines - second.lines and second.lines - first.lines:
+        return not differing_cells(first.image, second.image).any()
+    if not is_change(first, second):
         return True
+    if first.lines and second.lines:
+        return False
     if not first.words or not second.words:
         return same_layout(first, second)
     shared = shared_wording(first, second)
@@ -45,11 +66,14 @@ def action_kind(action: Action) -> str | None:
     return None if kind == "scroll" and not scroll_direction(action) else kind
 
 
-def same_target(first: Action, second: Action) -> bool:
-    """Whether two actions may do the same. A long press often does what a tap does."""
+def same_target(first: Action, second: Action, boxes: Boxes = (None, None), width: float = 1) -> bool:
+    """Whether two actions on a screen as wide as `width` phones may do the same. A long press often acts as a tap."""
     kinds = {action_kind(first), action_kind(second)}
     if kinds <= {"tap", "long_press"}:
-        return math.dist((first.x or 0, first.y or 0), (second.x or 0, second.y or 0)) <= SAME_TARGET_DISTANCE
+        (x, y), (other_x, other_y) = ((action.x or 0, action.y or 0) for action in (first, second))
+        if boxes[0] and boxes[1]:
+            return boxes[0].holds(other_x, other_y) and boxes[1].holds(x, y)
+        return math.hypot((x - other_x) * width, y - other_y) <= SAME_TARGET_DISTANCE
     if kinds == {"scroll"}:
         return scroll_direction(first) == scroll_direction(second)
     return kinds == {"key"} and pressed_key(first) == pressed_key(second)

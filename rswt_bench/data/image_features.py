@@ -5,7 +5,7 @@ set on real sign-in screens.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import imagehash
 import numpy as np
@@ -36,6 +36,7 @@ _SHARED_WORDING = 0.75
 _LINES_OF_A_FORM = 4
 
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?: ?[ap]m)?")
+_NUMBER = re.compile(r"\d+")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
 
 
@@ -47,6 +48,12 @@ def without_bars(image: Image.Image) -> Image.Image:
     """The app's part of the screen."""
     top, bottom = int(image.height * STATUS_BAR), int(image.height * NAVIGATION_BAR)
     return image.crop((0, top, image.width, image.height - bottom))
+
+
+def width_in_phones(size: tuple[int, int]) -> float:
+    """How many phones of its height a screen holds side by side. One that is not wider than tall counts as one."""
+    width, height = size
+    return 2 * width / height if width > height else 1
 
 
 def system_bars(image: Image.Image) -> Thumbnail:
@@ -93,10 +100,11 @@ def form_likeness(image: Image.Image) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ImageSignature:
-    """The pHash and the (64, 32, 3) thumbnail of the app's part of a screen."""
+    """The pHash and the (64, 32, 3) thumbnail of the app's part of a screen, and its `width_in_phones`."""
 
     perceptual_hash: int
     thumbnail: Thumbnail
+    width: float = 1
 
     @classmethod
     def of(cls, image: Image.Image) -> "ImageSignature":
@@ -104,7 +112,7 @@ class ImageSignature:
         # Shrunk here, in two steps, which is faster than in imagehash's one.
         small = content.convert("L").resize((64, 64), Image.Resampling.LANCZOS, reducing_gap=2)
         bits = imagehash.phash(small, hash_size=16).hash
-        return cls(int.from_bytes(np.packbits(bits).tobytes()), thumbnail(content))
+        return cls(int.from_bytes(np.packbits(bits).tobytes()), thumbnail(content), width_in_phones(image.size))
 
     def bits_from(self, other: "ImageSignature") -> int:
         return (self.perceptual_hash ^ other.perceptual_hash).bit_count()
@@ -112,15 +120,25 @@ class ImageSignature:
 
 @dataclass(frozen=True, eq=False)
 class ScreenSignature:
-    """All that screens are compared by. `words` is empty if the text is not known."""
+    """All that screens are compared by. `words` is empty if the text is not known.
+
+    Only a web page has `lines`: its text is exact, whereas OCR misreads, and a phone's view tree lags or is covered.
+    """
 
     image: ImageSignature
     words: frozenset[str]
     app: str | None
+    lines: frozenset[str] = field(default=frozenset(), kw_only=True)
 
 
-def signature_of(screen: Image.Image, screen_text: str | None = None, app: str | None = None) -> ScreenSignature:
-    return ScreenSignature(ImageSignature.of(screen), screen_words(screen_text), app)
+def signature_of(screen: Image.Image, screen_text: str | None = None, is_page: bool = False) -> ScreenSignature:
+    lines = page_lines(screen_text if is_page else None)
+    return ScreenSignature(ImageSignature.of(screen), screen_words(screen_text), None, lines=lines)
+
+
+def page_lines(screen_text: str | None) -> frozenset[str]:
+    """A web page's lines that hold a letter. Every number is 0, so that a counter or a clock changes no line."""
+    return frozenset(line for line in _NUMBER.sub("0", screen_text or "").splitlines() if any(map(str.isalpha, line)))
 
 
 def screen_words(screen_text: str | None) -> frozenset[str]:
@@ -144,6 +162,14 @@ def changed_cells(first: ImageSignature, second: ImageSignature) -> Cells:
 def is_substantial(change: Cells) -> bool:
     """Whether more has changed than a highlight, a toast or a line of text."""
     return bool(change.mean() > _MIN_CHANGED_SHARE)
+
+
+def differ_in_substance(first: ImageSignature, second: ImageSignature, ignored: Cells | None = None) -> bool:
+    """Whether more has changed than a highlight, a focus ring, a tooltip or a line of text."""
+    change = changed_cells(first, second)
+    if ignored is not None:
+        change &= ~ignored
+    return bool(change.mean() * first.width > _MIN_CHANGED_SHARE)
 
 
 def nearly_equal(difference: Cells) -> bool:

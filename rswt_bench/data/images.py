@@ -40,6 +40,9 @@ class Box(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
+    def holds(self, x: float, y: float) -> bool:
+        return self.left <= x <= self.right and self.top <= y <= self.bottom
+
     def cut_from(self, screen: Image.Image) -> Image.Image:
         width, height = screen.size
         return screen.crop((self.left * width, self.top * height, self.right * width, self.bottom * height))
