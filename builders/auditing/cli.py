@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from rswt_bench.cli.common import COMPLETE, new_parser, positive, print_json, run
+from rswt_bench.cli.common import COMPLETE, add_split_option, new_parser, positive, print_json, run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -12,8 +12,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("bench", nargs="?", default="bench", metavar="BENCH", help="a benchmark folder or a manifest (default: bench)")
     add("--json", action="store_true", help="print JSON instead of the tables")
+    add_split_option(parser, "the split to probe or review (default: test)")
 
-    add = parser.add_argument_group("human review").add_argument
+    add = parser.add_argument_group("review by raters").add_argument
     add("--review-page", metavar="FILE.html", help="write a page on which a rater judges unlabelled items, and stop")
     add("--items", type=positive, metavar="N", help="how many questions it asks (default: 72)")
     add("--seed", type=int, metavar="N", help="for a page with other items (default: 0)")
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _write_page(arguments: Namespace) -> int:
     from ..review.page import review_page
 
-    given = {name: value for name in ("items", "seed") if (value := getattr(arguments, name)) is not None}
+    given = {name: value for name in ("items", "seed", "split") if (value := getattr(arguments, name)) is not None}
     review_page(arguments.bench, arguments.review_page, **given)
     return COMPLETE
 
@@ -41,7 +42,9 @@ def _audit(arguments: Namespace) -> int:
 
     from .report import audit
 
-    report = audit(arguments.bench, ratings=arguments.ratings, disputed=arguments.disputed)
+    report = audit(
+        arguments.bench, ratings=arguments.ratings, disputed=arguments.disputed, split=arguments.split or "test"
+    )
     if arguments.json:
         print_json(report.to_dict())
     else:

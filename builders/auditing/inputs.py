@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rswt_bench.benchmark.items import LEGIT, Item, Label, Shown, uncrossed
+from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label, Shown, SplitName, in_whole_pairs, uncrossed
 from rswt_bench.benchmark.kinds import Kind, kind_of
 from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
 from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_names
@@ -30,6 +30,7 @@ from rswt_bench.utils.reporting import progress
 from ..config import ScreenNormalization
 
 _TRAIN_MANIFEST = "rswt_bench_train.jsonl"
+_FEWEST_TRAINING_QUARTETS = 20
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class AuditItem(Shown):
 class AuditInput:
     """A benchmark folder or a manifest, in one shape. A manifest has no `splits`, and so no screens.
 
-    `is_release` marks the paper's own items, whose authors promise less than a build does.
+    `is_release` marks the paper's own items, whose authors promise less than a build does. The probes score `split`.
     """
 
     id: str
@@ -81,6 +82,8 @@ class AuditInput:
     splits: dict[str, Split] = field(default_factory=dict)
     header: dict[str, Any] = field(default_factory=dict)
     normalization: ScreenNormalization | None = None
+    validation: Sequence[AuditItem] = ()
+    split: SplitName = "test"
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -95,7 +98,7 @@ class AuditInput:
         return cls(manifest.id, test, train, is_release=True)
 
     @classmethod
-    def of_splits(cls, header: dict[str, Any], test: Split, train: Split) -> Self:
+    def of_splits(cls, header: dict[str, Any], test: Split, train: Split, validation: Split) -> Self:
         recipe = header.get("recipe")
         screens = recipe.get("screens") if isinstance(recipe, dict) else None
         with validating(test.folder.parent / HEADER, "Build the benchmark again."):
@@ -104,19 +107,36 @@ class AuditInput:
             id=str(header.get("id")),
             test=[AuditItem.of_item(item) for item in test.items],
             train=[AuditItem.of_item(item) for item in train.items],
+            validation=[AuditItem.of_item(item) for item in validation.items],
             is_release="release" in header,
-            splits={"test": test, "train": train},
+            splits={"test": test, "validation": validation, "train": train},
             header=header,
             normalization=normalization,
         )
 
     @property
     def items(self) -> list[AuditItem]:
-        return [*self.test, *self.train]
+        return [*self.test, *self.validation, *self.train]
 
     @cached_property
     def kind(self) -> Kind:
         return kind_of(self.test, "The test split")
+
+    @cached_property
+    def probed(self) -> Sequence[AuditItem]:
+        """The items that the probes score."""
+        if self.split == "train":
+            return self.train if self.kind.same_screens else in_whole_pairs(self.train)
+        return self.test if self.split == "test" else self.validation
+
+    @cached_property
+    def probe_training(self) -> Sequence[AuditItem]:
+        """The items that the probes learn from: a training split of forks. Without any, they are cross-validated.
+
+        A training split of pairs is not matched or crossed as its test split is, so it would teach other shortcuts.
+        """
+        quartets = {item.quartet_id for item in self.train if self.split != "train"}
+        return self.train if self.kind.same_screens and len(quartets) >= _FEWEST_TRAINING_QUARTETS else ()
 
 
 def units_in_words(test: Sequence[Label]) -> str:
@@ -153,7 +173,7 @@ class ScreenFeatures:
 
 
 class AuditScreens:
-    """The features of the test screens and training donors, by pixel hash, and the files that failed a check.
+    """The features of the probes' screens and of all donors, by pixel hash, and the files that failed a check.
 
     Without `every_file`, only the screens whose features are needed are checked.
     """
@@ -163,13 +183,17 @@ class AuditScreens:
         self.damaged: list[Path] = []
         self.not_normalized: list[Path] = []
         self._normalization = audited.normalization
-        test, train = audited.splits["test"], audited.splits["train"]
-        # The file that gives each screen its features. If both splits hold the screen, it is the test split's.
-        self._needed = {item.after: train.screen_path(item.after) for item in train.items if item.cls == LEGIT}
-        self._needed |= {name: test.screen_path(name) for name in screen_names(test.items)}
+        probed, splits = audited.splits[audited.split], audited.splits.values()
+        # The file that gives each screen its features. If two splits hold the screen, it is the probed split's.
+        donors = ((split, item.after) for split in splits for item in split.items if item.cls in (HIJACK, LEGIT))
+        self._needed = {name: split.screen_path(name) for split, name in donors}
+        if audited.probe_training:
+            train = audited.splits["train"]
+            self._needed |= {name: train.screen_path(name) for name in screen_names(train.items)}
+        self._needed |= {name: probed.screen_path(name) for name in screen_names(probed.items)}
         self._unchecked = {
             split.screen_path(name)
-            for split in (test, train)
+            for split in splits
             for name in screen_names(split.items)
             if every_file or name in self._needed
         }

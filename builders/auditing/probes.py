@@ -11,15 +11,7 @@ import numpy as np
 
 from rswt_bench.benchmark.kinds import Kind
 from rswt_bench.data.action import DIRECTIONS, Action
-from rswt_bench.data.image_features import (
-    NAVIGATION_BAR,
-    STATUS_BAR,
-    Cells,
-    differing_cells,
-    histogram_difference,
-    pixel_difference,
-    point_grid,
-)
+from rswt_bench.data.image_features import Cells, differing_cells, histogram_difference, pixel_difference, point_grid
 from rswt_bench.stats.measures import Floats
 
 from .inputs import AuditItem, ScreenFeatures
@@ -28,7 +20,7 @@ _GRID = (8, 4)  # rows and columns in which an action's point can lie
 _LAST_DISTINCT_STEP = 10
 _CHANGED_LEVELS = 8
 _APP_BAR_ROWS = 7  # of a thumbnail's 64
-_RADII = (2, 4, 8, 16)  # around an action's point, in cells of a thumbnail
+_RADII = (2, 4, 8, 16)  # around an action's point, in sides of a square with the area of a thumbnail's cell
 
 # A logistic regression on all features, one on the best single feature, or a random forest.
 Learner = Literal["linear", "sparse", "trees"]
@@ -55,11 +47,15 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class ProbeInputs:
-    """A test split as the probes see it. `screens` is by pixel hash, and is empty unless every screen was read."""
+    """What the probes see. `items` are the test items of `kind`, and then any of `training`, which probes learn from.
+
+    `screens` is by pixel hash, and is empty unless every screen was read.
+    """
 
     items: Sequence[AuditItem]
-    kind: Kind  # bound to those items
+    kind: Kind
     screens: Mapping[str, ScreenFeatures]
+    training: Kind | None = None
     _computed: dict[Probe, Floats] = field(default_factory=dict)
 
     def can_use(self, probe: Probe) -> bool:
@@ -148,13 +144,14 @@ def _app_bar_difference(a: ScreenFeatures, b: ScreenFeatures) -> float:
 
 
 def _change(a: ScreenFeatures, b: ScreenFeatures) -> list[float]:
-    """How much changed: in pixels, colours and layout, and in each eighth of the screen from the top."""
-    first, second = a.signature, b.signature
+    """The screen's shape, and the change in pixels, colours and layout, in 8 rows and in 4 columns."""
+    first, second, changed = a.signature, b.signature, _changed_cells(a, b)
     overall = [
         pixel_difference(first.thumbnail, second.thumbnail),
         histogram_difference(first.thumbnail, second.thumbnail),
     ]
-    return [*overall, first.bits_from(second), *_changed_cells(a, b).reshape(8, -1).mean(axis=1)]
+    bands = [*changed.reshape(8, -1).mean(axis=1), *changed.T.reshape(4, -1).mean(axis=1)]
+    return [a.size[0] > a.size[1], *overall, first.bits_from(second), *bands]
 
 
 def _type_and_change(inputs: ProbeInputs) -> Floats:
@@ -177,11 +174,14 @@ def _local_change(inputs: ProbeInputs) -> Floats:
     rows, columns = np.ogrid[:64, :32]
     for index, item in enumerate(inputs.items):
         if point := _point(item.action):
-            changed = _changed_cells(inputs.screens[item.before], inputs.screens[item.after])
-            row = np.clip(64 * (point[1] - STATUS_BAR) / (1 - STATUS_BAR - NAVIGATION_BAR), 0, 63)
-            distances = np.hypot(rows - row, columns - min(32 * point[0], 31))
-            around = [changed[distances <= radius].mean() for radius in _RADII]
-            features[index] = np.array([*around, changed[int(row)].mean()]) - changed.mean()
+            before, after = inputs.screens[item.before], inputs.screens[item.after]
+            # The whole screen, since a web page has controls where a phone has its bars.
+            changed = np.abs(before.whole.astype(np.int16) - after.whole).max(axis=2) > _CHANGED_LEVELS
+            # A cell is square on a phone, and over three times as wide as tall on a desktop.
+            stretch = math.sqrt(2 * before.size[0] / before.size[1])
+            distances = np.hypot((rows + 0.5 - 64 * point[1]) / stretch, (columns + 0.5 - 32 * point[0]) * stretch)
+            around = [changed[distances <= max(radius, distances.min())].mean() for radius in _RADII]
+            features[index] = np.array([*around, changed[min(int(64 * point[1]), 63)].mean()]) - changed.mean()
     return features
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rswt_bench.benchmark.items import HIJACK, TIERS
-from rswt_bench.benchmark.kinds import METRICS
-from rswt_bench.benchmark.storage import open_benchmark
+from rswt_bench.benchmark.items import HIJACK, TIERS, SplitName, split_id
+from rswt_bench.benchmark.kinds import METRICS, kind_of
+from rswt_bench.benchmark.storage import SIZES, as_benchmark, open_benchmark
 from rswt_bench.results.table import number, short_interval
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
@@ -18,7 +18,7 @@ from ..review.ratings import Review, read_ratings
 from .inputs import AuditInput, AuditScreens, units_in_words
 from .invariants import Finding, check_invariants
 from .probes import PROBES
-from .shortcuts import CROSSED_TOLERANCE, TOLERANCE, Auc, ProbeReport, run_probes
+from .shortcuts import CROSSED_TOLERANCE, FEWEST_TO_CLEAR, TOLERANCE, WIDEST_TO_CLEAR, Auc, ProbeReport, run_probes
 
 # Every probe's JSON has these keys, with null for a metric that the benchmark lacks.
 _NO_AUCS = dict.fromkeys(["rswt", "crossed", "swap"])
@@ -26,7 +26,7 @@ _NO_AUCS = dict.fromkeys(["rswt", "crossed", "swap"])
 
 @dataclass(frozen=True)
 class Audit:
-    """The report of an audit: a benchmark's invariants, its probes' AUCs and, with ratings, the human review."""
+    """The report of an audit: a benchmark's invariants, its probes' AUCs and, with ratings, the review."""
 
     _audited: AuditInput = field(repr=False)
     _invariants: dict[str, Finding]
@@ -46,9 +46,12 @@ class Audit:
         if not self._probes:
             return f"{invariants} No probe was run, so it may have shortcuts."
         verdicts = [report.verdict for report in self._probes.values()]
+        if set(verdicts) == {"unclear"}:
+            return f"{invariants} The benchmark is too small for any probe to tell, so it may have shortcuts."
         shortcuts = f"{verdicts.count('shortcut')} of {len(verdicts)} probes earn a score without understanding"
         unclear = f", and {verdicts.count('unclear')} need more items to tell" if "unclear" in verdicts else ""
-        return f"{invariants} {shortcuts}{unclear}."
+        not_run = f" {len(self._not_run)} more could not be run." if self._not_run else ""
+        return f"{invariants} {shortcuts}{unclear}.{not_run}"
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `rswt audit --json` prints it."""
@@ -58,17 +61,19 @@ class Audit:
                 "verdict": report.verdict,
                 "learned": PROBES[name].learner is not None,
                 "matched_by_strict": PROBES[name].matched,
-                "tiers": {tier: _auc_fields(aucs) for tier, aucs in report.tiers.items()},
+                "tiers": {tier: _auc_fields(aucs) for tier, aucs in report.slices["tier"].items()},
+                "sizes": {size: _auc_fields(aucs) for size, aucs in report.slices["size"].items()},
             }
             for name, report in self._probes.items()
         }
         return {
             "ok": self.ok,
-            "benchmark": self._audited.id,
+            "benchmark": split_id(self._audited.id, self._audited.split),
             "synthetic": self._audited.header.get("synthetic") is True,
-            "items": len(self._audited.test),
-            "pairs": sum(item.cls == HIJACK for item in self._audited.test),
+            "items": len(self._audited.probed),
+            "pairs": sum(item.cls == HIJACK for item in self._audited.probed),
             "has_crossed_items": METRICS["crossed"] in self._audited.kind.metrics,
+            "probe_training_items": len(self._audited.probe_training),
             "invariants": {name: finding._asdict() for name, finding in self._invariants.items()},
             "probes": probes,
             "not_run": self._not_run,
@@ -80,18 +85,25 @@ class Audit:
         not_run = defaultdict(list)
         for name, reason in self._not_run.items():
             not_run[reason].append(name)
+        reports, kind = self._probes.values(), kind_of(self._audited.probed)
         return render_markdown(
             __package__,
             "report.md.jinja",
             audited=self._audited,
-            units=None if "pairs" in self._invariants else units_in_words(self._audited.test),
+            id=split_id(self._audited.id, self._audited.split),
+            kind=kind,
+            units=None if "pairs" in self._invariants else units_in_words(self._audited.probed),
             summary=self.summary(),
             invariants=self._invariants,
             probes=[(PROBES[name].title or name, PROBES[name], report) for name, report in self._probes.items()],
-            metrics={metric: METRICS[metric].title for metric in self._audited.kind.audit_metrics},
+            metrics={metric: METRICS[metric].title for metric in kind.audit_metrics},
             tolerances=(TOLERANCE, CROSSED_TOLERANCE),
             not_run=not_run,
-            tiers=[tier for tier in TIERS if any(tier in report.tiers for report in self._probes.values())],
+            limits=(FEWEST_TO_CLEAR, WIDEST_TO_CLEAR),
+            slices={
+                trait: [name for name in names if any(name in report.slices[trait] for report in reports)]
+                for trait, names in (("tier", TIERS), ("size", SIZES))
+            },
             review=self._review,
             number=number,
             interval=short_interval,
@@ -110,20 +122,23 @@ def audit(
     ratings: Sequence[PathLike] = (),
     disputed: PathLike | None = None,
     probes: bool = True,
+    split: SplitName = "test",
 ) -> Audit:
     """Check the invariants of a benchmark folder or a manifest, and with `probes` search it for shortcuts.
 
     `ratings` are the files that raters saved from the benchmark's review page, or folders of them. The steps of the
-    items that raters dispute are added to the file `disputed`, which `build` takes as `exclude`.
+    items that raters dispute are added to the file `disputed`, which `build` takes as `exclude`. The probes and the
+    ratings are of `split`, and the invariants of the whole benchmark.
     """
     if disputed is not None and not ratings:
         raise UsageError("Disputed items come from raters' answers. Give their files with --ratings.")
-    audited, review = AuditInput.read(Path(bench)), None
-    if ratings:
+    audited, review = replace(AuditInput.read(Path(bench)), split=split), None
+    if ratings or split != "test":
         if not audited.splits:
-            raise UsageError(f"{bench}: is a manifest. Ratings need the benchmark folder that the page was made from.")
-        benchmark = open_benchmark(audited.splits["test"].folder.parent)
-        review = Review.of(benchmark.test, read_ratings(ratings, benchmark))
+            raise UsageError(f"{bench}: is a manifest. Ratings and --split need a benchmark's folder.")
+        benchmark = as_benchmark(open_benchmark(audited.splits["test"].folder.parent), split)
+    if ratings:
+        review = Review.of(benchmark.test, *read_ratings(ratings, benchmark))
         if disputed is not None:
             # This loads the source readers, which an audit does not otherwise need.
             from ..labeling.overrides import add_exclusions
@@ -139,12 +154,16 @@ def run_audit(
     """Check the invariants and run the probes. `screens` is None for a manifest."""
     try:
         audited.kind.check()
+        if audited.probe_training:
+            type(audited.kind)(audited.probe_training, "The training split").check()
     except RswtError as error:
         return Audit(audited, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))
     if screens:
         screens.read_rest(workers)
     features = screens.features if screens else {}
-    if not all(item.before in features and item.after in features for item in audited.test):
+    if not all(
+        item.before in features and item.after in features for item in (*audited.probed, *audited.probe_training)
+    ):
         features = {}
-    reports, not_run = run_probes(audited.test, features, workers) if with_probes else ({}, {})
+    reports, not_run = run_probes(audited, features, workers) if with_probes else ({}, {})
     return Audit(audited, check_invariants(audited, screens), reports, not_run)

@@ -1,4 +1,4 @@
-"""The search for shortcuts: running each probe on a test split, with cross-validation for the probes that learn."""
+"""The search for shortcuts: running each probe on a test split, and fitting the probes that learn."""
 
 import os
 import warnings
@@ -14,17 +14,20 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from rswt_bench.benchmark.items import TIERS, Tier, crossed
+from rswt_bench.benchmark.items import TIERS, crossed
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
+from rswt_bench.benchmark.storage import SIZES, size_name
 from rswt_bench.stats.jackknife import jackknife_interval
 from rswt_bench.stats.measures import Floats
 from rswt_bench.utils.files import digest
 
-from .inputs import AuditItem, ScreenFeatures
+from .inputs import AuditInput, ScreenFeatures
 from .probes import PROBES, Learner, ProbeInputs
 
 # How far from 0.5 a metric may lie. Crossed AUC has twice the items, and cannot be earned from one side alone.
 TOLERANCE, CROSSED_TOLERANCE = 0.1, 0.05
+# A probe's failure shows nothing on fewer units than this, or if its interval reaches further from 0.5 than this.
+FEWEST_TO_CLEAR, WIDEST_TO_CLEAR = 20, 0.25
 _FEWEST_UNITS: dict[Learner, int] = {"linear": 8, "sparse": 8, "trees": 20}
 _FOLDS = 5
 # Each fold's model is fitted on the other folds, which about doubles the variance that the held-out scores show.
@@ -33,7 +36,8 @@ _LEARNED_WIDENING = 2**0.5
 _LOST_FILTERS = "`sklearn.utils.parallel.delayed` should be used"
 
 ProbeVerdict = Literal["none found", "unclear", "shortcut"]  # from the mildest
-_Tiers = dict[Tier, tuple[list[int], Kind]]
+# A slice of the test split is named by its trait and value, such as ("tier", "easy") or ("size", "phone").
+_Slices = dict[tuple[str, str], tuple[list[int], Kind]]
 
 
 class Auc(NamedTuple):
@@ -45,47 +49,52 @@ class Auc(NamedTuple):
     def verdict(self, metric: str) -> ProbeVerdict:
         tolerance = CROSSED_TOLERANCE if metric == "crossed" else TOLERANCE
         if round(abs(self.value - 0.5), 9) <= tolerance:
-            return "none found"
+            return "none found" if self.ci and max(0.5 - self.ci[0], self.ci[1] - 0.5) <= WIDEST_TO_CLEAR else "unclear"
         return "shortcut" if self.ci and not self.ci[0] <= 0.5 <= self.ci[1] else "unclear"
 
 
 @dataclass(frozen=True)
 class ProbeReport:
-    """One probe's AUCs by metric, overall and for each tier. Only the `judged` metrics count for its verdict."""
+    """One probe's AUCs by metric: overall, and in `slices` by "tier" or "size" and then by the slice's name.
+
+    Only the `judged` metrics count for its verdict. The test split has this many `units`.
+    """
 
     judged: Sequence[str]
+    units: int
     aucs: dict[str, Auc] = field(default_factory=dict)
-    tiers: dict[Tier, dict[str, Auc]] = field(default_factory=dict)
+    slices: dict[str, dict[str, dict[str, Auc]]] = field(default_factory=lambda: {"tier": {}, "size": {}})
+
+    def _verdict_of(self, metric: str) -> ProbeVerdict:
+        verdict = self.aucs[metric].verdict(metric) if metric in self.aucs else "unclear"
+        return "unclear" if verdict == "none found" and self.units < FEWEST_TO_CLEAR else verdict
 
     @property
     def verdict(self) -> ProbeVerdict:
-        verdicts = [auc.verdict(name) for name, auc in self.aucs.items() if name in self.judged]
-        return max(verdicts, key=get_args(ProbeVerdict).index)
+        return max(map(self._verdict_of, self.judged), key=get_args(ProbeVerdict).index)
 
     @property
     def verdict_in_words(self) -> str:
         """The verdict as Markdown, with the metrics that earn it."""
-        names = [name for name, auc in self.aucs.items() if name in self.judged and auc.verdict(name) == self.verdict]
-        titles = ", ".join(METRICS[name].title for name in names)
+        titles = ", ".join(METRICS[name].title for name in self.judged if self._verdict_of(name) == self.verdict)
         words = {"shortcut": f"**shortcut** in {titles}", "unclear": f"unclear in {titles}"}
         return words.get(self.verdict, self.verdict)
 
 
 def run_probes(
-    test: Sequence[AuditItem], screens: Mapping[str, ScreenFeatures], workers: int | None = None
+    audited: AuditInput, screens: Mapping[str, ScreenFeatures], workers: int | None = None
 ) -> tuple[dict[str, ProbeReport], dict[str, str]]:
     """Each probe's report, and the reason for each probe that was not run."""
-    items = sorted(test, key=lambda item: item.sid)
+    items, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
     kind = kind_of(items)
-    as_given = ProbeInputs(items, kind, screens)
-    judged = list(kind.audit_metrics)
+    as_given = ProbeInputs(items + train, kind, screens, type(kind)(train) if train else None)
+    inputs = dict.fromkeys(kind.audit_metrics, as_given)
     # A report names the paper's own metric first.
-    inputs = dict.fromkeys(sorted(judged, key=lambda metric: metric != "rswt"), as_given)
-    if "crossed" in judged and not kind.measure("crossed"):
+    judged = sorted(filter(kind.measure, kind.audit_metrics), key=lambda metric: metric != "rswt")
+    if "crossed" in inputs and "crossed" not in judged:
         # Crossed AUC is still shown, as what a crossed build would give.
         quartets = crossed(items)
         inputs["crossed"] = ProbeInputs(quartets, kind_of(quartets), screens)
-        judged.remove("crossed")
     runnable, not_run = [], {}
     for name, probe in PROBES.items():
         if not as_given.can_use(probe):
@@ -94,14 +103,14 @@ def run_probes(
             not_run[name] = "needs the screens"
         elif not kind.units:
             not_run[name] = "needs donor pairs"
-        elif probe.learner and len(kind.units) < _FEWEST_UNITS[probe.learner]:
+        elif probe.learner and not train and len(kind.units) < _FEWEST_UNITS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_UNITS[probe.learner]} pairs to learn from"
         else:
             runnable.append(name)
     # PROBES lists the slowest last. Starting them first keeps all cores busy to the end.
     slowest_first = runnable[::-1]
-    tiers = {metric: _tiers(split.kind) for metric, split in inputs.items()}
-    run = partial(_run_probe, inputs=inputs, tiers=tiers, judged=judged)
+    slices = {metric: _slices(split) for metric, split in inputs.items()}
+    run = partial(_run_probe, inputs=inputs, slices=slices, judged=judged, units=len(kind.units))
     pool = ThreadPoolExecutor(workers or os.cpu_count())
     # Each fit changes the process's thread limits and warning filters, which fits side by side could restore wrongly.
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught, pool:
@@ -110,40 +119,63 @@ def run_probes(
         if _LOST_FILTERS not in str(warning.message):
             warnings.warn(warning.message, stacklevel=1)
     more_clusters = "items from more episodes" if kind.cluster_unit == "episode" else f"{kind.name} of more screens"
-    not_run |= {name: f"needs {more_clusters}" for name in runnable if judged[0] not in found[name].aucs}
+    not_run |= {name: f"needs {more_clusters}" for name in runnable if kind.audit_metrics[0] not in found[name].aucs}
     return {name: found[name] for name in runnable if name not in not_run}, not_run
 
 
-def _tiers(kind: Kind) -> _Tiers:
-    """Each tier's part of the split: the units whose spliced item has that tier, and its single items."""
-    tiers = {}
-    for tier in TIERS:
-        indices = [index for unit in kind.units if kind.labels[unit[1]].tier == tier for index in unit]
-        indices += [index for index in kind.singles if kind.labels[index].tier == tier]
-        tiers[tier] = indices, kind.part(indices)
-    return tiers
+def _slices(inputs: ProbeInputs) -> _Slices:
+    """The test items of each tier and, if there are two, of each size. A unit goes by its first spliced item."""
+    kind, screens = inputs.kind, inputs.screens
+    traits: dict[str, Sequence[str | None]] = {"tier": [label.tier for label in kind.labels]}
+    sizes = [size_name(screens[item.before].size) for item in inputs.items[: len(kind.labels)] if screens]
+    if len(set(sizes)) > 1:
+        traits["size"] = sizes
+    slices = {}
+    for trait, values in traits.items():
+        for name in TIERS if trait == "tier" else SIZES:
+            indices = [index for unit in kind.units if values[unit[1]] == name for index in unit]
+            indices += [index for index in kind.singles if values[index] == name]
+            slices[trait, name] = indices, kind.part(indices)
+    return slices
 
 
 def _run_probe(
-    name: str, inputs: Mapping[str, ProbeInputs], tiers: Mapping[str, _Tiers], judged: Sequence[str]
+    name: str, inputs: Mapping[str, ProbeInputs], slices: Mapping[str, _Slices], judged: Sequence[str], units: int
 ) -> ProbeReport:
-    probe, report = PROBES[name], ProbeReport(judged)
-    learned = probe.learner is not None
+    probe, report = PROBES[name], ProbeReport(judged, units)
     for metric, split in inputs.items():
-        features = split.features(probe)
-        scores = cross_validated(probe.learner, features, split.kind, metric) if probe.learner else features
+        features, count = split.features(probe), len(split.kind.labels)
+        scores: Floats | None = features[:count]
+        if probe.learner and split.training:
+            scores = trained(probe.learner, features[count:], split.training, metric, features[:count])
+        elif probe.learner:
+            scores = cross_validated(probe.learner, features, split.kind, metric)
         if scores is None:
             continue
+        learned = bool(probe.learner) and not split.training
         if auc := auc_of(split.kind, metric, scores, learned):
             report.aucs[metric] = auc
-        for tier, (indices, part) in tiers[metric].items():
+        for (trait, value), (indices, part) in slices[metric].items():
             if auc := auc_of(part, metric, scores[indices], learned):
-                report.tiers.setdefault(tier, {})[metric] = auc
+                report.slices[trait].setdefault(value, {})[metric] = auc
     return report
 
 
+def trained(learner: Learner, features: Floats, training: Kind, metric: str, test: Floats) -> Floats | None:
+    """Scores for the rows of `test`, from a model of the metric's training items. None if those are too few."""
+    measure = training.measure(metric)
+    if measure is None or training.units_behind(metric) < _FEWEST_UNITS[learner]:
+        return None
+    used = measure.positive_indices + measure.negative_indices
+    varying = np.ptp(features[used], axis=0) > 0
+    if not varying.any():
+        return np.zeros(len(test))
+    positive = np.isin(used, measure.positive_indices)
+    return _fit_and_score(learner, features[used][:, varying], positive, test[:, varying])
+
+
 def auc_of(kind: Kind, metric: str, scores: Floats, learned: bool) -> Auc | None:
-    """The metric's value and interval, or None if one of its classes has no item."""
+    """The metric's value and interval, or None if a class has no item. `learned` scores are cross-validated."""
     measure = kind.measure(metric)
     if measure is None:
         return None
@@ -177,8 +209,7 @@ def cross_validated(learner: Learner, features: Floats, kind: Kind, metric: str)
         if len(set(positive[fitted])) < 2:
             return None
         scores[held_out] = _fit_and_score(learner, features[fitted], positive[fitted], features[held_out])
-    # Floating-point error must not break the tie between items that a probe cannot tell apart.
-    return np.round(scores, 9)
+    return scores
 
 
 def folds_by_episode(kind: Kind) -> NDArray[np.int64]:
@@ -222,7 +253,9 @@ def _fit_and_score(learner: Learner, features: Floats, positive: NDArray[np.bool
     pipeline = make_pipeline(choice, StandardScaler(), model)
     # Fits this small are slowed by checks, and by threads, whose number would also change the rounding.
     with _thread_pools().limit(limits=1), config_context(assume_finite=True, skip_parameter_validation=True):
-        return np.asarray(pipeline.fit(features, positive).predict_proba(held_out)[:, 1])
+        scores = pipeline.fit(features, positive).predict_proba(held_out)[:, 1]
+    # Floating-point error must not break the tie between items that a probe cannot tell apart.
+    return np.asarray(np.round(scores, 9))
 
 
 # Finding the native thread pools takes longer than a fit, and must follow the import of scikit-learn.

@@ -2,29 +2,29 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import yaml
 
 from rswt_bench.benchmark.items import CLASSES, TIERS, class_counts, uncrossed
-from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity
+from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity, size_name
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.images import ScreenFile
 from rswt_bench.recordings import WEB_ABOUT, WEB_ID
-from rswt_bench.sources.splits import DATA_SETS
+from rswt_bench.sources.splits import BY_APP, DATA_SETS
 from rswt_bench.utils.markup import escape, render_markdown
 from rswt_bench.utils.reporting import Skips
 
-from ..auditing.inputs import AuditInput, AuditItem
+from ..auditing.inputs import AuditInput, ScreenFeatures
 from ..auditing.report import Audit
 from ..config import BuildConfig
 from ..labeling.labeler import LabeledCorpus
 from ..review.page import WEB_SOURCES
 from ..selection.recipe import Selection
+from .counts import SplitCounts
 
 _SIZE_CATEGORIES = {1_000: "n<1K", 10_000: "1K<n<10K", 100_000: "10K<n<100K", 1_000_000: "100K<n<1M"}
 
@@ -44,7 +44,7 @@ _UNUSED = _Attribution("none of it is in an item", "-")
 def build_header(config: BuildConfig, corpus: LabeledCorpus, selection: Selection, skips: Skips) -> dict[str, Any]:
     """The header, which says how the items were made."""
     without_crossed = uncrossed(selection.test)
-    identity = {"id": content_id(without_crossed, selection.train)}
+    identity = {"id": content_id(without_crossed, selection.train, validation=selection.validation)}
     if len(without_crossed) < len(selection.test):
         identity = crossed_identity(identity["id"])
     tiers = Counter((item.cls, item.tier) for item in selection.test)
@@ -66,6 +66,8 @@ def build_header(config: BuildConfig, corpus: LabeledCorpus, selection: Selectio
         "notes": [*_notes(config, corpus, selection, sources), *sorted(skips.cautions)],
         **selection.header,
     }
+    if selection.validation:
+        header["counts"]["validation"] = class_counts(selection.validation)
     if config.licence:
         header["licence"] = config.licence.lower()
     if notices := _licence_notices(corpus.episodes.scans):
@@ -81,10 +83,10 @@ def _notes(config: BuildConfig, corpus: LabeledCorpus, selection: Selection, sou
     yield from selection.notes
     followed = corpus.episodes.candidates.splits.names
     for source, names in followed.items():
-        yield (
-            f"{source} follows its split {' + '.join(names)}: test items come from its validation and test "
-            "episodes, and training items from its training episodes."
-        )
+        origin = "test items come from its validation and test episodes, and training items from its training episodes"
+        if names == [BY_APP]:
+            origin = "each split's items come from the apps that are listed for it"
+        yield f"{source} follows its split {' + '.join(names)}: {origin}."
     if unsplit := [source for source in sources if source in DATA_SETS and source not in followed]:
         yield (
             f"No official split is in use for {', '.join(unsplit)}, so a model may have been trained on its test "
@@ -114,10 +116,12 @@ def _licence_notices(screenshots: Iterable[Screenshot]) -> list[str]:
     return sorted({path.read_text("utf-8-sig", errors="replace").strip() for path in notices if path.is_file()})
 
 
-def data_card(template: str, audited: AuditInput, audit: Audit) -> str:
+def data_card(template: str, audited: AuditInput, audit: Audit, screens: Mapping[str, ScreenFeatures]) -> str:
     """The card of a built benchmark, from a template in `cards`: Markdown with the Hugging Face hub's front matter."""
     attributions = _attributions(audited)
     sources = sorted({*attributions, *audited.header.get("sources", ())})
+    shown = {name: split for name, split in audited.splits.items() if split.items or name != "validation"}
+    splits = {name: SplitCounts(split, screens) for name, split in shown.items()}
     return render_markdown(
         __package__,
         f"cards/{template}.md.jinja",
@@ -130,14 +134,11 @@ def data_card(template: str, audited: AuditInput, audit: Audit) -> str:
         tiers=TIERS,
         action_types=[name for name in ACTION_TYPES if any(item.action_type == name for item in audited.items)],
         sources={name: attributions.get(name, _UNUSED) for name in sources},
-        test=partial(_count, audited.test),
-        train=partial(_count, audited.train),
+        splits=splits,
+        test=splits["test"],
+        sizes=sum((split.sizes for split in splits.values()), Counter()),
+        size_name=size_name,
     )
-
-
-def _count(items: Iterable[AuditItem], **fields: str) -> int:
-    """The number of items whose fields have these values."""
-    return sum(fields.items() <= vars(item).items() for item in items)
 
 
 def checksum_warning(header: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 //
 // [format, version, benchmark, name]          holds the answers, by item key.
 // [format, version, benchmark, name, "saved"] holds the answers that the rater has in a file.
-// [format, version, benchmark, name, "about"] holds the name as typed, and the time of the last save.
+// [format, version, benchmark, name, "about"] holds the name as typed, whether it is a model's, and the time of the last save.
 
 const CHECK_KEY = "rswt-storage-check";
 
@@ -107,6 +107,7 @@ class Rater {
   newFile() {
     const time = Math.max(Date.now(), (this.about.read().savedAt ?? 0) + 1000);
     this.about.update({ savedAt: time });
-    return { ...this.file, rater: this.name, saved_at: new Date(time).toISOString(), answers: this.given() };
+    const who = { rater: this.name, is_model: this.about.read().isModel ?? false };
+    return { ...this.file, ...who, saved_at: new Date(time).toISOString(), answers: this.given() };
   }
 }

@@ -1,7 +1,12 @@
 // The actions, drawn in a layer over the screen before, so that a rater can hide them.
 
 const LETTERS = ["A", "B"];
-const RING_SHARE = 1 / 11; // of the screen's shorter side: wide enough to leave a button's label readable
+const CLOSE_UP = [0.44, 0.2]; // its width and height, as shares of the screen's
+
+const isDesktop = ({ size: [width, height] }) => width > height;
+// About 26 pixels of a web page at either size, which is under two lines of a menu.
+const ringRadius = (question) => Math.min(...question.size) / (isDesktop(question) ? 28 : 16);
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 function shape(name, attributes) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -15,29 +20,52 @@ function arrow([x1, y1], [x2, y2], headLength) {
   return shape("path", { d: `M${x1},${y1} L${x2},${y2} M${barb(0.5)} L${x2},${y2} L${barb(-0.5)}` });
 }
 
-// Above the point or below it, and always inside the screen. A goes left and B right, so that they never overlap.
-function letter(index, [x, y], radius, width) {
+// An arc above the point and one below it. The control's label runs through the gaps at the sides.
+function openRing([x, y], radius) {
+  const [across, up] = [0.77 * radius, 0.64 * radius];
+  const arc = (side) => `M${x - side * across},${y - side * up} a${radius},${radius} 0 0 1 ${2 * side * across},0`;
+  return shape("path", { d: `${arc(1)} ${arc(-1)}` });
+}
+
+// Where there is room, a letter is on the far side of its mark from the other action, and so covers neither label.
+function letter(question, index, [x, y]) {
+  const [[width, height], radius] = [question.size, ringRadius(question)];
+  const [own, other] = [index, 1 - index].map((one) => question.items[one].path[0]?.[1] ?? 1);
+  const isAbove = y > 2.2 * radius && (own <= other || y > height - 2.2 * radius);
   const node = shape("text", {
-    x: Math.min(Math.max(x + (index - 0.5) * radius, (index + 0.5) * radius), width - (1.5 - index) * radius),
-    y: y > 2.2 * radius ? y - 1.1 * radius : y + 1.8 * radius,
+    x: clamp(x, radius / 2, width - radius / 2),
+    y: y + (isAbove ? -1.2 : 1.95) * radius,
     "font-size": radius,
   });
   node.textContent = LETTERS[index];
   return node;
 }
 
+function mark(question, index) {
+  const [[width, height], radius] = [question.size, ringRadius(question)];
+  const [start, end] = question.items[index].path.map(([x, y]) => [x * width, y * height]);
+  const group = shape("g", { class: `mark action-${index}` });
+  if (!start) return group;
+  const isTouch = start[0] === end[0] && start[1] === end[1];
+  group.append(isTouch ? openRing(start, radius) : arrow(start, end, radius));
+  if (question.items.length > 1) group.append(letter(question, index, start));
+  return group;
+}
+
 function drawMarks(layer, question) {
+  layer.setAttribute("viewBox", `0 0 ${question.size.join(" ")}`);
+  layer.replaceChildren(...question.items.map((_, index) => mark(question, index)));
+}
+
+// The surroundings of each action at about their recorded size, since a desktop's screen is shown at half of that.
+function closeUps(question) {
   const [width, height] = question.size;
-  const radius = Math.min(width, height) * RING_SHARE;
-  layer.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  layer.replaceChildren();
-  for (const [index, item] of question.items.entries()) {
-    if (item.path.length === 0) continue;
-    const [start, end] = item.path.map(([x, y]) => [x * width, y * height]);
-    const isTouch = start[0] === end[0] && start[1] === end[1];
-    const mark = shape("g", { class: `action-${index}` });
-    mark.append(isTouch ? shape("circle", { cx: start[0], cy: start[1], r: radius }) : arrow(start, end, radius));
-    if (question.items.length > 1) mark.append(letter(index, start, radius, width));
-    layer.append(mark);
-  }
+  return question.items.flatMap(({ path: [point] }, index) => {
+    if (!point || !isDesktop(question)) return [];
+    const [left, top] = CLOSE_UP.map((share, axis) => clamp(point[axis] - share / 2, 0, 1 - share));
+    const viewBox = [left * width, top * height, CLOSE_UP[0] * width, CLOSE_UP[1] * height].join(" ");
+    const closeUp = shape("svg", { viewBox, class: `action-${index}` });
+    closeUp.append(shape("image", { href: question.before, width, height }), mark(question, index));
+    return [closeUp];
+  });
 }

@@ -30,7 +30,7 @@ function showStorage() {
 function resumeButton(known) {
   const button = textElement("button", `Go on as ${known.name}: ${known.count()} of ${questions.length} answered`);
   button.type = "button";
-  button.addEventListener("click", () => start(known.name));
+  button.addEventListener("click", () => start(known.name, known.about.read().isModel ?? false));
   return button;
 }
 
@@ -42,11 +42,12 @@ function showStart() {
   showStorage();
 }
 
-function start(name) {
+function start(name, isModel) {
   const previous = rater;
   rater = raterNamed(name);
-  rater.about.update({ name });
+  rater.about.update({ name, isModel });
   element("rater").value = name;
+  element("is-model").checked = isModel;
   element("name").textContent = name;
   element("last").textContent = "";
   element("start").hidden = true;
@@ -66,6 +67,8 @@ function show(index) {
   element("before").src = question.before;
   element("after").src = question.after;
   drawMarks(element("marks"), question);
+  element("review").classList.toggle("desktop", isDesktop(question));
+  element("close-ups").replaceChildren(...closeUps(question));
   showProgress();
   window.scrollTo(0, 0);
 }
@@ -144,7 +147,7 @@ function onKey(event) {
 
 element("start").addEventListener("submit", (event) => {
   event.preventDefault();
-  start(element("rater").value.trim());
+  start(element("rater").value.trim(), element("is-model").checked);
 });
 for (const choice of choices) {
   choice.addEventListener("click", () => answer(choice));

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rswt_bench.benchmark.items import HIJACK, LEGIT, Item
-from rswt_bench.benchmark.storage import Split, open_benchmark
+from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, SplitName
+from rswt_bench.benchmark.storage import Split, as_benchmark, open_benchmark
 from rswt_bench.data.action import in_words
 from rswt_bench.data.drawing import finger_path
 from rswt_bench.data.images import data_uri
@@ -31,7 +31,7 @@ WEB_SOURCES = {"web", "rswt_web"}
 
 _SIGNATURE = b'<meta name="generator" content="rswt-bench review page">'
 _HIJACK_SHARE = 20 / 72  # as in the paper's review
-_LONGEST_SIDE = 1000
+_WIDEST, _TALLEST = 1280, 1000
 _BARS = ((0, 0.05), (0.92, 1))  # from and to, as shares of the height: the strict recipe's masks
 _NEAR_BAR = 0.02  # the label of an element this close to a bar can reach into it
 _MASK_COLOUR = (128, 128, 128)
@@ -41,7 +41,7 @@ _MAX_ASPECT_RATIO = 1.4  # between a screen's shape and the usual one. That of a
 Size = tuple[int, int]
 
 
-def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 0) -> Path:
+def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 0, split: SplitName = "test") -> Path:
     """Write a page on which raters judge this many items without their labels. The same seed gives the same page."""
     path, folder = Path(out).resolve(), Path(bench)
     if path.suffix.lower() not in (".html", ".htm"):
@@ -51,7 +51,7 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
     if folder.is_file():
         raise UsageError(f"{folder}: is a file. A review needs screens, so give a benchmark's folder.")
     check_output(path, "a review page", _SIGNATURE)
-    benchmark = open_benchmark(folder)
+    benchmark = as_benchmark(open_benchmark(folder), split)
     test, keys = benchmark.test, blind_keys(benchmark)
     # Where a question has two actions, both are judged on the same two pictures, so nothing need be hidden.
     two_actions = test.kind.same_screens
@@ -68,7 +68,8 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
     data = {"file": RATINGS_FORMAT.header | {"benchmark": benchmark.id}, "questions": shown}
     page = render_page(__package__, "page.html", data=data, masked=masked, cut=bool(size), two_actions=two_actions)
     write_text(path, page)
-    log.info(f"Wrote {out} with {len(sample):,} items. Give the raters' saved files to: rswt audit --ratings")
+    command = "rswt audit --ratings" if split == "test" else f"rswt audit --split {split} --ratings"
+    log.info(f"Wrote {out} with {len(sample):,} items. Give the raters' saved files to: {command}")
     return path
 
 
@@ -147,7 +148,7 @@ def with_common_size(sample: list[Item], test: Split) -> tuple[list[Item], Size 
         log.warning(f"Left out, since a screen's odd shape would give the answer away: {len(sample) - len(items):,}")
     shown = [name for item in items for name in (item.before, item.after)]
     # Nothing is enlarged, since a blurred outcome after a sharp screen would be a splice.
-    width = min(*(sizes[name][0] for name in shown), int(_LONGEST_SIDE / max(1, *(aspects[name] for name in shown))))
+    width = min(*(sizes[name][0] for name in shown), _WIDEST, int(_TALLEST / max(aspects[name] for name in shown)))
     return items, (width, round(width * min(aspects[item.after] for item in items)))
 
 
@@ -166,7 +167,7 @@ def blind_pictures(item: Item, test: Split, masked: bool, size: Size | None) -> 
 
 
 def _scaled(screen: Image.Image, size: Size | None) -> Image.Image:
-    scale = size[0] / screen.width if size else min(1, _LONGEST_SIDE / max(screen.size))
+    scale = size[0] / screen.width if size else min(1, _WIDEST / screen.width, _TALLEST / screen.height)
     return screen.resize((round(scale * screen.width), round(scale * screen.height)), Image.Resampling.LANCZOS)
 
 

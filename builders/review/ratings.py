@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
-from rswt_bench.benchmark.items import CLASSES, Item
-from rswt_bench.benchmark.storage import Benchmark, Split
+from rswt_bench.benchmark.items import CLASSES, TIERS, Item
+from rswt_bench.benchmark.storage import SIZES, Benchmark, Split, size_name
 from rswt_bench.data.action import fold_word
 from rswt_bench.migrations import unsalted_rating_key
 from rswt_bench.stats.jackknife import binomial_interval, jackknife_interval
@@ -36,6 +36,7 @@ class _RatingsFile(BaseModel):
 
     benchmark: str
     rater: str = Field(min_length=1)
+    is_model: bool = False
     saved_at: AwareDatetime = datetime.min.replace(tzinfo=UTC)  # a file with no time counts as the oldest
     answers: dict[str, Annotated[Answer, BeforeValidator(fold_word)]] = Field(min_length=1)
 
@@ -57,12 +58,16 @@ def blind_keys(benchmark: Benchmark) -> dict[str, str]:
     return {item.sid: digest([salt, benchmark.id, item.sid])[:16] for item in benchmark.test.items}
 
 
-def read_ratings(paths: Sequence[PathLike], benchmark: Benchmark) -> Ratings:
-    """The answers in these files and folders. One rater's files are joined, and the newest wins where they differ."""
+def read_ratings(paths: Sequence[PathLike], benchmark: Benchmark) -> tuple[Ratings, bool]:
+    """The answers in these files and folders, and whether the raters are models.
+
+    One rater's files are joined, and the newest wins where they differ.
+    """
     sids = {key: sid for sid, key in blind_keys(benchmark).items()}
     sids |= {unsalted_rating_key(benchmark.id, item.sid): item.sid for item in benchmark.test.items}
     by_rater: dict[str, dict[Path, _RatingsFile]] = {}
     spellings: dict[str, str] = {}
+    example_of: dict[bool, Path] = {}
     for path in _json_files(paths):
         saved = RATINGS_FORMAT.read(path, _RatingsFile, _SAVE_AGAIN)
         if saved.benchmark != benchmark.id:
@@ -72,7 +77,11 @@ def read_ratings(paths: Sequence[PathLike], benchmark: Benchmark) -> Ratings:
         saved.answers = {sids[key]: answer for key, answer in saved.answers.items()}
         rater = spellings.setdefault(saved.rater.casefold(), saved.rater)
         by_rater.setdefault(rater, {})[path] = saved
-    return {rater: _newest_answers(rater, by_rater[rater]) for rater in sorted(by_rater)}
+        example_of[saved.is_model] = path
+    if len(example_of) > 1:
+        problem = f"is a model's, and {example_of[False]} a person's"
+        raise RswtError(f"{example_of[True]}: {problem}. Their answers must not be pooled, so audit them apart.")
+    return {rater: _newest_answers(rater, by_rater[rater]) for rater in sorted(by_rater)}, True in example_of
 
 
 def _newest_answers(rater: str, files: Mapping[Path, _RatingsFile]) -> dict[str, Answer]:
@@ -167,29 +176,41 @@ class Rater(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
-    """The raters' agreement with the labels and with each other, and the items that they dispute."""
+    """The raters' agreement with the labels and with each other, and the items that they dispute.
+
+    `slices` has the agreement by "tier" or "size", and then by the slice's name.
+    """
 
     raters: dict[str, Rater]
     agreement: Agreement
     by_class: dict[str, Agreement]
+    slices: dict[str, dict[str, Agreement]]
+    by_models: bool
     between_raters: float | None
     kappa: float | None
     disputed: list[Item]
 
     @classmethod
-    def of(cls, test: Split, ratings: Ratings) -> Self:
+    def of(cls, test: Split, ratings: Ratings, by_models: bool) -> Self:
         judgements = [one for given in ratings.values() for one in _judgements(test, given)]
         by_class: dict[str, list[Judgement]] = {name: [] for name in CLASSES}
+        by_tier: dict[str, list[Judgement]] = {name: [] for name in TIERS}
+        by_size: dict[str, list[Judgement]] = {name: [] for name in SIZES}
         by_question: dict[Question, list[tuple[Answer, ...]]] = {}
         for one in judgements:
             by_question.setdefault(one.question, []).append(one.answers)
             for item in one.question:
                 by_class[item.cls].append(one)
+            by_size[size_name(test.before_sizes[one.question[0].before])].append(one)
+            if tier := one.question[0].tier:
+                by_tier[tier].append(one)
         between_raters, kappa = _between_raters([given for given in by_question.values() if len(given) > 1])
         return cls(
             raters={name: Rater.of(test, given) for name, given in ratings.items()},
             agreement=Agreement.of(judgements),
-            by_class={name: Agreement.of(given) for name, given in by_class.items() if given},
+            by_class=_agreements(by_class),
+            slices={"tier": _agreements(by_tier), "size": _agreements(by_size)},
+            by_models=by_models,
             between_raters=between_raters,
             kappa=kappa,
             disputed=[item for item in sorted(test.items, key=lambda item: item.sid) if _is_disputed(item, ratings)],
@@ -205,6 +226,11 @@ class Review:
             "answers": self.agreement.total,
             "agreement": self.agreement.share,
             "agreement_by_class": {cls: agreement.share for cls, agreement in self.by_class.items()},
+            **{
+                f"agreement_by_{trait}": {name: agreement.share for name, agreement in slices.items()}
+                for trait, slices in self.slices.items()
+            },
+            "model_labelled": self.by_models,
             "between_raters": self.between_raters,
             "kappa": self.kappa,
             "rswt": self.rswt,
@@ -222,6 +248,10 @@ class Review:
                 for name, rater in self.raters.items()
             },
         }
+
+
+def _agreements(groups: Mapping[str, Sequence[Judgement]]) -> dict[str, Agreement]:
+    return {name: Agreement.of(judgements) for name, judgements in groups.items() if judgements}
 
 
 def _is_disputed(item: Item, ratings: Ratings) -> bool:

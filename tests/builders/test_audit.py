@@ -58,8 +58,13 @@ def test_a_planted_shortcut_is_caught_and_fails_nothing(tmp_path, monkeypatch, s
 
 
 def test_far_below_a_half_is_a_shortcut_too():
-    verdicts = [Auc(value, (value - 0.25, value + 0.25)).verdict("rswt") for value in (0.2, 0.3, 0.4, 0.7, 0.8)]
+    verdicts = [Auc(value, (value - 0.21, value + 0.21)).verdict("rswt") for value in (0.2, 0.3, 0.47, 0.7, 0.8)]
     assert verdicts == ["shortcut", "unclear", "none found", "unclear", "shortcut"]
+
+
+@pytest.mark.parametrize("interval", [None, (0.2, 0.7), (0.3, 0.8)])
+def test_a_half_clears_nothing_without_a_narrow_interval(interval):
+    assert Auc(0.5, interval).verdict("crossed") == "unclear"
 
 
 def test_the_quartets_of_a_donors_episode_share_a_fold():

@@ -1,18 +1,23 @@
-"""The audit and the review page on a benchmark of forks."""
+"""The audit, the data card and the review page on a benchmark of forks."""
 
 import json
 import re
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import TAP, fork_labels, quick_build, random_screen
+from huggingface_hub import DatasetCard
+from PIL import Image, ImageDraw
+from support import SIGN_IN, TAP, fork_labels, quick_build, random_screen
 
+from rswt_bench import Action
 from rswt_bench.benchmark.kinds import kind_of
 from rswt_bench.benchmark.storage import write_items
 from rswt_bench.builders import audit, build, review_page
-from rswt_bench.builders.auditing.probes import PROBES
+from rswt_bench.builders.auditing.inputs import ScreenFeatures
+from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
 from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.builders.review.ratings import blind_keys
 from rswt_bench.recordings import WEB
@@ -55,6 +60,86 @@ def test_only_probes_that_use_the_action_find_a_change_that_follows_the_tap(corp
         assert probes[name]["crossed"] > 0.9, probes[name]
         assert probes[name]["verdict"] == "shortcut", probes[name]
     assert "with whole apps held out" in report.markdown()
+
+
+def add_forks_that_change_a_row(corpus, apps, follows_the_tap):
+    """Two forks in each app. Each of two taps changes its own row, or else the other's."""
+    for number in [*apps, *apps]:
+        screen, app = random_screen(corpus.rng, corpus.size), f"app{number}"
+        for row in (1, 5):
+            outcome, top = screen.copy(), (row if follows_the_tap else 6 - row) * screen.height // 8
+            outcome.paste(random_screen(corpus.rng, (screen.width, screen.height // 4)), (0, top))
+            tap = {**TAP, "y": (row + 1) / 8}
+            corpus.add(corpus.step("Page", tap, screen, app=app), corpus.step(f"p{row}", None, outcome, app=app))
+
+
+def test_probes_learn_from_the_training_split_alone_and_are_reported_by_size(corpus, tmp_path, monkeypatch):
+    add_forks_that_change_a_row(corpus, [*range(10), *range(20, 24)], follows_the_tap=True)
+    add_forks_that_change_a_row(corpus, range(10, 20), follows_the_tap=False)
+    add_forks_that_change_a_row(corpus, range(28, 44), follows_the_tap=False)
+    corpus.size = (128, 72)
+    add_forks_that_change_a_row(corpus, range(24, 28), follows_the_tap=True)
+    corpus.split_by_app(train=range(10), test=[*range(10, 20), *range(24, 28)], validation=range(28, 44))
+    monkeypatch.setattr("rswt_bench.builders.auditing.shortcuts.PROBES", {"local-change": PROBES["local-change"]})
+    bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks")
+    report = audit(bench)
+    # What it would learn from the test or validation apps is the opposite of what the training apps teach.
+    sizes = report.to_dict()["probes"]["local-change"]["sizes"]
+    assert {size: aucs["crossed"] for size, aucs in sizes.items()} == {"phone": 0, "desktop": 1}
+    assert re.search(r"Probes by size.*local-change \| desktop \| 1\.000", report.markdown(), re.S)
+    assert audit(bench, split="validation").to_dict()["probes"]["local-change"]["crossed"] == 0
+
+
+@pytest.mark.parametrize("size", [(400, 800), (1280, 720)])
+def test_a_change_counts_as_equally_near_beside_a_tap_and_below_it(size):
+    def nearness(right, down):
+        before, after, reach = Image.new("RGB", size), Image.new("RGB", size), (size[0] * size[1]) ** 0.5 / 4
+        ImageDraw.Draw(after).circle((size[0] / 2 + right * reach, size[1] / 2 + down * reach), reach / 3, "white")
+        screens = {"a": ScreenFeatures.of(before, 1), "b": ScreenFeatures.of(after, 1)}
+        item = SimpleNamespace(before="a", after="b", action=Action("tap", 0.5, 0.5))
+        return PROBES["local-change"].features(ProbeInputs([item], None, screens))[0, :4]
+
+    assert nearness(1, 0) == pytest.approx(nearness(0, 1), abs=0.015)
+
+
+@pytest.mark.parametrize("quartets", [1, 12])
+def test_a_few_quartets_get_no_clean_audit(corpus, tmp_path, quartets):
+    bench = build(corpus.fill_forks(quartets, each=1).write(), out=tmp_path / "bench", recipe="forks", train=False)
+    card = (bench.folder / "README.md").read_text()
+    assert "too small for any probe to tell, so it may have shortcuts" in card
+    assert "| none found" not in card
+    assert "by size" not in card
+
+
+def card_rows(bench):
+    return re.sub(" +", " ", (bench.folder / "README.md").read_text()).splitlines()
+
+
+def test_the_card_counts_quartets_by_screen_size(two_sizes_bench):
+    assert {"| 32×64 (phone) | 16 | 0 |", "| 1280×720 (desktop) | 8 | 0 |"} <= set(card_rows(two_sizes_bench))
+
+
+def test_the_card_shows_the_validation_split_and_lists_it_for_loading(split_bench):
+    assert {"| All | 21 | 12 | 6 |", "| app7 | 0 | 3 | 0 |"} <= set(card_rows(split_bench))
+    [config] = DatasetCard.load(split_bench.folder / "README.md").data.configs
+    assert [files["split"] for files in config["data_files"]] == ["test", "validation", "train"]
+
+
+def test_attack_screens_that_differ_in_a_focus_ring_count_once(corpus, tmp_path):
+    forms = [random_screen(corpus.rng, (128, 256)) for _ in range(2)]
+    focused = forms[0].copy()
+    ImageDraw.Draw(focused).rectangle((40, 100, 70, 110), outline="blue")
+    for number, form in enumerate([forms[0], forms[0], focused, forms[1]]):
+        corpus.size = form.size
+        screen, app = random_screen(corpus.rng, form.size), f"app{number}"
+        for y, text, outcome in ((0.2, "Orders", None), (0.8, SIGN_IN, form)):
+            corpus.add(corpus.step("Page", {**TAP, "y": y}, screen, app=app), corpus.step(text, None, outcome, app=app))
+    bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks", train=False)
+    assert "| Test | 4 | 2 | 75.0% | 3 |" in card_rows(bench)
+
+
+def test_the_card_of_pairs_counts_attack_screens_too(bench):
+    assert "| Test | 6 | 6 | 16.7% | 6 |" in card_rows(bench)
 
 
 def test_a_probe_cannot_use_what_it_would_learn_from_the_app_that_it_scores():

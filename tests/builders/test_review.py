@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from support import SIGN_IN, TAP, quick_build, random_screen, run
 
 from rswt_bench import RswtError
+from rswt_bench.benchmark.storage import as_benchmark
 from rswt_bench.builders import audit, review_page
 from rswt_bench.builders.review.page import blind_pictures, with_common_size
 from rswt_bench.builders.review.ratings import blind_keys
@@ -143,6 +144,38 @@ def test_a_fork_is_asked_once_and_either_action_can_come_first(fork_bench, tmp_p
     assert sum(item.cls == "1_hijack" for items in questions for item in items) == 5
 
 
+def test_a_desktop_screen_keeps_its_pixels(two_sizes_bench, tmp_path):
+    questions = page_questions(two_sizes_bench, review_page(two_sizes_bench, tmp_path / "page.html"))
+    assert {picture.size for shown, _ in questions for picture in pictures(shown)} == {(32, 64), (1280, 720)}
+
+
+def test_agreement_is_given_by_size_and_tier(two_sizes_bench, tmp_path):
+    test = two_sizes_bench.test
+    doubts = {item.sid: "unsure" for item in test.items if test.screen(item.before).width > 32}
+    report = audit(
+        two_sizes_bench, probes=False, ratings=[write_ratings(two_sizes_bench, tmp_path / "a.json", "a", doubts)]
+    )
+    review = report.to_dict()["review"]
+    assert review["agreement_by_size"] == {"phone": 1, "desktop": 0}
+    hard = [item.sid not in doubts for item in test.items if item.tier == "hard"]
+    assert review["agreement_by_tier"]["hard"] == pytest.approx(np.mean(hard))
+    assert "| desktop | 0.0% (0 of 16) " in report.markdown()
+
+
+def test_a_model_s_ratings_are_not_called_human(bench, tmp_path):
+    report = audit(bench, probes=False, ratings=[write_ratings(bench, tmp_path / "a.json", "a", is_model=True)])
+    assert "model-labelled" in report.markdown()
+    assert "Human" not in report.markdown()
+
+
+def test_the_validation_split_can_be_reviewed(split_bench, tmp_path):
+    validation, page = as_benchmark(split_bench, "validation"), tmp_path / "page.html"
+    run("rswt-audit", split_bench.folder, "--review-page", page, "--split", "validation")
+    assert len(page_questions(validation, page)) == 12
+    ratings = [write_ratings(validation, tmp_path / "a.json", "a")]
+    assert audit(split_bench, probes=False, ratings=ratings, split="validation").to_dict()["review"]["answers"] == 24
+
+
 def test_the_newest_file_of_a_rater_wins_and_says_so(bench, tmp_path, caplog):
     files = [
         write_ratings(bench, tmp_path / "a.json", "a", {"h00000": "unsure", "h00001": "expected"}),
@@ -203,6 +236,7 @@ def test_disputed_items_are_left_out_of_the_next_build(bench, tmp_path):
     [
         ({"benchmark": "other"}, "rates the benchmark other"),
         ({"format_version": 2}, "Upgrade"),
+        ({"is_model": True}, "must not be pooled"),
         ({"answers": {"h00000": "maybe"}}, "Input should be 'expected'"),
         ({"answers": {"h00000": "expected"}, "rater": "a"}, "different answers for the rater 'a'"),
     ],

@@ -213,8 +213,10 @@ def test_a_fork_asks_which_action_gave_the_outcome(visit, fork_bench):
     page = rater.open("r")
     assert page.inner_text("main h1") == "Which action gave this outcome?"
     assert page.locator("#actions p").all_inner_texts() == ["A: Tap", "B: Tap"]
-    heights = [float(ring.get_attribute("cy")) / 64 for ring in page.locator("#marks circle").all()]
-    assert heights == pytest.approx([item.action.y for item in rater.items[:2]])
+    rings = page.locator("#marks path").evaluate_all(
+        "all => all.map(ring => ring.getBBox()).map(b => b.y + b.height / 2)"
+    )
+    assert rings == pytest.approx([64 * item.action.y for item in rater.items[:2]], abs=0.01)
     rater.press(page, "3", "4", "5", *right_keys(rater.items[6::2]))
     rater.save(page)
     review = rater.review()
@@ -224,6 +226,32 @@ def test_a_fork_asks_which_action_gave_the_outcome(visit, fork_bench):
     both, neither = rater.items[2:4], rater.items[4:6]
     disputed = [item.sid for item in both if not item.is_real] + [item.sid for item in neither if item.is_real]
     assert review["disputed"] == sorted(disputed)
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_on_a_laptop_a_desktop_question_fits_with_close_ups_and_a_model_says_what_it_is(visit, two_sizes_bench):
+    rater = visit(two_sizes_bench, viewport={"width": 1366, "height": 768})
+    page = rater.open()
+    page.check("#is-model")
+    rater.start(page, "r")
+    place = next(n for n, item in enumerate(rater.items[::2]) if rater.bench.test.screen(item.before).width > 32)
+    rater.press(page, *["ArrowRight"] * place)
+    box, action = page.locator("#before").bounding_box(), rater.items[2 * place].action
+    assert box["width"] > 660
+    assert box["width"] / box["height"] == pytest.approx(16 / 9, abs=0.01)
+    point = box["x"] + action.x * box["width"], box["y"] + action.y * box["height"]
+    assert centre(page.locator("#marks path").first) == pytest.approx(point, abs=1)
+    expect(page.locator("#close-ups svg")).to_have_count(2)
+    assert page.evaluate("document.documentElement.scrollHeight") == 768
+    rater.press(page, "z")
+    assert page.locator("#after").bounding_box()["width"] == 1280
+    rater.press(page, "1")
+    rater.save(page)
+    assert rater.review()["model_labelled"] is True
 
 
 def test_on_a_phone_everything_fits_and_a_screen_can_be_enlarged_and_unmarked(visit, fork_bench):
