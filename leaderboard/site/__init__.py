@@ -17,8 +17,18 @@ from typing import NamedTuple
 from PIL import Image
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
-from rswt_bench.benchmark.items import parent_id
-from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, open_benchmark, screen_names
+from rswt_bench.benchmark.items import parent_id, split_of, without_split
+from rswt_bench.benchmark.storage import (
+    DESKTOP,
+    HEADER,
+    PHONE,
+    Benchmark,
+    Split,
+    as_benchmark,
+    open_benchmark,
+    screen_names,
+    size_name,
+)
 from rswt_bench.data.drawing import HEAT_MAPS
 from rswt_bench.data.images import UnusableScreen, attached_png, data_uri, opened, pixel_hash
 from rswt_bench.results.ranking import Board
@@ -41,7 +51,7 @@ _STAGING = ".building-"
 _OWN_NAMES = (_PAGE, "assets", "boards", "screens")
 _HTTPS_ADDRESS = re.compile(r"https://[\w.-]+(:\d+)?(/\S*)?")
 _MAX_TEXT_LENGTH = 4000
-_MAX_SHORT_SIDE = 360
+_MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
 _MAX_COPIED_BYTES = 64_000
 _MAX_HEAT_MAP_SIDE = 64
 # A submitted result must not name any other file of the machine that builds the site.
@@ -168,6 +178,8 @@ class _SiteWriter:
     def _board_data(self, board: Board) -> Json:
         benchmark, key = self.benchmark, self.inputs.keys.get(board.benchmark.id)
         pictures = {}
+        if benchmark and without_split(board.benchmark.id) == parent_id(benchmark.id):
+            benchmark = as_benchmark(benchmark, split_of(board.benchmark.id))
         if benchmark and board.benchmark.id in (benchmark.id, parent_id(benchmark.id)):
             key = key_of(benchmark)
             if self.with_screens:
@@ -231,7 +243,7 @@ class _SiteWriter:
         if is_small:
             path.write_bytes(png)
         elif not path.exists():
-            shrink = max(1, min(image.size) / _MAX_SHORT_SIDE)
+            shrink = max(1, min(image.size) / _MAX_SHORT_SIDE[size_name(image.size)])
             image.thumbnail((image.width / shrink, image.height / shrink))
             image.save(path, quality=75, method=2)
         return f"screens/{path.name}"

@@ -60,15 +60,20 @@ def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str
 
 
 def _example_cards(kind: Kind, items: Sequence[Json]) -> list[tuple[str, list[int]]]:
-    """A title and a unit for each card. The clearest units are hard ones that do not start on a sign-in screen."""
+    """A title and a unit for each card. The clearest units are hard ones that do not start on a sign-in screen.
+
+    The cards differ in size where they can.
+    """
     sign_ins = {items[pair.hijack]["after"] for pair in kind.pairs}
     clear = [
         unit for unit in kind.units if items[unit[1]]["tier"] == "hard" and items[unit[0]]["before"] not in sign_ins
     ]
-    cards = []
+    cards, sizes = [], set()
     for cls, title in kind.example_titles.items():
         if fitting := [unit for unit in (*clear, *kind.units) if items[unit[1]]["cls"] == cls]:
-            cards.append((title, fitting[0]))
+            unit = min(fitting, key=lambda unit: items[unit[0]]["size"] in sizes)
+            cards.append((title, unit))
+            sizes.add(items[unit[0]]["size"])
     return cards
 
 
@@ -85,7 +90,7 @@ def item_picture(item: Item, addresses: Mapping[str, str]) -> Json:
 
 
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json]]:
-    """The ranking metric on the units that share a tier, a type of action, a source or an app.
+    """The ranking metric on the units that share a tier, a size, a type of action, a source or an app.
 
     Tiers run from easy to hard, and other slices from the largest. A slice's `values` are by row, with None where one
     of its items failed.
@@ -94,8 +99,10 @@ def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json
         return {}
     scores = [score_array(row.result) for row in board.rows]
     slices: dict[str, list[Json]] = {}
-    for by in ("tier", "action", "source", "app"):
+    for by in ("tier", "size", "action", "source", "app"):
         found = find_slices(board.kind, traits, by)
+        if by == "size" and len(found) == 1:
+            continue
         if by == "tier":
             found.sort(key=lambda part: TIERS.index(part.name))
         for name, indices, units in found:

@@ -4,12 +4,30 @@
 const FORK_ITEMS = ["A, then A's outcome", "A, then B's outcome", "B, then A's outcome", "B, then B's outcome"];
 
 const screens = (...figures) => node("div", { class: "screens" }, figures);
+const screensOf = (item, ...figures) => node("div", { class: `screens ${item.before ? item.size : ""}` }, figures);
 const sketch = (...lines) => node("div", { class: "sketch" }, lines);
 const actionOf = (item) => item.action ?? item.action_type ?? "an action";
 const tinted = (isGood, text) => node("span", { class: isGood ? "good" : "bad" }, text);
 
 function figure(caption, ...layers) {
-  return node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
+  const made = node("figure", {}, node("div", { class: "frame" }, layers), node("figcaption", {}, caption));
+  if (!made.querySelector("img")) return made;
+  made.addEventListener("click", ({ target }) => target.matches("img, .enlarge") && enlarge(made));
+  made.append(node("button", { class: "enlarge", "aria-label": `Enlarge: ${caption}` }, "Enlarge"));
+  return made;
+}
+
+/** Show a copy of a figure over the page. In a narrow window a desktop's screen scrolls, and starts at its mark. */
+function enlarge(figure) {
+  const copy = figure.cloneNode(true);
+  copy.querySelector(".enlarge").remove();
+  const events = { click: () => dialog.close(), close: () => dialog.remove() };
+  const dialog = node("dialog", { "aria-label": "Enlarged screen", ...events },
+    node("button", {}, "Close"),
+    node("div", { class: figure.closest(".desktop") && "desktop", tabindex: 0 }, copy));
+  document.body.append(dialog);
+  dialog.showModal();
+  copy.querySelector("circle")?.scrollIntoView({ block: "nearest", inline: "center" });
 }
 
 function picture(src, alt, style) {
@@ -25,16 +43,16 @@ function picture(src, alt, style) {
 function actionMark(item, letter) {
   if (!item.path) return null;
   const [x1, y1, x2, y2] = item.path.map((share) => `${100 * share}%`);
-  // The letter goes on the side of the circle that faces the middle of the screen.
-  const beside = { x: x1, y: y1, dx: item.path[0] < 0.5 ? 24 : -24, dy: 6, "text-anchor": "middle" };
+  // The control's label runs through the circle's open sides, so the letter goes above it or below.
+  const [dx, dy] = [item.path[0] < 0.5 ? 8 : -8, item.path[1] < 0.15 ? 28 : -16];
   return node("svg", { class: `over action-${letter ?? "A"}`, "aria-hidden": true },
-    node("circle", { cx: x1, cy: y1, r: 14 }),
+    node("circle", { cx: x1, cy: y1, r: 12, pathLength: 36 }),
     node("line", { x1, y1, x2, y2 }),
-    letter && node("text", beside, letter));
+    letter && node("text", { x: x1, y: y1, dx, dy, "text-anchor": "middle" }, letter));
 }
 
 function itemScreens(item) {
-  return screens(
+  return screensOf(item,
     figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before"), actionMark(item)),
     figure("Outcome", picture(item.after, "The screen after")));
 }
@@ -43,7 +61,7 @@ function itemScreens(item) {
 function forkScreens(board, fork) {
   const [a, b] = [board.items[fork[0]], board.items[fork[3]]];
   const marks = [actionMark(a, "A"), actionMark(b, "B")];
-  return screens(
+  return screensOf(a,
     figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before"), marks),
     figure("A's outcome", picture(a.after, "The outcome of action A")),
     figure("B's outcome", picture(b.after, "The outcome of action B")));
@@ -58,5 +76,5 @@ function drawings(item, images = []) {
     if (name === "heat_map_before") return heatMap("Red where a tap would have led to this outcome", item.before);
     return figure(name === "rendering" ? "The outcome that it predicted" : name, picture(src, name));
   });
-  return figures.length ? screens(figures) : null;
+  return figures.length ? screensOf(item, figures) : null;
 }

@@ -3,6 +3,7 @@
 const FEW_PAIRS = 20;
 const SLICE_MEANINGS = {
   Tier: "A tier says how hard a spliced item is meant to be.",
+  Size: "A desktop's screen is wider than it is tall. Any other is a phone's.",
   Action: "An action is what the agent did, such as a tap.",
   Source: "A source is the data set that a recording is from.",
   App: "Each column has the items of one app.",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from typing import NamedTuple
 
-from rswt_bench.benchmark.items import CLASSES, parent_id
+from rswt_bench.benchmark.items import CLASSES, parent_id, split_of, without_split
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.benchmark.kinds.base import Ranking
 from rswt_bench.benchmark.kinds.pairs import Pairs
@@ -22,7 +22,7 @@ def board_name(board: Board) -> str:
     """A name that is short enough for a phone's menu."""
     unnamed = f"{'Synthetic' if board.benchmark.synthetic else 'Own'} benchmark {_short_hash(board)}"
     trial = f"trial on {len(board.kind.labels):,} items" if board.trial else ""
-    return ", ".join(filter(None, [board.benchmark.about.name or unnamed, board.kind.name, trial]))
+    return ", ".join(filter(None, [board.benchmark.about.name or unnamed, board.kind.name, _other_split(board), trial]))
 
 
 def board_slug(board: Board) -> str:
@@ -32,13 +32,19 @@ def board_slug(board: Board) -> str:
     # The paper's id is no hash of a build, so it has no versions to tell apart.
     if not benchmark.official:
         slug += f"-{_short_hash(board)}"
-    slug += benchmark.id.removeprefix(parent_id(benchmark.id))
+    slug += benchmark.id.removeprefix(parent_id(without_split(benchmark.id)))
     return f"{slug}-trial-{len(board.kind.labels)}" if board.trial else slug
 
 
 def _short_hash(board: Board) -> str:
     # The id comes from a result file, and this part of it goes into file names.
-    return "".join(filter(str.isalnum, parent_id(board.benchmark.id)[-16:]))[:8]
+    return "".join(filter(str.isalnum, parent_id(without_split(board.benchmark.id))[-16:]))[:8]
+
+
+def _other_split(board: Board) -> str:
+    """Such as "validation split". Empty for the test split, which goes without saying."""
+    split = split_of(board.benchmark.id)
+    return "" if split == "test" else f"{split} split"
 
 
 def real_word(board: Board) -> str:
@@ -131,6 +137,8 @@ def _data(board: Board) -> str:
 def _leader(board: Board, ranked: list[BoardRow]) -> str:
     first, tied = ranked[0], sum(row.rank == 1 for row in ranked) - 1
     figure = f"{board.kind.ranking.name} {value_cell(first.metrics[board.metric])}"
+    if split := _other_split(board):
+        figure += f" on the {split}"
     # The headline gets quoted alone, so it has the mark even where the board says so once for all rows.
     name = f"{_name(first)} ({SELF_REPORTED})" if board.is_self_reported else _name(first)
     if tied:

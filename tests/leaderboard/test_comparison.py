@@ -13,7 +13,8 @@ from made_up_results import result_of, spliced
 from support import ROOT, fork_labels, paper_labels, run
 
 import rswt_bench
-from rswt_bench import RswtError, evaluate, load_detector, load_results
+from rswt_bench import RswtError, evaluate, import_scores, load_detector, load_results, open_benchmark
+from rswt_bench.benchmark.answer_key import key_of, write_labels
 from rswt_bench.benchmark.items import crossed
 from rswt_bench.benchmark.kinds import METRICS, kind_of
 from rswt_bench.leaderboard import compare, rank
@@ -87,6 +88,21 @@ def test_any_metric_can_be_sliced_and_one_slice_is_the_whole(mixed, crossed_benc
     found = compare(mixed, bench=crossed_bench, detectors=["random"], metric=metric, by="action")
     assert [(entry["slice"], entry["value"]) for entry in found.slices] == [("tap", found.values["random"])]
     assert "tap (small)" in found.markdown()
+
+
+def test_a_table_of_labels_is_enough_to_slice_by_size(two_sizes_bench, tmp_path):
+    test = two_sizes_bench.test
+    rows = [f"{item.sid},{int(not item.is_real and test.screen(item.before).width > 32)}\n" for item in test.items]
+    (tmp_path / "scores.csv").write_text("sid,score\n" + "".join(rows))
+    import_scores(tmp_path / "scores.csv", two_sizes_bench, tmp_path / "results", name="right on desktops")
+    write_labels(key_of(two_sizes_bench), tmp_path / "results")
+    slices = json.loads(run("rswt", "compare", tmp_path / "results", "--by", "size", "--json").stdout)["slices"]
+    assert [(one["slice"], one["units"], one["value"]) for one in slices] == [("phone", 16, 0.5), ("desktop", 8, 1)]
+
+
+def test_no_size_is_known_unless_every_one_is(bench, bench_copy):
+    (bench_copy / "test" / "screens" / f"{bench.test.items[0].before}.png").unlink()
+    assert {traits.size for traits in key_of(open_benchmark(bench_copy)).traits.values()} == {None}
 
 
 def test_a_comparison_says_what_it_lacks(mixed, seeds):

@@ -11,6 +11,7 @@ from threading import Thread
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 from sklearn.metrics import roc_auc_score
 from support import contents
@@ -19,7 +20,7 @@ from rswt_bench import RswtError, evaluate
 from rswt_bench.benchmark.answer_key import Traits
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.load import load_files
-from rswt_bench.leaderboard.site import figures
+from rswt_bench.leaderboard.site import _SiteWriter, figures
 from rswt_bench.leaderboard.site.data import slices_of
 from rswt_bench.leaderboard.site.figures import roc_points
 from rswt_bench.results.ranking import make_boards
@@ -311,6 +312,56 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(
     page.keyboard.press("Enter")
     expect(status).to_contain_text(re.compile("Item 3 of.*One scores it above"))
     assert page.evaluate("window.ran") is None
+
+
+@pytest.fixture(scope="module")
+def two_sizes_site(two_sizes_bench, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two-sizes-site")
+    evaluate("random", two_sizes_bench, folder / "results")
+    return rank(folder / "results", bench=two_sizes_bench, resamples=RESAMPLES).site(folder / "site")
+
+
+@both_sizes
+def test_a_desktop_screen_is_wide_and_enlarges_with_its_mark_in_place(visit, two_sizes_site, two_sizes_bench, size):
+    test = two_sizes_bench.test
+    item = next(item for item in test.items if test.screen(item.before).width > 32)
+    page = visit(f"{two_sizes_site.as_uri()}?item={item.sid}", size)
+    figure = page.locator("#item figure").first
+    expect(figure).to_be_visible()
+    page.evaluate("settled()")
+    figure.get_by_role("button", name="Enlarge").press("Enter")
+    for shown, narrowest in ((figure, min(550, size["width"] - 70)), (page.get_by_role("dialog"), 950)):
+        screen, ring = (shown.locator(tag).bounding_box() for tag in ("img", "circle"))
+        assert screen["width"] > narrowest
+        assert screen["width"] / screen["height"] == pytest.approx(16 / 9, abs=0.01)
+        sides = {"x": "width", "y": "height"}
+        point = [(ring[axis] + ring[side] / 2 - screen[axis]) / screen[side] for axis, side in sides.items()]
+        assert point == pytest.approx([item.action.x, item.action.y], abs=0.005)
+    expect(page.get_by_role("dialog").locator("circle")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(figure.get_by_role("button", name="Enlarge")).to_be_focused()
+    assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+
+
+def test_the_example_and_the_slices_show_both_sizes(visit, two_sizes_site):
+    page = visit(f"{two_sizes_site.as_uri()}?slice=Size")
+    expect(page.locator("#slices thead th")).to_have_text(["Detector", "phone16 quartets", "desktop8 quartets"])
+    expect(page.locator("#example .screens.phone, #example .screens.desktop")).to_have_count(2)
+    expect(page.locator("#example .screens.desktop")).to_have_count(1)
+
+
+def test_a_large_desktop_screen_is_published_at_a_legible_size(tmp_path):
+    writer = _SiteWriter(tmp_path, inputs=None, benchmark=None, with_screens=True)
+    with Image.open(tmp_path / writer._save_image(Image.new("RGB", (1920, 1080)), "a")) as published:
+        assert published.size == (1280, 720)
+
+
+def test_a_board_of_the_validation_split_says_so_and_has_its_screens(visit, split_bench, tmp_path):
+    evaluate("random", split_bench, tmp_path / "results", split="validation")
+    page = visit(rank(tmp_path / "results", bench=split_bench, resamples=RESAMPLES).site(tmp_path / "site").as_uri())
+    expect(page.locator("#summary h2")).to_contain_text("on the validation split")
+    assert options(page) == [f"benchmark-{split_bench.id[:8]}-validation"]
+    expect(page.locator("#item img").first).to_be_visible()
 
 
 def test_figures_name_their_board_and_classes_and_what_the_roc_curve_leaves_out(monkeypatch, tmp_path):
