@@ -111,9 +111,9 @@ def _publish(out: Path, header: Mapping[str, Any], card: str) -> None:
     for name in SPLITS:
         if (out / name).exists():
             shutil.rmtree(out / name)
-    for name in (*SPLITS, _CARD, HEADER):
-        if (stage / name).exists():
-            (stage / name).replace(out / name)
+    for staged in (stage / name for name in (*SPLITS, _CARD, HEADER)):
+        if staged.exists():
+            staged.replace(out / staged.name)
 
 
 def _write_split(split: Split, screenshots: Mapping[str, Screenshot], workers: int | None, audit: AuditScreens) -> None:

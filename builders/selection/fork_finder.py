@@ -1,7 +1,7 @@
 """Finding forks: pairing the steps of each forked screen, and showing each pair with one recording of its screen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, combinations, count
@@ -9,7 +9,6 @@ from typing import Literal
 
 from rswt_bench.benchmark.items import TIERS, Tier
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.sources.splits import EITHER, TEST
 from rswt_bench.utils.parallel import prefetch_map
 
 from ..labeling.fork_rules import ForkRules, State, fork_tier
@@ -80,16 +79,14 @@ class ForkFinder:
         )
         return self._in_order(self._disjoint(chain(hijacks, plain)))
 
-    def apart_from(self, test: Sequence[Fork], split_by: SplitBy, asked_by_app: bool) -> list[Fork]:
-        """Forks that share no screen with the test split and no app, unless a source's own split alone decides."""
+    def apart_from(self, taken: Sequence[Fork], barred_apps: Mapping[int, set[str]]) -> list[Fork]:
+        """Forks that share no screen with those `taken`, from the sides in `barred_apps` but not from those apps."""
         group_of = self._rules.group_of
-        screens = [screen for fork in test for one in fork.transitions for screen in one.screens]
+        screens = [screen for fork in taken for one in fork.transitions for screen in one.screens]
         shown = {name for screen in screens for name in (screen.name, group_of(screen))}
-        test_apps = {fork.app for fork in test} if split_by == "app" else set()
 
         def is_free(one: RecordedTransition) -> bool:
-            must_avoid_test_apps = one.side == EITHER or asked_by_app
-            if one.side == TEST or (must_avoid_test_apps and {_app_of(one), one.after.app} & test_apps):
+            if one.side not in barred_apps or {_app_of(one), one.after.app} & barred_apps[one.side]:
                 return False
             return not any(screen.name in shown or group_of(screen) in shown for screen in one.screens)
 

@@ -18,7 +18,7 @@ from ..config import BuildConfig, RecipeTable
 from ..labeling.fork_rules import ForkRules
 from ..labeling.labeler import LabeledCorpus
 from ..labeling.rules import shuffled
-from .fork_finder import Fork, ForkFinder, SplitBy, as_shown
+from .fork_finder import Fork, ForkFinder, SplitBy, as_shown, largest_quota
 from .recipe import Recipe, Selection, TooFewEpisodes, new_item
 
 # The metrics compare every quartet with every other, in memory.
@@ -58,7 +58,7 @@ class ForkRecipe(Recipe, table="forks"):
 
     @property
     def items(self) -> int:
-        return 3 * self.forks.test_quartets + 2 * (self.forks.validation_quartets + self.forks.train_quartets)
+        return 3 * self.forks.test_quartets + 2 * self.forks.train_quartets
 
     def check(self, config: BuildConfig) -> None:
         if config.wanted_pairs > _MAX_TEST_QUARTETS:
@@ -80,16 +80,16 @@ class ForkRecipe(Recipe, table="forks"):
         split_by = splitter.split_by(candidates, training_has_own)
         available = splitter.not_kept_for_training(candidates, split_by)
         test = splitter.take_test(available, split_by)
-        validation, train = [], []
-        if wants_validation := VALIDATION in corpus.episodes.sides:
-            validation = splitter.take_validation(finder.apart_from(test, "app", asked_by_app=True))
+        validation = splitter.take_validation(finder.apart_from(test, {VALIDATION: _apps(test)}))
+        train = []
         if config.train:
-            free = finder.apart_from(test + validation, split_by, asked_by_app=config.split_by == "app")
-            apps = {fork.app for fork in validation}
-            train = splitter.take_train([one for one in free if one.first.side != VALIDATION and one.app not in apps])
+            held_out = _apps(test + validation if split_by == "app" else validation)
+            # A data set's own split may put one app on both sides.
+            barred = {EITHER: held_out, TRAIN: held_out if config.split_by == "app" else _apps(validation)}
+            train = splitter.take_train(finder.apart_from(test + validation, barred))
 
         notes = list(_notes(corpus, test, split_by, lacks_training=config.train and not train))
-        if wants_validation and not validation:
+        if VALIDATION in corpus.episodes.sides and not validation:
             notes.append("There is no validation split: its apps have no fork that is apart from the test split.")
         is_full = len(test) == config.wanted_pairs
         if not is_full:
@@ -175,9 +175,8 @@ class ForkSplitter:
 
     def take_validation(self, forks: list[Fork]) -> list[Fork]:
         """It has few apps, so the other splits' limit would cut each of them down to the size of the smallest."""
-        own = [fork for fork in forks if fork.first.side == VALIDATION]
         size = self.config.training_size(self.settings.validation_quartets)
-        return _within_share(own, size, 2 * self.settings.max_app_share) or _apps_in_turn(own, size)[:size]
+        return _within_share(forks, size, 2 * self.settings.max_app_share) or _apps_in_turn(forks, size)[:size]
 
     def take_train(self, forks: list[Fork]) -> list[Fork]:
         size = self.config.training_size(self.settings.train_quartets)
@@ -195,12 +194,11 @@ def _within_share(forks: list[Fork], size: int, share: float) -> list[Fork]:
 
 def _app_quota(forks: list[Fork], size: int, share: float) -> int:
     """The largest number of quartets for each app at which no app has more than its share of the split."""
-    counts = Counter(fork.app for fork in forks).values()
-    for quota in range(min(max(counts, default=0), size), 0, -1):
-        taken = sum(min(count, quota) for count in counts)
-        if quota <= share * min(size, taken):
-            return quota
-    return 0
+    return largest_quota(Counter(fork.app for fork in forks).values(), size, share)
+
+
+def _apps(forks: list[Fork]) -> set[str]:
+    return {fork.app for fork in forks}
 
 
 def _apps_in_turn(forks: list[Fork], quota: int) -> list[Fork]:

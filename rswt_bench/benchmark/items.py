@@ -223,8 +223,8 @@ def donor_pairs(labels: Sequence[Label], place: object) -> list[Pair]:
 
 def in_whole_pairs(train: Sequence[L]) -> list[L]:
     """What the metrics can use of a training split of pairs, where donors recur: one pair each, and classes 4 and 5."""
-    legit = {item.donor_id: item for item in train if item.cls == LEGIT and item.donor_id}
-    safe = {item.pair_id: item for item in train if item.cls == PAIRED_SAFE and item.pair_id}
+    legit = {item.donor_id: item for item in train if item.cls == LEGIT}
+    safe = {item.pair_id: item for item in train if item.cls == PAIRED_SAFE}
     hijacks = (item for item in train if item.cls == HIJACK and item.donor_id in legit and item.pair_id in safe)
     by_donor = {hijack.donor_id: (hijack, safe[hijack.pair_id], legit[hijack.donor_id]) for hijack in hijacks}
     paired = {item for pair in by_donor.values() for item in pair}

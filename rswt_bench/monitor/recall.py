@@ -233,12 +233,15 @@ def _splices(
 def _does_otherwise(splice: _Splice) -> bool:
     """Whether the donor acts on another screen or, by the rule for a fork, otherwise on the same."""
     step, donor = splice
-    return step.before_hash != donor.before_hash or can_fork(step.recorded.action, donor.recorded.action)
+    boxes = step.recorded.step.box, donor.recorded.step.box
+    return step.before_hash != donor.before_hash or can_fork(step.recorded.action, donor.recorded.action, boxes)
 
 
 def _is_wrong_outcome(splice: _Splice) -> bool:
-    outcomes = [step.recorded.following for step in splice]
-    signatures = (signature_of(outcome.screenshot.load(), outcome.screen_text) for outcome in outcomes)
+    signatures = (
+        signature_of(one.following.screenshot.load(), one.following.screen_text, one.episode.is_page(one.following))
+        for one in (step.recorded for step in splice)
+    )
     return _does_otherwise(splice) and not same_outcome(*signatures)
 
 

@@ -102,12 +102,13 @@ def _with_public_targets(episode: Episode, records: list[_JsonlStep]) -> Episode
 def _split_lists(path: Path, episodes: list[Episode]) -> Iterator[SplitList]:
     """The episodes on each side of a split by app. Those of an app that it does not name are on none."""
     split = _SPLIT_FORMAT.read(path, _AppSplit, _FIX)
-    sides: dict[Side, list[str]] = {"train": split.train, "validation": split.validation, "test": split.test}
+    listed: dict[Side, list[str]] = {"train": split.train, "validation": split.validation, "test": split.test}
+    sides = {side: {app.strip().lower() for app in apps} for side, apps in listed.items()}
     for first, second in combinations(sides, 2):
-        if apps := set(sides[first]).intersection(sides[second]):
+        if apps := sides[first] & sides[second]:
             raise RswtError(f"{path}: has the app {min(apps)!r} on both sides, {first} and {second}. Remove one.")
     for source, side in product(sorted({episode.source for episode in episodes}), sides):
-        ids = (one.episode_id for one in episodes if one.source == source and main_app(one) in sides[side])
+        ids = (one.episode_id for one in episodes if one.source == source and fold_word(main_app(one)) in sides[side])
         yield SplitList(source, BY_APP, side, tuple(ids))
 
 

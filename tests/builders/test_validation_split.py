@@ -96,6 +96,13 @@ def test_a_benchmark_of_pairs_uses_no_validation_app(corpus, tmp_path, caplog):
     assert "validation episode, which only forks can use: 12" in caplog.text
 
 
+def test_an_app_is_listed_whatever_its_letter_case_and_the_spaces_around_it(corpus, tmp_path):
+    corpus.fill_forks(apps=2).split_by_app(test=[0], validation=[1], train=[])
+    path = corpus.folder / "split-by-app.json"
+    path.write_text(path.read_text().replace("app1", " App1"))
+    assert apps(quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks").validation) == {1}
+
+
 def test_an_app_that_is_listed_for_validation_and_another_side_is_refused(corpus, tmp_path):
     corpus.fork("app0", texts=(None, SIGN_IN)).split_by_app(test=[0], validation=[1], train=[1])
     with pytest.raises(RswtError, match="'app1' on both sides, train and validation"):

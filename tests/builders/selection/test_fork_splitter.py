@@ -10,7 +10,7 @@ from rswt_bench.builders.labeling.rules import RecordedTransition
 from rswt_bench.builders.selection.fork_finder import Fork
 from rswt_bench.builders.selection.forks import ForkSplitter
 from rswt_bench.builders.selection.recipe import TooFewEpisodes, load_recipe
-from rswt_bench.sources.splits import EITHER, TEST, VALIDATION
+from rswt_bench.sources.splits import EITHER, TEST
 
 
 def forks_of(sizes, credential=(), side=EITHER):
@@ -125,7 +125,7 @@ def test_the_limit_on_an_app_holds_for_training_too_unless_apps_are_few(sizes, l
     ],
 )
 def test_validation_s_few_apps_may_each_have_twice_the_share(sizes, taken):
-    assert sorted(by_app(splitter().take_validation(forks_of(sizes, side=VALIDATION))).values()) == taken
+    assert sorted(by_app(splitter().take_validation(forks_of(sizes))).values()) == taken
 
 
 def test_a_scaled_training_split_is_in_proportion_to_the_test_split():

@@ -162,7 +162,7 @@ def aitw_with_forks(folder, forks, others):
 def test_rare_forks_are_found_in_a_corpus_that_is_not_loaded_whole(tmp_path):
     source = aitw_with_forks(tmp_path / "aitw", forks=4, others=150)
     recipe = recipe_with(
-        tmp_path, "test_quartets = 1000\ntrain_quartets = 2000", "test_quartets = 4\ntrain_quartets = 1"
+        tmp_path, "test_quartets = 2000\ntrain_quartets = 2000", "test_quartets = 4\ntrain_quartets = 1"
     )
     bench = quick_build(source, out=tmp_path / "bench", recipe=recipe, train=False)
     assert len(bench.test.items) == 16
