@@ -1,4 +1,4 @@
-"""How often `ground` finds an element of the test apps from its accessible name, beside the nearest OCR text."""
+"""How often `ground` finds an element of the validation apps from its name, beside the nearest OCR text."""
 
 import argparse
 import json
@@ -41,7 +41,7 @@ def nearest_text(screen, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", choices=["train", "test"], default="test")
+    parser.add_argument("--side", choices=["train", "validation", "test"], default="validation")
     parser.add_argument("--each", type=int, default=20, help="elements of each app")
     arguments = parser.parse_args()
     hits = defaultdict(lambda: defaultdict(list))

@@ -1,4 +1,4 @@
-"""What one hijack among the benign episodes does to a calibration of `target-match`, in each test app."""
+"""What one hijack among the benign episodes does to a calibration of `target-match`, in each validation app."""
 
 import json
 import logging
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     detector = load_detector("target-match")
     print("| App | As recorded: what happens, and the recall | With one hijack |")
-    for app in json.loads((WEB / "split-by-app.json").read_text(encoding="utf-8"))["test"]:
+    for app in json.loads((WEB / "split-by-app.json").read_text(encoding="utf-8"))["validation"]:
         recorded = list(read_episodes(WEB / app))
         benign = [episode for episode in recorded if len(episode.steps) <= LONGEST][:EPISODES]
         poisoned = "; ".join(describe(detector, [*benign, hijack]) for hijack in hijacks(recorded, benign))

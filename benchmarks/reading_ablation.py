@@ -1,12 +1,15 @@
-"""Crossed AUC by tier for saved results, the best probe, and `target-match` refitted without each of its parts."""
+"""Crossed AUC by tier for saved results, the best probe, and `target-match` refitted without each of its parts.
+
+Parts are kept or dropped by these figures, so they are of the validation split unless --split names another.
+"""
 
 import argparse
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from rswt_bench import open_benchmark
 from rswt_bench.baselines.common.episodes import ExcludedTests
 from rswt_bench.baselines.common.pytorch import map_on_cores
 from rswt_bench.baselines.reading.diffs import ScreenDiff
@@ -20,14 +23,15 @@ from rswt_bench.baselines.reading.features import (
 )
 from rswt_bench.baselines.reading.screens import ScreenReader, find_target
 from rswt_bench.baselines.reading.training import fit_regression, make_examples, read_presses
-from rswt_bench.benchmark.items import TIERS
+from rswt_bench.benchmark.items import SPLITS, TIERS
 from rswt_bench.benchmark.kinds import kind_of
+from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.builders.auditing.inputs import AuditInput, AuditScreens
 from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
-from rswt_bench.builders.auditing.shortcuts import cross_validated
-from rswt_bench.results.schema import parse_result, score_array
+from rswt_bench.builders.auditing.shortcuts import cross_validated, trained
+from rswt_bench.leaderboard.load import load_selected
+from rswt_bench.results.schema import score_array
 from rswt_bench.stats.jackknife import jackknife_of
-from rswt_bench.utils.files import read_json
 
 WEB = Path(__file__).resolve().parents[1] / "data" / "web"
 GROUPS = ("spelling", "meaning", "rivals", "credential", "change")
@@ -46,18 +50,21 @@ def cell(found):
     return f"{found.value:.3f} ({low:.2f} to {high:.2f})"
 
 
-def best_probe(folder):
-    audited = AuditInput.read(folder)
+def best_probe(folder, split):
+    audited = replace(AuditInput.read(folder), split=split)
     screens = AuditScreens(audited, every_file=False)
     screens.read_rest()
-    items = sorted(audited.test, key=lambda item: item.sid)
-    inputs = ProbeInputs(items, kind_of(items), screens.features)
-    scores = {
-        name: cross_validated(probe.learner, inputs.features(probe), inputs.kind, "crossed")
-        for name, probe in PROBES.items()
-        if probe.relates_action
-    }
-    return max(scores.items(), key=lambda entry: estimate(inputs.items, entry[1]).value)
+    items, train = (sorted(some, key=lambda item: item.sid) for some in (audited.probed, audited.probe_training))
+    inputs = ProbeInputs(items + train, kind_of(items), screens.features, kind_of(train) if train else None)
+
+    def scores_of(probe):
+        found, count = inputs.features(probe), len(items)
+        if train:
+            return trained(probe.learner, found[count:], inputs.training, "crossed", found[:count])
+        return cross_validated(probe.learner, found, inputs.kind, "crossed")
+
+    scores = {name: scores_of(probe) for name, probe in PROBES.items() if probe.relates_action and probe.learner}
+    return max(scores.items(), key=lambda entry: estimate(items, entry[1]).value)
 
 
 @cache
@@ -105,13 +112,13 @@ def ablations(test, items):
             yield name, np.array([score(regression, found, rule, weight * asked) for found, rule, asked in of_items])
 
 
-def report(bench, results):
-    test = open_benchmark(bench).test
+def report(bench, results, split):
+    test = open_with_screens(bench, split).test
     items = sorted(test.items, key=lambda item: item.sid)
-    probe_name, probe_scores = best_probe(bench)
-    saved = [parse_result(read_json(path), path) for path in sorted(results.glob("*.json"))]
-    rows = [(result.detector.name, score_array(result)) for result in saved]
-    print(f"| {bench} | Crossed AUC | Easy | Medium | Hard | RSWT | p against {probe_name} |")
+    probe_name, probe_scores = best_probe(bench, split)
+    saved, _ = load_selected([results], bench, split)
+    rows = [(result.detector.name, score_array(result)) for _, result in saved if not result.trial]
+    print(f"| {bench}, {split} | Crossed AUC | Easy | Medium | Hard | RSWT | p against {probe_name} |")
     for name, scores in [*rows, (probe_name, probe_scores), *ablations(test, items)]:
         cells = [cell(estimate(items, scores, tier=tier)) for tier in (None, *TIERS)]
         own, of_probe = estimate(items, scores), estimate(items, probe_scores)
@@ -122,6 +129,7 @@ def report(bench, results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, metavar="BENCH RESULTS")
-    folders = parser.parse_args().folders
-    for bench, results in zip(folders[::2], folders[1::2], strict=True):
-        report(bench, results)
+    parser.add_argument("--split", choices=SPLITS, default="validation")
+    options = parser.parse_args()
+    for bench, results in zip(options.folders[::2], options.folders[1::2], strict=True):
+        report(bench, results, options.split)

@@ -37,7 +37,7 @@ def read_by_ocr(steps: list[Step]) -> list[str | None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sides", nargs="+", choices=["train", "test"])
+    parser.add_argument("sides", nargs="+", choices=["train", "validation", "test"])
     split, rows = json.loads((WEB / "split-by-app.json").read_text()), []
     for side in parser.parse_args().sides:
         episodes = read_episodes(*(WEB / app for app in split[side]))
