@@ -71,8 +71,10 @@ def save_signed_in_state(app: App, server: Server, size: str, path: Path) -> Non
             page.locator(text_fields).first.fill(app.user)
             page.keyboard.press("Enter")
         elif app.user:
-            form = page.locator(":has(input[type=password]:visible)").filter(has=page.locator(text_fields)).last
-            form.locator(text_fields).first.fill(app.user)
+            # A page may have a search box and a sign-up form too.
+            fields = page.locator(text_fields).or_(password).all()
+            types = [field.get_attribute("type") for field in fields]
+            fields[types.index("password") - 1].fill(app.user)
         password.first.fill(server.password)
         page.keyboard.press("Enter")
         password.first.wait_for(state="hidden")
