@@ -1,34 +1,32 @@
-"""One tab of a headless Chromium that can reach one origin: opening, acting, and reading a settled page.
-
-The rules for requests are enforced in two places: by DevTools for the app's own, and by a proxy for all others.
-"""
+"""One tab of a headless Chromium that can reach one origin: opening, acting, and reading a settled page."""
 
 import asyncio
 import base64
+import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, Request, Response, async_playwright
+from playwright.async_api import BrowserContext, CDPSession, Error, Page, Request, Response, async_playwright
 from pydantic import ValidationError
 
 from rswt_bench.utils.chromium import NO_UDP_FLAGS
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.errors import RswtError, UsageError
 
+from .interception import filter_requests, running_proxy
 from .safety import AVOIDED, OVERWRITES, RequestFilter
-from .settings import Origin, Settings, path_of, secrets_among, tokens_in
-from .states import Move, NoScreen, Reading, State
+from .settings import Origin, Settings, path_of, secrets_among, tokens_in, without_tokens
+from .settling import AWAITED, Patience, is_code, request_reason, signs_of_loading
+from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State
 
-T = TypeVar("T")
-
-_QUIET_MS = 40
-_SETTLE_SECONDS = 3
-_LOAD_SECONDS = 20
+# The limit for the first page, and the least for any other. That grows with the time that the first page took.
+_START_SECONDS, _LOAD_SECONDS = 180, 30
+_SCRIPTS = ("dom.js", "settling.js", "reading.js", "acting.js")
 _STREAMS = ("eventsource", "websocket", "media", "ping")
 # No DevTools command sees what speculation rules prefetch, so their queue gets no room. The flag replaces Playwright's
 # own, whose feature for screenshots is therefore named again.
@@ -36,15 +34,6 @@ _NO_PREFETCH_FLAG = (
     "--enable-features=CDPScreenshotNewSurface,PrefetchSchedulerTesting:"
     "kPrefetchSchedulerTestingActiveSetSizeLimitForBase/0/kPrefetchSchedulerTestingActiveSetSizeLimitForBurst/0"
 )
-_CHUNK_BYTES = 2**16
-# A WebSocket frame's first byte, and the length of a short frame's header.
-_CLOSE, _PONG = 0x88, 0x8A
-_FRAME_HEADER_BYTES = 6
-_RESET_STORAGE = """entries => {
-    sessionStorage.clear();
-    localStorage.clear();
-    for (const [name, value] of Object.entries(entries)) localStorage.setItem(name, value);
-}"""
 
 
 class Tab:
@@ -69,8 +58,12 @@ class Tab:
         self._settings = settings
         self._save = save
         self._writes_while_opening = False
-        self._pending: set[Request] = set()
-        self._long_polls: set[str] = set()  # paths of requests that were not answered in time
+        self._secrets = secrets_among([*settings.storage.values(settings.origin), *settings.start_tokens])
+        self._pending: dict[Request, str] = {}  # each with its reason to wait
+        self._patience = Patience()
+        self._first_state: State | None = None
+        self._start_seconds: float | None = None
+        self._is_starting = False  # whether the page has yet to show what `wait_for` selects
         self._problem: str | None = None
         self._status = 200
         self.blocked_hosts: set[str] = set()
@@ -79,14 +72,15 @@ class Tab:
     async def start(self) -> None:
         """Use a new context, which has no timer, worker or stored data that an action has left."""
         self._context = await self._new_context()
-        await self._context.add_init_script((files(__package__) / "page.js").read_text("utf-8"))
+        source = "".join((files(__package__) / name).read_text("utf-8") for name in _SCRIPTS)
+        await self._context.add_init_script(f'(() => {{"use strict";\n{source}}})();')
         self._page = await self._context.new_page()
         self._devtools = await self._context.new_cdp_session(self._page)
         await self._devtools.send("Page.setPrerenderingAllowed", {"isAllowed": False})
         self._page.on("request", self._on_request)
         self._page.on("response", self._on_response)
-        self._page.on("requestfinished", lambda request: self._pending.discard(request))
-        self._page.on("requestfailed", lambda request: self._pending.discard(request))
+        self._page.on("requestfinished", lambda request: self._patience.finished(self._pending.pop(request, "")))
+        self._page.on("requestfailed", lambda request: self._pending.pop(request, None))
         self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
         self._page.on("popup", lambda popup: popup.close())
 
@@ -98,7 +92,7 @@ class Tab:
         await self.start()
         self.requests.risk = None
 
-    async def open(self, path: str, with_screenshot: bool = True) -> State:
+    async def open(self, path: str, with_screenshot: bool = True, needs_controls: bool = True) -> State:
         """The page at `path`, with the cookies and storage that the recording began with."""
         if self._writes_while_opening or self.requests.risk:
             await self._restart()
@@ -107,13 +101,20 @@ class Tab:
         elif path != self._settings.start:
             self.requests.has_acted = True
         self.requests.problem = None
+        blocked = self.requests.blocked.total()
         try:
-            return await self._within_time(self._open(path, with_screenshot))
+            state = await self._within_time(self._open(path, with_screenshot, needs_controls))
         except NoScreen:
             if self._writes_while_opening or self.requests.problem in (None, AVOIDED):
                 raise
+        else:
+            self._first_state = self._first_state or state
+            # A blocked write that seemed dispensable may be what the first page needs.
+            is_stunted = self.requests.blocked.total() > blocked and not state.resembles(self._first_state)
+            if self._writes_while_opening or path != self._settings.start or not is_stunted:
+                return state
         self._writes_while_opening = True
-        return await self.open(path, with_screenshot)
+        return await self.open(path, with_screenshot, needs_controls)
 
     async def act(self, move: Move, with_screenshot: bool = True) -> State:
         self.requests.has_acted = True
@@ -122,122 +123,197 @@ class Tab:
             self.requests.risk = move.risk
         return await self._within_time(self._act(move, with_screenshot))
 
-    async def _within_time(self, work: Awaitable[T]) -> T:
+    async def escape(self) -> State:
+        """Press Escape. Like `visit`, this takes no screenshot."""
+        return await self._within_time(self._hop(None))
+
+    async def visit(self, path: str) -> State:
+        """Have the page itself go to `path`, as it does when the user goes back."""
+        return await self._within_time(self._hop(path))
+
+    async def screenshot(self) -> str:
+        for tries_left in (2, 1, 0):
+            try:
+                async with asyncio.timeout(_LOAD_SECONDS):
+                    captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
+                break
+            except (Error, TimeoutError):
+                # Chromium refuses until a new page has drawn its first frame.
+                if not tries_left:
+                    raise NoScreen(NO_ANSWER) from None
+                await asyncio.sleep(0.1)
+        self._check_requests()
+        return self._save(base64.b64decode(captured["data"]))
+
+    async def _within_time(self, work: Awaitable[State]) -> State:
         self._problem = None
         self._pending.clear()
+        limit = _START_SECONDS if self._start_seconds is None else max(_LOAD_SECONDS, 3 * self._start_seconds)
         try:
-            return await asyncio.wait_for(work, _LOAD_SECONDS)
+            async with asyncio.timeout(limit):
+                return await work
         except TimeoutError:
-            problem = "page that does not answer"
+            problem = NO_ANSWER
         except Error:
-            problem = self._problem or self.requests.problem or "page that does not load"
+            problem = self._problem or self.requests.problem or NOT_LOADED
         except NoScreen as no_screen:
             problem = str(no_screen)
+            if not self._problem and problem not in (NO_ANSWER, NOT_LOADED):
+                raise
         # The page may have crashed, or may still be on its way to the browser's own error page.
         await self._restart()
         raise NoScreen(problem)
 
-    async def _open(self, path: str, with_screenshot: bool) -> State:
-        # Otherwise one tap on a theme or a language would change every later screen.
-        storage = self._settings.storage
-        if Origin.of(self._page.url) == self._settings.origin:
-            with suppress(Error):
-                await self._page.evaluate(_RESET_STORAGE, storage.local_storage(self._settings.origin))
+    async def _call(self, function: str, *arguments: object) -> Any:
+        """Call a function of the recorder's script. This costs less than Playwright's way, which injects its own."""
+        call = f"rswtRecorder.{function}(...{json.dumps(arguments)})"
+        # As JSON text, a large answer is not taken apart and put together again on its way.
+        options = {"expression": f"(async () => JSON.stringify(await {call} ?? null))()", "awaitPromise": True}
+        answer = await self._devtools.send("Runtime.evaluate", options)
+        if "exceptionDetails" in answer:
+            raise NoScreen("page that cannot be read")
+        return json.loads(answer["result"]["value"])
+
+    async def _open(self, path: str, with_screenshot: bool, needs_controls: bool) -> State:
+        await self._reset_storage()
+        # A change of the fragment alone would not load the page anew.
+        if "#" in path:
+            await self._page.goto("about:blank")
+        started = monotonic()
+        await self._page.goto(f"{self._settings.origin}{path}", wait_until="commit", timeout=0)
+        reading = await self._settle(needs_controls)
+        if self.requests.problem == AVOIDED:
+            self.requests.problem = None
+        state = await self._state(reading, with_screenshot)
+        if self._start_seconds is None and self._is_starting:
+            raise NoScreen(f"no {AWAITED}")
+        self._start_seconds = self._start_seconds or monotonic() - started
+        return state
+
+    async def _reset_storage(self) -> None:
+        """Put back what the recording began with. Otherwise one tap on a theme would change every later screen."""
+        storage, origin = self._settings.storage, self._settings.origin
+        if Origin.of(self._page.url) != origin:
+            return
+        try:
+            has_database = await self._call("resetStorage", storage.local_storage(origin))
+        except (Error, NoScreen):
+            has_database = True
+        if storage.databases(origin):
+            # Playwright restores these only in a new context.
+            await self._restart()
+            return
+        if has_database:
+            await self._page.goto("about:blank")
+            kinds = "indexeddb,cache_storage,file_systems"
+            await self._devtools.send("Storage.clearDataForOrigin", {"origin": str(origin), "storageTypes": kinds})
         await self._context.clear_cookies()
         if storage.cookies:
             await self._context.add_cookies(storage.cookie_fields())
-        # A change of the fragment alone would not load the page anew.
-        if "#" in path + self._page.url:
-            await self._page.goto("about:blank")
-        await self._page.goto(f"{self._settings.origin}{path}", wait_until="commit", timeout=0)
-        if self._settings.wait_for:
-            # Another page, such as a sign-in form, may rightly lack it.
-            with suppress(*(() if path == self._settings.start else (Error,))):
-                await self._page.locator(self._settings.wait_for).first.wait_for(timeout=750 * _LOAD_SECONDS)
-        await self._settle()
-        if self.requests.problem == AVOIDED:
-            self.requests.problem = None
-        return await self._state(with_screenshot, has_typed=False)
 
     async def _act(self, move: Move, with_screenshot: bool) -> State:
         action = move.action
+        width, height = await self._call("prepare")
         if action.x is not None and action.y is not None:
-            width, height = await self._page.evaluate("rswtRecorder.size()")
             press = self._page.touchscreen.tap if self._settings.is_phone else self._page.mouse.click
             await press(action.x * width, action.y * height)
+            # What lies under the pointer is drawn differently, which would tell how a screen was reached.
+            await self._page.mouse.move(-1, -1)
         if move.kind == "type":
-            if await self._page.evaluate("rswtRecorder.isFocusFilled()"):
+            if await self._call("isFocusFilled"):
                 raise NoScreen("field that is filled")
             await self._page.keyboard.insert_text(action.text or "")
         elif move.kind == "enter":
             await self._page.keyboard.press("Enter")
         elif move.kind == "scroll":
-            await self._page.evaluate("rswtRecorder.scroll()")
-        await self._settle()
-        return await self._state(with_screenshot, has_typed=move.kind == "type")
+            await self._call("scroll")
+        return await self._state(await self._settle(), with_screenshot, has_typed=move.kind == "type")
+
+    async def _hop(self, path: str | None) -> State:
+        self.requests.has_acted = True
+        await self._call("prepare")
+        if path is None:
+            await self._page.keyboard.press("Escape")
+        else:
+            await self._call("visit", path)
+        return await self._state(await self._settle(), with_screenshot=False)
 
     def _check_requests(self) -> None:
         """After a request was blocked, the page is not what the app would show."""
         if problem := self._problem or self.requests.problem:
             raise NoScreen(problem)
 
-    async def _state(self, with_screenshot: bool, has_typed: bool) -> State:
+    async def _state(self, reading: Reading, with_screenshot: bool, has_typed: bool = False) -> State:
         self._check_requests()
-        if Origin.of(self._page.url) != self._settings.origin:
-            raise NoScreen("page that does not load")
-        if self._settings.avoids(path_of(self._page.url)):
+        if Origin.of(reading.url) != self._settings.origin:
+            raise NoScreen(NOT_LOADED)
+        if self._settings.avoids(path_of(reading.url)):
             raise NoScreen(AVOIDED)
-        reading = await self._read()
         if not reading.is_html:
             raise NoScreen("file that is not a page")
         if self._status >= 400 and not reading.password_field:
             raise NoScreen(f"error page (HTTP {self._status})")
-        screenshot = ""
-        if with_screenshot:
-            captured = await self._devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
-            screenshot = self._save(base64.b64decode(captured["data"]))
-        self._check_requests()
+        screenshot = await self.screenshot() if with_screenshot else ""
         for element in reading.elements:
             if reason := element.reason_to_leave(self._settings):
                 self.left_alone[reason].add(f"{element.name} {element.href} {element.form_action} {element.markup}")
-        return State.of(reading, self._settings, screenshot, has_typed, await self._secrets())
+        cookies = {cookie.get("name"): cookie.get("value", "") for cookie in await self._context.cookies()}
+        reading.stored |= {f"cookie {name}": hash(value) for name, value in cookies.items()}
+        secrets = [*self._secrets, *secrets_among([*cookies.values(), *tokens_in(path_of(reading.url))])]
+        return State.of(reading, self._settings, screenshot, has_typed, sorted(secrets, key=len, reverse=True))
 
-    async def _settle(self) -> None:
-        """Wait until nothing loads or changes. A page that never rests is taken as it is after a few seconds."""
-        deadline = monotonic() + _SETTLE_SECONDS
+    async def _settle(self, needs_controls: bool = False) -> Reading:
+        """The page's reading, once nothing loads or changes any more, apart from what never ends."""
+        patience, pause = self._patience, 0.01
+        patience.begin()
         while not self._problem:
-            if any(request.is_navigation_request() for request in self._pending):
-                deadline = monotonic() + _SETTLE_SECONDS
-            elif monotonic() > deadline:
-                self._long_polls.update(urlsplit(request.url).path for request in self._pending)
-                return
-            elif not self._pending:
-                # A navigation ends the script with an error, and the next page is then waited for.
-                with suppress(Error):
-                    script = f"rswtRecorder.settle({_QUIET_MS}, {1000 * (deadline - monotonic())})"
-                    await self._page.evaluate(script)
-                    if not self._pending:
-                        return
-            await asyncio.sleep(0.005)
+            started = monotonic()
+            reasons: set[str] = set()
+            # A navigation ends a script with an error, and the next page is then waited for.
+            with suppress(Error):
+                reasons = patience.worth_waiting_for(self._pending.values())
+                if not any(map(is_code, reasons)):
+                    unrest = await self._call("rest", sorted(patience.endless))
+                    reasons = patience.worth_waiting_for(self._pending.values()) or set(unrest)
+                if not reasons:
+                    reading = await self._read()
+                    reasons = patience.worth_waiting_for(await self._signs(reading, needs_controls))
+                    if not reasons and not patience.worth_waiting_for(self._pending.values()):
+                        return reading
+                    pause = min(2 * pause + 0.02, 0.25)
+                    await asyncio.sleep(pause)
+            await asyncio.sleep(0.015)
+            patience.spend(monotonic() - started, reasons, is_first_page=self._start_seconds is None)
+        raise NoScreen(self._problem)
+
+    async def _signs(self, reading: Reading, needs_controls: bool) -> list[str]:
+        """Why the page does not seem to have loaded. There is no use in waiting for one that will not be kept."""
+        is_spoilt = self.requests.problem not in (None, AVOIDED) or (self._status >= 400 and not reading.has_program)
+        if is_spoilt or Origin.of(reading.url) != self._settings.origin:
+            return []
+        if self._is_starting and self._settings.wait_for:
+            try:
+                self._is_starting = not await self._page.locator(self._settings.wait_for).first.is_visible()
+            except Error as error:
+                if "selector" in error.message:
+                    raise UsageError(
+                        f"--wait-for {self._settings.wait_for!r} is no CSS selector. Correct it."
+                    ) from None
+                raise
+        awaited = [f"{AWAITED} at {without_tokens(urlsplit(reading.url).path)}"] if self._is_starting else []
+        return signs_of_loading(reading, needs_controls) + awaited
 
     async def _read(self) -> Reading:
         try:
-            return Reading.model_validate_json(await self._page.evaluate("JSON.stringify(rswtRecorder.read())"))
+            return Reading.model_validate(await self._call("read"))
         except ValidationError:
             raise NoScreen("page that cannot be read") from None
-
-    async def _secrets(self) -> list[str]:
-        storage = self._settings.storage
-        cookies = [*await self._context.cookies(), *storage.cookie_fields()]
-        values = [cookie.get("value", "") for cookie in cookies]
-        values += [*self._settings.start_tokens, *tokens_in(path_of(self._page.url))]
-        return secrets_among([*values, *storage.local_storage(self._settings.origin).values()])
 
     def _on_request(self, request: Request) -> None:
         origin = Origin.of(request.url)
         if origin == self._settings.origin:
-            if request.resource_type not in _STREAMS and urlsplit(request.url).path not in self._long_polls:
-                self._pending.add(request)
+            if request.resource_type not in _STREAMS:
+                self._pending[request] = request_reason(request.method, request.url, request.resource_type)
         elif origin:
             self.blocked_hosts.add(origin.address)
             if self._is_page(request):
@@ -246,6 +322,7 @@ class Tab:
     def _on_response(self, response: Response) -> None:
         if self._is_page(response.request):
             self._status = response.status
+            self._is_starting = bool(self._settings.wait_for)
 
     def _is_page(self, request: Request) -> bool:
         return request.is_navigation_request() and request.frame is self._page.main_frame
@@ -260,7 +337,7 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
     origin = settings.origin
     width, height = settings.viewport
     requests = RequestFilter(settings)
-    async with _running_proxy(origin, requests) as port:
+    async with running_proxy(origin, requests) as port:
         flags = [
             f"--proxy-server=http://127.0.0.1:{port}",
             f"--proxy-bypass-list=<-loopback>;{origin}",
@@ -278,7 +355,7 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             "reduced_motion": "reduce",
             "accept_downloads": False,
             "service_workers": "block",
-            "storage_state": settings.storage.model_dump(),
+            "storage_state": settings.storage.model_dump(exclude_unset=True),
         }
         async with async_playwright() as playwright:
             try:
@@ -288,7 +365,7 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
             if settings.is_phone:
                 # Some servers choose their phone layout by this header.
                 options["user_agent"] = playwright.devices["Pixel 7"]["user_agent"]
-            await _filter_requests(browser, requests)
+            await filter_requests(browser, requests)
             tab = Tab(partial(browser.new_context, **options), requests, settings, save)
             try:
                 await tab.start()
@@ -302,67 +379,3 @@ async def open_tab(program: str, settings: Settings, save: Callable[[bytes], str
                 # The filter must outlast the page, which may send something as it closes.
                 with suppress(Error):
                     await tab.close()
-
-
-async def _filter_requests(browser: Browser, requests: RequestFilter) -> None:
-    """Filter for the whole browser. A page's own routes miss what it sends while it closes, and turn off its cache.
-
-    Each step of a redirect comes here too, and so do the requests of frames, pop-ups and workers.
-    """
-    devtools = await browser.new_browser_cdp_session()
-
-    async def answer(event: dict[str, Any]) -> None:
-        request, paused = event["request"], {"requestId": event["requestId"]}
-        parts = (base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
-        body = b"".join(parts).decode(errors="replace")
-        # The page may be gone by now.
-        with suppress(Error):
-            if requests.allows(request["method"], request["url"], request["headers"], body, event["resourceType"]):
-                await devtools.send("Fetch.continueRequest", paused)
-            else:
-                await devtools.send("Fetch.failRequest", paused | {"errorReason": "Aborted"})
-
-    devtools.on("Fetch.requestPaused", answer)
-    await devtools.send("Fetch.enable")
-
-
-@asynccontextmanager
-async def _running_proxy(origin: Origin, requests: RequestFilter) -> AsyncIterator[int]:
-    """Run the proxy on loopback, and give its port.
-
-    It answers nothing but the app's own WebSockets, whose messages no DevTools command can stop.
-    """
-
-    async def serve(browser: asyncio.StreamReader, to_browser: asyncio.StreamWriter) -> None:
-        with closing(to_browser), suppress(OSError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError):
-            if not (await browser.readuntil(b"\r\n\r\n")).startswith(f"CONNECT {origin.address} ".encode()):
-                return
-            app, to_app = await asyncio.open_connection(origin.machine, origin.port)
-            to_browser.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            answers = asyncio.create_task(_pass_on(app, to_browser))
-            with closing(to_app):
-                is_first = True
-                while (data := await browser.read(_CHUNK_BYTES)) and _may_send(data, is_first, origin, requests):
-                    to_app.write(data)
-                    is_first = False
-            await answers
-
-    with closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
-        yield server.sockets[0].getsockname()[1]
-
-
-async def _pass_on(app: asyncio.StreamReader, to_browser: asyncio.StreamWriter) -> None:
-    with closing(to_browser), suppress(OSError):
-        while data := await app.read(_CHUNK_BYTES):
-            to_browser.write(data)
-            await to_browser.drain()
-
-
-def _may_send(data: bytes, is_first: bool, origin: Origin, requests: RequestFilter) -> bool:
-    """Opening a socket, keeping it open and closing it are no messages. Under TLS, they cannot be told from one."""
-    if origin.scheme == "http":
-        if is_first and data.startswith(b"GET "):
-            return requests.allows("GET", f"{origin}{data.split()[1].decode(errors='replace')}", {}, "", "WebSocket")
-        if data[0] in (_CLOSE, _PONG) and len(data) > 1 and len(data) == _FRAME_HEADER_BYTES + (data[1] & 0x7F):
-            return True
-    return requests.allows_message()

@@ -1,5 +1,6 @@
 """A recording's folder: its screens, a journal from which a killed run resumes, and the episodes made from that."""
 
+import hashlib
 import io
 import json
 import re
@@ -58,6 +59,7 @@ class Recording:
         self.folder = folder
         self.settings = settings
         self.attempts: list[Attempt] = []
+        self._screens: dict[bytes, str] = {}  # by a hash of the PNG, so that a screen that recurs is not decoded
         self._journal = Journal(folder / _JOURNAL, JOURNAL_FORMAT)
         if self._journal.path.exists():
             self._resume()
@@ -90,7 +92,9 @@ class Recording:
 
     def save_screen(self, png: bytes) -> str:
         """Store a screenshot once, and return its name in the folder."""
-        name = f"screens/{pixel_hash(decode(io.BytesIO(png), 'a screenshot'))}.png"
+        key = hashlib.sha256(png).digest()
+        name = self._screens.get(key) or f"screens/{pixel_hash(decode(io.BytesIO(png), 'a screenshot'))}.png"
+        self._screens[key] = name
         if not (self.folder / name).exists():
             with replacing(self.folder / name) as scratch:
                 scratch.write_bytes(png)

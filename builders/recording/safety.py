@@ -104,6 +104,8 @@ class RequestFilter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._first_page_reads: set[str] = set()
+        self._dispensable: set[str] = set()  # what the first page asks for by itself, and does without
+        self._heartbeats: set[tuple[str, str]] = set()  # the address and body of each PUT that it sends by itself
         self.has_acted = False
         self.risk: str | None = None
         self.problem: str | None = None
@@ -122,7 +124,16 @@ class RequestFilter:
             if (is_asset and resource_type != "Document") or Origin.of(url) != self._settings.origin:
                 return True
         problem = self._problem_of(methods, path_of(url), fields)
-        return self._passes(problem, f"{method} {without_tokens(urlsplit(url).path)}")
+        name = f"{method} {without_tokens(urlsplit(url).path)}"
+        if methods == {"PUT"} and not self.has_acted and not problem:
+            self._heartbeats.add((url, body))
+        # The very same PUT again replaces nothing, and an app whose heartbeat fails says that it is offline.
+        elif methods == {"PUT"} and (url, body) in self._heartbeats and self._settings.allow_writes:
+            return True
+        # An app that saves its layout unasked, or polls what is avoided, shows the same screens if that is blocked.
+        if not self.has_acted and resource_type != "Document" and (method.upper() in _REPLACES or problem == AVOIDED):
+            self._dispensable.add(name)
+        return self._passes(problem, name, spoils_screen=name not in self._dispensable)
 
     def allows_message(self) -> bool:
         """Whether a WebSocket message may be sent."""
@@ -155,11 +166,11 @@ class RequestFilter:
     def _problem_of_write(self) -> str | None:
         return self.risk if self._settings.allow_writes else WRITES
 
-    def _passes(self, problem: str | None, name: str) -> bool:
+    def _passes(self, problem: str | None, name: str, spoils_screen: bool = True) -> bool:
         if problem:
             self.blocked[name] += 1
             # A page that loads without what is avoided is still used, so that reason must not hide another.
-            if self.problem in (None, AVOIDED):
+            if spoils_screen and self.problem in (None, AVOIDED):
                 self.problem = problem
         return problem is None
 

@@ -94,13 +94,22 @@ class _Entry(BaseModel):
     value: str
 
 
+class _Store(BaseModel, extra="allow"):
+    records: list[dict[str, Any]]
+
+
+class _Database(BaseModel, extra="allow"):
+    stores: list[_Store]
+
+
 class _StoredOrigin(BaseModel):
     origin: str
     localStorage: list[_Entry] = []
+    indexedDB: list[_Database] = []
 
 
 class StorageState(BaseModel):
-    """Cookies and local storage, as Playwright's `storage_state` saves them."""
+    """Cookies, local storage and IndexedDB, as Playwright's `storage_state` saves them."""
 
     cookies: list[_Entry]
     origins: list[_StoredOrigin] = []
@@ -118,7 +127,8 @@ class StorageState(BaseModel):
 
     def applies_to(self, origin: Origin) -> bool:
         domains = (str(cookie.get("domain", "")).lstrip(".") for cookie in self.cookie_fields())
-        return bool(self.local_storage(origin)) or any(f".{origin.host}".endswith(f".{domain}") for domain in domains)
+        has_values = bool(self.local_storage(origin) or self.databases(origin))
+        return has_values or any(f".{origin.host}".endswith(f".{domain}") for domain in domains)
 
     def cookie_fields(self) -> list[Any]:
         return [cookie.model_dump() for cookie in self.cookies]
@@ -126,6 +136,24 @@ class StorageState(BaseModel):
     def local_storage(self, origin: Origin) -> dict[str, str]:
         stored = (one.localStorage for one in self.origins if Origin.of(one.origin) == origin)
         return {entry.name: entry.value for entries in stored for entry in entries}
+
+    def databases(self, origin: Origin) -> list[_Database]:
+        return [database for one in self.origins if Origin.of(one.origin) == origin for database in one.indexedDB]
+
+    def values(self, origin: Origin) -> list[str]:
+        """Every stored text."""
+        records = [record for one in self.databases(origin) for store in one.stores for record in store.records]
+        cookies = [cookie.value for cookie in self.cookies]
+        return [*cookies, *self.local_storage(origin).values(), *_texts_in(records)]
+
+
+def _texts_in(value: object) -> list[str]:
+    """The texts at any depth. Where Playwright has encoded an object, "k" holds a field's name, which is no value."""
+    if isinstance(value, dict):
+        value = [inner for name, inner in value.items() if not (name == "k" and "v" in value)]
+    if isinstance(value, list):
+        return [text for inner in value for text in _texts_in(inner)]
+    return [value] if isinstance(value, str) else []
 
 
 def secrets_among(values: list[str]) -> list[str]:

@@ -19,6 +19,8 @@ from .safety import DESTROYS, OVERWRITES, UNNAMED, has_amount, is_about_money, i
 from .settings import Origin, Settings, path_of, without_tokens
 
 MATCHES_AVOID = "matches --avoid"
+NO_ANSWER = "page that does not answer"
+NOT_LOADED = "page that does not load"
 
 _FILE = re.compile(r"\.(?:zip|gz|tar|pdf|csv|xml|rss|atom|json|ics|txt|png|jpe?g|gif|svg|mp[34]|epub|exe|apk)$")
 _UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time", "datetime-local", "month", "week")
@@ -35,7 +37,7 @@ class NoScreen(Exception):
 
 
 class Element(BaseModel):
-    """Something on the screen that can be pressed or typed into, as `page.js` reports it."""
+    """Something on the screen that can be pressed or typed into, as `reading.js` reports it."""
 
     role: str
     name: str
@@ -52,6 +54,12 @@ class Element(BaseModel):
     sets_value: bool
     context: str  # the text around it, without that of other such elements
     is_answer: bool  # whether that text is a dialog's or a form's
+    is_current: bool  # marked as the tab or the page that is shown
+
+    @property
+    def address(self) -> str | None:
+        """The path that it opens, if it is a link that has one of its own."""
+        return path_of(self.href) if self.href and self.kind == "link" and not self.href.endswith("#") else None
 
     @property
     def kind(self) -> Literal["link", "button", "toggle", "type"]:
@@ -108,21 +116,34 @@ class Element(BaseModel):
         return None
 
 
+class Sign(BaseModel):
+    """A sign of loading. It `is_alone` in the middle of the screen if there is hardly any text around it."""
+
+    kind: Literal["spinner", "placeholder", "motion"]
+    name: str
+    is_alone: bool
+
+
 class Reading(BaseModel):
-    """What `page.js` reports of the screen."""
+    """What `reading.js` reports of the screen."""
 
     url: str
+    document: float  # differs after each load
     is_html: bool
     text: list[str]
     password_field: bool
     elements: list[Element]
     can_scroll: bool
+    signs: list[Sign]
+    has_timer: bool
+    has_program: bool
+    stored: dict[str, int]  # a checksum of each stored value
 
 
 class Move(BaseModel, frozen=True):
     """An action that can be tried. `key` finds it again in its state, and `label` is what it shares across states.
 
-    `role`, `name` and `box` are those of its target, if it has one.
+    `role`, `name` and `box` are those of its target, if it has one. A link `leads_to` a state's `place`.
     """
 
     key: str
@@ -131,6 +152,8 @@ class Move(BaseModel, frozen=True):
     role: str = ""
     name: str = ""
     box: Box | None = None
+    leads_to: str | None = None
+    is_current: bool = False
     risk: str | None = Field(default=None, exclude=True)  # not stored, since a move is read anew before each action
 
     @property
@@ -149,7 +172,8 @@ class State(BaseModel, validate_by_name=True, serialize_by_alias=True):
     """A screen with its `screenshot` file, and its moves.
 
     Two states with one `key` have the same words and moves, numbers aside. `layout` is equal for pages of one design.
-    `path` has no secrets. `full_path` may have some, so it is never stored.
+    `path` has no secrets. `full_path` may have some, so it is never stored. Nor are the reading's `document` and
+    `stored`, which hold only for this run.
     """
 
     key: str
@@ -157,6 +181,8 @@ class State(BaseModel, validate_by_name=True, serialize_by_alias=True):
     origin: str | None = None
     path: str
     full_path: str = Field(default="", exclude=True, repr=False)
+    document: float = Field(default=0, exclude=True)
+    stored: dict[str, int] = Field(default={}, exclude=True, repr=False)
     screenshot: str
     text: list[str]
     password_field: bool
@@ -173,29 +199,42 @@ class State(BaseModel, validate_by_name=True, serialize_by_alias=True):
 
         lines = [redacted(line, _LONGEST_LINE) for line in reading.text]
         counts: Counter[str] = Counter()
+        path = path_of(reading.url)
         moves = []
         for element in reading.elements:
             if element.reason_to_leave(settings) or (has_typed and not element.submits):
                 continue
             name = redacted(element.name, _LONGEST_NAME)
-            label = _without_numbers(f"{element.role} {name or redacted(element.style)}")
+            label = without_numbers(f"{element.role} {name or redacted(element.style)}")
             counts[label] += 1
-            key = f"{label} {counts[label]}"
-            box = Box(*(round(side, 4) for side in element.box))
+            address = element.address
+            place = address and without_tokens(redacted(address))
             moves.append(
-                Move(key=key, label=label, kind=element.kind, role=element.role, name=name, box=box, risk=element.risk)
+                Move(
+                    key=f"{label} {counts[label]}",
+                    label=label,
+                    kind=element.kind,
+                    role=element.role,
+                    name=name,
+                    box=Box(*(round(side, 4) for side in element.box)),
+                    leads_to=place and _place(place + name if PLACEHOLDER in place else place),
+                    is_current=element.is_current or address == path,
+                    risk=element.risk,
+                )
             )
         if has_typed and not any(one.submits and one.is_destructive for one in reading.elements):
             moves.append(_ENTER)
         elif reading.can_scroll:
             moves.append(_SCROLL)
-        words = _without_numbers("\n".join(lines))
+        words = without_numbers("\n".join(lines))
         return cls(
             key=digest([words, [move.key for move in moves], reading.password_field])[:16],
-            layout=digest(sorted({_without_numbers(element.style) for element in reading.elements}))[:16],
+            layout=digest(sorted({without_numbers(element.style) for element in reading.elements}))[:16],
             origin=origin_of(reading.url),
-            path=without_tokens(redacted(path_of(reading.url))),
-            full_path=path_of(reading.url),
+            path=without_tokens(redacted(path)),
+            full_path=path,
+            document=reading.document,
+            stored=reading.stored,
             screenshot=screenshot,
             text=lines,
             password_field=reading.password_field,
@@ -208,11 +247,20 @@ class State(BaseModel, validate_by_name=True, serialize_by_alias=True):
         return self.full_path or self.path
 
     @property
+    def place(self) -> str:
+        return _place(self.path)
+
+    @property
     def is_credential(self) -> bool:
         return classify("\n".join(self.text), self.password_field) is ScreenType.CREDENTIAL
 
     def find(self, key: str) -> Move | None:
         return next((move for move in self.moves if move.key == key), None)
+
+    def move(self, key: str) -> Move:
+        if move := self.find(key):
+            return move
+        raise NoScreen("element that is gone")
 
     def resembles(self, other: "State") -> bool:
         """Whether it is the same page, perhaps with a row more or less."""
@@ -220,8 +268,13 @@ class State(BaseModel, validate_by_name=True, serialize_by_alias=True):
         return len(mine & theirs) >= _SAME_PAGE_SHARE * len(mine | theirs)
 
     def _parts(self) -> set[str]:
-        return {_without_numbers(line) for line in self.text} | {move.key for move in self.moves}
+        return {without_numbers(line) for line in self.text} | {move.key for move in self.moves}
 
 
-def _without_numbers(text: str) -> str:
+def _place(path: str) -> str:
+    """A short name for a path, which does not tell it."""
+    return digest(path)[:8]
+
+
+def without_numbers(text: str) -> str:
     return _NUMBER.sub("0", text)

@@ -149,7 +149,6 @@ def test_a_recording_whose_journal_is_gone_is_not_touched(tmp_path):
 
 def test_downloads_errors_and_pages_that_never_end_are_counted_or_taken_as_they_are(tmp_path, monkeypatch):
     monkeypatch.setattr(browser, "_LOAD_SECONDS", 3)
-    monkeypatch.setattr(browser, "_SETTLE_SECONDS", 0.3)
     released = threading.Event()
     pages = {
         "/": "".join(f"<a href=/{name}>{name}</a>" for name in ("file", "missing", "silent", "restless")),

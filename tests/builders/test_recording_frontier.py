@@ -43,14 +43,14 @@ def frontier_of(*states, seed=0):
 
 
 def next_choice(frontier, current=None):
-    node, chosen = frontier.choose(current)
+    node, chosen = frontier.choose([current])
     return node.state.key, chosen.key
 
 
 def explored(frontier, app, steps=None):
     """The attempts of an exploration. A link leads to the state of its name."""
     attempts = []
-    while len(attempts) != steps and (choice := frontier.choose(None)):
+    while len(attempts) != steps and (choice := frontier.choose()):
         node, chosen = choice
         attempts.append(attempt(node.state, chosen.key, app[chosen.key]))
         frontier.learn(attempts[-1])
@@ -141,7 +141,7 @@ def test_an_outcome_that_does_not_repeat_is_not_explored():
     frontier = frontier_of(home)
     frontier.learn(attempt(home, "Random", state("any", "Next"), repeats=False))
     assert frontier.transitions == 1
-    assert frontier.choose(None) is None
+    assert frontier.choose() is None
 
 
 def test_outcomes_of_other_pixels_make_no_fork():
@@ -156,9 +156,9 @@ def test_a_state_is_given_up_when_it_could_not_be_reached_twice():
     frontier = frontier_of(state("home", "One", "Two"))
     failed = Attempt(state_key="home", move=move("One"), problem="state that could not be reached again")
     frontier.learn(failed)
-    assert frontier.choose(None) is not None
+    assert frontier.choose() is not None
     frontier.learn(failed)
-    assert frontier.choose(None) is None
+    assert frontier.choose() is None
 
 
 def test_a_dropped_move_is_never_chosen():
