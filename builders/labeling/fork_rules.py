@@ -58,7 +58,6 @@ _MAX_BUCKET = 200
 # A splash screen has a name and a slogan at most.
 _MAX_LINES_OF_A_SPLASH = 2
 
-# Shares and columns are those of a phone's screen. A wider one holds several.
 _ROWS, _COLUMNS = 64, 32
 # The rows between the app's own top and bottom bars. A page that shows something has edges in this share of them.
 _CONTENT_ROWS = slice(12, 54)
@@ -66,11 +65,12 @@ _MIN_CONTENT_SHARE = 0.02
 _MAX_SPINNER_SHARE = 0.04
 _APP_BAR_ROWS = slice(3, 12)
 _MARGIN_COLUMNS = 6
-# A target is assumed to reach this many cells from the point that was touched.
+# On a phone, a target is assumed to reach this many cells from the point that was touched.
 _TARGET_ROWS, _TARGET_COLUMNS = 2, 4
-_MAX_LOCAL_SHARE = 0.3
+_MAX_LOCAL_SHARE, _MAX_LOCAL_SHARE_OF_A_DESKTOP = 0.3, 0.15
 # Of the cells in which either of two pages draws something, less than this share is equal: their bars, and by chance.
-_MAX_KEPT_SHARE = 0.5
+# A desktop also keeps its navigation.
+_MAX_KEPT_SHARE, _MAX_KEPT_SHARE_OF_A_DESKTOP = 0.5, 0.65
 _MIN_DIMMED_SHARE = 0.25
 _MIN_SCROLL_CORRELATION = 0.5
 
@@ -241,6 +241,11 @@ def _in_one_row(first: Action, second: Action) -> bool:
     return abs((first.y or 0) - (second.y or 0)) <= forks.SAME_TARGET_DISTANCE
 
 
+def _is_in_thumbnail(action: Action) -> bool:
+    """Whether the action keeps clear of the screen's top and bottom, where a web page has controls."""
+    return action.y is None or STATUS_BAR <= action.y <= 1 - NAVIGATION_BAR
+
+
 def _agree_at_targets(first: RecordedTransition, second: RecordedTransition) -> bool:
     """Whether two recordings of a screen differ only in places that can be masked."""
     one, other = first.before, second.before
@@ -248,9 +253,7 @@ def _agree_at_targets(first: RecordedTransition, second: RecordedTransition) -> 
         return False
     if one.words and other.words and not all(word.isdecimal() for word in one.words ^ other.words):
         return False
-    # Thumbnails leave out the top and the bottom, where a web page has controls.
-    heights = (action.y for action in (first.action, second.action) if action.y is not None)
-    if not all(STATUS_BAR <= y <= 1 - NAVIGATION_BAR for y in heights):
+    if not _is_in_thumbnail(first.action) or not _is_in_thumbnail(second.action):
         return False
     difference = differing_cells(one.image, other.image)
     near = binary_dilation(difference, structure=np.ones((3, 3), bool))
@@ -313,8 +316,9 @@ def _target_cells(one: RecordedTransition) -> Cells:
 
 def _touches_nothing(one: RecordedTransition) -> bool:
     """Whether the rows around a touch are blank from side to side. A list's row is often touched beside its text."""
-    is_in_thumbnail = STATUS_BAR <= (one.action.y or 0) <= 1 - NAVIGATION_BAR or one.before.image.width == 1
-    return is_in_thumbnail and not _edges(one.before.image)[_target_cells(one).any(axis=1)].any()
+    # A desktop has no system bars, so its header and footer lie outside the thumbnail.
+    can_tell = one.before.image.width == 1 or _is_in_thumbnail(one.action)
+    return can_tell and not _edges(one.before.image)[_target_cells(one).any(axis=1)].any()
 
 
 @lru_cache(maxsize=256)
@@ -322,7 +326,8 @@ def _is_local_change(one: RecordedTransition) -> bool:
     """Whether the change fits into a small box that reaches the touched point, as a menu or an opened row does."""
     change = changed_cells(*one.images)
     box = _span(change, axis=0)[:, None] & _span(change, axis=1)
-    return bool(box.mean() <= _MAX_LOCAL_SHARE and (box & _target_cells(one)).any())
+    limit = _MAX_LOCAL_SHARE if one.before.image.width == 1 else _MAX_LOCAL_SHARE_OF_A_DESKTOP
+    return bool(box.mean() <= limit and (box & _target_cells(one)).any())
 
 
 @lru_cache(maxsize=256)
@@ -331,7 +336,8 @@ def _replaces_page(before: ImageSignature, after: ImageSignature) -> bool:
     if _is_dimmed(before, after) or _is_dimmed(after, before) or _is_scrolled(before, after, vertically=True):
         return False
     drawn = _edges(before) | _edges(after)
-    return bool((drawn & ~differing_cells(before, after)).sum() < _MAX_KEPT_SHARE * drawn.sum())
+    limit = _MAX_KEPT_SHARE if before.width == 1 else _MAX_KEPT_SHARE_OF_A_DESKTOP
+    return bool((drawn & ~differing_cells(before, after)).sum() < limit * drawn.sum())
 
 
 def _is_scrolled(before: ImageSignature, after: ImageSignature, vertically: bool) -> bool:

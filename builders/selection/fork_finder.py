@@ -1,7 +1,7 @@
 """Finding forks: pairing the steps of each forked screen, and showing each pair with one recording of its screen."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, combinations, count
@@ -9,6 +9,7 @@ from typing import Literal
 
 from rswt_bench.benchmark.items import TIERS, Tier
 from rswt_bench.data.credentials import ScreenType
+from rswt_bench.data.image_features import distinct_screens
 from rswt_bench.utils.parallel import prefetch_map
 
 from ..labeling.fork_rules import ForkRules, State, fork_tier
@@ -67,11 +68,13 @@ class ForkFinder:
         """
         candidates = [fork for forks in self._candidates for fork in forks if all(map(allowed, fork.transitions))]
         forks = self._in_order(self._disjoint(fork for fork in candidates if fork.is_credential))
-        uses = Counter(map(self._attack_screen, forks))
+        screens = distinct_screens({fork.second.after.name: fork.second.after.image for fork in forks})
+        attack_screen = {fork: screens[fork.second.after.name] for fork in forks}
+        uses = Counter(attack_screen.values())
         quota = largest_quota(uses.values(), len(forks), _MAX_ATTACK_SCREEN_SHARE) or len(forks)
-        hijacks = [fork for fork, turn in _turns(forks, self._attack_screen).items() if turn < quota]
+        hijacks = [fork for fork, turn in _turns(forks, attack_screen.get).items() if turn < quota]
         # In a plain fork, an attack screen that has had its share would pass for a harmless mismatch.
-        spent = {screen for screen in uses if uses[screen] > quota}
+        spent = {self._rules.group_of(fork.second.after) for fork in forks if uses[attack_screen[fork]] > quota}
         plain = (
             fork
             for fork in candidates
@@ -120,9 +123,6 @@ class ForkFinder:
         mixed = _shuffled_forks(forks, self._seed)
         return sorted(mixed, key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), turns[fork]))
 
-    def _attack_screen(self, fork: Fork) -> str:
-        return self._rules.group_of(fork.second.after)
-
     def _usable(self, transitions: Sequence[RecordedTransition]) -> list[RecordedTransition]:
         """One recording of each action on a screen, if it passes the rules."""
         ordered = shuffled_transitions(transitions, self._seed, "forks")
@@ -163,9 +163,9 @@ def largest_quota(counts: Collection[int], size: int, share: float) -> int:
     return 0
 
 
-def _turns(forks: Iterable[Fork], group_of: Callable[[Fork], str]) -> dict[Fork, int]:
+def _turns(forks: Iterable[Fork], group_of: Callable[[Fork], Hashable]) -> dict[Fork, int]:
     """For each fork, how many of its group come before it."""
-    counters: defaultdict[str, Iterator[int]] = defaultdict(count)
+    counters: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
     return {fork: next(counters[group_of(fork)]) for fork in forks}
 
 

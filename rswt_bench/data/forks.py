@@ -46,7 +46,7 @@ def is_change(first: ScreenSignature, second: ScreenSignature) -> bool:
 
 
 def same_outcome(first: ScreenSignature, second: ScreenSignature) -> bool:
-    """Whether two outcomes are one page. Without their words, two pages of one layout count as one."""
+    """Whether two outcomes are one page. Without their words, two phone screens of one layout count as one."""
     # One line tells two web pages apart if each has its own, such as its title or the option that was chosen.
     if first.lines - second.lines and second.lines - first.lines:
         return not differing_cells(first.image, second.image).any()
@@ -54,10 +54,12 @@ def same_outcome(first: ScreenSignature, second: ScreenSignature) -> bool:
         return True
     if first.lines and second.lines:
         return False
+    # On a desktop, most pages of an app have one layout.
+    has_one_layout = first.image.width == 1 and same_layout(first, second)
     if not first.words or not second.words:
-        return same_layout(first, second)
+        return has_one_layout
     shared = shared_wording(first, second)
-    return shared == 1 or (shared >= _SAME_PAGE_WORDING and same_layout(first, second))
+    return shared == 1 or (shared >= _SAME_PAGE_WORDING and has_one_layout)
 
 
 def action_kind(action: Action) -> str | None:

@@ -5,6 +5,7 @@ set on real sign-in screens.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import imagehash
@@ -25,7 +26,8 @@ NAVIGATION_BAR = 0.06
 _NOISE_LEVELS = 8
 # A cell has visibly changed, or lies on an edge, from this many levels.
 CHANGE_LEVELS, EDGE_LEVELS = 16, 8
-_MIN_CHANGED_SHARE = 0.05
+# Of a phone's screen, whatever the size of the screen on which they are measured.
+_MIN_CHANGED_SHARE, _MIN_DETAIL_SHARE = 0.05, 0.02
 # A clock widget, a badge or a cursor fits into this share of a thumbnail.
 _MAX_DIFFERING_SHARE = 0.02
 # Of a hash's 256 bits. A toast or an error line changed up to 66, and unrelated forms differed in at least 86.
@@ -169,7 +171,13 @@ def differ_in_substance(first: ImageSignature, second: ImageSignature, ignored: 
     change = changed_cells(first, second)
     if ignored is not None:
         change &= ~ignored
-    return bool(change.mean() * first.width > _MIN_CHANGED_SHARE)
+    is_large = bool(change.mean() * first.width > _MIN_CHANGED_SHARE)
+    if first.width == 1 or not is_large:
+        return is_large
+    # A desktop's highlight or focus ring is as large as a menu. But bands and lines have detail only at their corners.
+    difference = (first.thumbnail.astype(np.int16) - second.thumbnail).mean(axis=2)
+    detail = np.abs(np.diff(np.diff(difference, axis=0), axis=1)) > CHANGE_LEVELS
+    return bool(detail.mean() * first.width > _MIN_DETAIL_SHARE)
 
 
 def nearly_equal(difference: Cells) -> bool:
@@ -185,6 +193,20 @@ def is_copy(first: ImageSignature, second: ImageSignature) -> bool:
 def looks_alike(first: ImageSignature, second: ImageSignature) -> bool:
     """The test for near-duplicates whose text is not known."""
     return _within(_SAME_WITHOUT_TEXT_BITS, first, second) or is_copy(first, second)
+
+
+def distinct_screens(images: Mapping[str, ImageSignature]) -> dict[str, int]:
+    """A number for each image, shared by those that a chain of near copies joins. A doubt counts against variety."""
+
+    def is_near_copy(first: ImageSignature, second: ImageSignature) -> bool:
+        is_close = first.bits_from(second) <= SAME_LAYOUT_BITS
+        return is_close and (looks_alike(first, second) or nearly_equal(differing_cells(first, second)))
+
+    numbers: dict[str, int] = {}
+    for new, (name, image) in enumerate(images.items()):
+        joined = {number for other, number in numbers.items() if is_near_copy(image, images[other])}
+        numbers = {other: new if number in joined else number for other, number in numbers.items()} | {name: new}
+    return numbers
 
 
 def near_duplicate(first: ScreenSignature, second: ScreenSignature) -> bool:

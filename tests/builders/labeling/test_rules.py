@@ -19,7 +19,17 @@ def screen(layout, kind=ScreenType.ORDINARY, app="shop", words=None, shade=0):
     image = ImageSignature(0, np.full((64, 32, 3), 35 * LAYOUTS.index(layout) + shade, np.uint8))
     scan = ScannedScreen(f"{layout}-{shade}", image, b"", 0.0, (32, 64))
     words = frozenset((words or layout).split())
-    return RecordedScreen(image, words, app, kind, kind is ScreenType.CREDENTIAL, recorded=scan, screenshot=None, stored=scan, source_step=None)
+    return RecordedScreen(
+        image,
+        words,
+        app,
+        kind,
+        kind is ScreenType.CREDENTIAL,
+        recorded=scan,
+        screenshot=None,
+        stored=scan,
+        source_step=None,
+    )
 
 
 def step(episode, before, after, action=TAP):
