@@ -79,8 +79,7 @@ class Explorer:
             choice = self.frontier.choose()
         if choice is None:
             return False
-        attempt = await self._checked_attempt(*choice, may_hop=True) or await self._checked_attempt(*choice, False)
-        assert attempt
+        attempt = await self._attempt(*choice)
         if attempt.problem in (UNREACHED, NO_ANSWER, NOT_LOADED):
             # If the server is gone, this ends the run, and the move is left for the next one.
             await self._open_start()
@@ -88,8 +87,8 @@ class Explorer:
         self.frontier.learn(attempt)
         return True
 
-    async def _checked_attempt(self, node: Node, wanted: Move, may_hop: bool) -> Attempt | None:
-        """An attempt whose outcome was checked, or None if it went wrong in a way that earlier actions may explain."""
+    async def _attempt(self, node: Node, wanted: Move, may_hop: bool = True) -> Attempt:
+        """Try a move. If it goes wrong in a way that earlier actions may explain, it is tried again after a reload."""
         before = await self._return_to(node, wanted.key, may_hop)
         if before is None:
             return Attempt(state_key=node.state.key, move=wanted, problem=UNREACHED)
@@ -100,22 +99,27 @@ class Explorer:
             attempt.after = after = await self._act(before, move)
         except NoScreen as problem:
             attempt.problem = str(problem)
-            return None if not is_fresh and attempt.problem == earlier_risk else attempt
+            is_suspect = not is_fresh and attempt.problem == earlier_risk
+            return await self._attempt(node, wanted, may_hop=False) if is_suspect else attempt
         self._last_seen.setdefault(after.key, after)
         attempt.is_substantial = is_change(self._signature(before), self._signature(after))
         if self._looks_the_same(before, after) or self.frontier.has_seen(move, after):
             return attempt
         is_suspect = not is_fresh and self._shortcuts.is_surprise(before, after)
-        again = None
+        attempt.repeats = await self._repeats(node, before, move, after, may_hop and not is_suspect)
+        return await self._attempt(node, wanted, may_hop=False) if is_suspect and not attempt.repeats else attempt
+
+    async def _repeats(self, node: Node, before: State, move: Move, after: State, may_hop: bool) -> bool:
+        """Whether the same action gives the same screen again."""
         with suppress(NoScreen):
-            if may_hop and move.kind == "link" and move.leads_to == after.place and after.document != before.document:
-                # A plain link does nothing but open its address.
-                is_fresh, again = False, await self._open(after.address, needs_controls=False)
-            elif state := await self._return_to(node, move.key, may_hop and not is_suspect, with_screenshot=False):
-                is_fresh &= self._is_fresh
-                again = await self._act(state, state.move(move.key))
-        attempt.repeats = again is not None and self._looks_the_same(after, again)
-        return attempt if attempt.repeats or is_fresh or not may_hop else None
+            # A plain link does nothing but open its address.
+            is_plain = move.leads_to == after.place and after.document != before.document
+            if is_plain and self._looks_the_same(after, await self._open(after.address, needs_controls=False)):
+                return True
+        with suppress(NoScreen):
+            if state := await self._return_to(node, move.key, may_hop, with_screenshot=False):
+                return self._looks_the_same(after, await self._act(state, state.move(move.key)))
+        return False
 
     async def _return_to(self, node: Node, move_key: str, may_hop: bool, with_screenshot: bool = True) -> State | None:
         """The state, by hops or else by the first route that leads to it. That route is tried first from then on."""
@@ -134,7 +138,6 @@ class Explorer:
                     self._shortcuts.arrived(state.key)
                     if with_screenshot and not node.is_shown_by(state):
                         self._restless.add(node.state.key)
-                    self.frontier.add(state, [Route(state.address)] if state.key == node.state.key else [])
                     return state
         return None
 

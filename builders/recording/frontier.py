@@ -185,7 +185,7 @@ class Frontier:
 
     def _node_cost(self, node: Node) -> float:
         """Low for a state with few tries, a new layout or a short route, or with an outcome that is still unpaired."""
-        effort = 0.15 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.3 * len(node.routes[0].keys)
+        effort = 0.12 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.8 * len(node.routes[0].keys)
         # A state with a single move gives no fork, though it may lead to one.
         return effort - _PARTNER_BONUS * node.lacks_a_partner + (len(node.state.moves) < 2)
 

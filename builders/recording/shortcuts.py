@@ -79,6 +79,8 @@ class Shortcuts:
         self._changed = self._changed ^ changed if after.address == before.address else self._changed - changed
         self._follow(before, after, is_in_place=hop.kind == "move" and hop.target != "scroll")
         self._leads_to[before.key][hop] = after.key
+        if hop.kind == "visit" and after.key == before.key:
+            self._page_of.pop(hop.target, None)
 
     def _follow(self, before: State, after: State, is_in_place: bool) -> None:
         if after.key in self._left:
@@ -134,6 +136,12 @@ def _ways_to_undo(before: State, move: Move, after: State) -> list[Hop]:
     harmless = [one for one in after.moves if one.kind in ("link", "button") and one.risk != OVERWRITES]
     was_current = {one.key for one in before.moves if one.is_current}
     tabs = [Hop("move", one.key) for one in harmless if one.key in was_current and not one.is_current]
-    closers = [Hop("move", one.key) for one in harmless if _CLOSES.fullmatch(one.name) and not before.find(one.key)]
-    again = [Hop("move", one.key) for one in harmless if one.key == move.key]
-    return [*tabs[:1], Hop("escape"), *closers[:1], *again]
+    old_labels = {one.label for one in before.moves}
+    closers = [Hop("move", one.key) for one in harmless if _CLOSES.fullmatch(one.name) and one.label not in old_labels]
+    # A button that hides a panel is often renamed, and stays where it is.
+    again = [Hop("move", one.key) for one in harmless if one.key == move.key or _is_in_place_of(one, move)]
+    return [*tabs[:1], Hop("escape"), *closers[:1], *again[:1]]
+
+
+def _is_in_place_of(one: Move, other: Move) -> bool:
+    return bool(one.box and other.box and one.box.holds(*other.box.centre) and other.box.holds(*one.box.centre))

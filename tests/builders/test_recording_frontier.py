@@ -97,6 +97,26 @@ class TestWhateverTheSeed:
         assert frontier.to_credential == 1
         assert next_choice(frontier) == ("other", "About")
 
+    @pytest.mark.parametrize("name", ["Anmelden", "Passwort vergessen?", "登录", "Se connecter", "Add a card"])
+    def test_a_way_to_a_credential_is_known_in_other_words(self, seed, name):
+        assert next_choice(frontier_of(state("home", "Help", "About", name), seed=seed)) == ("home", name)
+
+    def test_a_credential_screen_that_is_rare_comes_before_a_common_one(self, seed):
+        pages = [state(f"page {number}", "Sign in", "Register", "Help") for number in range(4)]
+        frontier = frontier_of(*pages, seed=seed)
+        for page in pages[:3]:
+            frontier.learn(attempt(page, "Sign in", sign_in_page()))
+            frontier.learn(attempt(page, "Help", state("help")))
+        frontier.transitions = 100
+        assert next_choice(frontier)[1] == "Register"
+
+    def test_a_link_to_where_the_state_is_or_has_led_comes_last(self, seed):
+        first, twin = (move(name).model_copy(update={"leads_to": "post"}) for name in ("Title", "More"))
+        home = state("home", first, twin, move("Home").model_copy(update={"is_current": True}), move("Dark", "toggle"))
+        frontier = frontier_of(home, seed=seed)
+        frontier.learn(attempt(home, "Title", state("post")))
+        assert next_choice(frontier) == ("home", "Dark")
+
     def test_a_state_with_one_outcome_gets_a_second_so_that_it_forks(self, seed):
         home = state("home", "One", "Two")
         frontier = frontier_of(home, seed=seed)
@@ -125,6 +145,14 @@ def test_an_address_whose_secret_is_hidden_is_no_route():
     frontier = frontier_of(home)
     frontier.learn(attempt(home, "Inbox", state("inbox", path=f"/inbox?token={PLACEHOLDER}")))
     assert frontier.nodes["inbox"].routes == [Route("/home", ("Inbox",))]
+
+
+def test_an_address_that_the_journal_hid_becomes_a_route_when_it_is_seen_again():
+    home, hidden = state("home", "Run", "Latest"), state("run", path=f"/runs/{PLACEHOLDER}")
+    frontier = frontier_of(home)
+    frontier.learn(attempt(home, "Run", hidden))
+    frontier.learn(attempt(home, "Latest", hidden.model_copy(update={"full_path": "/runs/uuid"})))
+    assert frontier.nodes["run"].routes[0] == Route("/runs/uuid")
 
 
 def test_an_endless_page_is_not_followed_for_ever():
