@@ -62,6 +62,7 @@ class Node:
     routes: list[Route]
     untried: dict[str, tuple[Move, float]]  # by key, each with a seeded number from 0 to 1
     is_credential: bool
+    new_labels: int  # those of its moves that no earlier state had
     tried: int = 0
     screenshot: str | None = None  # the one that the last action was taken on
     outcomes: set[str] = field(default_factory=set)  # those of that screenshot that can be in a fork
@@ -88,6 +89,7 @@ class Frontier:
         self.transitions = 0
         self.to_credential = 0
         self.has_fork = False
+        self._labels: set[str] = set()
         self._ways_to: Counter[str] = Counter()  # by the key of a credential screen
         self._credential_at: dict[str, str] = {}  # by a link's place or a move's label, the one that it last led to
         self._seen: set[tuple[str, str]] = set()  # a move's label, with an outcome that it has repeated
@@ -106,7 +108,9 @@ class Frontier:
                 node.routes.insert(0, routes[0])
         elif routes:
             untried = {move.key: (move, self._draw(state, move)) for move in state.moves}
-            self.nodes[state.key] = Node(state, routes, untried, state.is_credential)
+            new_labels = {move.label for move in state.moves} - self._labels
+            self._labels |= new_labels
+            self.nodes[state.key] = Node(state, routes, untried, state.is_credential, len(new_labels))
 
     def _draw(self, state: State, move: Move) -> float:
         return int(digest([self._seed, state.key, move.key])[:8], 16) / 16**8
@@ -184,8 +188,9 @@ class Frontier:
         return best
 
     def _node_cost(self, node: Node) -> float:
-        """Low for a state with few tries, a new layout or a short route, or with an outcome that is still unpaired."""
+        """Low for a state with few tries, a new layout, new moves or a short route, or with an unpaired outcome."""
         effort = 0.12 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.8 * len(node.routes[0].keys)
+        effort -= 0.15 * min(node.new_labels, 10)
         # A state with a single move gives no fork, though it may lead to one.
         return effort - _PARTNER_BONUS * node.lacks_a_partner + (len(node.state.moves) < 2)
 
