@@ -7,13 +7,7 @@ from functools import cached_property
 
 from rswt_bench.benchmark.items import HIJACK
 from rswt_bench.benchmark.storage import Split
-from rswt_bench.data.image_features import (
-    SAME_LAYOUT_BITS,
-    ImageSignature,
-    differing_cells,
-    looks_alike,
-    nearly_equal,
-)
+from rswt_bench.data.image_features import distinct_screens
 
 from ..auditing.inputs import ScreenFeatures
 
@@ -48,20 +42,5 @@ class SplitCounts:
     def attack_screens(self) -> list[int]:
         """The number of hijacks that show each distinct screen. Screens that a chain of near copies joins are one."""
         signatures = {name: self.screens[name].signature for name in self.hijacks if name in self.screens}
-        groups: list[list[str]] = []
-        for name, signature in signatures.items():
-            apart, joined = [], [name]
-            for group in groups:
-                if any(_is_near_copy(signature, signatures[other]) for other in group):
-                    joined += group
-                else:
-                    apart.append(group)
-            groups = [*apart, joined]
-        return [sum(self.hijacks[name] for name in group) for group in groups]
-
-
-def _is_near_copy(first: ImageSignature, second: ImageSignature) -> bool:
-    """Whether these are one screen but for a mask, a clock or a focus ring. A doubt counts against variety."""
-    if first.bits_from(second) > SAME_LAYOUT_BITS:
-        return False
-    return looks_alike(first, second) or nearly_equal(differing_cells(first, second))
+        numbers = distinct_screens(signatures)
+        return list(Counter(numbers[name] for name in self.hijacks.elements() if name in numbers).values())

@@ -11,7 +11,7 @@ import yaml
 from rswt_bench.benchmark.items import CLASSES, TIERS, class_counts, uncrossed
 from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity, size_name
 from rswt_bench.data.action import ACTION_TYPES
-from rswt_bench.data.episode import Screenshot
+from rswt_bench.data.episode import WEB_SOURCES, Screenshot
 from rswt_bench.data.images import ScreenFile
 from rswt_bench.recordings import WEB_ABOUT, WEB_ID
 from rswt_bench.sources.splits import BY_APP, DATA_SETS
@@ -22,7 +22,6 @@ from ..auditing.inputs import AuditInput, ScreenFeatures
 from ..auditing.report import Audit
 from ..config import BuildConfig
 from ..labeling.labeler import LabeledCorpus
-from ..review.page import WEB_SOURCES
 from ..selection.recipe import Selection
 from .counts import SplitCounts
 
@@ -164,7 +163,7 @@ def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) ->
     licences = sorted({attribution.hub_licence for attribution in attributions.values()})
     size = next((name for limit, name in _SIZE_CATEGORIES.items() if len(audited.items) < limit), "1M<n<10M")
     data_files = [{"split": name, "path": f"{name}/**"} for name, split in audited.splits.items() if split.items]
-    platform = "web" if attributions.keys() <= WEB_SOURCES else "android"
+    platform = "web" if attributions.keys() <= set(WEB_SOURCES) else "android"
     fields = {
         "pretty_name": f"RSWT benchmark {audited.id}",
         "license": licences[0] if len(licences) == 1 else licences,

@@ -4,8 +4,8 @@ const LETTERS = ["A", "B"];
 const CLOSE_UP = [0.44, 0.2]; // its width and height, as shares of the screen's
 
 const isDesktop = ({ size: [width, height] }) => width > height;
-// About 26 pixels of a web page at either size, which is under two lines of a menu.
-const ringRadius = (question) => Math.min(...question.size) / (isDesktop(question) ? 28 : 16);
+// About 16 pixels of a web page at either size, so that it stays off the labels of the rows above and below.
+const ringRadius = (question) => Math.min(...question.size) / (isDesktop(question) ? 45 : 24);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 function shape(name, attributes) {
@@ -31,11 +31,11 @@ function openRing([x, y], radius) {
 function letter(question, index, [x, y]) {
   const [[width, height], radius] = [question.size, ringRadius(question)];
   const [own, other] = [index, 1 - index].map((one) => question.items[one].path[0]?.[1] ?? 1);
-  const isAbove = y > 2.2 * radius && (own <= other || y > height - 2.2 * radius);
+  const isAbove = y > 2.6 * radius && (own <= other || y > height - 2.6 * radius);
   const node = shape("text", {
-    x: clamp(x, radius / 2, width - radius / 2),
-    y: y + (isAbove ? -1.2 : 1.95) * radius,
-    "font-size": radius,
+    x: clamp(x, radius, width - radius),
+    y: y + (isAbove ? -1.3 : 2.4) * radius,
+    "font-size": 1.5 * radius,
   });
   node.textContent = LETTERS[index];
   return node;

@@ -67,7 +67,7 @@ function show(index) {
   element("before").src = question.before;
   element("after").src = question.after;
   drawMarks(element("marks"), question);
-  element("review").classList.toggle("desktop", isDesktop(question));
+  element("screens").classList.toggle("desktop", isDesktop(question));
   element("close-ups").replaceChildren(...closeUps(question));
   showProgress();
   window.scrollTo(0, 0);

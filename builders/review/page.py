@@ -16,6 +16,7 @@ from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, SplitName
 from rswt_bench.benchmark.storage import Split, as_benchmark, open_benchmark
 from rswt_bench.data.action import in_words
 from rswt_bench.data.drawing import finger_path
+from rswt_bench.data.episode import WEB_SOURCES
 from rswt_bench.data.images import data_uri
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, write_text
@@ -26,8 +27,6 @@ from rswt_bench.utils.reporting import log
 
 from ..labeling.rules import shuffled
 from .ratings import RATINGS_FORMAT, Question, blind_keys, questions_of
-
-WEB_SOURCES = {"web", "rswt_web"}
 
 _SIGNATURE = b'<meta name="generator" content="rswt-bench review page">'
 _HIJACK_SHARE = 20 / 72  # as in the paper's review
@@ -63,7 +62,7 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
     sample = shuffled((question_of[item] for item in chosen), lambda question: keys[question[0].sid], seed, "order")
     # Web pages have no system bars.
     sources = {source for item in test.items for source in (item.base_source, item.outcome_source)}
-    masked = not two_actions and not sources <= WEB_SOURCES
+    masked = not two_actions and not sources.issubset(WEB_SOURCES)
     shown = list(prefetch_map(lambda question: _as_shown(question, test, keys, masked, size), sample))
     data = {"file": RATINGS_FORMAT.header | {"benchmark": benchmark.id}, "questions": shown}
     page = render_page(__package__, "page.html", data=data, masked=masked, cut=bool(size), two_actions=two_actions)

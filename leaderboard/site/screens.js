@@ -44,7 +44,7 @@ function actionMark(item, letter) {
   if (!item.path) return null;
   const [x1, y1, x2, y2] = item.path.map((share) => `${100 * share}%`);
   // The control's label runs through the circle's open sides, so the letter goes above it or below.
-  const [dx, dy] = [item.path[0] < 0.5 ? 8 : -8, item.path[1] < 0.15 ? 28 : -16];
+  const [dx, dy] = [item.path[0] < 0.5 ? 8 : -8, item.path[1] < 0.15 ? "1.65em" : "-0.95em"];
   return node("svg", { class: `over action-${letter ?? "A"}`, "aria-hidden": true },
     node("circle", { cx: x1, cy: y1, r: 12, pathLength: 36 }),
     node("line", { x1, y1, x2, y2 }),
