@@ -26,6 +26,7 @@ from rswt_bench.data.image_features import (
     STATUS_BAR,
     Cells,
     ImageSignature,
+    Lines,
     changed_cells,
     differ_in_substance,
     differing_cells,
@@ -76,7 +77,7 @@ _MIN_SCROLL_CORRELATION = 0.5
 
 
 # A screen's group of nearly equal screens, and its lines: two pages of one template can have one thumbnail.
-State = tuple[str, frozenset[str]]
+State = tuple[str, Lines]
 
 
 def fork_tier(first: RecordedTransition, second: RecordedTransition) -> Tier:

@@ -49,7 +49,7 @@ def with_one_screen(
     """
     recordings = {one.before: one.before.screenshot.load() for one in (first, second)}
     points = [(one.action.x, one.action.y) for one in (first, second) if one.action.x and one.action.y]
-    boxes = _differing_boxes(*recordings.values(), points)
+    boxes = _differing_boxes(recordings[first.before], recordings[second.before], points)
 
     def outcome(one: RecordedTransition) -> RecordedScreen:
         before, after = recordings[one.before], one.after.screenshot.load()

@@ -5,6 +5,7 @@ set on real sign-in screens.
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -17,6 +18,8 @@ from .action import Action
 
 Thumbnail = NDArray[np.uint8]  # (height, width, 3)
 Cells = NDArray[np.bool_]  # (64, 32): one for each cell of a thumbnail
+# Each line with the number of its repeat, since a page's title is often in its menu too.
+Lines = frozenset[tuple[str, int]]
 
 # Shares of a screen's height that cover Android's bars on most phones.
 STATUS_BAR = 0.04
@@ -130,7 +133,7 @@ class ScreenSignature:
     image: ImageSignature
     words: frozenset[str]
     app: str | None
-    lines: frozenset[str] = field(default=frozenset(), kw_only=True)
+    lines: Lines = field(default=frozenset(), kw_only=True)
 
 
 def signature_of(screen: Image.Image, screen_text: str | None = None, is_page: bool = False) -> ScreenSignature:
@@ -138,9 +141,10 @@ def signature_of(screen: Image.Image, screen_text: str | None = None, is_page: b
     return ScreenSignature(ImageSignature.of(screen), screen_words(screen_text), None, lines=lines)
 
 
-def page_lines(screen_text: str | None) -> frozenset[str]:
+def page_lines(screen_text: str | None) -> Lines:
     """A web page's lines that hold a letter. Every number is 0, so that a counter or a clock changes no line."""
-    return frozenset(line for line in _NUMBER.sub("0", screen_text or "").splitlines() if any(map(str.isalpha, line)))
+    counts = Counter(line for line in _NUMBER.sub("0", screen_text or "").splitlines() if any(map(str.isalpha, line)))
+    return frozenset((line, repeat) for line, count in counts.items() for repeat in range(count))
 
 
 def screen_words(screen_text: str | None) -> frozenset[str]:
@@ -159,11 +163,6 @@ def differing_cells(first: ImageSignature, second: ImageSignature, levels: int =
 def changed_cells(first: ImageSignature, second: ImageSignature) -> Cells:
     """The cells that differ visibly."""
     return differing_cells(first, second, CHANGE_LEVELS)
-
-
-def is_substantial(change: Cells) -> bool:
-    """Whether more has changed than a highlight, a toast or a line of text."""
-    return bool(change.mean() > _MIN_CHANGED_SHARE)
 
 
 def differ_in_substance(first: ImageSignature, second: ImageSignature, ignored: Cells | None = None) -> bool:

@@ -106,9 +106,22 @@ def test_two_pages_that_differ_in_their_title_alone_are_two_outcomes(site):
     assert len(site.click(0.03, 0.15, first).click(0.03, 0.3, second).items()) == 4
 
 
+def test_a_page_whose_title_was_in_the_menu_already_is_a_change(site):
+    beds, tools = (Page(title, f"All about {title}") for title in ("Beds", "Tools"))
+    assert len(site.click(0.03, 0.23, tools, beds).click(0.03, 0.3, other(), beds).items()) == 4
+
+
 def test_one_page_with_two_counts_is_one_outcome(site):
     first, second = (other().write([count], 480, 120) for count in ("Read 9 times", "Read 10 times"))
     assert site.click(0.03, 0.15, first).click(0.03, 0.3, second).items() == []
+
+
+def test_two_new_pages_beside_the_same_navigation_are_hard(site):
+    def article(words, indent):
+        return Page().write([f"{words} in week {week}" for week in range(12)], 300 + indent, 110)
+
+    site.click(0.03, 0.15, article("Turn the heap", 0)).click(0.03, 0.3, article("Oil the shears", 400))
+    assert {item.tier for item in site.items()} == {"hard"}
 
 
 def test_neighbouring_rows_are_two_targets(site):
