@@ -21,12 +21,13 @@ from rswt_bench.utils.errors import RswtError, UsageError
 from .interception import filter_requests, running_proxy
 from .safety import AVOIDED, OVERWRITES, RequestFilter
 from .settings import Origin, Settings, path_of, secrets_among, tokens_in, without_tokens
-from .settling import AWAITED, Patience, is_code, request_reason, signs_of_loading
+from .settling import Patience, is_code, request_reason, signs_of_loading
 from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State
 
 # The limit for the first page, and the least for any other. That grows with the time that the first page took.
 _START_SECONDS, _LOAD_SECONDS = 180, 30
 _SCRIPTS = ("dom.js", "settling.js", "reading.js", "acting.js")
+_UNREADABLE = "page that cannot be read"
 _STREAMS = ("eventsource", "websocket", "media", "ping")
 # No DevTools command sees what speculation rules prefetch, so their queue gets no room. The flag replaces Playwright's
 # own, whose feature for screenshots is therefore named again.
@@ -61,6 +62,7 @@ class Tab:
         self._secrets = secrets_among([*settings.storage.values(settings.origin), *settings.start_tokens])
         self._pending: dict[Request, str] = {}  # each with its reason to wait
         self._patience = Patience()
+        self._document = 0.0
         self._first_state: State | None = None
         self._start_seconds: float | None = None
         self._is_starting = False  # whether the page has yet to show what `wait_for` selects
@@ -79,8 +81,8 @@ class Tab:
         await self._devtools.send("Page.setPrerenderingAllowed", {"isAllowed": False})
         self._page.on("request", self._on_request)
         self._page.on("response", self._on_response)
-        self._page.on("requestfinished", lambda request: self._patience.finished(self._pending.pop(request, "")))
-        self._page.on("requestfailed", lambda request: self._pending.pop(request, None))
+        self._page.on("requestfinished", self._on_finished)
+        self._page.on("requestfailed", self._on_failed)
         self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
         self._page.on("popup", lambda popup: popup.close())
 
@@ -158,7 +160,7 @@ class Tab:
             problem = self._problem or self.requests.problem or NOT_LOADED
         except NoScreen as no_screen:
             problem = str(no_screen)
-            if not self._problem and problem not in (NO_ANSWER, NOT_LOADED):
+            if not self._problem and problem not in (NO_ANSWER, NOT_LOADED, _UNREADABLE):
                 raise
         # The page may have crashed, or may still be on its way to the browser's own error page.
         await self._restart()
@@ -171,7 +173,7 @@ class Tab:
         options = {"expression": f"(async () => JSON.stringify(await {call} ?? null))()", "awaitPromise": True}
         answer = await self._devtools.send("Runtime.evaluate", options)
         if "exceptionDetails" in answer:
-            raise NoScreen("page that cannot be read")
+            raise NoScreen(_UNREADABLE)
         return json.loads(answer["result"]["value"])
 
     async def _open(self, path: str, with_screenshot: bool, needs_controls: bool) -> State:
@@ -186,8 +188,9 @@ class Tab:
             self.requests.problem = None
         state = await self._state(reading, with_screenshot)
         if self._start_seconds is None and self._is_starting:
-            raise NoScreen(f"no {AWAITED}")
+            raise NoScreen("no element that --wait-for selects")
         self._start_seconds = self._start_seconds or monotonic() - started
+        self._patience.limits["elsewhere"] = 2 * self._start_seconds
         return state
 
     async def _reset_storage(self) -> None:
@@ -279,6 +282,7 @@ class Tab:
                     reading = await self._read()
                     reasons = patience.worth_waiting_for(await self._signs(reading, needs_controls))
                     if not reasons and not patience.worth_waiting_for(self._pending.values()):
+                        self._document = reading.document
                         return reading
                     pause = min(2 * pause + 0.02, 0.25)
                     await asyncio.sleep(pause)
@@ -300,20 +304,22 @@ class Tab:
                         f"--wait-for {self._settings.wait_for!r} is no CSS selector. Correct it."
                     ) from None
                 raise
-        awaited = [f"{AWAITED} at {without_tokens(urlsplit(reading.url).path)}"] if self._is_starting else []
-        return signs_of_loading(reading, needs_controls) + awaited
+        path = urlsplit(reading.url).path
+        is_first = self._start_seconds is None or path == urlsplit(self._settings.start).path
+        awaited = [f"{'selected' if is_first else 'elsewhere'} {without_tokens(path)}"] if self._is_starting else []
+        return signs_of_loading(reading, reading.document != self._document, needs_controls) + awaited
 
     async def _read(self) -> Reading:
         try:
             return Reading.model_validate(await self._call("read"))
         except ValidationError:
-            raise NoScreen("page that cannot be read") from None
+            raise NoScreen(_UNREADABLE) from None
 
     def _on_request(self, request: Request) -> None:
         origin = Origin.of(request.url)
         if origin == self._settings.origin:
             if request.resource_type not in _STREAMS:
-                self._pending[request] = request_reason(request.method, request.url, request.resource_type)
+                self._pending[request] = self._reason(request)
         elif origin:
             self.blocked_hosts.add(origin.address)
             if self._is_page(request):
@@ -322,7 +328,18 @@ class Tab:
     def _on_response(self, response: Response) -> None:
         if self._is_page(response.request):
             self._status = response.status
+            # What the last page had asked for may never be reported as ended.
+            self._pending = {response.request: self._reason(response.request)}
             self._is_starting = bool(self._settings.wait_for)
+
+    def _on_finished(self, request: Request) -> None:
+        self._patience.finished(self._pending.pop(request, None) or self._reason(request))
+
+    def _on_failed(self, request: Request) -> None:
+        self._pending.pop(request, None)
+
+    def _reason(self, request: Request) -> str:
+        return request_reason(request.method, request.url, request.resource_type, self._is_page(request))
 
     def _is_page(self, request: Request) -> bool:
         return request.is_navigation_request() and request.frame is self._page.main_frame

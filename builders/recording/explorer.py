@@ -145,13 +145,22 @@ class Explorer:
         """The state without a reload, if that gives its words, its moves and its pixels, and leaves no trace."""
         if (known := self._last_seen.get(node.state.key)) is None:
             return None
-        key = known.key
+        state = await self._follow_hops(known.key)
+        if state is None or not with_screenshot:
+            return state
+        state = state.model_copy(update={"screenshot": state.screenshot or await self._tab.screenshot()})
+        # A fork needs the very same pixels before both actions, unless a reload does not give them either.
+        may_differ = node.state.key in self._restless or (state.text == known.text and not node.lacks_a_partner)
+        is_there = state.screenshot == known.screenshot or (may_differ and self._looks_the_same(known, state))
+        return state if is_there or self._is_fresh else None
+
+    async def _follow_hops(self, key: str) -> State | None:
         for hops_left in reversed(range(_MAX_HOPS + 1)):
             # After a request was blocked, the page is not what the app would show.
             if (state := self._current) is None or self._tab.requests.problem:
                 return None
             if state.key == key and self._shortcuts.is_clean(key):
-                break
+                return state
             if not hops_left or not (hop := self._shortcuts.next_hop(state, key)):
                 return None
             self._current, self._is_fresh = None, False
@@ -163,13 +172,7 @@ class Explorer:
             # If the page ignored the visit, it is at an address that is not its own.
             if after.key != state.key or after.address == state.address:
                 self._current = after
-        if not with_screenshot:
-            return state
-        state = state.model_copy(update={"screenshot": state.screenshot or await self._tab.screenshot()})
-        # A fork needs the very same pixels before both actions, unless a reload does not give them either.
-        may_differ = node.state.key in self._restless or (state.text == known.text and not node.lacks_a_partner)
-        is_there = state.screenshot == known.screenshot or (may_differ and self._looks_the_same(known, state))
-        return state if is_there or self._is_fresh else None
+        return None
 
     async def _open(self, path: str, with_screenshot: bool = True, needs_controls: bool = True) -> State:
         self._current = None

@@ -37,12 +37,13 @@ Element.prototype.attachShadow = function attachOpenShadow(options) {
 
 // A timer often brings the rest of a page. One that a timer's timer starts is taken to be polling.
 const timers = new Map();
+const forget = (id) => { activity.timers.delete(timers.get(id)); timers.delete(id); };
 let timerDepth = 0;
 window.setTimeout = (callback, delay = 0, ...rest) => {
   if (typeof callback !== "function") return startTimer(callback, delay, ...rest);
   const depth = timerDepth + 1;
   const id = startTimer(() => {
-    clearTimeout(id);
+    forget(id);
     timerDepth = depth;
     try { callback.apply(window, rest); } finally { timerDepth = 0; }
   }, delay);
@@ -52,7 +53,7 @@ window.setTimeout = (callback, delay = 0, ...rest) => {
   }
   return id;
 };
-window.clearTimeout = (id) => { activity.timers.delete(timers.get(id)); timers.delete(id); stopTimer(id); };
+window.clearTimeout = (id) => { forget(id); stopTimer(id); };
 window.clearInterval = window.clearTimeout;
 const pendingTimers = () => [...activity.timers].filter(({ page }) => page.defaultView);
 
@@ -71,6 +72,9 @@ function endAnimations() {
 
 const nameInMarkup = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}.${node.classList?.[0] ?? ""}`.replace(/\d+/g, "");
 
+// A framework may wrap all callbacks alike, so the rough delay is a part of the name.
+const timerReason = ({ callback, delay }) => `timer ${Math.round(Math.log2(1 + delay))} ${String(callback).slice(0, 80)}`;
+
 /** Wait briefly for the page to rest. If it does not, give the reasons, apart from the `endless` ones. */
 async function rest(endless) {
   const [start, seen] = [performance.now(), new Set()];
@@ -82,7 +86,7 @@ async function rest(endless) {
     const reasons = [
       ...[...activity.changed].slice(0, 50).map((node) => `change ${ancestry(node).slice(0, 3).map(nameInMarkup)}`),
       ...[...activity.fetched].map((url) => `change by ${url.split("?")[0].replace(/\d+/g, "")}`),
-      ...pendingTimers().filter(({ delay }) => delay <= SHORT_TIMER_MS).map(({ callback }) => `timer ${String(callback).slice(0, 80)}`),
+      ...pendingTimers().filter(({ delay }) => delay <= SHORT_TIMER_MS).map(timerReason),
       ...(document.readyState !== "complete" || document.fonts.status === "loading" ? ["request of the page's load"] : []),
     ].filter((reason) => !endless.includes(reason));
     activity.changed.clear();
@@ -117,6 +121,8 @@ function loadingSign(element) {
   const kind = loadingKind(element);
   // An overlay may let touches through, and is then found by its parent.
   const holder = kind && ancestry(element).find((one) => getComputedStyle(one).pointerEvents !== "none");
-  const box = holder && visibleBox(holder, element.getClientRects());
+  // A bar along the top is thinner than anything that could be pressed.
+  const thickened = ({ x, y, width, height }) => new DOMRect(x, y, width, Math.max(height, 4));
+  const box = holder && visibleBox(holder, [...element.getClientRects()].map(thickened));
   return box ? { kind, name: `${nameInMarkup(element)} ${box[0].toFixed(1)}`, box } : null;
 }

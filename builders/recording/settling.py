@@ -8,14 +8,15 @@ from urllib.parse import urlsplit
 from .states import NoScreen, Reading, without_numbers
 
 KEEPS_LOADING = "page that keeps loading"
-AWAITED = "element that --wait-for selects"
 
-# The seconds for which a reason is waited for, by its kind, which is its first word. No page is shown without its code.
+# The seconds for which a reason is waited for, by its kind, which is its first word.
 _PATIENCE = {
-    "code": math.inf,
+    "page": math.inf,
+    "selected": 60,  # what `wait_for` selects, on the first page
+    "elsewhere": 60,  # the same on a page that may lack it, until the time of a start is known
+    "code": 20,
     "request": 8,
     "screen": 12,
-    "element": 12,
     "spinner": 12,
     "placeholder": 12,
     "motion": 3,
@@ -38,6 +39,7 @@ class Patience:
 
     def __init__(self) -> None:
         self.endless: set[str] = set()
+        self.limits = dict(_PATIENCE)
         self._waited: defaultdict[str, float] = defaultdict(float)
         self._reprieves: Counter[str] = Counter()
 
@@ -66,20 +68,24 @@ class Patience:
         kind = reason.partition(" ")[0]
         if reason in self.endless:
             return _PATIENCE_WITH_A_POLL if kind == "request" else 0
-        return _PATIENCE[kind]
+        return self.limits[kind]
 
 
-def request_reason(method: str, url: str, resource_type: str) -> str:
-    kind = "code" if resource_type in ("document", "script", "stylesheet") else "request"
+def request_reason(method: str, url: str, resource_type: str, is_page: bool) -> str:
+    kind = "page" if is_page else "code" if resource_type in ("script", "stylesheet") else "request"
     return f"{kind} {method} {without_numbers(urlsplit(url).path)}"
 
 
 def is_code(reason: str) -> bool:
-    return reason.startswith("code ")
+    """Whether the page cannot even begin to draw itself yet."""
+    return reason.startswith(("page ", "code "))
 
 
-def signs_of_loading(reading: Reading, needs_controls: bool) -> list[str]:
-    """The reasons to think that a page at rest is not done. A `screen` is a page that shows little else."""
+def signs_of_loading(reading: Reading, is_new: bool, needs_controls: bool) -> list[str]:
+    """The reasons to think that a page at rest is not done. It `is_new` if it was just loaded.
+
+    A `screen` is a page that shows little but a sign of loading, or nothing.
+    """
     controls = len(reading.elements) + reading.can_scroll
     path = without_numbers(urlsplit(reading.url).path)
     signs = []
@@ -87,9 +93,11 @@ def signs_of_loading(reading: Reading, needs_controls: bool) -> list[str]:
         is_screen = sign.kind == "spinner" and (sign.is_alone or controls < 2)
         kind = "screen" if is_screen else "placeholder" if sign.is_alone else sign.kind
         signs.append(f"{kind} {sign.name}")
-    # A splash screen need not say what it is, but it has next to nothing to press.
+    # A splash screen need not say what it is, but it has next to nothing to press. Nor has a small dialog, though.
     may_go_on = reading.has_timer or reading.has_program or needs_controls
-    is_bare = (not controls and may_go_on) or (controls == 1 and reading.has_timer)
-    if is_bare and sum(map(len, reading.text)) <= _LONGEST_SPLASH_TEXT:
-        signs.append(f"{'placeholder' if reading.text or controls else 'screen'} {path} {reading.text[:1]}")
+    is_bare = (not controls and may_go_on) or (is_new and controls == 1 and reading.has_timer)
+    if is_bare and not controls and not reading.text:
+        signs.append(f"screen {path}")
+    elif is_bare and sum(map(len, reading.text)) <= _LONGEST_SPLASH_TEXT:
+        signs.append(f"{'placeholder' if is_new else 'motion'} {path} {reading.text[:1]}")
     return signs if reading.is_html else []

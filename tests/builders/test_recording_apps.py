@@ -56,7 +56,7 @@ def small_fault(name):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for kind in ("screen", "element", "placeholder", "request", "timer", "change"):
+    for kind in ("screen", "selected", "motion", "placeholder", "request", "timer", "change"):
         monkeypatch.setitem(settling._PATIENCE, kind, 0.5)
 
 
@@ -109,6 +109,15 @@ def test_what_never_ends_uses_up_its_patience_only_once(tmp_path, impatient, mon
         released.set()
     assert set(outcomes(tmp_path)) == {"one", "two"}
     assert waits == []
+
+
+def test_a_timer_that_a_framework_wraps_still_fires(tmp_path):
+    wrapper = """const [start, stopped] = [setTimeout, new Set()];
+        clearTimeout = (id) => stopped.add(id);
+        setTimeout = (callback, delay) => { const id = start(() => stopped.has(id) || callback(), delay); return id }"""
+    with serving({"/": links("next"), "/next": f"Early<script>{wrapper}; {after(50, 'Late')}</script>"}) as app:
+        record(app.url, out=tmp_path)
+    assert outcomes(tmp_path) == {"next": "Late"}
 
 
 def test_wait_for_waits_where_nothing_shows_that_the_app_is_starting(tmp_path):
