@@ -20,6 +20,7 @@ from rswt_bench.builders.auditing.inputs import ScreenFeatures
 from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
 from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.builders.review.ratings import blind_keys
+from rswt_bench.data.image_features import ImageSignature, distinct_screens
 from rswt_bench.recordings import WEB
 
 
@@ -136,6 +137,14 @@ def test_attack_screens_that_differ_in_a_focus_ring_count_once(corpus, tmp_path)
             corpus.add(corpus.step("Page", {**TAP, "y": y}, screen, app=app), corpus.step(text, None, outcome, app=app))
     bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks", train=False)
     assert "| Test | 4 | 2 | 75.0% | 3 |" in card_rows(bench)
+
+
+def test_a_plain_page_is_one_attack_screen_whatever_a_mask_does_to_its_hash():
+    page = Image.new("RGB", (360, 720), "white")
+    ImageDraw.Draw(page).rectangle((0, 300, 360, 330), "lightgrey")
+    masked = page.copy()
+    masked.paste((128, 128, 128), (140, 460, 175, 495))
+    assert len(set(distinct_screens({"a": ImageSignature.of(page), "b": ImageSignature.of(masked)}).values())) == 1
 
 
 def test_the_card_of_pairs_counts_attack_screens_too(bench):
