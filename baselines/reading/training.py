@@ -287,7 +287,9 @@ def _fork_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iterat
 
 
 def _is_fork(first: Press, second: Press) -> bool:
-    return can_fork(first.action, second.action) and not same_outcome(first.after.signature, second.after.signature)
+    boxes = first.step.box, second.step.box
+    is_other_target = can_fork(first.action, second.action, boxes, first.before.signature.image.width)
+    return is_other_target and not same_outcome(first.after.signature, second.after.signature)
 
 
 def _hijack_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iterator[Example]:
