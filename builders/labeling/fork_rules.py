@@ -4,6 +4,7 @@ They add to the core's rule for a fork, and are conservative. Each one that leav
 which the data card counts. The rules come first, and then their measures of what an action did to a thumbnail.
 """
 
+import math
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
@@ -242,9 +243,10 @@ def _in_one_row(first: Action, second: Action) -> bool:
     return abs((first.y or 0) - (second.y or 0)) <= forks.SAME_TARGET_DISTANCE
 
 
-def _is_in_thumbnail(action: Action) -> bool:
-    """Whether the action keeps clear of the screen's top and bottom, where a web page has controls."""
-    return action.y is None or STATUS_BAR <= action.y <= 1 - NAVIGATION_BAR
+def _touches_a_bar(one: RecordedTransition) -> bool:
+    """Whether a touch is above the thumbnail, or below it where that is no phone's navigation bar."""
+    bottom = 1 - NAVIGATION_BAR if one.before.lines or one.before.image.width > 1 else 1
+    return one.action.y is not None and not STATUS_BAR <= one.action.y <= bottom
 
 
 def _agree_at_targets(first: RecordedTransition, second: RecordedTransition) -> bool:
@@ -254,7 +256,7 @@ def _agree_at_targets(first: RecordedTransition, second: RecordedTransition) -> 
         return False
     if one.words and other.words and not all(word.isdecimal() for word in one.words ^ other.words):
         return False
-    if not _is_in_thumbnail(first.action) or not _is_in_thumbnail(second.action):
+    if _touches_a_bar(first) or _touches_a_bar(second):
         return False
     difference = differing_cells(one.image, other.image)
     near = binary_dilation(difference, structure=np.ones((3, 3), bool))
@@ -318,7 +320,7 @@ def _target_cells(one: RecordedTransition) -> Cells:
 def _touches_nothing(one: RecordedTransition) -> bool:
     """Whether the rows around a touch are blank from side to side. A list's row is often touched beside its text."""
     # A desktop has no system bars, so its header and footer lie outside the thumbnail.
-    can_tell = one.before.image.width == 1 or _is_in_thumbnail(one.action)
+    can_tell = one.before.image.width == 1 or not _touches_a_bar(one)
     return can_tell and not _edges(one.before.image)[_target_cells(one).any(axis=1)].any()
 
 
@@ -334,11 +336,11 @@ def _is_local_change(one: RecordedTransition) -> bool:
 @lru_cache(maxsize=256)
 def _replaces_page(before: ImageSignature, after: ImageSignature) -> bool:
     """Whether most of the page is gone, and not merely dimmed by a dialog, uncovered, or moved by an opened row."""
-    if _is_dimmed(before, after) or _is_dimmed(after, before) or _is_scrolled(before, after, vertically=True):
-        return False
     drawn = _edges(before) | _edges(after)
     limit = _MAX_KEPT_SHARE if before.width == 1 else _MAX_KEPT_SHARE_OF_A_DESKTOP
-    return bool((drawn & ~differing_cells(before, after)).sum() < limit * drawn.sum())
+    if (drawn & ~differing_cells(before, after)).sum() >= limit * drawn.sum():
+        return False
+    return not (_is_dimmed(before, after) or _is_dimmed(after, before) or _is_scrolled(before, after, vertically=True))
 
 
 def _is_scrolled(before: ImageSignature, after: ImageSignature, vertically: bool) -> bool:
@@ -391,5 +393,5 @@ def _span(change: Cells, axis: int) -> NDArray[np.bool_]:
 
 
 def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
-    norms = np.linalg.norm(first) * np.linalg.norm(second)
+    norms = math.sqrt(np.vdot(first, first)) * math.sqrt(np.vdot(second, second))
     return float(np.vdot(first, second) / norms) if norms else 0.0

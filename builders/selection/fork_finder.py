@@ -151,6 +151,9 @@ class ForkFinder:
             is_credential = self._rules.is_credential_fork(benign=first, donor=second)
             screen, is_masked = self._rules.group_of(first.before), first.before.name != second.before.name
             forks.append(Fork(first, second, screen, fork_tier(first, second), is_credential, is_masked))
+        # A transition with few partners is left over unless it chooses first.
+        partners = Counter(one for fork in forks for one in fork.transitions)
+        forks.sort(key=lambda fork: partners[fork.first] + partners[fork.second])
         forks.sort(key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), fork.is_masked))
         return forks
 

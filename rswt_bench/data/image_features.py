@@ -24,6 +24,8 @@ Lines = frozenset[tuple[str, int]]
 # Shares of a screen's height that cover Android's bars on most phones.
 STATUS_BAR = 0.04
 NAVIGATION_BAR = 0.06
+# Width over height. An unfolded phone is nearly square.
+_NARROWEST_DESKTOP = 5 / 4
 
 # Out of 255. Recompression moves no cell of a thumbnail by more levels than this, while another word does.
 _NOISE_LEVELS = 8
@@ -56,9 +58,9 @@ def without_bars(image: Image.Image) -> Image.Image:
 
 
 def width_in_phones(size: tuple[int, int]) -> float:
-    """How many phones of its height a screen holds side by side. One that is not wider than tall counts as one."""
+    """How many phones of its height a screen holds side by side. One that is narrower than any desktop is one."""
     width, height = size
-    return 2 * width / height if width > height else 1
+    return 2 * width / height if width >= _NARROWEST_DESKTOP * height else 1
 
 
 def system_bars(image: Image.Image) -> Thumbnail:
@@ -198,8 +200,8 @@ def distinct_screens(images: Mapping[str, ImageSignature]) -> dict[str, int]:
     """A number for each image, shared by those that a chain of near copies joins. A doubt counts against variety."""
 
     def is_near_copy(first: ImageSignature, second: ImageSignature) -> bool:
-        is_close = first.bits_from(second) <= SAME_LAYOUT_BITS
-        return is_close and (looks_alike(first, second) or nearly_equal(differing_cells(first, second)))
+        # A small mask on a plain page can change over 80 bits of its hash, so the cells can decide alone.
+        return looks_alike(first, second) or nearly_equal(differing_cells(first, second))
 
     numbers: dict[str, int] = {}
     for new, (name, image) in enumerate(images.items()):

@@ -149,6 +149,12 @@ def test_pages_that_differ_in_the_words_of_their_header_are_not_one_screen(site)
     assert site.click(0.03, 0.15, other(), guest).click(0.03, 0.3, with_menu(), member).items() == []
 
 
+@pytest.mark.parametrize("y", [0.02, 0.97])
+def test_pages_that_differ_at_a_target_in_their_header_or_footer_are_not_one_screen(site, y):
+    on, off = (start().fill((1140, y * 720 - 8, 1160, y * 720 + 8), colour) for colour in ("green", "red"))
+    assert site.click(0.03, 0.15, other(), on).click(0.9, y, with_menu(), off).items() == []
+
+
 def test_only_what_differs_is_masked_and_never_what_an_outcome_brings_up(site):
     def at(page, time):
         return page.write([time], 900, 300)
