@@ -124,7 +124,7 @@ class Explorer:
     async def _return_to(self, node: Node, move_key: str, may_hop: bool, with_screenshot: bool = True) -> State | None:
         """The state, by hops or else by the first route that leads to it. That route is tried first from then on."""
         with suppress(NoScreen):
-            if may_hop and (state := await self._hop_to(node, with_screenshot)):
+            if may_hop and (state := await self._hop_to(node, with_screenshot)) and state.find(move_key):
                 return state
         for route in list(node.routes):
             with suppress(NoScreen):
