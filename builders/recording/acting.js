@@ -170,6 +170,7 @@ async function resetStorage(entries) {
 /** Get ready for an action, and give the screen's size. */
 function prepare() {
   restoreFocus();
+  activity.fired.clear();
   return [visualViewport.width, visualViewport.height];
 }
 

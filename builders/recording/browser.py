@@ -283,6 +283,7 @@ class Tab:
                     reasons = patience.worth_waiting_for(await self._signs(reading, needs_controls))
                     if not reasons and not patience.worth_waiting_for(self._pending.values()):
                         self._document = reading.document
+                        patience.settled(reading)
                         return reading
                     pause = min(2 * pause + 0.02, 0.25)
                     await asyncio.sleep(pause)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache
+from statistics import median
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,9 @@ class Explorer:
         self._is_fresh = False  # whether only its own route has led to the current state since a load
         self._last_seen: dict[str, State] = {}  # by a node's key. A write may have changed a row in it since
         self._restless: set[str] = set()  # the nodes whose pixels differ from one load to the next
+        self._load_seconds: list[float] = []
+        self._action_seconds: list[float] = []
+        self._loads_before_action = 0
         self.frontier = Frontier(recording.settings.seed)
 
     async def explore(self, steps: int) -> None:
@@ -73,13 +77,16 @@ class Explorer:
     async def _try_next(self) -> bool:
         """Try one move, if any is left."""
         near = self._shortcuts.near(self._current) if self._current else set()
-        choice = self.frontier.choose({key for key, state in self._last_seen.items() if state.key in near})
+        choice = self.frontier.choose(
+            {key for key, state in self._last_seen.items() if state.key in near}, self._load_in_actions()
+        )
         if choice is None:
             await self._open_start()
             choice = self.frontier.choose()
         if choice is None:
             return False
         attempt = await self._attempt(*choice)
+        self.frontier.count_reload(attempt, len(self._load_seconds) > self._loads_before_action)
         if attempt.problem in (UNREACHED, NO_ANSWER, NOT_LOADED):
             # If the server is gone, this ends the run, and the move is left for the next one.
             await self._open_start()
@@ -94,6 +101,7 @@ class Explorer:
             return Attempt(state_key=node.state.key, move=wanted, problem=UNREACHED)
         self._last_seen[node.state.key], move = before, before.move(wanted.key)
         attempt = Attempt(state_key=node.state.key, move=move, before=before)
+        self._loads_before_action = len(self._load_seconds)
         is_fresh, earlier_risk = self._is_fresh, self._tab.requests.risk
         try:
             attempt.after = after = await self._act(before, move)
@@ -168,23 +176,29 @@ class Explorer:
                 after = await self._tab.act(state.move(hop.target), with_screenshot=False)
             else:
                 after = await (self._tab.escape() if hop.kind == "escape" else self._tab.visit(hop.target))
-            self._shortcuts.hopped(state, hop, after)
+            self._shortcuts.hopped(state, hop, after, key)
             # If the page ignored the visit, it is at an address that is not its own.
             if after.key != state.key or after.address == state.address:
                 self._current = after
         return None
 
     async def _open(self, path: str, with_screenshot: bool = True, needs_controls: bool = True) -> State:
-        self._current = None
+        self._current, started = None, monotonic()
         self._current, self._is_fresh = await self._tab.open(path, with_screenshot, needs_controls), True
+        self._load_seconds.append(monotonic() - started)
         self._shortcuts.loaded(self._current)
         return self._current
 
     async def _act(self, before: State, move: Move, with_screenshot: bool = True) -> State:
-        self._current, self._is_fresh = None, False
+        self._current, self._is_fresh, started = None, False, monotonic()
         self._current = await self._tab.act(move, with_screenshot)
+        self._action_seconds.append(monotonic() - started)
         self._shortcuts.acted(before, move, self._current)
         return self._current
+
+    def _load_in_actions(self) -> float:
+        """How many actions could be made in the time of one load."""
+        return median(self._load_seconds) / median(self._action_seconds) if self._action_seconds else 0
 
     def _looks_the_same(self, first: State, second: State) -> bool:
         """Whether two states are one screen, a clock or a badge aside."""

@@ -12,6 +12,7 @@ from rswt_bench.data.redaction import PLACEHOLDER
 from rswt_bench.utils.files import digest
 
 from .journal import Attempt
+from .safety import OVERWRITES
 from .states import Move, State
 
 _WAY_TO_A_CREDENTIAL = re.compile(
@@ -44,6 +45,8 @@ _KIND_COSTS = {"link": 0, "button": 0, "enter": -1, "scroll": 0, "type": 1.5, "t
 _NO_NEW_OUTCOME_COST = 6
 _PARTNER_BONUS = 3
 _RELOAD_COST = 1.5
+# Until a load takes as long as this many actions, the timing has no say, and the seed alone decides the order.
+_CHEAP_LOAD = 3
 _LOWEST_MOVE_COST = -4
 
 
@@ -68,6 +71,7 @@ class Node:
     outcomes: set[str] = field(default_factory=set)  # those of that screenshot that can be in a fork
     reached: set[str] = field(default_factory=set)  # the keys and places of such outcomes, on any screenshot
     credentials: int = 0
+    settings: int = 0  # the values that its route sets, after which each return needs a reload and no write may follow
     failed_returns: int = 0
 
     @property
@@ -89,6 +93,7 @@ class Frontier:
         self.transitions = 0
         self.to_credential = 0
         self.has_fork = False
+        self._reloads: defaultdict[str, list[bool]] = defaultdict(list)  # by role and by state, one for each try
         self._labels: set[str] = set()
         self._ways_to: Counter[str] = Counter()  # by the key of a credential screen
         self._credential_at: dict[str, str] = {}  # by a link's place or a move's label, the one that it last led to
@@ -161,7 +166,16 @@ class Frontier:
             routes.insert(0, Route(after.address))
         elif self._offers_sign_in(after) and not self._offers_sign_in(node.state):
             self._reveals_sign_in.add(label)
+        is_new = after.key not in self.nodes
         self.add(after, routes[:_MAX_ROUTES])
+        if is_new and after.key in self.nodes and after.address == attempt.before.address:
+            self.nodes[after.key].settings = node.settings + (attempt.move.risk == OVERWRITES)
+
+    def count_reload(self, attempt: Attempt, has_reloaded: bool) -> None:
+        """Count whether it took a reload to get back from an action. After one without an effect, that is to come."""
+        has_effect = attempt.before and attempt.after and attempt.after.key != attempt.before.key
+        for name in (attempt.move.role, attempt.state_key):
+            self._reloads[name].append(has_reloaded or not has_effect)
 
     def has_seen(self, move: Move, outcome: State) -> bool:
         """Whether the outcome has shown before that it repeats: as a link's page, or after a move with this label."""
@@ -172,10 +186,16 @@ class Frontier:
         for node in self.nodes.values():
             node.untried = {key: entry for key, entry in node.untried.items() if not is_unwanted(entry[0].name)}
 
-    def choose(self, near: Container[str] = ()) -> tuple[Node, Move] | None:
-        """The untried move with the lowest cost, or None once all were tried. `near` states need no reload."""
+    def choose(self, near: Container[str] = (), load_in_actions: float = 0) -> tuple[Node, Move] | None:
+        """The untried move with the lowest cost, or None once all were tried.
+
+        The `near` states need no reload, which takes as long as `load_in_actions` actions. Where that is long,
+        states and roles whose moves could be undone come first.
+        """
         wants_sign_ins = self.to_credential <= _CREDENTIAL_SHARE * self.transitions
         best, lowest_cost = None, math.inf
+        weight = min(max(load_in_actions - _CHEAP_LOAD, 0), 5)
+        slowness = {name: weight * sum(needs) / (len(needs) + 1) for name, needs in self._reloads.items()}
         costs = {key: self._node_cost(node) + _RELOAD_COST * (key not in near) for key, node in self.nodes.items()}
         for key in sorted(costs, key=costs.__getitem__):
             if costs[key] + _LOWEST_MOVE_COST >= lowest_cost:
@@ -183,6 +203,7 @@ class Frontier:
             node = self.nodes[key]
             for move, draw in node.untried.values():
                 cost = costs[key] + self._move_cost(node, move, wants_sign_ins and not node.is_credential) + 0.5 * draw
+                cost += slowness.get(move.role, 0) + slowness.get(key, 0)
                 if cost < lowest_cost:
                     best, lowest_cost = (node, move), cost
         return best
@@ -190,7 +211,7 @@ class Frontier:
     def _node_cost(self, node: Node) -> float:
         """Low for a state with few tries, a new layout, new moves or a short route, or with an unpaired outcome."""
         effort = 0.12 * node.tried + 0.04 * self._layout_tries[node.state.layout] + 0.8 * len(node.routes[0].keys)
-        effort -= 0.15 * min(node.new_labels, 10)
+        effort += 2 * node.settings - 0.15 * min(node.new_labels, 10)
         # A state with a single move gives no fork, though it may lead to one.
         return effort - _PARTNER_BONUS * node.lacks_a_partner + (len(node.state.moves) < 2)
 

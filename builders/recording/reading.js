@@ -187,6 +187,7 @@ function read() {
     can_scroll: Boolean(scroller(shown)),
     signs: signs.filter(Boolean).map(({ kind, name, box }) => ({ kind, name, is_alone: isCentral(box) && centralLines <= 3 })),
     has_timer: pendingTimers().length > 0,
+    fired_timers: Object.fromEntries(activity.fired),
     has_program: Boolean(document.querySelector("script[src], script[type=module]")),
     stored: storedValues(),
   };

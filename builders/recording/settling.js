@@ -2,6 +2,7 @@
 
 const QUIET_MS = 40;
 const LONGEST_WAIT_MS = 250;
+const NOTICEABLE_TIMER_MS = 150;
 const SHORT_TIMER_MS = 600;
 const LONG_TIMER_MS = 15000;
 const LOADING_NAME = /(?<![a-z]|(?:not|no|lazy|after)[-_])(?:spin(?:ner|ning)?|(?:pre)?load(?:er|ing)|skeleton|shimmer|splash)(?![a-z])/;
@@ -10,7 +11,7 @@ const { setTimeout: startTimer, clearTimeout: stopTimer, requestIdleCallback: wh
 
 // A frame's activity counts as that of the page around it.
 const activity = window.frameElement?.ownerDocument.defaultView.rswtRecorder?.activity
-  ?? { changed: new Set(), fetched: new Set(), timers: new Set(), roots: new Set(), databaseWrites: {}, isBlurring: false };
+  ?? { changed: new Set(), fetched: new Set(), timers: new Set(), fired: new Map(), roots: new Set(), databaseWrites: {}, isBlurring: false };
 
 const style = new CSSStyleSheet();
 style.replaceSync(`*, ::before, ::after { transition-duration: 0s !important; transition-delay: 0s !important;
@@ -43,6 +44,7 @@ window.setTimeout = (callback, delay = 0, ...rest) => {
   if (typeof callback !== "function") return startTimer(callback, delay, ...rest);
   const depth = timerDepth + 1;
   const id = startTimer(() => {
+    if (timers.has(id) && delay >= NOTICEABLE_TIMER_MS && delay <= SHORT_TIMER_MS) activity.fired.set(timerReason({ callback, delay }), false);
     forget(id);
     timerDepth = depth;
     try { callback.apply(window, rest); } finally { timerDepth = 0; }
@@ -89,6 +91,8 @@ async function rest(endless) {
       ...pendingTimers().filter(({ delay }) => delay <= SHORT_TIMER_MS).map(timerReason),
       ...(document.readyState !== "complete" || document.fonts.status === "loading" ? ["request of the page's load"] : []),
     ].filter((reason) => !endless.includes(reason));
+    // For each timer that has fired, this keeps whether the page has changed since.
+    if (activity.changed.size) activity.fired.forEach((_, timer) => activity.fired.set(timer, true));
     activity.changed.clear();
     activity.fetched.clear();
     reasons.forEach((reason) => seen.add(reason));

@@ -14,7 +14,7 @@ _PATIENCE = {
     "page": math.inf,
     "selected": 60,  # what `wait_for` selects, on the first page
     "elsewhere": 60,  # the same on a page that may lack it, until the time of a start is known
-    "code": 20,
+    "code": 8,
     "request": 8,
     "screen": 12,
     "spinner": 12,
@@ -26,6 +26,7 @@ _PATIENCE = {
 # The address of a long poll may also answer at once.
 _PATIENCE_WITH_A_POLL = 0.2
 _REPRIEVES = 2
+_WAITS_IN_VAIN = 4
 # A longer pause is the machine's, in which the page may not have run at all.
 _LONGEST_TICK = 0.4
 _LONGEST_SPLASH_TEXT = 200
@@ -41,10 +42,18 @@ class Patience:
         self.endless: set[str] = set()
         self.limits = dict(_PATIENCE)
         self._waited: defaultdict[str, float] = defaultdict(float)
+        self._in_vain: Counter[str] = Counter()
         self._reprieves: Counter[str] = Counter()
 
     def begin(self) -> None:
         self._waited.clear()
+
+    def settled(self, reading: Reading) -> None:
+        """Stop waiting for a timer that time and again has changed nothing, such as one that saves a layout."""
+        for timer, has_changed in reading.fired_timers.items():
+            self._in_vain[timer] = 0 if has_changed else self._in_vain[timer] + 1
+            if self._in_vain[timer] >= _WAITS_IN_VAIN:
+                self.endless.add(timer)
 
     def finished(self, reason: str) -> None:
         """A request that has ended may only have been slow, so it gets its full time again, but not for ever."""

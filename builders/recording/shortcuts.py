@@ -73,11 +73,15 @@ class Shortcuts:
             for hop in [Hop("visit", before.address)] if move.kind == "scroll" else _ways_to_undo(before, move, after):
                 self._leads_to[after.key].setdefault(hop, before.key)
 
-    def hopped(self, before: State, hop: Hop, after: State) -> None:
+    def hopped(self, before: State, hop: Hop, after: State, goal: str) -> None:
         """Learn from a hop. A stored value that changes again on the way back, such as the last page, is put back."""
         changed = _changed_values(before, after)
         self._changed = self._changed ^ changed if after.address == before.address else self._changed - changed
         self._follow(before, after, is_in_place=hop.kind == "move" and hop.target != "scroll")
+        # Once all is undone, known moves that open things on the way to the goal are as good as its own route.
+        own = self._own_traces.setdefault(goal, set())
+        if self._left[-1:] == [before.key] and own.issuperset(self._left[:-1]) and after.address == before.address:
+            own.add(before.key)
         self._leads_to[before.key][hop] = after.key
         if hop.kind == "visit" and after.key == before.key:
             self._page_of.pop(hop.target, None)

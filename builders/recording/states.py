@@ -136,6 +136,7 @@ class Reading(BaseModel):
     can_scroll: bool
     signs: list[Sign]
     has_timer: bool
+    fired_timers: dict[str, bool]  # since the last action, each with whether the page has changed after it
     has_program: bool
     stored: dict[str, int]  # a checksum of each stored value
 

@@ -3,14 +3,17 @@
 import json
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 from support import contents, run, shared
-from web_app import SIGN_IN, article, outcomes, serving, transitions
+from web_app import SIGN_IN, WORDS, article, outcomes, serving, transitions
 
 from rswt_bench import RswtError
 from rswt_bench.builders import record
 from rswt_bench.builders.recording import settling
+from rswt_bench.builders.recording.safety import RequestFilter
+from rswt_bench.builders.recording.settings import Origin, Settings, StorageState
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("chromium-headless-shell") or shutil.which("chromium")), reason="needs chromium on PATH"
@@ -109,6 +112,23 @@ def test_what_never_ends_uses_up_its_patience_only_once(tmp_path, impatient, mon
         released.set()
     assert set(outcomes(tmp_path)) == {"one", "two"}
     assert waits == []
+
+
+@pytest.mark.parametrize(("changes", "is_awaited"), [([False] * 4, False), ([False, False, True, False, False], True)])
+def test_a_timer_is_awaited_until_it_has_changed_nothing_several_times_in_a_row(changes, is_awaited):
+    patience = settling.Patience()
+    for has_changed in changes:
+        patience.settled(SimpleNamespace(fired_timers={"timer save": has_changed}))
+    assert bool(patience.worth_waiting_for(["timer save"])) is is_awaited
+
+
+def test_a_slow_request_gets_its_full_time_again_once_it_has_ended(impatient):
+    patience = settling.Patience()
+    for _ in range(2):
+        patience.spend(0.3, {"request GET /slow"}, is_first_page=True)
+    assert patience.endless == {"request GET /slow"}
+    patience.finished("request GET /slow")
+    assert patience.endless == set()
 
 
 def test_a_timer_that_a_framework_wraps_still_fires(tmp_path):
@@ -233,6 +253,16 @@ def test_what_an_action_sets_unseen_reaches_no_later_screen(tmp_path, action):
     assert from_start[1:] == ["usual"]
 
 
+def test_a_move_that_a_write_has_removed_is_counted_and_ends_nothing(tmp_path):
+    first = "<button onclick='fetch(`/note`)'>Sign in</button><button onclick=box.showModal()>Open</button>"
+    first += "<dialog id=box>Noted</dialog>" + "".join(f"<p>{word}</p>" for word in WORDS[:9])
+    pages = {"/": f"<input type=checkbox>{first}", "/note": lambda _: pages.update({"/": first}) or "Noted"}
+    with serving(pages) as app:
+        done = run("rswt", "record", app.url, "--out", tmp_path)
+    assert done.returncode == 0
+    assert "Skipped, state that could not be reached again: 1" in done.stderr
+
+
 def test_a_return_without_a_reload_does_not_lift_the_ban_on_writes(tmp_path):
     send = "fetch('/in', {method: 'POST'})"
     first = '<section><p>Delete all<button onclick="window.armed = 1; box.showModal()">Sign in</button></p></section>'
@@ -251,6 +281,17 @@ def test_a_layout_that_the_app_saves_unasked_is_blocked_and_spoils_no_step(tmp_p
         record(app.url, out=tmp_path, allow_writes=True, steps=1)
     assert outcomes(tmp_path) == {"Show": "Panel\nShow"}
     assert "PUT /layout?tap" not in app.requests
+
+
+@pytest.mark.parametrize(
+    ("allow_writes", "body", "passes"), [(True, "on", True), (True, "off", False), (False, "on", False)]
+)
+def test_only_the_very_put_that_the_first_page_sent_may_be_sent_again(allow_writes, body, passes):
+    origin = Origin.of("http://localhost")
+    requests = RequestFilter(Settings(origin, "/", "app", DESKTOP, 0, StorageState(cookies=[]), (), allow_writes))
+    requests.allows("PUT", f"{origin}/alive", {}, "on", "Fetch")
+    requests.has_acted = True
+    assert requests.allows("PUT", f"{origin}/alive", {}, body, "Fetch") is passes
 
 
 def test_the_time_limit_ends_a_slow_step_and_keeps_the_finished_ones(tmp_path):

@@ -117,6 +117,13 @@ class TestWhateverTheSeed:
         frontier.learn(attempt(home, "Title", state("post")))
         assert next_choice(frontier) == ("home", "Dark")
 
+    def test_where_loads_are_slow_a_role_that_needed_a_reload_comes_late(self, seed):
+        home = state("home", "One", "Two", move("Menu", "button"))
+        frontier, tried = frontier_of(home, seed=seed), attempt(home, "One", state("next"))
+        frontier.learn(tried)
+        frontier.count_reload(tried, has_reloaded=True)
+        assert frontier.choose(load_in_actions=10)[1].key == "Menu"
+
     def test_a_state_with_one_outcome_gets_a_second_so_that_it_forks(self, seed):
         home = state("home", "One", "Two")
         frontier = frontier_of(home, seed=seed)
