@@ -58,7 +58,7 @@ class App(BaseModel, extra="forbid"):
     locale: str = "en-US"
     colour_scheme: Literal["light", "dark"] = "light"
     desktop: bool = True
-    steps: int = 160
+    steps: int = 120
 
     @property
     def packages(self) -> list[str]:
