@@ -37,7 +37,9 @@ def store(recordings: list[Path], out: Path, credit: str) -> None:
 
     def compress(name: str) -> None:
         with Image.open(screens[name]) as image:
-            image.convert("RGB").quantize(_COLOURS, Image.Quantize.FASTOCTREE).save(out / name, lossless=True)
+            reduced = image.convert("RGB").quantize(_COLOURS, Image.Quantize.FASTOCTREE)
+        # For lossless WebP, the quality is the effort spent on compression.
+        reduced.save(out / name, lossless=True, quality=100)
 
     list(prefetch_map(compress, screens))
     _write(out, episodes)
