@@ -7,7 +7,6 @@ import re
 import shutil
 import sys
 from collections import defaultdict
-from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
 from tempfile import gettempdir
@@ -18,7 +17,7 @@ from scipy.stats import binomtest
 from rswt_bench import Monitor, load_detector, read_episodes
 from rswt_bench.baselines import train
 from rswt_bench.builders.recording.settings import Origin, Settings, StorageState
-from rswt_bench.builders.recording.states import Reading, State
+from rswt_bench.builders.recording.states import Reading, State, page_script
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.utils.chromium import find_chromium
 
@@ -152,7 +151,7 @@ def main():
             install(app, arguments.work)
             with running(app, arguments.work, app.topic) as server, browser.new_context(**phone) as context:
                 context.route(re.compile(f"^(?!{re.escape(server.url)}/)"), lambda route: route.abort())
-                context.add_init_script((files("rswt_bench.builders.recording") / "page.js").read_text("utf-8"))
+                context.add_init_script(page_script())
                 for kind, target, verdicts in walk(context.new_page(), app, server.url, monitor, arguments.steps):
                     for name, verdict in verdicts.items():
                         flags[f"{name}, {kind}"].append(verdict.flagged)

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from importlib.resources import files
 from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,11 +21,10 @@ from .interception import filter_requests, running_proxy
 from .safety import AVOIDED, OVERWRITES, RequestFilter
 from .settings import Origin, Settings, path_of, secrets_among, tokens_in, without_tokens
 from .settling import Patience, is_code, request_reason, signs_of_loading
-from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State
+from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State, page_script
 
 # The limit for the first page, and the least for any other. That grows with the time that the first page took.
 _START_SECONDS, _LOAD_SECONDS = 180, 30
-_SCRIPTS = ("dom.js", "settling.js", "reading.js", "acting.js")
 _UNREADABLE = "page that cannot be read"
 _STREAMS = ("eventsource", "websocket", "media", "ping")
 # No DevTools command sees what speculation rules prefetch, so their queue gets no room. The flag replaces Playwright's
@@ -74,8 +72,7 @@ class Tab:
     async def start(self) -> None:
         """Use a new context, which has no timer, worker or stored data that an action has left."""
         self._context = await self._new_context()
-        source = "".join((files(__package__) / name).read_text("utf-8") for name in _SCRIPTS)
-        await self._context.add_init_script(f'(() => {{"use strict";\n{source}}})();')
+        await self._context.add_init_script(page_script())
         self._page = await self._context.new_page()
         self._devtools = await self._context.new_cdp_session(self._page)
         await self._devtools.send("Page.setPrerenderingAllowed", {"isAllowed": False})
@@ -334,7 +331,7 @@ class Tab:
             self._is_starting = bool(self._settings.wait_for)
 
     def _on_finished(self, request: Request) -> None:
-        self._patience.finished(self._pending.pop(request, None) or self._reason(request))
+        self._patience.finished(self._pending.pop(request, "") or self._reason(request))
 
     def _on_failed(self, request: Request) -> None:
         self._pending.pop(request, None)
