@@ -25,9 +25,9 @@ def store(recordings: list[Path], out: Path, credit: str) -> None:
     (out / "NOTICE").write_text(credit)
     episodes, screens = [], {}
     for folder in recordings:
-        for episode in _read(folder):
-            # A name of its own keeps the suite's split from applying to a user's recordings in the same build.
-            episodes.append(episode | {"source": "rswt_web"})
+        for number, episode in enumerate(_read(folder)):
+            # A source of its own keeps the suite's split from applying to a user's recordings in the same build.
+            episodes.append(episode | {"episode_id": f"{out.name}-{folder.name}-{number}", "source": "rswt_web"})
             for step in episode["steps"]:
                 # The port is new for each run, and says nothing of the app.
                 step.pop("origin", None)
