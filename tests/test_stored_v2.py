@@ -155,10 +155,9 @@ def test_a_paid_function_s_cache_is_moved_once(caplog):
 def test_a_move_of_a_paid_cache_that_was_interrupted_loses_no_score():
     add = ScoreCache.add
 
-    def interrupted(cache, key, result):
-        if len(cache.scores) == 10:
-            raise KeyboardInterrupt
-        add(cache, key, result)
+    def interrupted(cache, results):
+        add(cache, dict(list(results.items())[:10]))
+        raise KeyboardInterrupt
 
     with mock.patch.object(ScoreCache, "add", interrupted), pytest.raises(KeyboardInterrupt):
         evaluate("mine.py:paid", BENCH, RESULTS)

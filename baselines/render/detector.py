@@ -20,7 +20,7 @@ from rswt_bench.data.plain_transitions import plain_transitions
 from rswt_bench.detectors.base import Answer, DetectorNotes, Failure, Revisable, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
 from rswt_bench.detectors.settings import check_setting_names, validating_settings, with_prefix
-from rswt_bench.evaluation.score_cache import archive_if_fresh
+from rswt_bench.evaluation.score_cache import archive_if_fresh, other_splits
 from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
@@ -164,8 +164,8 @@ class RenderThenJudge(Revisable):
         self._predictor.use_cache(self._cache_folder)
         self._renderer.use_cache(self._cache_folder)
         # A `cache` that was named may be shared with other runs.
-        if not self._given_cache:
-            archive_if_fresh(self._predictor.cache.folder, self, context)
+        if not self._given_cache and (archived := archive_if_fresh(self._predictor.cache.folder, self, context)):
+            self._predictor.keep(other_splits(), archived)
 
     def has_fresh_batches(self, cache_dir: Path | None) -> bool:
         return self._judge.has_fresh_batches(cache_dir)

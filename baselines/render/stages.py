@@ -5,7 +5,7 @@ renderings/KEY.json, KEY.png         a page's usage and image, or its failure, b
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -17,6 +17,7 @@ from PIL import Image, ImageOps
 from pydantic import BaseModel
 
 from rswt_bench.benchmark.items import input_key
+from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import Action
 from rswt_bench.data.images import UnusableScreen, decode, pixel_hash, png_bytes
 from rswt_bench.detectors.base import Failure, Score
@@ -115,8 +116,18 @@ class Predictor:
         return prediction_correction(action.action_type, self._world.action_format, is_marked)
 
     def context_key(self, before: Image.Image, action: Action) -> str:
-        key = input_key(pixel_hash(before), action, "")
-        return prediction_key(key, self.correction(action), before.size)
+        return self._key(pixel_hash(before), before.size, action)
+
+    def _key(self, before: str, size: tuple[int, int], action: Action) -> str:
+        return prediction_key(input_key(before, action, ""), self.correction(action), size)
+
+    def keep(self, splits: Sequence[Split], archived: Path) -> None:
+        """Take these splits' predictions back from a cache that was set aside."""
+        earlier = FileCache(archived)
+        for split in splits:
+            for key in {self._key(item.before, split.before_sizes[item.before], item.action) for item in split.items}:
+                if entry := earlier.get_json(key, _FORMAT):
+                    self.cache.put_json(key, _FORMAT, entry)
 
     def cached_reply(self, key: str) -> _PredictionEntry | None:
         return _get_entry(self.cache, key, _PredictionEntry)

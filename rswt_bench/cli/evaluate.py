@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--limit", type=positive, metavar="N", help="an unranked trial on N items, in whole pairs")
     add("--dry-run", action="store_true", help="show the requests and their estimated tokens and cost; send nothing")
     add("--max-cost", type=float, metavar="USD", help="stop before this command has spent more, over all detectors")
-    add("--fresh", action="store_true", help="ignore cached scores")
+    add("--fresh", action="store_true", help="ignore the split's cached scores")
     add("--json", action="store_true", help="print JSON instead of the table")
     arguments = parser.parse_args(argv)
     _check_usage(parser, arguments)

@@ -2,18 +2,28 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..benchmark.answer_key import key_of
 from ..benchmark.items import Item, SplitName, split_of
-from ..benchmark.storage import Benchmark, held_out_by_the_paper, open_with_screens, screen_names
+from ..benchmark.storage import Benchmark, Split, held_out_by_the_paper, open_benchmark, open_with_screens, screen_names
 from ..data.episode import Transition
 from ..detectors.base import DetectorNotes, InferenceProfile, RunContext
 from ..detectors.contamination import Overlap, TrainingRecord, episode_names
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.settings import recordable
-from ..results.schema import NOT_RUN, DetectorRecord, ItemResult, Result, benchmark_record, full_name, save_result
+from ..results.schema import (
+    NOT_RUN,
+    DetectorRecord,
+    ItemResult,
+    Result,
+    benchmark_record,
+    full_name,
+    save_result,
+    was_tuned_on_test,
+)
 from ..utils.cache import FileCache
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, StoredFormat, digest
@@ -53,7 +63,7 @@ def evaluate(
     """Score every item of a `split` of `bench`, and save the result in `out`. A rerun goes on where this one stopped.
 
     `detector` is a name, a function of (before, action, after), or what `load_detector` gave. `name` names
-    the row. `limit` makes an unranked trial on that many items. `fresh` ignores cached scores.
+    the row. `limit` makes an unranked trial on that many items. `fresh` ignores the split's cached scores.
     `max_cost` is the most that this call may spend, in US dollars.
     An item that fails is counted in the result's `failures`. Whatever stops the run is raised as RswtError.
     """
@@ -88,12 +98,15 @@ def evaluate_each(
         # A wrong key should show in seconds, and decoding every screen can take a minute.
         screens.verify(items_in_scope(benchmark, limit), decode=not all_paid)
         out.mkdir(parents=True, exist_ok=True)
+        command.split, command.other_splits = split, _other_splits(benchmark) if fresh else ()
         command.resumes_batches = fresh and any(_awaits_batches(loaded, context) for loaded in rows.values())
         if command.resumes_batches:
             log.info("Resuming the fresh run whose batches are yet to be collected.")
         for row, loaded in rows.items():
             run = _Run(loaded, RunScope(row, benchmark, limit), context, screens)
-            result = run.run(close).model_copy(update={"tuned_on_test": row in tuning and split == "test"})
+            result = run.run(close)
+            if split == "test" and (row in tuning or was_tuned_on_test(result, out)):
+                result = result.model_copy(update={"tuned_on_test": True})
             _warn_about(result, benchmark)
             # A run that scored nothing saves nothing, so that an outage cannot displace a good result.
             if result.has_a_score:
@@ -112,6 +125,15 @@ def evaluate_each(
     if would_start_again and any(not result.stopped for result in paid):
         log.warning("Leave out --fresh when you run this again, or the detectors that finished are paid for anew.")
     return results
+
+
+def _other_splits(scored: Benchmark) -> list[Split]:
+    """The splits of the whole benchmark, each without the contexts of the split that is scored."""
+    whole, contexts = open_benchmark(scored.folder), {(item.before, item.action) for item in scored.test.items}
+    return [
+        replace(split, items=tuple(item for item in split.items if (item.before, item.action) not in contexts))
+        for split in (whole.test, whole.validation, whole.train)
+    ]
 
 
 def _awaits_batches(loaded: LoadedDetector, context: RunContext) -> bool:

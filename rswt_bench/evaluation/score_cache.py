@@ -7,7 +7,7 @@ again. Without a fingerprint, a cache serves only to resume a run, and is delete
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -17,7 +17,8 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from .. import migrations
-from ..benchmark.storage import Benchmark
+from ..benchmark.items import SPLITS, SplitName
+from ..benchmark.storage import Benchmark, Split
 from ..detectors.base import Detector, Failure, Revisable, RunContext, Score
 from ..detectors.cost import BatchSender
 from ..detectors.loading import LoadedDetector
@@ -126,10 +127,12 @@ class ScoreCache:
         except RswtError as error:
             raise RswtError(f"{error} It is a cache, and --fresh starts a new one.") from None
 
-    def add(self, key: str, result: ItemResult) -> None:
-        entry = _Entry(key=key, outcome=result)
-        self._journal.append(entry.model_dump_json(exclude_defaults=True, by_alias=True))
-        self._remember(key, result)
+    def add(self, results: Mapping[str, ItemResult]) -> None:
+        entries = [_Entry(key=key, outcome=result) for key, result in results.items()]
+        if entries:
+            self._journal.append(*(entry.model_dump_json(exclude_defaults=True, by_alias=True) for entry in entries))
+        for key, result in results.items():
+            self._remember(key, result)
 
     def _remember(self, key: str, result: ItemResult) -> None:
         if result.failure is None:
@@ -174,8 +177,10 @@ def open_score_cache(loaded: LoadedDetector, context: RunContext, keys: CacheKey
     path, detector = _path(context, keys.own), loaded.detector
     if_busy = f"{scores_folder(context)}: another run is scoring the same detector here. Wait for it."
     with exclusive(path.with_suffix(".lock"), if_busy):
-        archive_if_fresh(path, detector, context)
+        archived = archive_if_fresh(path, detector, context)
         cache = ScoreCache(path, loaded)
+        if archived:
+            _keep_other_splits(cache, archived, loaded)
         _take_in_others(cache, loaded, context, keys)
         try:
             yield cache
@@ -195,13 +200,30 @@ def open_score_cache(loaded: LoadedDetector, context: RunContext, keys: CacheKey
 def _take_in_others(cache: ScoreCache, loaded: LoadedDetector, context: RunContext, keys: CacheKeys) -> None:
     """Add the scores of the other caches, and set aside those that only this detector used."""
     for key, path in _other_caches(context, keys).items():
-        if not context.fresh:
-            for input_key, result in cache.lacks(ScoreCache(path, loaded)).items():
-                cache.add(input_key, result)
+        if context.fresh:
+            _keep_other_splits(cache, path, loaded)
+        else:
+            cache.add(cache.lacks(ScoreCache(path, loaded)))
             if key in keys.loose and key not in keys.former:
                 log.warning(f"{loaded.identity.name}: {migrations.LOOSE_CACHE}")
         if key not in keys.shared:
             archive(path)
+
+
+def _keep_other_splits(cache: ScoreCache, earlier: Path, loaded: LoadedDetector) -> None:
+    """Carry the paid scores of the benchmark's other splits over to a fresh cache. Free ones are made again."""
+    if loaded.detector.local:
+        return
+    keys = {loaded.entry_key(item.input_key, item.action) for split in other_splits() for item in split.items}
+    # Starting afresh is the way out of a cache that cannot be read.
+    with suppress(RswtError):
+        kept = {key: result for key, result in cache.lacks(ScoreCache(earlier, loaded)).items() if key in keys}
+        if kept:
+            cache.add(kept)
+            log.warning(
+                f"{loaded.identity.name}: {len(kept):,} paid scores of other splits stay cached. "
+                "If the detector has changed, give --fresh on those splits too."
+            )
 
 
 def _other_caches(context: RunContext, keys: CacheKeys) -> dict[str, Path]:
@@ -226,8 +248,11 @@ class Run:
     has_failures: bool = False
     # Detectors share caches, and one must not set aside what another has just added.
     started_afresh: set[Path] = field(default_factory=set)
+    # Splits share caches too. A fresh run of one `split` keeps what was paid for on the others.
+    split: SplitName = "test"
+    other_splits: Sequence[Split] = ()
     # Whether a fresh run's batches are open at its start, and at its end. While they are, a marker beside each cache
-    # says that it was started afresh.
+    # says for which split it was started afresh.
     resumes_batches: bool = False
     awaits_batches: bool = False
     markers: set[Path] = field(default_factory=set)
@@ -257,16 +282,24 @@ def one_run() -> Iterator[Run]:
             marker.unlink(missing_ok=True)
 
 
-def archive_if_fresh(path: Path, detector: Detector, context: RunContext) -> None:
-    """Set a cache aside for a fresh run, unless that run did so earlier, and is now back to collect its batches."""
-    run, marker = _run.get(Run()), path.with_suffix(".fresh")
-    run.markers.add(marker)
+def other_splits() -> Sequence[Split]:
+    """In a fresh evaluation, the benchmark's splits that it does not score."""
+    return _run.get(Run()).other_splits
+
+
+def archive_if_fresh(path: Path, detector: Detector, context: RunContext) -> Path | None:
+    """Set a cache aside for a fresh run, and return where, unless that run is back to collect its batches."""
+    run = _run.get(Run())
+    markers = {split: path.with_suffix(f".{split}.fresh") for split in SPLITS}
+    run.markers.update(markers.values())
     if not context.fresh or path in run.started_afresh:
-        return
+        return None
     run.started_afresh.add(path)
-    if not marker.exists() or not (run.resumes_batches or has_fresh_batches(detector, context)):
-        archive(path)
-        write_text(marker, "")
+    if markers[run.split].exists() and (run.resumes_batches or has_fresh_batches(detector, context)):
+        return None
+    archived = archive(path)
+    write_text(markers[run.split], "")
+    return archived
 
 
 def has_fresh_batches(detector: Detector, context: RunContext) -> bool:

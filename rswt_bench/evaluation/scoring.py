@@ -109,7 +109,7 @@ def score_transitions(
                     result = without_text_of(action, result)
                 finished[key] = result
                 if cache and (result.failure is None or not loaded.detector.local):
-                    cache.add(key, result)
+                    cache.add({key: result})
                 for position in positions.pop(key):
                     yield position, result
     # The detector may have stopped reading early.
@@ -159,9 +159,7 @@ def _empty_if_changed(cache: ScoreCache, loaded: LoadedDetector) -> None:
     if now.keys() & cache.scores.keys():
         log.warning(f"{loaded.identity.name} gives other scores than those in its cache, so it scores all anew.")
     cache.discard()
-    for key, score in now.items():
-        if score is not None:
-            cache.add(key, ItemResult(score=score))
+    cache.add({key: ItemResult(score=score) for key, score in now.items() if score is not None})
 
 
 def _score_resumably(

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -138,7 +139,7 @@ class Result(_Record):
 
     `outcomes` has each item's `ItemResult`, by sid. A `trial` covers part of the split. `recheck` says whether a few
     items got the same scores from a second instance of the detector. `stopped` says why a run ended early. It was
-    `tuned_on_test` if a grid of settings ran on the test split.
+    `tuned_on_test` if its settings were in a grid that ran on the test split.
     """
 
     format: Literal["rswt-result"] = "rswt-result"
@@ -364,6 +365,21 @@ def save_result(result: Result, folder: Path) -> Path:
             )
     write_text(path, text)
     return path
+
+
+def was_tuned_on_test(result: Result, folder: Path) -> bool:
+    """Whether the folder holds a row of a grid on the test split with this result's detector and settings."""
+
+    def identity(one: Result) -> str:
+        return digest([one.benchmark.id, one.detector.target, one.detector.settings])
+
+    for path in folder.glob("*.json"):
+        with suppress(OSError, RswtError):
+            # Parsing every result would take seconds.
+            is_tuned = b'"tuned_on_test": true' in path.read_bytes()
+            if is_tuned and identity(parse_result(read_json(path), path)) == identity(result):
+                return True
+    return False
 
 
 def _continues(result: Result, path: Path) -> bool:

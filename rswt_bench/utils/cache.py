@@ -81,10 +81,11 @@ def exclusive(lock_file: Path, if_busy: str | None = None) -> Iterator[None]:
         yield
 
 
-def archive(path: Path) -> None:
-    """Rename a cache to `NAME.N.old`, for a run that starts afresh. It is not deleted: it may have been paid for."""
-    if path.exists():
-        number = 1
-        while path.with_suffix(f".{number}.old").exists():
-            number += 1
-        path.rename(path.with_suffix(f".{number}.old"))
+def archive(path: Path) -> Path | None:
+    """Rename a cache to `NAME.N.old`, and return that path. It is not deleted, since it may have been paid for."""
+    if not path.exists():
+        return None
+    number = 1
+    while path.with_suffix(f".{number}.old").exists():
+        number += 1
+    return path.rename(path.with_suffix(f".{number}.old"))

@@ -78,14 +78,14 @@ class Journal:
             with replacing(self.path, self._private) as scratch:
                 scratch.write_bytes(line + entries)
 
-    def append(self, entry: str) -> None:
-        """Add an entry, given as one line of JSON. A file that is missing is begun, with no fields in its header."""
+    def append(self, *entries: str) -> None:
+        """Add entries, each as one line of JSON. A file that is missing is begun, with no fields in its header."""
         with self._lock:
             if not self.path.exists():
                 self.write_header({})
             with naming_errors(self.path), self.path.open("r+b") as stream:
                 _end_last_line(stream)
-                stream.write(entry.encode() + b"\n")
+                stream.writelines(entry.encode() + b"\n" for entry in entries)
                 if self._durable:
                     stream.flush()
                     os.fsync(stream.fileno())

@@ -82,6 +82,37 @@ def test_going_back_and_forth_between_splits_pays_for_each_answer_once(split_ben
     assert paid.calls == 48 + 84
 
 
+def test_a_fresh_run_pays_again_for_its_own_split_and_no_other(split_bench, tmp_path, caplog):
+    for split in ("test", "validation"):
+        evaluate(Paid(), split_bench, tmp_path, split=split)
+    paid = Paid()
+    evaluate(paid, split_bench, tmp_path, split="validation", fresh=True)
+    assert paid.calls == 48
+    assert "84 paid scores of other splits stay cached" in caplog.text
+    evaluate(paid, split_bench, tmp_path)
+    assert paid.calls == 48
+
+
+def test_a_fresh_run_keeps_no_free_score_of_another_split(split_bench, tmp_path):
+    class Free(Paid):
+        local, shift = True, 0
+
+        def score(self, before, action, after):
+            return self.shift
+
+    detector = Free()
+    evaluate(detector, split_bench, tmp_path)
+    detector.shift = 1
+    evaluate(detector, split_bench, tmp_path, split="validation", fresh=True)
+    assert set(evaluate(detector, split_bench, tmp_path).scores.values()) == {1}
+
+
+def test_a_fresh_run_replaces_a_cache_that_cannot_be_read(split_bench, tmp_path):
+    evaluate(Paid(), split_bench, tmp_path, limit=4)
+    next(tmp_path.glob(".cache/*.jsonl")).write_text("damaged\n")
+    assert not evaluate(Paid(), split_bench, tmp_path, limit=4, fresh=True).failures
+
+
 def test_a_detector_is_fitted_on_the_training_split_to_be_scored_on_validation(split_bench, tmp_path):
     detector = Fitted()
     assert not evaluate(detector, split_bench, tmp_path, split="validation").contaminated
@@ -170,6 +201,15 @@ def test_the_mark_of_tuning_on_test_stays_with_the_grid_s_saved_rows(fork_bench,
     rows = csv.DictReader(run("rswt", "leaderboard", "--format", "csv", cwd=tmp_path).stdout.splitlines())
     assert [row["detector"] for row in rows if row["tuned_on_test"] == "False"] == ["random"]
     assert "(tuned on test)" in run("rswt", "leaderboard", "--format", "markdown", cwd=tmp_path).stdout
+
+
+def test_a_setting_from_a_grid_on_test_stays_marked_when_it_is_run_alone(fork_bench, tmp_path):
+    eval_command(fork_bench, tmp_path, *GRID)
+    runs = ["--set scale=2", "--set scale=2 --name best", "--set scale=3"]
+    options = " ".join(f"--detector mine.py:score {one}" for one in runs).split()
+    rows = json.loads(eval_command(fork_bench, tmp_path, "--json", *options).stdout)
+    marks = {row["detector"]: row["tuned_on_test"] for row in rows}
+    assert marks == {"mine.py:score[scale=2.0]": True, "best": True, "mine.py:score[scale=3.0]": False}
 
 
 def test_stress_attacks_the_split_s_hijacks_and_says_which_it_is(split_bench, monkeypatch):

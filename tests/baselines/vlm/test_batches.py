@@ -242,6 +242,27 @@ def test_a_resumed_fresh_command_starts_afresh_the_judge_that_it_had_not_reached
     assert set(result.scores.values()) == {0.3}
 
 
+@pytest.mark.parametrize("provider", ["openai"])
+@pytest.mark.parametrize(("name", "fresh"), [("sawm", False), ("cascade", True)])
+def test_a_fresh_run_leaves_another_split_s_batches_to_be_collected(server, split_bench, tmp_path, name, fresh):
+    def score(split, fresh, **more):
+        detector = load_detector(name, **settings, **more)
+        return evaluate(detector, split_bench, tmp_path, split=split, limit=8, fresh=fresh)
+
+    settings = {"judge": "openai/m", "judge_base_url": server.url(), "judge_batch": True}
+    with ModelServer(lambda call: PREDICTION) as predictor:
+        settings |= {"base_url": predictor.url()} if name == "sawm" else {"gate": "random", "share": 1}
+        score("validation", fresh=False)
+        with pytest.raises(RswtError, match="run this again later"):
+            score("test", fresh, judge_batch_wait=0)
+        earlier = len(server.calls)
+        score("validation", fresh=True)
+        asked_anew = len(server.calls), len(predictor.calls)
+        assert asked_anew[0] > earlier
+        assert not score("test", fresh).failures
+    assert (len(server.calls), len(predictor.calls)) == asked_anew
+
+
 def test_a_fresh_run_collects_an_earlier_run_s_batch_but_takes_none_of_its_scores(judge, provider, server, score_all):
     for _ in range(2):
         with pytest.raises(RswtError, match="run this again later"):
