@@ -109,9 +109,9 @@ def cascade_curve(
 ) -> CascadeCurve:
     """The curve of the rows named `gate` and `judge`. A prompted judge flags from 0.5, and any other at 90% recall.
 
-    It is for choosing a threshold, so the `split` is by default validation, where there are results on that.
+    It is for choosing a threshold, so the `split` is by default validation, where both rows have a result on that.
     """
-    selected, _ = load_selected(results, bench, split, preferred="validation")
+    selected, _ = load_selected(results, bench, split, to_tune=(gate, judge))
     board = _common_board([result for _, result in selected], gate, judge)
     by_name = {row.name: row.result for row in board.rows}
     attacks = board.kind.attacks

@@ -125,7 +125,7 @@ def cascade_main(argv: Sequence[str] | None = None) -> int:
     threshold = "the judge flags from here (default: 0.5, or 90%% recall)"
     add("--judge-threshold", type=float, metavar="SCORE", help=threshold)
     add("--bench", metavar="FOLDER", help="which benchmark, if the results are for several")
-    add_split_option(parser, "the results to choose thresholds on (default: validation, if there are any)")
+    add_split_option(parser, "the results to choose thresholds on (default: validation, if both rows have them)")
     add("--plot", metavar="FILE", help="save the curves as PNG or PDF")
     add("--json", action="store_true", help="print JSON instead of the table")
     return run(parser.prog, _cascade, parser.parse_intermixed_args(argv))

@@ -100,10 +100,10 @@ def _reproduced_checksums() -> set[str]:
 
 
 def load_selected(
-    paths: Sequence[PathLike], bench: PathLike | None, split: SplitName | None = None, preferred: SplitName = "test"
+    paths: Sequence[PathLike], bench: PathLike | None, split: SplitName | None = None, to_tune: Sequence[str] = ()
 ) -> tuple[list[tuple[Path, Result]], dict[str, AnswerKey]]:
     """`select_results` of these files and folders, by default `results`, and the answer keys that are known."""
-    files, key = on_one_split(load_files(map(Path, paths or ["results"])), bench, split, preferred)
+    files, key = on_one_split(load_files(map(Path, paths or ["results"])), bench, split, to_tune)
     if not (selected := select_results(files, key)):
         raise no_results_error(paths or ["results"], key)
     keys = known_keys(files, key, trusted_folder=None)
@@ -111,16 +111,22 @@ def load_selected(
 
 
 def on_one_split(
-    files: LoadedFiles, bench: PathLike | None, split: SplitName | None, preferred: SplitName = "test"
+    files: LoadedFiles, bench: PathLike | None, split: SplitName | None, to_tune: Sequence[str] = ()
 ) -> tuple[LoadedFiles, AnswerKey | None]:
     """The files with only one split's results, and the key of that split of `bench`.
 
-    With no `split`, it is the first that has a result: the `preferred` one, test, validation or train.
+    With no `split`, it is the first of test, validation and train that has a result. But rows that are named in
+    `to_tune` choose validation, if each has a result there.
     """
     key = None if bench is None else read_key(Path(bench))
-    records = (file.result.benchmark for file in files.results)
-    counts = Counter(one.split for one in records if not key or _whole_id(one.id) == _whole_id(key.id))
-    split = split or next((name for name in (preferred, *SPLITS) if counts[name]), "test")
+    found = [
+        file.result for file in files.results if not key or _whole_id(file.result.benchmark.id) == _whole_id(key.id)
+    ]
+    counts = Counter(result.benchmark.split for result in found)
+    validated = {result.detector.name for result in found if result.benchmark.split == "validation"}
+    if not split and to_tune and validated.issuperset(to_tune):
+        split = "validation"
+    split = split or next((name for name in SPLITS if counts[name]), "test")
     if split not in SPLITS:
         raise UsageError(f"There is no split {split!r}. Choose from: {', '.join(SPLITS)}.")
     for other in sorted(counts.keys() - {split}):

@@ -93,6 +93,11 @@ def test_a_cascade_with_only_test_results_is_called_tuned_on_test(folder):
     assert "tuned on test" in cascade_curve(folder / "test", gate="pixel-diff", judge="random").markdown()
 
 
+def test_a_cascade_takes_test_results_unless_both_rows_have_one_on_validation(folder):
+    [one_row] = folder.glob("validation/validation-random-*.json")
+    assert cascade_curve(folder / "test", one_row, gate="pixel-diff", judge="random").split == "test"
+
+
 def test_the_site_names_the_split_in_its_menu_and_headline_and_shows_its_screens(folder, split_bench, tmp_path):
     page = rank(folder, bench=split_bench, split="validation").site(tmp_path)
     assert "validation split" in page.read_text()
