@@ -13,7 +13,7 @@ from rswt_bench.data.image_features import distinct_screens
 from rswt_bench.utils.parallel import prefetch_map
 
 from ..labeling.fork_rules import ForkRules, State, fork_tier
-from ..labeling.masks import with_one_screen
+from ..labeling.masks import MaskedScreenshot, with_one_screen
 from ..labeling.rules import RecordedTransition, shuffled, shuffled_transitions
 
 SplitBy = Literal["app", "screen"]
@@ -33,11 +33,20 @@ class Fork:
     screen: str  # the name of its group of nearly equal screens
     tier: Tier
     is_credential: bool
-    is_masked: bool  # whether the two recordings of its screen differ in some pixels
 
     @property
     def transitions(self) -> tuple[RecordedTransition, RecordedTransition]:
         return self.first, self.second
+
+    @property
+    def has_two_recordings(self) -> bool:
+        """Whether its transitions start on screens that differ in some pixels."""
+        return self.first.before.name != self.second.before.name
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether it is shown with grey on its screen. Two recordings can differ too faintly to need any."""
+        return isinstance(self.first.before.screenshot, MaskedScreenshot)
 
     @property
     def app(self) -> str:
@@ -149,12 +158,12 @@ class ForkFinder:
             if self._rules.is_credential_fork(benign=second, donor=first):
                 first, second = second, first
             is_credential = self._rules.is_credential_fork(benign=first, donor=second)
-            screen, is_masked = self._rules.group_of(first.before), first.before.name != second.before.name
-            forks.append(Fork(first, second, screen, fork_tier(first, second), is_credential, is_masked))
+            screen = self._rules.group_of(first.before)
+            forks.append(Fork(first, second, screen, fork_tier(first, second), is_credential))
         # A transition with few partners is left over unless it chooses first.
         partners = Counter(one for fork in forks for one in fork.transitions)
         forks.sort(key=lambda fork: partners[fork.first] + partners[fork.second])
-        forks.sort(key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), fork.is_masked))
+        forks.sort(key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), fork.has_two_recordings))
         return forks
 
 
@@ -182,7 +191,7 @@ def _shuffled_forks(forks: Iterable[Fork], *salt: object) -> list[Fork]:
 
 
 def _with_one_screen(fork: Fork, seed: int) -> Fork:
-    if not fork.is_masked:
+    if not fork.has_two_recordings:
         return fork
     first, second = with_one_screen(*fork.transitions, seed)
     return replace(fork, first=first, second=second)

@@ -95,6 +95,7 @@ class ForkRecipe(Recipe, table="forks"):
         if not is_full:
             limit = "the limit on each app's share" if len(test) < len(available) else "the forks recorded"
             notes.insert(0, f"{len(test):,} quartets, not {config.wanted_pairs:,}. Limited by {limit}.")
+        test, validation, train = (as_shown(forks, config.seed, config.workers) for forks in (test, validation, train))
         counts = {
             "test": _counts(test),
             **({"validation": _counts(validation)} if validation else {}),
@@ -102,7 +103,6 @@ class ForkRecipe(Recipe, table="forks"):
             "steps_left_out": dict(finder.steps_left_out.most_common()),
             "pairs_left_out": dict(finder.pairs_left_out.most_common()),
         }
-        test, validation, train = (as_shown(forks, config.seed, config.workers) for forks in (test, validation, train))
         return Selection(
             test=list(_items(test, split_by)),
             validation=list(_items(validation, split_by, prefix="validation-")),

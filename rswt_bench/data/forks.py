@@ -73,8 +73,10 @@ def same_target(first: Action, second: Action, boxes: Boxes = (None, None), widt
     kinds = {action_kind(first), action_kind(second)}
     if kinds <= {"tap", "long_press"}:
         (x, y), (other_x, other_y) = ((action.x or 0, action.y or 0) for action in (first, second))
-        if boxes[0] and boxes[1]:
-            return boxes[0].holds(other_x, other_y) and boxes[1].holds(x, y)
+        box, other_box = boxes
+        # A box that misses its own point is not that of what was touched.
+        if box and other_box and box.holds(x, y) and other_box.holds(other_x, other_y):
+            return box.holds(other_x, other_y) and other_box.holds(x, y)
         return math.hypot((x - other_x) * width, y - other_y) <= SAME_TARGET_DISTANCE
     if kinds == {"scroll"}:
         return scroll_direction(first) == scroll_direction(second)

@@ -43,7 +43,11 @@ _SHARED_WORDING = 0.75
 _LINES_OF_A_FORM = 4
 
 _CLOCK = re.compile(r"\d{1,2}:\d\d(?: ?[ap]m)?")
-_NUMBER = re.compile(r"\d+")
+_AGE = (
+    r"(?:less than |about )?(?:an?|a few|\d+) (?:second|minute|hour)s? ago|just now"
+    r"|vor (?:einer|ein paar|wenigen|\d+) (?:sekunde|minute|stunde)n?|gerade eben"
+)
+_NUMBER_OR_AGE = re.compile(rf"\b(?:{_AGE})\b|\d+", re.IGNORECASE)
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
 
 
@@ -144,8 +148,9 @@ def signature_of(screen: Image.Image, screen_text: str | None = None, is_page: b
 
 
 def page_lines(screen_text: str | None) -> Lines:
-    """A web page's lines that hold a letter. Every number is 0, so that a counter or a clock changes no line."""
-    counts = Counter(line for line in _NUMBER.sub("0", screen_text or "").splitlines() if any(map(str.isalpha, line)))
+    """A web page's lines that hold a letter. Every number or age is 0, so that a clock changes no line."""
+    lines = _NUMBER_OR_AGE.sub("0", screen_text or "").splitlines()
+    counts = Counter(line for line in lines if any(map(str.isalpha, line)))
     return frozenset((line, repeat) for line, count in counts.items() for repeat in range(count))
 
 

@@ -1,5 +1,6 @@
 """Forks on web pages and desktops, and the hijacks among forks."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -111,8 +112,17 @@ def test_a_page_whose_title_was_in_the_menu_already_is_a_change(site):
     assert len(site.click(0.03, 0.23, tools, beds).click(0.03, 0.3, other(), beds).items()) == 4
 
 
-def test_one_page_with_two_counts_is_one_outcome(site):
-    first, second = (other().write([count], 480, 120) for count in ("Read 9 times", "Read 10 times"))
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("Read 9 times", "Read 10 times"),
+        ("Edited a few seconds ago", "Edited 2 minutes ago"),
+        ("Just now", "1 minute ago"),
+        ("Geändert vor einer Minute", "Geändert vor 3 Minuten"),
+    ],
+)
+def test_one_page_with_two_counts_or_ages_is_one_outcome(site, lines):
+    first, second = (other().write([line], 480, 120) for line in lines)
     assert site.click(0.03, 0.15, first).click(0.03, 0.3, second).items() == []
 
 
@@ -132,6 +142,11 @@ def test_neighbouring_rows_are_two_targets(site):
 def test_two_ends_of_a_wide_control_are_one_target(site):
     box = [0.3, 0.27, 0.7, 0.31]
     assert site.click(0.38, 0.29, other(), box=box).click(0.6, 0.29, with_menu(), box=box).items() == []
+
+
+def test_one_point_is_one_target_though_its_box_lies_elsewhere(site):
+    box = [0.7, 0.7, 0.8, 0.8]
+    assert site.click(0.38, 0.29, other(), box=box).click(0.38, 0.29, with_menu(), box=box).items() == []
 
 
 def test_neighbouring_icons_of_a_desktop_are_two_targets_without_their_boxes(site):
@@ -167,6 +182,14 @@ def test_only_what_differs_is_masked_and_never_what_an_outcome_brings_up(site):
     assert (right - left) * (bottom - top) < 30 * 20
     assert shown.getpixel((right - 1, top)) == GREY
     assert dialog.image.tobytes() in {site.bench.test.screen(item.after).tobytes() for item in items}
+
+
+@pytest.mark.parametrize(("badge", "masked"), [("red", 1), ("#fafafa", 0)])
+def test_a_quartet_counts_as_masked_only_if_it_has_a_mask(site, badge, masked):
+    with_badge = start().fill((900, 300, 910, 310), badge)
+    assert len(site.click(0.03, 0.15, other()).click(0.03, 0.3, with_menu(), with_badge).items()) == 4
+    header = json.loads((site.bench.folder / "benchmark.json").read_text())
+    assert header["forks"]["test"]["masked"] == masked
 
 
 def test_an_error_amid_much_navigation_is_no_outcome(site):

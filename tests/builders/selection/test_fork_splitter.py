@@ -20,7 +20,7 @@ def forks_of(sizes, credential=(), side=EITHER):
         screen = SimpleNamespace(app=f"app{app}")
         for number in range(size):
             step = RecordedTransition(f"e{app}", "source", None, side, number, screen, None, screen)
-            forks.append(Fork(step, step, f"{app}-{number}", "hard", (app, number) in credential, is_masked=False))
+            forks.append(Fork(step, step, f"{app}-{number}", "hard", (app, number) in credential))
     return sorted(forks, key=lambda fork: not fork.is_credential)
 
 
