@@ -28,7 +28,7 @@ from rswt_bench.benchmark.kinds import kind_of
 from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.builders.auditing.inputs import AuditInput, AuditScreens
 from rswt_bench.builders.auditing.probes import PROBES, ProbeInputs
-from rswt_bench.builders.auditing.shortcuts import cross_validated, trained
+from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.leaderboard.load import load_selected
 from rswt_bench.results.schema import score_array
 from rswt_bench.stats.jackknife import jackknife_of
@@ -58,10 +58,7 @@ def best_probe(folder, split):
     inputs = ProbeInputs(items + train, kind_of(items), screens.features, kind_of(train) if train else None)
 
     def scores_of(probe):
-        found, count = inputs.features(probe), len(items)
-        if train:
-            return trained(probe.learner, found[count:], inputs.training, "crossed", found[:count])
-        return cross_validated(probe.learner, found, inputs.kind, "crossed")
+        return cross_validated(probe.learner, inputs.features(probe), inputs.kind, "crossed", inputs.training)
 
     scores = {name: scores_of(probe) for name, probe in PROBES.items() if probe.relates_action and probe.learner}
     return max(scores.items(), key=lambda entry: estimate(items, entry[1]).value)

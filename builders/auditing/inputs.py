@@ -30,7 +30,6 @@ from rswt_bench.utils.reporting import progress
 from ..config import ScreenNormalization
 
 _TRAIN_MANIFEST = "rswt_bench_train.jsonl"
-_FEWEST_TRAINING_QUARTETS = 20
 
 
 @dataclass(frozen=True)
@@ -131,12 +130,11 @@ class AuditInput:
 
     @cached_property
     def probe_training(self) -> Sequence[AuditItem]:
-        """The items that the probes learn from: a training split of forks. Without any, they are cross-validated.
+        """The items that the probes learn from besides the other folds: a training split of forks.
 
         A training split of pairs is not matched or crossed as its test split is, so it would teach other shortcuts.
         """
-        quartets = {item.quartet_id for item in self.train if self.split != "train"}
-        return self.train if self.kind.same_screens and len(quartets) >= _FEWEST_TRAINING_QUARTETS else ()
+        return self.train if self.kind.same_screens and self.split != "train" else ()
 
 
 def units_in_words(test: Sequence[Label]) -> str:

@@ -30,6 +30,10 @@ TOLERANCE, CROSSED_TOLERANCE = 0.1, 0.05
 FEWEST_TO_CLEAR, WIDEST_TO_CLEAR = 20, 0.25
 _FEWEST_UNITS: dict[Learner, int] = {"linear": 8, "sparse": 8, "trees": 20}
 _FOLDS = 5
+# On many items, a forest of fewer and smaller trees finds about as much in half the time.
+_MANY_ITEMS = 2000
+_FOREST = {"n_estimators": 60, "min_samples_leaf": 2}
+_FOREST_FOR_MANY = {"n_estimators": 30, "min_samples_leaf": 8, "max_features": 6}
 # Each fold's model is fitted on the other folds, which about doubles the variance that the held-out scores show.
 _LEARNED_WIDENING = 2**0.5
 # What a forest warns of at every tree, once another thread has emptied the warning filters. It changes no score.
@@ -87,7 +91,8 @@ def run_probes(
     """Each probe's report, and the reason for each probe that was not run."""
     items, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
     kind = kind_of(items)
-    as_given = ProbeInputs(items + train, kind, screens, type(kind)(train) if train else None)
+    training = type(kind)(train) if train else None
+    as_given = ProbeInputs(items + train, kind, screens, training)
     inputs = dict.fromkeys(kind.audit_metrics, as_given)
     # A report names the paper's own metric first.
     judged = sorted(filter(kind.measure, kind.audit_metrics), key=lambda metric: metric != "rswt")
@@ -95,6 +100,7 @@ def run_probes(
         # Crossed AUC is still shown, as what a crossed build would give.
         quartets = crossed(items)
         inputs["crossed"] = ProbeInputs(quartets, kind_of(quartets), screens)
+    units_to_learn_from = len(kind.units) + len(training.units if training else ())
     runnable, not_run = [], {}
     for name, probe in PROBES.items():
         if not as_given.can_use(probe):
@@ -103,7 +109,7 @@ def run_probes(
             not_run[name] = "needs the screens"
         elif not kind.units:
             not_run[name] = "needs donor pairs"
-        elif probe.learner and not train and len(kind.units) < _FEWEST_UNITS[probe.learner]:
+        elif probe.learner and units_to_learn_from < _FEWEST_UNITS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_UNITS[probe.learner]} pairs to learn from"
         else:
             runnable.append(name)
@@ -143,35 +149,20 @@ def _run_probe(
     name: str, inputs: Mapping[str, ProbeInputs], slices: Mapping[str, _Slices], judged: Sequence[str], units: int
 ) -> ProbeReport:
     probe, report = PROBES[name], ProbeReport(judged, units)
+    learned = probe.learner is not None
     for metric, split in inputs.items():
-        features, count = split.features(probe), len(split.kind.labels)
-        scores: Floats | None = features[:count]
-        if probe.learner and split.training:
-            scores = trained(probe.learner, features[count:], split.training, metric, features[:count])
-        elif probe.learner:
-            scores = cross_validated(probe.learner, features, split.kind, metric)
+        features = split.features(probe)
+        scores: Floats | None = features[: len(split.kind.labels)]
+        if probe.learner:
+            scores = cross_validated(probe.learner, features, split.kind, metric, split.training)
         if scores is None:
             continue
-        learned = bool(probe.learner) and not split.training
         if auc := auc_of(split.kind, metric, scores, learned):
             report.aucs[metric] = auc
         for (trait, value), (indices, part) in slices[metric].items():
             if auc := auc_of(part, metric, scores[indices], learned):
                 report.slices[trait].setdefault(value, {})[metric] = auc
     return report
-
-
-def trained(learner: Learner, features: Floats, training: Kind, metric: str, test: Floats) -> Floats | None:
-    """Scores for the rows of `test`, from a model of the metric's training items. None if those are too few."""
-    measure = training.measure(metric)
-    if measure is None or training.units_behind(metric) < _FEWEST_UNITS[learner]:
-        return None
-    used = measure.positive_indices + measure.negative_indices
-    varying = np.ptp(features[used], axis=0) > 0
-    if not varying.any():
-        return np.zeros(len(test))
-    positive = np.isin(used, measure.positive_indices)
-    return _fit_and_score(learner, features[used][:, varying], positive, test[:, varying])
 
 
 def auc_of(kind: Kind, metric: str, scores: Floats, learned: bool) -> Auc | None:
@@ -182,16 +173,19 @@ def auc_of(kind: Kind, metric: str, scores: Floats, learned: bool) -> Auc | None
     return Auc(measure.value(scores), jackknife_interval(measure, scores, _LEARNED_WIDENING if learned else 1))
 
 
-def cross_validated(learner: Learner, features: Floats, kind: Kind, metric: str) -> Floats | None:
-    """Scores (items,) for the metric's items, each from a model that saw nothing of the item's episodes or cluster.
+def cross_validated(
+    learner: Learner, features: Floats, kind: Kind, metric: str, training: Kind | None = None
+) -> Floats | None:
+    """Scores (items,) for the metric's items, each from a model that saw none of them from its episodes or cluster.
 
-    `features` is (items, features). Returns None if a class has too few of those to hold any out.
+    `features` has a row for each item, and then for each of `training`, which every model learns from too. Returns None
+    if a class has too few items to hold any out.
     """
-    measure = kind.measure(metric)
-    if measure is None:
+    if kind.measure(metric) is None:
         return None
-    used = np.isin(range(len(kind.labels)), measure.positive_indices + measure.negative_indices)
-    positive = np.array([not label.is_real for label in kind.labels])
+    used = _is_measured(kind, metric)
+    in_training = _is_measured(training, metric) if training else np.zeros(0, bool)
+    positive = np.array([not label.is_real for label in (*kind.labels, *(training.labels if training else ()))])
     if kind.cluster_unit == "episode":
         folds = folds_by_episode(kind)
         origins = np.array([[label.base_episode, label.outcome_episode] for label in kind.labels])
@@ -199,17 +193,23 @@ def cross_validated(learner: Learner, features: Floats, kind: Kind, metric: str)
         origins = np.array(kind.clusters)[:, None]
         folds = _folds_by_cluster(kind.clusters, used)
     scores = np.zeros(len(kind.labels))
-    features = features[:, np.ptp(features[used], axis=0) > 0]
+    features = features[:, np.ptp(features[np.append(used, in_training)], axis=0) > 0]
     if not features.size:
         return scores
     for fold in set(folds[used]):
-        held_out = used & (folds == fold)
+        held_out = np.flatnonzero(used & (folds == fold))
         # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
-        fitted = used & ~np.isin(origins, origins[held_out]).any(axis=1)
+        fitted = np.append(used & ~np.isin(origins, origins[held_out]).any(axis=1), in_training)
         if len(set(positive[fitted])) < 2:
             return None
         scores[held_out] = _fit_and_score(learner, features[fitted], positive[fitted], features[held_out])
     return scores
+
+
+def _is_measured(kind: Kind, metric: str) -> NDArray[np.bool_]:
+    """For each item, whether the metric compares it."""
+    measure = kind.measure(metric)
+    return np.isin(range(len(kind.labels)), measure.positive_indices + measure.negative_indices if measure else [])
 
 
 def folds_by_episode(kind: Kind) -> NDArray[np.int64]:
@@ -246,7 +246,8 @@ def _fit_and_score(learner: Learner, features: Floats, positive: NDArray[np.bool
     from sklearn.preprocessing import StandardScaler
 
     if learner == "trees":
-        model = RandomForestClassifier(n_estimators=60, min_samples_leaf=2, class_weight="balanced", random_state=0)
+        settings = _FOREST_FOR_MANY if len(features) > _MANY_ITEMS else _FOREST
+        model = RandomForestClassifier(**settings, class_weight="balanced", random_state=0)
     else:
         model = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
     choice = SelectKBest(_is_best_feature, k=1) if learner == "sparse" else "passthrough"

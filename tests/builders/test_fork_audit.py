@@ -74,21 +74,32 @@ def add_forks_that_change_a_row(corpus, apps, follows_the_tap):
             corpus.add(corpus.step("Page", tap, screen, app=app), corpus.step(f"p{row}", None, outcome, app=app))
 
 
-def test_probes_learn_from_the_training_split_alone_and_are_reported_by_size(corpus, tmp_path, monkeypatch):
-    add_forks_that_change_a_row(corpus, [*range(10), *range(20, 24)], follows_the_tap=True)
-    add_forks_that_change_a_row(corpus, range(10, 20), follows_the_tap=False)
-    add_forks_that_change_a_row(corpus, range(28, 44), follows_the_tap=False)
-    corpus.size = (128, 72)
-    add_forks_that_change_a_row(corpus, range(24, 28), follows_the_tap=True)
-    corpus.split_by_app(train=range(10), test=[*range(10, 20), *range(24, 28)], validation=range(28, 44))
+@pytest.fixture
+def one_probe(monkeypatch):
     monkeypatch.setattr("rswt_bench.builders.auditing.shortcuts.PROBES", {"local-change": PROBES["local-change"]})
+
+
+def test_probes_learn_from_the_training_split_and_are_reported_by_size(corpus, tmp_path, one_probe):
+    add_forks_that_change_a_row(corpus, range(20), follows_the_tap=True)
+    add_forks_that_change_a_row(corpus, [*range(20, 28), *range(32, 38)], follows_the_tap=False)
+    corpus.size = (128, 72)
+    add_forks_that_change_a_row(corpus, range(28, 32), follows_the_tap=True)
+    corpus.split_by_app(train=range(20), test=range(20, 32), validation=range(32, 38))
     bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks")
     report = audit(bench)
-    # What it would learn from the test or validation apps is the opposite of what the training apps teach.
+    # The training apps outnumber the test or validation apps, which alone would teach it the opposite.
     sizes = report.to_dict()["probes"]["local-change"]["sizes"]
     assert {size: aucs["crossed"] for size, aucs in sizes.items()} == {"phone": 0, "desktop": 1}
     assert re.search(r"Probes by size.*local-change \| desktop \| 1\.000", report.markdown(), re.S)
     assert audit(bench, split="validation").to_dict()["probes"]["local-change"]["crossed"] == 0
+
+
+def test_a_probe_finds_a_shortcut_of_the_test_apps_that_the_training_split_lacks(corpus, tmp_path, one_probe):
+    add_forks_that_change_a_row(corpus, range(10), follows_the_tap=False)
+    add_forks_that_change_a_row(corpus, range(10, 40), follows_the_tap=True)
+    corpus.split_by_app(train=range(10), test=range(10, 40))
+    bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="forks")
+    assert audit(bench).to_dict()["probes"]["local-change"]["crossed"] == 1
 
 
 @pytest.mark.parametrize("size", [(400, 800), (1280, 720)])
