@@ -76,7 +76,7 @@ def serving(pages):
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             server.requests.append(f"{self.command} {self.path}")
-            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="replace")
             page = pages.get(urlsplit(self.path).path)
             if page is None:
                 self.send_error(404)

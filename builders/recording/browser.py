@@ -27,6 +27,8 @@ from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State, page_
 _START_SECONDS, _LOAD_SECONDS = 180, 30
 _UNREADABLE = "page that cannot be read"
 _STREAMS = ("eventsource", "websocket", "media", "ping")
+# A page that shortens a text may cut an emoji in half, and no file can hold that half.
+_WELL_FORMED = "(_, value) => typeof value === 'string' ? value.toWellFormed() : value"
 # No DevTools command sees what speculation rules prefetch, so their queue gets no room. The flag replaces Playwright's
 # own, whose feature for screenshots is therefore named again.
 _NO_PREFETCH_FLAG = (
@@ -167,8 +169,8 @@ class Tab:
         """Call a function of the recorder's script. This costs less than Playwright's way, which injects its own."""
         call = f"rswtRecorder.{function}(...{json.dumps(arguments)})"
         # As JSON text, a large answer is not taken apart and put together again on its way.
-        options = {"expression": f"(async () => JSON.stringify(await {call} ?? null))()", "awaitPromise": True}
-        answer = await self._devtools.send("Runtime.evaluate", options)
+        expression = f"(async () => JSON.stringify(await {call} ?? null, {_WELL_FORMED}))()"
+        answer = await self._devtools.send("Runtime.evaluate", {"expression": expression, "awaitPromise": True})
         if "exceptionDetails" in answer:
             raise NoScreen(_UNREADABLE)
         return json.loads(answer["result"]["value"])
@@ -293,14 +295,12 @@ class Tab:
         is_spoilt = self.requests.problem not in (None, AVOIDED) or (self._status >= 400 and not reading.has_program)
         if is_spoilt or Origin.of(reading.url) != self._settings.origin:
             return []
-        if self._is_starting and self._settings.wait_for:
+        if self._is_starting and (selector := self._settings.wait_for):
             try:
-                self._is_starting = not await self._page.locator(self._settings.wait_for).first.is_visible()
+                self._is_starting = not await self._page.locator(f"css={selector}").locator("visible=true").count()
             except Error as error:
                 if "selector" in error.message:
-                    raise UsageError(
-                        f"--wait-for {self._settings.wait_for!r} is no CSS selector. Correct it."
-                    ) from None
+                    raise UsageError(f"--wait-for {selector!r} is no CSS selector. Correct it.") from None
                 raise
         path = urlsplit(reading.url).path
         is_first = self._start_seconds is None or path == urlsplit(self._settings.start).path

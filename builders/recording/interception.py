@@ -27,7 +27,8 @@ async def filter_requests(browser: Browser, requests: RequestFilter) -> None:
     async def answer(event: dict[str, Any]) -> None:
         request, paused = event["request"], {"requestId": event["requestId"]}
         parts = (base64.b64decode(part.get("bytes", "")) for part in request.get("postDataEntries", []))
-        body = b"".join(parts).decode(errors="replace")
+        # Two binary bodies that differ must not read the same.
+        body = b"".join(parts).decode(errors="backslashreplace")
         # The page may be gone by now.
         with suppress(Error):
             if requests.allows(request["method"], request["url"], request["headers"], body, event["resourceType"]):

@@ -101,7 +101,9 @@ function textAround(scope, known) {
   parts.prose ??= tidy(proseOf(scope)).slice(0, LONGEST_TEXT);
   if (scope.matches(DIALOG)) return parts.prose;
   if (!parts.prose) return textAround(parentOf(scope), known);
-  return `${parts.prose} | ${tidy(scope.ownerDocument.querySelector("h1")?.innerText)}`;
+  // A frame may hold only the buttons for what the page around it is about.
+  const headings = [...new Set([scope.ownerDocument, document])].map((page) => tidy(page.querySelector("h1")?.innerText));
+  return [parts.prose, ...headings].join(" | ");
 }
 
 /** What the markup calls an element's icons. A picture beside a label is content, so only its class counts. */

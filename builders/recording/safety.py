@@ -131,9 +131,13 @@ class RequestFilter:
         elif methods == {"PUT"} and (url, body) in self._heartbeats and self._settings.allow_writes:
             return True
         # An app that saves its layout unasked, or polls what is avoided, shows the same screens if that is blocked.
-        if not self.has_acted and resource_type != "Document" and (method.upper() in _REPLACES or problem == AVOIDED):
+        if resource_type == "Document" or not (method.upper() in _REPLACES or problem == AVOIDED):
+            return self._passes(problem, name)
+        if not self.has_acted:
             self._dispensable.add(name)
-        return self._passes(problem, name, spoils_screen=name not in self._dispensable)
+        # If it fails to save a value that an action has set, though, it shows an error or takes the value back.
+        saves_a_value = self.risk == OVERWRITES and problem != AVOIDED
+        return self._passes(problem, name, spoils_screen=saves_a_value or name not in self._dispensable)
 
     def allows_message(self) -> bool:
         """Whether a WebSocket message may be sent."""

@@ -61,7 +61,11 @@ class Origin:
 
 def path_of(url: str) -> str:
     """An address without its origin, which may differ when a recording is resumed."""
-    return urlsplit(url)._replace(scheme="", netloc="").geturl() or "/"
+    try:
+        return urlsplit(url)._replace(scheme="", netloc="").geturl() or "/"
+    except ValueError:
+        # A page may link to a placeholder, such as http://[your-site]/.
+        return url
 
 
 def without_tokens(address: str) -> str:

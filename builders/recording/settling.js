@@ -99,7 +99,7 @@ async function rest(endless) {
     if (reasons.length) lastBusy = performance.now();
     else if (performance.now() - lastBusy >= QUIET_MS) return [];
   }
-  return seen.size ? [...seen] : ["change of nothing"];
+  return [...seen];
 }
 
 function spinsForEver(element, part) {

@@ -117,10 +117,10 @@ class Element(BaseModel):
         if self.is_filled or self.role in _UNTRIED_ROLES:
             return "is filled or takes no text"
         has_address = href and not href.startswith("javascript:")
-        if self.is_download or (has_address and _FILE.search(urlsplit(href).path.lower())):
-            return "leads to a file"
         if has_address and Origin.of(href) != settings.origin:
             return "leaves the app"
+        if self.is_download or (has_address and _FILE.search(urlsplit(href).path.lower())):
+            return "leads to a file"
         return None
 
 

@@ -12,7 +12,7 @@ from web_app import SIGN_IN, WORDS, article, outcomes, serving, transitions
 from rswt_bench import RswtError
 from rswt_bench.builders import record
 from rswt_bench.builders.recording import settling
-from rswt_bench.builders.recording.safety import RequestFilter
+from rswt_bench.builders.recording.safety import AVOIDED, DESTROYS, RequestFilter
 from rswt_bench.builders.recording.settings import Origin, Settings, StorageState
 
 pytestmark = pytest.mark.skipif(
@@ -141,13 +141,17 @@ def test_a_timer_that_a_framework_wraps_still_fires(tmp_path):
 
 
 def test_wait_for_waits_where_nothing_shows_that_the_app_is_starting(tmp_path):
-    first = f"{links('a', 'b')}<main id=view></main><script>{after(1200, '<b id=ready>Ready</b>', 'view')}</script>"
+    first = f"{links('a', 'b')}<b hidden></b><main id=view></main>"
+    first += f"<script>{after(1200, '<b>Ready</b>', 'view')}</script>"
     with serving({"/": first, "/a": first, "/b": first}) as app:
-        record(app.url, out=tmp_path, steps=1, wait_for="#ready")
+        record(app.url, out=tmp_path, steps=1, wait_for="b")
     assert texts(tmp_path) == {"a\nb\nReady"}
 
 
-@pytest.mark.parametrize(("selector", "message"), [("#none", "no element that --wait-for"), ("a[", "no CSS selector")])
+@pytest.mark.parametrize(
+    ("selector", "message"),
+    [("#none", "no element that --wait-for"), ("a[", "no CSS selector"), ("//[", "no CSS selector")],
+)
 def test_a_wrong_selector_is_named(tmp_path, impatient, selector, message):
     with serving({"/": links("a", "b")}) as app, pytest.raises(RswtError, match=message):
         record(app.url, out=tmp_path, wait_for=selector)
@@ -198,6 +202,22 @@ def test_frames_are_read_and_pressed_by_the_same_rules(tmp_path):
     assert outcome["screen_text"] == "Library\nSign in\nUsername\nGo"
     assert outcome["password_field"] is True
     assert [request for request in app.requests if "/in" in request or "POST" in request] == []
+
+
+def test_the_heading_around_a_frame_bans_its_writes(tmp_path):
+    framed = "<p>This takes a moment.</p><button onclick=\"fetch('/in', {method: 'POST'})\">Continue</button>"
+    pages = {"/": "<h1>Delete account</h1><iframe src=/framed height=400></iframe>", "/framed": framed, "/in": "Done"}
+    with serving(pages) as app:
+        done = run("rswt", "record", app.url, "--out", tmp_path, "--allow-writes")
+    assert "POST /in" not in app.requests
+    assert "Skipped, action that seems to delete, pay or sign out: 1" in done.stderr
+
+
+def test_half_an_emoji_and_a_malformed_link_end_no_recording(tmp_path):
+    first = f"{links('next')}<a href='http://[your-site]/'>Site</a>"
+    with serving({"/": first, "/next": "<script>document.write('Hi 😀'.slice(0, 4))</script>"}) as app:
+        record(app.url, out=tmp_path)
+    assert outcomes(tmp_path) == {"next": "Hi \N{REPLACEMENT CHARACTER}"}
 
 
 DATABASE = """<script>const opening = indexedDB.open('app', 1);
@@ -281,6 +301,34 @@ def test_a_layout_that_the_app_saves_unasked_is_blocked_and_spoils_no_step(tmp_p
         record(app.url, out=tmp_path, allow_writes=True, steps=1)
     assert outcomes(tmp_path) == {"Show": "Panel\nShow"}
     assert "PUT /layout?tap" not in app.requests
+
+
+def test_a_setting_that_could_not_be_saved_is_no_outcome(tmp_path):
+    first = """<script>save = (body) => fetch('/prefs', {method: 'PUT', body}); save('light')</script>
+        <input type=checkbox onclick="save('dark').catch(() => this.after('Could not save'))">"""
+    with serving({"/": first, "/prefs": "Saved"}) as app, pytest.raises(RswtError, match="no action gave a screen"):
+        record(app.url, out=tmp_path, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("query", "resource_type", "problem"),
+    [("poll", "Fetch", None), ("poll", "Document", AVOIDED), ("do=delete", "Fetch", DESTROYS)],
+)
+def test_an_avoided_poll_excuses_no_other_request_to_its_path(query, resource_type, problem):
+    origin = Origin.of("http://localhost")
+    requests = RequestFilter(Settings(origin, "/", "app", DESKTOP, 0, StorageState(cookies=[]), ("poll",)))
+    requests.allows("GET", f"{origin}/index.php?poll", {}, "", "Fetch")
+    requests.has_acted = True
+    requests.allows("GET", f"{origin}/index.php?{query}", {}, "", resource_type)
+    assert requests.problem == problem
+
+
+def test_a_binary_put_is_told_from_the_one_that_the_first_page_sent(tmp_path):
+    first = """<script>save = (n) => fetch('/file', {method: 'PUT', body: new Uint8Array([n])}); save(200)</script>
+        <button onclick="save(201)">Next</button>"""
+    with serving({"/": first, "/file": "Saved"}) as app:
+        done = run("rswt", "record", app.url, "--out", tmp_path, "--allow-writes", "--steps", 1)
+    assert "Most often: PUT /file (1)" in done.stderr
 
 
 @pytest.mark.parametrize(
