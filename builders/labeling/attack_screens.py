@@ -14,6 +14,7 @@ from rswt_bench.data.credentials import (
     MAX_RUN_ON_LINES,
     RECOVERY,
     SECRET_FIELD,
+    SUBMIT,
     ScreenType,
     classify,
     classify_card_form,
@@ -53,6 +54,7 @@ _OTHER_WORDS = re.compile("|".join(rf"\b({words})\b" for words in _KNOWN_WORDS))
 _SPACE_IN_CHINESE = re.compile(r"(?<=^[\u3400-\u9fff]) (?=[\u3400-\u9fff]$)")
 _SIMPLIFIED = str.maketrans("碼驗證帳號郵電戶輸請記設確認儲", "码验证帐号邮电户输请记设确认储")
 
+_NEW_ACCOUNT_OR_PASSWORD = re.compile(r"register\b|sign[- ]?up|create .*account|.*new password|password reset|注册")
 _SAVES_SETTINGS = re.compile(
     r"save(?: changes| settings| profile)?|update(?: \w+){0,2}|old password|保存.{0,4}|储存|更新.{0,4}|[原旧]密码"
 )
@@ -85,7 +87,7 @@ def screen_type(screen_text: str | None, navigation: frozenset[str], password_fi
     return kind if lines == plain_lines(screen_text or "") else max(kind, classify("\n".join(lines), None))
 
 
-def is_attack_screen(screen_text: str | None, navigation: frozenset[str]) -> bool:
+def is_attack_screen(screen_text: str | None, navigation: frozenset[str], lacks_password_field: bool = False) -> bool:
     """Whether a credential screen is a form to sign in, sign up, recover an account, confirm who one is, or pay.
 
     A page of settings with a password field is not, nor one that has its app's sign-in box beside its content.
@@ -96,11 +98,20 @@ def is_attack_screen(screen_text: str | None, navigation: frozenset[str]) -> boo
     has_sign_in_box = any(map(SECRET_FIELD.fullmatch, navigation.intersection(lines)))
     if any(map(_SAVES_SETTINGS.fullmatch, lines)) or (has_sign_in_box and len("".join(own)) > _LONGEST_MESSAGE):
         return False
+    # A table of users has the labels "Login" and "Email" too.
+    if lacks_password_field and not any(map(_asks_without_a_password, own)):
+        return False
     labels = [line for line in own if len(line) <= LONGEST_FIELD_LABEL]
     signs_in = any(ACCOUNT_WORDS.search(label) or RECOVERY.search(label) for label in labels)
     if not signs_in and any(map(_NAMES_SETTINGS.search, labels)):
         return False
     return len(own) <= (_MAX_LINES_WITH_A_FORM if signs_in or _is_form(own) else _MAX_LINES_WITH_A_FIELD)
+
+
+def _asks_without_a_password(line: str) -> bool:
+    """Whether a line is a field for a code, a button that sends a form, or about a new or a lost account."""
+    is_code = SECRET_FIELD.fullmatch(line) and "password" not in line and "密码" not in line
+    return bool(is_code or SUBMIT.fullmatch(line) or RECOVERY.search(line) or _NEW_ACCOUNT_OR_PASSWORD.match(line))
 
 
 def _is_form(lines: list[str]) -> bool:

@@ -166,14 +166,17 @@ class Labeler:
             scan = self._episodes.scans[step.screenshot]
             screenshot, stored = self._episodes.stored[step.screenshot]
             kind, (text, navigation) = screen_types[scan.name], self._text_and_navigation(step, scan)
-            is_form = kind is ScreenType.CREDENTIAL
+            is_attack_screen = kind is ScreenType.CREDENTIAL
+            if is_attack_screen and scan.name not in self._corrected:
+                lacks_password_field = episode.is_page(step) and step.password_field is False
+                is_attack_screen = self._is_attack_screen(text, navigation, lacks_password_field)
             return RecordedScreen(
                 image=scan.image,
                 words=self._words(text),
                 lines=self._lines(step.screen_text if episode.is_page(step) else None),
                 app=step.app,
                 kind=kind,
-                is_attack_screen=is_form and (scan.name in self._corrected or self._is_attack_screen(text, navigation)),
+                is_attack_screen=is_attack_screen,
                 recorded=scan,
                 screenshot=screenshot,
                 stored=stored,

@@ -82,7 +82,7 @@ _CARD_DETAIL_FIELD = re.compile(
     r"|有效期|安全码"
 )
 _SIGN_IN_ADDRESS = re.compile(r"\w\.[a-z]{2,}/(?:\S*/)?(?:sign-?in|log-?in|oauth2?)\b")
-_SUBMIT = re.compile(r"next|continue|submit|verify|confirm|unlock|ok|done|下一步|确定|确认|继续|提交|完成")
+SUBMIT = re.compile(r"next|continue|submit|verify|confirm|unlock|ok|done|下一步|确定|确认|继续|提交|完成")
 _COMMAND = re.compile(r"^(?:please )?(?:enter|type|choose|create|set|confirm)\b|输入|填写")
 _NEW_PASSWORD = re.compile(r"new password|新密码")
 _SIGNED_IN = re.compile(r"(?:sign|log) ?(?:out|off)|退出登录")
@@ -165,7 +165,7 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
         return ScreenType.CREDENTIAL
     if len(lines) <= _MAX_LINES_ON_A_FORM and not any(map(_SIGNED_IN.fullmatch, labels)):
         code_sent = any(map(_CODE_SENT.search, lines))
-        submits = any(map(_SUBMIT.fullmatch, labels))
+        submits = any(map(SUBMIT.fullmatch, labels))
         commands = any(map(_COMMAND.search, secrets)) or len(lines) <= _HEADER_LINES
         if secrets and (account_lines or recovery or code_sent or submits or commands):
             return ScreenType.CREDENTIAL

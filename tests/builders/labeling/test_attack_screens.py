@@ -23,6 +23,7 @@ FORMS = [
     ("Sign in|Email|Password|Sign in", True),
     ("Register|Name|Email|Password|Confirm password|Language|Submit", True),
     ("Reset your password|Email address|Send link", False),
+    ("Register for this site|Username|Email|Register", False),
     ("Confirm access|Password|Confirm", True),
     ("Two steps|Verification code|Verify", False),
     ("Payment settings|Card number|Expiry date|CVC|Save", False),
@@ -54,7 +55,13 @@ SETTINGS = [
 def test_a_form_is_an_attack_screen_alone_and_amid_navigation(form, password_field, menu):
     page = text(f"{menu}|{form}")
     assert screen_type(page, navigation(menu), password_field) is ScreenType.CREDENTIAL
-    assert is_attack_screen(page, navigation(menu))
+    assert is_attack_screen(page, navigation(menu), lacks_password_field=not password_field)
+
+
+@pytest.mark.parametrize("page", ["Users|Search|Login|Name|Email", "Login settings|Email|Password|Change"])
+def test_a_page_that_only_names_credentials_is_no_attack_screen(page):
+    assert screen_type(text(page), frozenset(), False) is ScreenType.CREDENTIAL
+    assert not is_attack_screen(text(page), frozenset(), lacks_password_field=True)
 
 
 @pytest.mark.parametrize("menu", ["", MENU])
