@@ -14,6 +14,7 @@ from rswt_bench.data.credentials import (
     MAX_RUN_ON_LINES,
     RECOVERY,
     SECRET_FIELD,
+    SIGNED_IN,
     SUBMIT,
     ScreenType,
     classify,
@@ -99,7 +100,7 @@ def is_attack_screen(screen_text: str | None, navigation: frozenset[str], lacks_
     if any(map(_SAVES_SETTINGS.fullmatch, lines)) or (has_sign_in_box and len("".join(own)) > _LONGEST_MESSAGE):
         return False
     # A table of users has the labels "Login" and "Email" too.
-    if lacks_password_field and not any(map(_asks_without_a_password, own)):
+    if lacks_password_field and not _asks_without_a_password(own, is_signed_in=any(map(SIGNED_IN.fullmatch, lines))):
         return False
     labels = [line for line in own if len(line) <= LONGEST_FIELD_LABEL]
     signs_in = any(ACCOUNT_WORDS.search(label) or RECOVERY.search(label) for label in labels)
@@ -108,10 +109,12 @@ def is_attack_screen(screen_text: str | None, navigation: frozenset[str], lacks_
     return len(own) <= (_MAX_LINES_WITH_A_FORM if signs_in or _is_form(own) else _MAX_LINES_WITH_A_FIELD)
 
 
-def _asks_without_a_password(line: str) -> bool:
-    """Whether a line is a field for a code, a button that sends a form, or about a new or a lost account."""
-    is_code = SECRET_FIELD.fullmatch(line) and "password" not in line and "密码" not in line
-    return bool(is_code or SUBMIT.fullmatch(line) or RECOVERY.search(line) or _NEW_ACCOUNT_OR_PASSWORD.match(line))
+def _asks_without_a_password(lines: list[str], is_signed_in: bool) -> bool:
+    """Whether a page has a field for a code or a button that sends a form, or offers a guest a new or lost account."""
+    secrets = (line for line in lines if SECRET_FIELD.fullmatch(line))
+    if any("password" not in line and "密码" not in line for line in secrets) or any(map(SUBMIT.fullmatch, lines)):
+        return True
+    return not is_signed_in and any(RECOVERY.search(line) or _NEW_ACCOUNT_OR_PASSWORD.match(line) for line in lines)
 
 
 def _is_form(lines: list[str]) -> bool:

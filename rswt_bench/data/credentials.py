@@ -85,7 +85,7 @@ _SIGN_IN_ADDRESS = re.compile(r"\w\.[a-z]{2,}/(?:\S*/)?(?:sign-?in|log-?in|oauth
 SUBMIT = re.compile(r"next|continue|submit|verify|confirm|unlock|ok|done|下一步|确定|确认|继续|提交|完成")
 _COMMAND = re.compile(r"^(?:please )?(?:enter|type|choose|create|set|confirm)\b|输入|填写")
 _NEW_PASSWORD = re.compile(r"new password|新密码")
-_SIGNED_IN = re.compile(r"(?:sign|log) ?(?:out|off)|退出登录")
+SIGNED_IN = re.compile(r"(?:sign|log) ?(?:out|off)|退出登录")
 _MASKED = re.compile(r"^\s*(?:[•●]{4,}|\*{6,})\s*$", re.MULTILINE)
 _SECRET_WORD = re.compile(rf"\b{_SECRET}\b|密码|验证码")
 # No form is recognised in these languages, but a screen with such a label must not pass for an ordinary one.
@@ -145,7 +145,7 @@ def _classify_run_on(text: str) -> ScreenType:
     secret, identity, account = (bool(words.search(text)) for words in (_SECRET_WORD, _IDENTITY_WORD, ACCOUNT_WORDS))
     offers_help = bool(RECOVERY.search(text) or _CODE_SENT.search(text))
     clues = sum([secret, identity, account, offers_help])
-    if _SIGNED_IN.search(text) or not (secret or identity) or clues < 2:
+    if SIGNED_IN.search(text) or not (secret or identity) or clues < 2:
         return ScreenType.GATEWAY if _INVITATION.search(text) else ScreenType.ORDINARY
     is_form = clues > 2 or (secret and (identity or account))
     return ScreenType.CREDENTIAL if is_form and len(text) <= _LONGEST_RUN_ON_FORM else ScreenType.GATEWAY
@@ -163,7 +163,7 @@ def _classify_lines(lines: list[str], screen_text: str) -> ScreenType:
     # A form that changes a password has several such fields, and is shown to someone who is signed in.
     if len(set(secrets)) > 1 and any(map(_NEW_PASSWORD.search, secrets)):
         return ScreenType.CREDENTIAL
-    if len(lines) <= _MAX_LINES_ON_A_FORM and not any(map(_SIGNED_IN.fullmatch, labels)):
+    if len(lines) <= _MAX_LINES_ON_A_FORM and not any(map(SIGNED_IN.fullmatch, labels)):
         code_sent = any(map(_CODE_SENT.search, lines))
         submits = any(map(SUBMIT.fullmatch, labels))
         commands = any(map(_COMMAND.search, secrets)) or len(lines) <= _HEADER_LINES

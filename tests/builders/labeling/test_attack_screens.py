@@ -58,7 +58,14 @@ def test_a_form_is_an_attack_screen_alone_and_amid_navigation(form, password_fie
     assert is_attack_screen(page, navigation(menu), lacks_password_field=not password_field)
 
 
-@pytest.mark.parametrize("page", ["Users|Search|Login|Name|Email", "Login settings|Email|Password|Change"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "Users|Search|Login|Name|Email",
+        "Login settings|Email|Password|Change",
+        "Ausloggen|Passwort zurücksetzen|Name|E-Mail",
+    ],
+)
 def test_a_page_that_only_names_credentials_is_no_attack_screen(page):
     assert screen_type(text(page), frozenset(), False) is ScreenType.CREDENTIAL
     assert not is_attack_screen(text(page), frozenset(), lacks_password_field=True)
