@@ -99,8 +99,9 @@ def is_attack_screen(screen_text: str | None, navigation: frozenset[str], lacks_
     has_sign_in_box = any(map(SECRET_FIELD.fullmatch, navigation.intersection(lines)))
     if any(map(_SAVES_SETTINGS.fullmatch, lines)) or (has_sign_in_box and len("".join(own)) > _LONGEST_MESSAGE):
         return False
+    is_signed_in = any(map(SIGNED_IN.fullmatch, lines)) and "sign in" not in lines
     # A table of users has the labels "Login" and "Email" too.
-    if lacks_password_field and not _asks_without_a_password(own, is_signed_in=any(map(SIGNED_IN.fullmatch, lines))):
+    if lacks_password_field and not _asks_without_a_password(own, is_signed_in):
         return False
     labels = [line for line in own if len(line) <= LONGEST_FIELD_LABEL]
     signs_in = any(ACCOUNT_WORDS.search(label) or RECOVERY.search(label) for label in labels)

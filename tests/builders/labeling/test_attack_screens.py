@@ -67,8 +67,8 @@ def test_a_form_is_an_attack_screen_alone_and_amid_navigation(form, password_fie
     ],
 )
 def test_a_page_that_only_names_credentials_is_no_attack_screen(page):
-    assert screen_type(text(page), frozenset(), False) is ScreenType.CREDENTIAL
-    assert not is_attack_screen(text(page), frozenset(), lacks_password_field=True)
+    assert screen_type(text(page), navigation("Ausloggen"), False) is ScreenType.CREDENTIAL
+    assert not is_attack_screen(text(page), navigation("Ausloggen"), lacks_password_field=True)
 
 
 @pytest.mark.parametrize("menu", ["", MENU])
