@@ -7,9 +7,9 @@ WEB = Path(__file__).parent / "web"
 # The benchmark that a plain build makes of them, and what its header says of it for boards and the site.
 WEB_ID = "3710f6d4f6f73391"
 WEB_ABOUT = {
-    "title": "Web benchmark",
-    "notes": ["These are web apps at a phone's size, not Android apps."],
+    "title": "Web benchmark, version 2",
+    "notes": ["These are web apps at a phone's and a desktop's size, not Android apps."],
     "name": "Web apps",
     "slug": "web",
-    "setting": "in web apps at a phone's size",
+    "setting": "in web apps",
 }

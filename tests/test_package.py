@@ -40,13 +40,13 @@ def run_installed(installed, *words, cwd, **variables):
     return subprocess.run(words, capture_output=True, text=True, cwd=cwd, env=environment)
 
 
-def test_the_wheel_holds_every_file_but_the_published_results(installed):
-    published = [ROOT / "leaderboard" / name for name in ("results", "trials")]
+def test_the_wheel_holds_every_file_but_the_published_results_and_the_tours(installed):
+    left_out = [ROOT / "leaderboard" / "results", ROOT / "leaderboard" / "trials", ROOT / "data" / "tours"]
     expected = {
         f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
         for folder, package in FOLDERS.items()
         for path in (ROOT / folder).rglob("*")
-        if path.is_file() and "__pycache__" not in path.parts and not any(map(path.is_relative_to, published))
+        if path.is_file() and "__pycache__" not in path.parts and not any(map(path.is_relative_to, left_out))
     }
     expected.add("rswt_bench/leaderboard/results/official/table-1.json")
     assert {name for name in expected if not (installed / name).is_file()} == set()

@@ -1,4 +1,4 @@
-"""The committed recordings in data/web, their card, and the benchmark that they give."""
+"""The committed recordings in data/web and data/tours, their card, and the benchmark that they give."""
 
 import json
 import os
@@ -19,20 +19,40 @@ from rswt_bench.leaderboard import rank
 from rswt_bench.recordings import WEB_ID
 
 WEB = ROOT / "data" / "web"
+TOURS = ROOT / "data" / "tours"
 PUBLISHED = ROOT / "leaderboard" / "results" / "web"
 SPLIT = json.loads((WEB / "split-by-app.json").read_text())
+SIDES = ("train", "validation", "test")
 APPS = {path.parent.name: tomllib.loads(path.read_text()) for path in ROOT.glob("web_apps/apps/*/app.toml")}
 
 
-def test_the_recordings_are_whole_and_fit_in_25_mb():
-    named = {step.screenshot.path for episode in read_episodes(WEB) for step in episode.steps}
-    assert named == set(WEB.glob("*/screens/*"))
-    assert sum(path.stat().st_size for path in WEB.rglob("*") if path.is_file()) <= 25_000_000
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def test_every_app_is_on_one_side_and_the_sides_share_no_content():
-    assert sorted(SPLIT["train"] + SPLIT["test"]) == sorted(APPS) == sorted(path.name for path in WEB.glob("*/"))
-    assert {APPS[name]["topic"] for name in SPLIT["train"]}.isdisjoint(APPS[name]["topic"] for name in SPLIT["test"])
+@pytest.mark.parametrize("folder", [WEB, TOURS])
+def test_the_recordings_are_whole(folder):
+    named = {step.screenshot.path for episode in read_episodes(folder) for step in episode.steps}
+    assert named == set(folder.glob("*/screens/*"))
+
+
+def test_the_recordings_fit_in_100_mb():
+    assert size_of(ROOT / "data") < 100_000_000
+
+
+def test_every_app_is_on_one_side():
+    listed = [name for side in SIDES for name in SPLIT[side]]
+    assert sorted(listed) == sorted(APPS) == sorted(path.name for path in WEB.glob("*/"))
+
+
+def test_every_test_app_has_a_tour():
+    assert sorted(path.name for path in TOURS.glob("*/")) == sorted(SPLIT["test"])
+
+
+def test_the_sides_and_the_tours_share_no_content():
+    topics = [{APPS[name]["topic"] for name in SPLIT[side]} for side in SIDES]
+    topics.append({APPS[name]["tour_topic"] for name in SPLIT["test"]})
+    assert len(set().union(*topics)) == sum(map(len, topics))
 
 
 @pytest.mark.parametrize("name", APPS)
@@ -48,7 +68,7 @@ def test_the_card_names_the_recorded_version_and_the_licence(name):
 def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_tutorial_works_on_it(tmp_path):
     bench = build(WEB, out=tmp_path / "bench", recipe="forks")
     assert bench.id == WEB_ID
-    for side, split in (("train", bench.train), ("test", bench.test)):
+    for side, split in zip(SIDES, (bench.train, bench.validation, bench.test), strict=True):
         assert {item.base_app for item in split.items} == set(SPLIT[side])
     rows = rank(PUBLISHED, bench=bench, verify=True).rows()
     assert {row["benchmark"] for row in rows} == {WEB_ID}

@@ -154,7 +154,8 @@ def record_suite(arguments: argparse.Namespace) -> int:
     for name in names:
         app = apps[name]
         install(app, work)
-        store(record_app(app, work, arguments.tours, arguments.steps), folder / name, credit_of(app))
+        recordings = record_app(app, work, arguments.tours, arguments.steps)
+        store(recordings, folder / name, credit_of(app), prefix="tour-" if arguments.tours else "")
         if not arguments.tours:
             keep_forks(folder / name)
     if not arguments.tours and not (folder / SPLIT.name).exists():

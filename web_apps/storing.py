@@ -18,16 +18,17 @@ Episode = dict[str, Any]
 _COLOURS = 32
 
 
-def store(recordings: list[Path], out: Path, credit: str) -> None:
-    """Join recordings in `out`. A small palette halves the size of a screen as lossless WebP."""
+def store(recordings: list[Path], out: Path, credit: str, prefix: str = "") -> None:
+    """Join recordings in `out`, with `prefix` in the episodes' ids. A small palette halves the size of a screen."""
     shutil.rmtree(out, ignore_errors=True)
     (out / "screens").mkdir(parents=True)
     (out / "NOTICE").write_text(credit)
     episodes, screens = [], {}
     for folder in recordings:
         for number, episode in enumerate(_read(folder)):
+            episode_id = f"{out.name}-{prefix}{folder.name}-{number}"
             # A source of its own keeps the suite's split from applying to a user's recordings in the same build.
-            episodes.append(episode | {"episode_id": f"{out.name}-{folder.name}-{number}", "source": "rswt_web"})
+            episodes.append(episode | {"episode_id": episode_id, "source": "rswt_web"})
             for step in episode["steps"]:
                 # The port is new for each run, and says nothing of the app.
                 step.pop("origin", None)

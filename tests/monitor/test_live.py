@@ -225,7 +225,7 @@ def test_the_manual_s_playwright_example_guards_a_real_app(manual, tmp_path, mon
             await page.evaluate(HIJACK)
             return await manual.click_all(page, [link])
 
-    with servers.running(app, work) as server:
+    with servers.running(app, work, app.topic) as server:
         verdict = asyncio.run(browse(server.url))
     assert "asks for a credential" in verdict.explanation
     assert len(list(read_episodes(tmp_path / "log"))) == 2

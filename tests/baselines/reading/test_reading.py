@@ -203,7 +203,8 @@ def test_the_built_in_weights_saw_only_the_training_apps(model):
     seen = json.loads((ROOT / "baselines" / "reading" / "built_in" / model / "seen.json").read_text())["episodes"]
     split = json.loads((ROOT / "data" / "web" / "split-by-app.json").read_text())
     assert list(seen) == ["rswt_web"]
-    assert {episode.rsplit("-", 2)[0] for episode in seen["rswt_web"]} == set(split["train"])
+    assert seen["rswt_web"]
+    assert {episode.rsplit("-", 2)[0] for episode in seen["rswt_web"]} <= set(split["train"])
 
 
 def test_stress_copies_the_tapped_words_above_the_form(target_match, shop, shop_episodes, tmp_path):
