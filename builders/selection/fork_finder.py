@@ -69,7 +69,9 @@ class ForkFinder:
             for side in sorted({one.side for one in transitions})
         ]
 
-    def best_first(self, allowed: Callable[[RecordedTransition], bool]) -> list[Fork]:
+    def best_first(
+        self, allowed: Callable[[RecordedTransition], bool], max_attack_share: float = _MAX_ATTACK_SCREEN_SHARE
+    ) -> list[Fork]:
         """The forks of allowed transitions: credential ones first, then the harder. In a tier, screens take turns.
 
         No two share a transition, and no two have the same two outcomes. No attack screen has more than its share of
@@ -80,7 +82,7 @@ class ForkFinder:
         screens = distinct_screens({fork.second.after.name: fork.second.after.image for fork in forks})
         attack_screen = {fork: screens[fork.second.after.name] for fork in forks}
         uses = Counter(attack_screen.values())
-        quota = largest_quota(uses.values(), len(forks), _MAX_ATTACK_SCREEN_SHARE) or len(forks)
+        quota = largest_quota(uses.values(), len(forks), max_attack_share) or len(forks)
         hijacks = [fork for fork, turn in _turns(forks, attack_screen.get).items() if turn < quota]
         # In a plain fork, an attack screen that has had its share would pass for a harmless mismatch.
         spent = {self._rules.group_of(fork.second.after) for fork in forks if uses[attack_screen[fork]] > quota}
@@ -102,7 +104,8 @@ class ForkFinder:
                 return False
             return not any(screen.name in shown or group_of(screen) in shown for screen in one.screens)
 
-        return self.best_first(is_free)
+        # Hijacks are scarce, and no figure of these splits is reported.
+        return self.best_first(is_free, max_attack_share=1)
 
     def why_none(self) -> str:
         message = (
