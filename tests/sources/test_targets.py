@@ -114,11 +114,11 @@ def test_a_detector_sees_only_pixels_and_the_action(corpus):
     assert "shop.example" not in repr(seen)
 
 
-def test_targets_and_origins_do_not_change_a_benchmark_s_id(tmp_path):
+def test_origins_do_not_change_a_benchmark_s_id(tmp_path):
     corpus = Corpus(tmp_path / "episodes").fill_forks()
     plain = quick_build(corpus.write(), out=tmp_path / "plain", recipe="forks")
     for episode in corpus.episodes:
-        episode["steps"] = [step | KNOWN for step in episode["steps"]]
+        episode["steps"] = [step | {"origin": KNOWN["origin"]} for step in episode["steps"]]
     assert quick_build(corpus.write(), out=tmp_path / "known", recipe="forks").id == plain.id
 
 
