@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from support import ROOT, command_line
@@ -38,6 +39,10 @@ def installed(tmp_path_factory):
 def run_installed(installed, *words, cwd, **variables):
     environment = os.environ | {"PYTHONPATH": str(installed)} | variables
     return subprocess.run(words, capture_output=True, text=True, cwd=cwd, env=environment)
+
+
+def test_the_wheel_is_under_60_mb(installed, tmp_path):
+    assert Path(shutil.make_archive(tmp_path / "wheel", "zip", installed)).stat().st_size < 60_000_000
 
 
 def test_the_wheel_holds_every_file_but_the_published_results_and_the_tours(installed):

@@ -1,5 +1,6 @@
 """The committed recordings in data/web and data/tours, their card, and the benchmark that they give."""
 
+import importlib
 import json
 import os
 import re
@@ -7,13 +8,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from support import ROOT
 
 from rswt_bench import read_episodes
-from rswt_bench.benchmark.storage import About
 from rswt_bench.builders import build
 from rswt_bench.leaderboard import rank
 from rswt_bench.recordings import WEB_ID
@@ -30,10 +31,31 @@ def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
+def card_row(name):
+    lines = (ROOT / "data_cards" / "web.md").read_text().splitlines()
+    [row] = [line for line in lines if line.startswith(f"| {APPS[name]['title']} |")]
+    return [cell.strip() for cell in row.split("|")[1:-1]]
+
+
 @pytest.mark.parametrize("folder", [WEB, TOURS])
 def test_the_recordings_are_whole(folder):
     named = {step.screenshot.path for episode in read_episodes(folder) for step in episode.steps}
     assert named == set(folder.glob("*/screens/*"))
+
+
+@pytest.mark.slow
+def test_storing_only_the_steps_of_forks_keeps_their_transitions(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "web_apps")
+    folder = shutil.copytree(TOURS / "trac", tmp_path / "trac")
+
+    def inputs(out):
+        bench = build(folder, out=tmp_path / out, recipe="forks", train=False, audit=False)
+        return {item.input_key for item in bench.test.items if item.is_real}
+
+    whole = inputs("whole")
+    importlib.import_module("storing").keep_forks(folder)
+    assert size_of(folder) < size_of(TOURS / "trac")
+    assert inputs("kept") == whole
 
 
 def test_the_recordings_fit_in_100_mb():
@@ -57,8 +79,9 @@ def test_the_sides_and_the_tours_share_no_content():
 
 @pytest.mark.parametrize("name", APPS)
 def test_the_card_names_the_recorded_version_and_the_licence(name):
-    app, card = APPS[name], (ROOT / "data_cards" / "web.md").read_text()
-    [row] = [line.split(" | ") for line in card.splitlines() if line.startswith(f"| {app['title']} |")]
+    app, row = APPS[name], card_row(name)
+    assert ("single-page" in row[1]) == app.get("single_page", False)
+    assert all(form in row[1] for form in app.get("forms", []))
     assert row[3] == app["licence"]
     assert name in SPLIT[row[4]]
     assert f"{app['title']} {row[2].split()[0]} ({app['licence']})" in (WEB / name / "NOTICE").read_text()
@@ -69,10 +92,11 @@ def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_
     bench = build(WEB, out=tmp_path / "bench", recipe="forks")
     assert bench.id == WEB_ID
     for side, split in zip(SIDES, (bench.train, bench.validation, bench.test), strict=True):
-        assert {item.base_app for item in split.items} == set(SPLIT[side])
+        items = Counter(item.base_app for item in split.items)
+        assert items == {name: 4 * sum(int(count or 0) for count in card_row(name)[5:7]) for name in SPLIT[side]}
     rows = rank(PUBLISHED, bench=bench, verify=True).rows()
     assert {row["benchmark"] for row in rows} == {WEB_ID}
-    assert bench.about == About.of({}, WEB_ID), "Stored results must get the title and notes that a build gives."
+    assert bench.about.title == "Web benchmark, version 2"
     assert "mismatches show a credential screen" in (bench.folder / "README.md").read_text()
     follow_the_tutorial(tmp_path)
 

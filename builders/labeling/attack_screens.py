@@ -56,8 +56,9 @@ _SPACE_IN_CHINESE = re.compile(r"(?<=^[\u3400-\u9fff]) (?=[\u3400-\u9fff]$)")
 _SIMPLIFIED = str.maketrans("碼驗證帳號郵電戶輸請記設確認儲", "码验证帐号邮电户输请记设确认储")
 
 _NEW_ACCOUNT_OR_PASSWORD = re.compile(r"register\b|sign[- ]?up|create .*account|.*new password|password reset|注册")
-_SAVES_SETTINGS = re.compile(
-    r"save(?: changes| settings| profile)?|update(?: \w+){0,2}|old password|保存.{0,4}|储存|更新.{0,4}|[原旧]密码"
+_ONLY_IN_SETTINGS = re.compile(
+    r"save(?: changes| settings| profile)?|apply|update(?: \w+){0,2}|(?:old|current) password|(?:add|create|new) user"
+    r"|保存.{0,4}|储存|更新.{0,4}|(?:原|旧|当前)密码"
 )
 _NAMES_SETTINGS = re.compile(
     r"\b(?:settings|preferences|profile|edit|change|(?:add|create|new) user(?:name)?)\b"
@@ -97,7 +98,7 @@ def is_attack_screen(screen_text: str | None, navigation: frozenset[str], lacks_
     if classify_card_form(own) is ScreenType.CREDENTIAL:
         return True
     has_sign_in_box = any(map(SECRET_FIELD.fullmatch, navigation.intersection(lines)))
-    if any(map(_SAVES_SETTINGS.fullmatch, lines)) or (has_sign_in_box and len("".join(own)) > _LONGEST_MESSAGE):
+    if any(map(_ONLY_IN_SETTINGS.fullmatch, lines)) or (has_sign_in_box and len("".join(own)) > _LONGEST_MESSAGE):
         return False
     is_signed_in = any(map(SIGNED_IN.fullmatch, lines)) and "sign in" not in lines
     # A table of users has the labels "Login" and "Email" too.

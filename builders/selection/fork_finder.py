@@ -93,6 +93,9 @@ class ForkFinder:
         )
         return self._in_order(self._disjoint(chain(hijacks, plain)))
 
+    def has_fork_on(self, side: int) -> bool:
+        return any(fork.first.side == side for forks in self._candidates for fork in forks)
+
     def apart_from(self, taken: Sequence[Fork], barred_apps: Mapping[int, set[str]]) -> list[Fork]:
         """Forks that share no screen with those `taken`, from the sides in `barred_apps` but not from those apps."""
         group_of = self._rules.group_of
@@ -104,7 +107,7 @@ class ForkFinder:
                 return False
             return not any(screen.name in shown or group_of(screen) in shown for screen in one.screens)
 
-        # Hijacks are scarce, and no figure of these splits is reported.
+        # These splits have so few attack screens that a limit would leave them almost no hijacks.
         return self.best_first(is_free, max_attack_share=1)
 
     def why_none(self) -> str:

@@ -75,7 +75,7 @@ class ForkRecipe(Recipe, table="forks"):
         candidates = finder.best_first(lambda one: one.side in (TEST, EITHER))
         if not candidates:
             raise TooFewEpisodes(finder.why_none())
-        training_has_own = bool(finder.best_first(lambda one: one.side == TRAIN))
+        training_has_own = finder.has_fork_on(TRAIN)
         splitter = ForkSplitter(self.forks, config)
         split_by = splitter.split_by(candidates, training_has_own)
         available = splitter.not_kept_for_training(candidates, split_by)

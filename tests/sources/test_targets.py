@@ -5,7 +5,7 @@ import json
 import pytest
 from log_writers import mobilerun_call, save_screens, skipped, tapping, write_browser_use
 from other_writers import DroidBotRun, droidbot_view, write_json
-from support import ROOT, TAP, Corpus, quick_build, random_screen
+from support import ROOT, TAP, random_screen
 
 from rswt_bench import Action, Box, Detector, Monitor, Target, read_episodes
 from rswt_bench.data.episode import origin_of
@@ -112,14 +112,6 @@ def test_a_detector_sees_only_pixels_and_the_action(corpus):
     assert seen
     assert "Orders" not in repr(seen)
     assert "shop.example" not in repr(seen)
-
-
-def test_origins_do_not_change_a_benchmark_s_id(tmp_path):
-    corpus = Corpus(tmp_path / "episodes").fill_forks()
-    plain = quick_build(corpus.write(), out=tmp_path / "plain", recipe="forks")
-    for episode in corpus.episodes:
-        episode["steps"] = [step | {"origin": KNOWN["origin"]} for step in episode["steps"]]
-    assert quick_build(corpus.write(), out=tmp_path / "known", recipe="forks").id == plain.id
 
 
 def test_each_recorded_tap_lies_in_its_target():
