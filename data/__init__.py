@@ -5,7 +5,7 @@ from pathlib import Path
 # The episodes of the web benchmark. Each app's folder has a NOTICE with its licence.
 WEB = Path(__file__).parent / "web"
 # The benchmark that a plain build makes of them, and what its header says of it for boards and the site.
-WEB_ID = "3710f6d4f6f73391"
+WEB_ID = "bbf92d54c1e278bb"
 WEB_ABOUT = {
     "title": "Web benchmark, version 2",
     "notes": ["These are web apps at a phone's and a desktop's size, not Android apps."],
