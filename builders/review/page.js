@@ -147,7 +147,10 @@ function onKey(event) {
 
 element("start").addEventListener("submit", (event) => {
   event.preventDefault();
-  start(element("rater").value.trim(), element("is-model").checked);
+  const name = element("rater").value.trim();
+  // A model that comes back and forgets the box must not have its answers pass for a person's.
+  const hasModelAnswers = raterNamed(name).count() > 0 && raterNamed(name).about.read().isModel === true;
+  start(name, element("is-model").checked || hasModelAnswers);
 });
 for (const choice of choices) {
   choice.addEventListener("click", () => answer(choice));

@@ -289,3 +289,15 @@ def test_typed_text_and_names_stay_text(browser, corpus, tmp_path):
     assert any(action.endswith(f" “{text}”") for action in actions)
     assert page.inner_text("#name") == text
     assert page.title() == "Review of GUI transitions"
+
+
+def test_a_model_that_comes_back_without_ticking_the_box_is_still_a_model(visit, two_sizes_bench):
+    rater = visit(two_sizes_bench)
+    page = rater.open()
+    page.check("#is-model")
+    rater.start(page, "r")
+    rater.press(page, "1")
+    page = rater.open()
+    rater.start(page, "r")
+    rater.press(page, "s")
+    assert json.loads(page.input_value("#file-text"))["is_model"]
