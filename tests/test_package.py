@@ -46,7 +46,7 @@ def test_the_wheel_is_under_60_mb(installed, tmp_path):
 
 
 def test_the_wheel_holds_every_file_but_the_published_results_and_the_tours(installed):
-    left_out = [ROOT / "leaderboard" / "results", ROOT / "leaderboard" / "trials", ROOT / "data" / "tours"]
+    left_out = [ROOT / "leaderboard" / "results", ROOT / "data" / "tours"]
     expected = {
         f"{package}/{path.relative_to(ROOT / folder).as_posix()}"
         for folder, package in FOLDERS.items()

@@ -53,7 +53,7 @@ jobs:
       - run: rswt build --out bench
       - run: rswt leaderboard leaderboard/results --verify > /dev/null
       - run: >-
-          rswt leaderboard leaderboard/results leaderboard/trials --site site
+          rswt leaderboard leaderboard/results --site site
           --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-pages-artifact@v5
         with:
