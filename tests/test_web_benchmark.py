@@ -15,6 +15,7 @@ import pytest
 from support import ROOT
 
 from rswt_bench import read_episodes
+from rswt_bench.benchmark.storage import About
 from rswt_bench.builders import build
 from rswt_bench.leaderboard import rank
 from rswt_bench.recordings import WEB_ID
@@ -96,7 +97,7 @@ def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_
         assert items == {name: 4 * sum(int(count or 0) for count in card_row(name)[5:7]) for name in SPLIT[side]}
     rows = rank(PUBLISHED, bench=bench, verify=True).rows()
     assert {row["benchmark"] for row in rows} == {WEB_ID}
-    assert bench.about.title == "Web benchmark, version 2"
+    assert bench.about == About.of({}, WEB_ID), "Stored results must get the title and notes that a build gives."
     assert "mismatches show a credential screen" in (bench.folder / "README.md").read_text()
     follow_the_tutorial(tmp_path)
 

@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from rswt_bench.recordings import WEB_ABOUT, WEB_ID
+
 from .. import migrations
 from ..data.episode import Transition
 from ..data.images import UnusableScreen, load_hashed, opened
@@ -32,6 +34,7 @@ from .items import (
     parent_id,
     split_id,
     uncrossed,
+    without_split,
 )
 from .kinds import Kind, kind_of
 from .manifest import OFFICIAL_ID, has_official_labels, unofficial_id
@@ -134,7 +137,8 @@ class About(BaseModel):
     @classmethod
     def of(cls, stored: Mapping[str, Any], benchmark_id: str) -> Self:
         """What a header, a result or a table of labels says of this benchmark."""
-        return cls.model_validate(stored.get("about") or migrations.about_benchmark(benchmark_id))
+        published = WEB_ABOUT if without_split(benchmark_id) == WEB_ID else migrations.about_benchmark(benchmark_id)
+        return cls.model_validate(stored.get("about") or published)
 
 
 @dataclass(frozen=True)
