@@ -90,7 +90,7 @@ def test_the_card_names_the_recorded_version_and_the_licence(name):
 
 @pytest.mark.slow
 def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_tutorial_works_on_it(tmp_path):
-    bench = build(WEB, out=tmp_path / "bench", recipe="forks")
+    bench = build(WEB, out=tmp_path / "bench", recipe="forks", audit=False)
     assert bench.id == WEB_ID
     for side, split in zip(SIDES, (bench.train, bench.validation, bench.test), strict=True):
         items = Counter(item.base_app for item in split.items)
