@@ -229,9 +229,10 @@ setTimeout(() => {}, 150)</script><p id=kept></p>"""
 
 @pytest.mark.parametrize("is_signed_in", [False, True])
 def test_indexed_db_is_reset_to_the_storage_state_whose_values_are_secrets(tmp_path, is_signed_in):
-    first = DATABASE + "".join(
-        f"<button onclick=\"store().put('{n}', '{n}'); location = '/next'\">{n}</button>" for n in "ab"
-    )
+    # Leaving the page would abort a write that is under way. The timer is what the recorder waits for until then.
+    keep = """<script>function keep(name) { setTimeout(() => {}, 500);
+    store().put(name, name).transaction.oncomplete = () => location = '/next' }</script>"""
+    first = DATABASE + keep + "".join(f"<button onclick=\"keep('{name}')\">{name}</button>" for name in "ab")
     records = [{"key": "user", "value": {"token": "token-of-ada"}}]
     stores = [{"name": "s", "autoIncrement": False, "records": records, "indexes": []}]
     with serving({"/": first, "/next": DATABASE}) as app:
