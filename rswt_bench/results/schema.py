@@ -139,7 +139,8 @@ class Result(_Record):
 
     `outcomes` has each item's `ItemResult`, by sid. A `trial` covers part of the split. `recheck` says whether a few
     items got the same scores from a second instance of the detector. `stopped` says why a run ended early. It was
-    `tuned_on_test` if its settings were in a grid that ran on the test split.
+    `tuned_on_test` if its settings were in a grid that ran on the test split. `heat_maps` has those of its worst
+    mistakes as PNG in Base64, by their artifacts' files, so that the result shows them wherever it is copied.
     """
 
     format: Literal["rswt-result"] = "rswt-result"
@@ -155,6 +156,7 @@ class Result(_Record):
     profile: InferenceProfile | None = None
     labels: Annotated[tuple[Label, ...], AfterValidator(plain_labels)] = Field(repr=False)
     outcomes: dict[str, ItemResult] = Field(repr=False)
+    heat_maps: dict[str, str] = Field(default={}, repr=False, exclude_if=lambda maps: not maps)
     # It is no field, so that no file can claim it.
     _reproduced: bool = PrivateAttr(default=False)
 
