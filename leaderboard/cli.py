@@ -186,3 +186,29 @@ def _reproduce(arguments: Namespace) -> int:
         reproduction = reproduce(arguments.bench, arguments.out, settings=settings, **options)
     _print(arguments, reproduction.rows(), reproduction.markdown())
     return COMPLETE if reproduction.is_complete else FAILED
+
+
+def rerun_main(argv: Sequence[str] | None = None) -> int:
+    """Run a submitted result's detector again, once you have read it, and compare the scores."""
+    parser = new_parser("rerun", rerun_main.__doc__)
+    add = parser.add_argument
+    add("submission", metavar="RESULT", help="the submitted result file")
+    add("--code", default=".", metavar="FOLDER", help="your copy of the detector's code (default: this folder)")
+    add("--approve", metavar="CHECKSUM", help="run it; without this, only show what would run, and its checksum")
+    add("--bench", default="bench", metavar="FOLDER", help="the benchmark that it is for (default: bench)")
+    add("--out", default="reruns", metavar="FOLDER", help="for your own result and the cache (default: reruns)")
+    add("--max-cost", type=float, metavar="USD", help="stop before this command has spent more")
+    return run(parser.prog, _rerun, parser.parse_args(argv))
+
+
+def _rerun(arguments: Namespace) -> int:
+    from .rerun import Submission
+
+    submission = Submission.read(Path(arguments.submission), Path(arguments.code))
+    if not arguments.approve:
+        print(submission.plan())
+        return FAILED
+    with common.stdout_to_stderr():
+        rerun = submission.rerun(arguments.approve, arguments.bench, Path(arguments.out), arguments.max_cost)
+    print(rerun.report)
+    return COMPLETE if rerun.agrees else FAILED
