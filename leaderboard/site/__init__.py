@@ -7,7 +7,6 @@ import json
 import re
 import shutil
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
@@ -29,10 +28,9 @@ from rswt_bench.benchmark.storage import (
     screen_names,
     size_name,
 )
-from rswt_bench.data.drawing import HEAT_MAPS
-from rswt_bench.data.images import UnusableScreen, attached_png, data_uri, opened, pixel_hash
+from rswt_bench.data.images import attached_png, pixel_hash
 from rswt_bench.results.ranking import Board
-from rswt_bench.results.schema import SHARED_KEY, ItemResult, Result
+from rswt_bench.results.schema import Result
 from rswt_bench.results.table import full_table
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import read_json, write_text
@@ -43,6 +41,7 @@ from rswt_bench.utils.reporting import log, progress
 from ..formats import Standings
 from ..load import LIMITS
 from .data import Json, board_data, item_picture, table_data
+from .details import details
 from .wording import GLOSSARY, board_name, board_slug, board_summary, quoted_summary
 
 _PAGE = "index.html"
@@ -50,12 +49,8 @@ _GENERATOR_TAG = b'<meta name="generator" content="rswt-leaderboard">'
 _STAGING = ".building-"
 _OWN_NAMES = (_PAGE, "assets", "boards", "screens")
 _HTTPS_ADDRESS = re.compile(r"https://[\w.-]+(:\d+)?(/\S*)?")
-_MAX_TEXT_LENGTH = 4000
 _MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
 _MAX_COPIED_BYTES = 64_000
-_MAX_HEAT_MAP_SIDE = 64
-# A submitted result must not name any other file of the machine that builds the site.
-_ARTIFACT_FILE = re.compile(r"artifacts/[0-9a-f]{32}\.png")
 
 
 class SiteInputs(NamedTuple):
@@ -202,37 +197,10 @@ class _SiteWriter:
         return {item.sid: item_picture(item, self.addresses) for item in items}
 
     def _details(self, result: Result) -> dict[int, Json]:
-        """What the detector said or drew, by the item's index. The site loads this only when it is shown."""
+        """The site loads these only when they are shown."""
         folder = self.inputs.result_folders[id(result)]
-        details = [self._item_details(result.outcomes[label.sid], folder) for label in result.labels]
-        return {index: entry for index, entry in enumerate(details) if entry}
-
-    def _item_details(self, item: ItemResult, folder: Path) -> Json:
-        texts = {"failure": f"{item.failure}. {item.detail}"} if item.failure else {}
-        texts |= {name: f"{value:.4g}" for name, value in item.readouts.items()}
-        images = {}
-        for name, artifact in item.artifacts.items():
-            # The key for counting shared work means nothing to a reader.
-            if artifact.text is not None and name != SHARED_KEY:
-                is_long = len(artifact.text) > _MAX_TEXT_LENGTH
-                texts[name] = artifact.text[:_MAX_TEXT_LENGTH] + "…" if is_long else artifact.text
-            elif artifact.file and (address := self._artifact(folder, artifact.file, is_heat_map=name in HEAT_MAPS)):
-                images[name] = address
-        return {kind: list(entries.items()) for kind, entries in (("texts", texts), ("images", images)) if entries}
-
-    def _artifact(self, folder: Path, file: str, is_heat_map: bool) -> str | None:
-        """An image's address. None if the image is missing, or may show a screen where none is wanted."""
-        if not _ARTIFACT_FILE.fullmatch(file) or (folder / file).is_symlink():
-            return None
-        with suppress(UnusableScreen), opened(folder / file, file) as image:
-            if is_heat_map and max(image.size) <= _MAX_HEAT_MAP_SIDE:
-                layer = image.convert("RGBA")
-                layer.info.clear()
-                return data_uri(layer, "png")
-            if self.with_screens:
-                picture = image.convert("RGB")
-                return self._save_image(picture, pixel_hash(picture))
-        return None
+        publish = (lambda image: self._save_image(image, pixel_hash(image))) if self.with_screens else None
+        return details(result, range(len(result.labels)), folder, publish)
 
     def _save_image(self, image: Image.Image, name: str) -> str:
         png = attached_png(image)

@@ -30,15 +30,25 @@ function withDetails(board, detector, content) {
   return loaded(`The output of ${detector.name}`, path, content);
 }
 
+/** The note on a picture that a result names, but that did not come with it. */
+function unpublished(detector, name, details) {
+  const isHeatMap = name.startsWith("heat_map");
+  const hasOthers = Object.values(details).some(({ images }) => images?.some(([other, src]) => src && other === name));
+  const worst = { detector: detector.id, show: "mistakes", class: null, alarms: null, item: null };
+  return faint(`Its ${isHeatMap ? "heat map" : `picture “${name}”`} of this item is not published. `,
+    isHeatMap && hasOthers ? viewLink(worst, "item", "See those of its worst mistakes.") : null);
+}
+
 function detectorCard(board, detector, index) {
   const [item, score] = [board.items[index], detector.scores[index]];
   const threshold = thresholdOf(board, detector, allowedFalseAlarms());
   const verdict = verdictOf(item, score, threshold);
   const output = (details) => {
     if (!details[index]) return faint("The site has no reply or picture from it.");
-    const { images, texts = [] } = details[index];
+    const { images = [], texts = [] } = details[index];
     const entries = texts.map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
-    return [drawings(item, images), node("dl", { class: "output" }, entries)];
+    const missing = images.filter(([, src]) => !src).map(([name]) => unpublished(detector, name, details));
+    return [drawings(item, images), missing, node("dl", { class: "output" }, entries)];
   };
   return card([`${detector.name}: `, tinted(verdict.isRight, verdict.text)],
     faint(`Score: ${brief(score)}.`, threshold == null ? null : ` It flags scores above ${brief(threshold)}.`),

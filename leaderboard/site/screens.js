@@ -67,9 +67,9 @@ function forkScreens(board, fork) {
     figure("B's outcome", picture(b.after, "The outcome of action B")));
 }
 
-/** What a detector drew for an item. `images` are pairs of a name and an address. */
+/** What a detector drew for an item. `images` are pairs of a name and an address, which is null if it has none. */
 function drawings(item, images = []) {
-  const figures = images.map(([name, src]) => {
+  const figures = images.filter(([, src]) => src).map(([name, src]) => {
     const heatMap = (caption, screen) =>
       figure(caption, picture(screen, "The screen", "grey"), picture(src, "Heat map", "over"));
     if (name === "heat_map") return heatMap("Red where the outcome differs from the prediction", item.after);

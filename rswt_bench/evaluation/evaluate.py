@@ -14,6 +14,7 @@ from ..detectors.base import DetectorNotes, InferenceProfile, RunContext
 from ..detectors.contamination import Overlap, TrainingRecord, episode_names
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.settings import recordable
+from ..results.mistakes import with_heat_maps
 from ..results.schema import (
     NOT_RUN,
     DetectorRecord,
@@ -104,7 +105,7 @@ def evaluate_each(
             log.info("Resuming the fresh run whose batches are yet to be collected.")
         for row, loaded in rows.items():
             run = _Run(loaded, RunScope(row, benchmark, limit), context, screens)
-            result = run.run(close)
+            result = with_heat_maps(run.run(close), out)
             if split == "test" and (row in tuning or was_tuned_on_test(result, out)):
                 result = result.model_copy(update={"tuned_on_test": True})
             _warn_about(result, benchmark)
