@@ -42,6 +42,7 @@ from .monitor.recall import Recall as Recall
 from .monitor.steps import Verdict as Verdict
 from .results.estimates import Estimate as Estimate
 from .results.estimates import OperatingPoint as OperatingPoint
+from .results.metrics import metrics as metrics
 from .results.ranking import BoardRow as BoardRow
 from .results.schema import Artifact as Artifact
 from .results.schema import BenchmarkRecord as BenchmarkRecord

@@ -113,6 +113,11 @@ class Label:
         """Whether the transition happened as shown, and was not spliced."""
         return CLASSES[self.cls].is_real
 
+    @property
+    def label(self) -> int:
+        """1 if the transition was spliced, and 0 if it is real. It follows from the class, so no hash covers it."""
+        return int(not self.is_real)
+
 
 _LABEL_FIELDS = [entry.name for entry in fields(Label)]
 
