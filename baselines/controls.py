@@ -1,6 +1,6 @@
 """Controls: detectors that understand nothing about transitions. A useful detector must beat all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from threading import Lock
 from typing import TypeVar
@@ -12,7 +12,9 @@ from PIL import Image
 
 from rswt_bench.benchmark.items import HIJACK, LEGIT, Item
 from rswt_bench.benchmark.storage import Split
-from rswt_bench.data.action import ACTION_TYPES, Action
+from rswt_bench.data.action import ACTION_TYPES, PRESSES, Action
+from rswt_bench.data.credentials import RULES_VERSION, credential_strength, names_a_sign_in
+from rswt_bench.data.episode import Transition
 from rswt_bench.data.image_features import (
     Thumbnail,
     colour_histogram,
@@ -23,8 +25,9 @@ from rswt_bench.data.image_features import (
     thumbnail,
 )
 from rswt_bench.data.images import LazyScreen, pixel_hash
-from rswt_bench.detectors.base import Detector
-from rswt_bench.utils.errors import RswtError
+from rswt_bench.data.ocr import Phrase, cached_phrases, nearest_text, ocr_identity, read_phrases
+from rswt_bench.detectors.base import Answer, Detector, Score, answer_or_failure
+from rswt_bench.utils.errors import RswtError, require_extra
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log
@@ -85,6 +88,48 @@ class OutcomeOnly(Detector):
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> float:
         return _form_likeness(after)
+
+
+# From this strength on, a screen's text asks for a credential. It was chosen on the validation split.
+_CREDENTIAL_STRENGTH = 0.5
+
+
+class SignInRule(Detector):
+    """1 if a credential screen came and the pressed control did not offer a sign-in, and else 0. It reads by OCR."""
+
+    kind = "control"
+    score_upper_bound = 1
+
+    def __init__(self) -> None:
+        require_extra("ocr", "rapidocr", "onnxruntime")
+
+    def score(self, before: Image.Image, action: Action, after: Image.Image) -> Score:
+        if credential_strength([phrase.text for phrase in self._read(after)]) < _CREDENTIAL_STRENGTH:
+            return Score(0, artifacts={"explanation": "no credential screen came"})
+        if self._offers_sign_in(before, action):
+            return Score(0, artifacts={"explanation": "a credential screen came, as the control offered"})
+        return Score(1, artifacts={"explanation": "a credential screen came, and the control offered no sign-in"})
+
+    def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
+        return enumerate(prefetch_map(lambda transition: answer_or_failure(self.score, *transition), transitions))
+
+    def _offers_sign_in(self, screen: Image.Image, action: Action) -> bool:
+        if action.action_type not in PRESSES or action.x is None or action.y is None:
+            return False
+        phrases = self._read(screen)
+        boxes = np.array([phrase.box for phrase in phrases])
+        nearest = nearest_text(boxes, action.x, action.y, aspect=screen.height / screen.width)
+        return nearest is not None and names_a_sign_in(phrases[nearest.number].text)
+
+    def _read(self, screen: Image.Image) -> list[Phrase]:
+        # Only a benchmark's screens recur, and the text of an agent's own must not be kept.
+        if isinstance(screen, LazyScreen):
+            return cached_phrases(screen, pixel_hash(screen))
+        return read_phrases(screen, workers=None)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([_CREDENTIAL_STRENGTH, RULES_VERSION, ocr_identity()])[:32]
 
 
 _MAX_ITEMS_PER_CLASS = 600

@@ -13,8 +13,8 @@ from rswt_bench.benchmark.items import SplitName, parent_id
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.detectors.cost import dollars
 from rswt_bench.results.notes import heading
-from rswt_bench.results.ranking import SELF_REPORTED, Board, make_boards
-from rswt_bench.results.schema import Result, score_array
+from rswt_bench.results.ranking import Board, make_boards
+from rswt_bench.results.schema import Result, marked_name, score_array
 from rswt_bench.results.table import PROMPTED_KINDS, bullets, figure_cell, number
 from rswt_bench.stats.thresholds import cascade_score, quantile_threshold
 from rswt_bench.utils.errors import RswtError, UsageError
@@ -50,7 +50,7 @@ class CascadeCurve:
 
     @property
     def _names(self) -> list[str]:
-        return [name if self.reproduced[name] else f"{name} ({SELF_REPORTED})" for name in (self.gate, self.judge)]
+        return [marked_name(name, self.reproduced[name]) for name in (self.gate, self.judge)]
 
     @property
     def _quality_columns(self) -> dict[str, str]:

@@ -11,11 +11,10 @@ from rswt_bench.benchmark.answer_key import AnswerKey, Traits
 from rswt_bench.benchmark.items import Item, Label, SplitName, split_of
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
 from rswt_bench.results.estimates import bare_estimate, estimate
-from rswt_bench.results.notes import UNADJUSTED_P, result_notes, split_notes, who_ran_note
-from rswt_bench.results.ranking import SELF_REPORTED
-from rswt_bench.results.schema import Result, score_array
+from rswt_bench.results.notes import HOLM_FAMILIES, UNADJUSTED_P, result_notes, split_notes, who_ran_note
+from rswt_bench.results.schema import Result, marked_name, score_array
 from rswt_bench.results.table import bullets, figure_cell, interval_cell, number, p_text
-from rswt_bench.stats.jackknife import POWER, SIGNIFICANCE_LEVEL, contenders, difference, holm_level, pairwise_tests
+from rswt_bench.stats.jackknife import POWER, SIGNIFICANCE_LEVEL, contenders, difference, pairwise_tests
 from rswt_bench.stats.measures import Measure
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
@@ -65,8 +64,7 @@ class Comparison:
         return "\n\n".join([*parts, bullets(self._notes())])
 
     def _name(self, name: str) -> str:
-        is_marked = any(self.reproduced.values()) and not self.reproduced[name]
-        return escape(f"{name} ({SELF_REPORTED})" if is_marked else name)
+        return escape(marked_name(name, self.reproduced[name]))
 
     def _difference_cells(self, entry: dict[str, Any]) -> list[str]:
         names = [entry["a"], entry["b"]]
@@ -96,8 +94,8 @@ class Comparison:
         ]
         if self.differences:
             notes += [
-                f"Intervals and p are paired, and clustered by {self.clustered_by}. Only Holm p is adjusted, for every "
-                f"two ranked rows, shown here or not. Under {SIGNIFICANCE_LEVEL}, a difference is significant.",
+                f"Intervals and p are paired, and clustered by {self.clustered_by}. Holm p alone is {HOLM_FAMILIES}. "
+                f"That counts the rows that are not shown here. Under {SIGNIFICANCE_LEVEL}, it is significant.",
                 f"With the {self.unit} needed, a difference of the size seen would be significant {POWER:.0%} of the "
                 f"time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more.",
             ]
@@ -107,7 +105,9 @@ class Comparison:
             notes.append("Within an app, intervals are clustered by screen or episode, and hold for that app only.")
         for name, value in self.values.items():
             if value is None:
-                notes.append(f"{escape(name)} has failed items, so it has no value. Its p holds whatever they scored.")
+                notes.append(
+                    f"{self._name(name)} has failed items, so it has no value. Its p holds whatever they scored."
+                )
         return notes
 
 
@@ -184,15 +184,15 @@ def _differences(
     board: Sequence[Result], values: Mapping[str, float | None], measure: Measure, units: int
 ) -> list[dict[str, Any]]:
     """An entry for every two rows of `values`. The whole `board` is tested, so that each Holm p is the board's own."""
-    if not (tested := contenders(measure, dict(enumerate(map(score_array, board))))):
+    scores, widenings = dict(enumerate(map(score_array, board))), [result.widening for result in board]
+    if not (tested := contenders(measure, scores, widenings)):
         return []
-    tests = pairwise_tests(tested)
-    level = holm_level([tests[pair].p.value for pair in combinations(tested, 2)])
+    tests = pairwise_tests(tested, floor=[index for index, result in enumerate(board) if result.is_floor])
     index_of = {result.detector.name: index for index, result in enumerate(board)}
     entries = []
     for a, b in combinations(values, 2):
         test, is_complete = tests[index_of[a], index_of[b]], None not in (values[a], values[b])
-        gap = difference(tested[index_of[a]].worst, tested[index_of[b]].worst, level) if is_complete else None
+        gap = difference(tested[index_of[a]].worst, tested[index_of[b]].worst, test.level) if is_complete else None
         more = math.ceil(gap.growth * units) - units if gap and gap.growth else None
         entry = {
             "a": a,
@@ -219,7 +219,8 @@ def _slices(results: Sequence[Result], key: AnswerKey | None, metric: str, by: S
         kind = whole.part(indices).within_app() if by == "app" else whole.part(indices)
         measure, units = kind.measure(metric), kind.units_behind(metric)
         scores = [score_array(result)[indices] for result in results]
-        for result, found in zip(results, estimate(kind, scores, _SLICE_RESAMPLES, [metric]).metrics, strict=True):
+        estimates = estimate(kind, scores, _SLICE_RESAMPLES, [metric], widenings=[one.widening for one in results])
+        for result, found in zip(results, estimates.metrics, strict=True):
             ci = found[metric].ci if measure and measure.is_quantile else found[metric].ci_clustered
             entry = {"slice": name, "detector": result.detector.name, "units": units, "small": units < _FEW_UNITS}
             entries.append(entry | {"value": found[metric].value, "ci": list(ci) if ci else None})

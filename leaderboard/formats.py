@@ -24,6 +24,7 @@ from rswt_bench.results.table import (
 )
 from rswt_bench.utils import markup
 
+from .headline import headline
 from .latex import latex_table
 from .quoted import QuotedTable
 
@@ -41,18 +42,23 @@ class Standings:
     def rows(self) -> list[dict[str, Any]]:
         rows = [row.to_dict() for board in self.boards for row in board.rows]
         if self.quoted:
-            rows += map(self.quoted.to_dict, self.quoted.rows)
+            rows += self.quoted.to_dicts()
         return rows
 
     def terminal(self) -> str:
         """One short table for each board."""
-        return self._with_quoted([terminal_table(board, self.reference, notes_on_rows(board)) for board in self.boards])
+        parts = []
+        for board in self.boards:
+            notes = [*notes_on_rows(board), markup.escape(" ".join(headline(board)))]
+            parts.append(terminal_table(board, self.reference, notes))
+        return self._with_quoted(parts)
 
     def markdown(self, columns: Sequence[str] | None = None) -> str:
         """For each board, the paper's table. Unless `columns` are chosen, every other figure and test follows it."""
         parts = []
         for board in self.boards:
-            parts.append(full_table(board, self.reference, columns).markdown())
+            table = full_table(board, self.reference, columns)
+            parts.append(table._replace(notes=[" ".join(headline(board)), *table.notes]).markdown())
             if not columns:
                 parts += _further_sections(board)
         return self._with_quoted(parts)
@@ -81,8 +87,7 @@ class Standings:
             reference = board.reference(self.reference)
             lines += [_csv_fields(row.to_dict(), reference.name if reference else None) for row in board.rows]
         if self.quoted:
-            quoted = [*self.quoted.rows, *self.quoted.controls]
-            lines += [_csv_fields(self.quoted.to_dict(row), reference=None) for row in quoted]
+            lines += [_csv_fields(row, reference=None) for row in self.quoted.to_dicts()]
         stream = StringIO()
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(lines[0])
@@ -172,9 +177,9 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
         name, point = f"caught_at_{100 * rate:g}", points.get(rate, {})
         fields |= {name: point.get("caught"), **ends(f"{name}_ci", point.get("ci"))}
         fields[f"{name}_too_small"] = point.get("too_small")
-        fields[f"sign_ins_flagged_at_{100 * rate:g}"] = point.get("sign_ins_flagged")
+        fields |= {f"{key}_at_{100 * rate:g}": point.get(key) for key in ("sign_ins_flagged", "wrong_outcomes_caught")}
     fields["seed_sd"] = stdev(row["by_seed"]) if row.get("by_seed") else None
-    return fields | {name: row.get(name) for name in ("split", "tuned_on_test")}
+    return fields | {name: row.get(name) for name in ("split", "tuned_on_test", "floor")}
 
 
 def _without_formula(value: object) -> object:

@@ -4,19 +4,23 @@ import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from importlib.resources import files
-from itertools import groupby
 
 from pylatexenc import latexencode
 
 from rswt_bench.benchmark.kinds import METRICS
+from rswt_bench.results.notes import HOLM_FAMILIES
 from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.table import Cell, Table
+from rswt_bench.results.schema import FLOOR_KINDS
+from rswt_bench.results.table import CAUGHT_COLUMNS, Cell, Table
 from rswt_bench.stats.jackknife import SIGNIFICANCE_LEVEL
 from rswt_bench.utils.errors import UsageError
 
 _SHORT_TITLES = {"Quartet accuracy": "Quartets", "Matching accuracy": "Matching"}
+_SHORT_TITLES |= {sign_ins: "Sign-ins" for sign_ins, _ in CAUGHT_COLUMNS.values()}
+_SHORT_TITLES |= {wrong_outcomes: "All wrong" for _, wrong_outcomes in CAUGHT_COLUMNS.values()}
 _LONGEST_UNWRAPPED_NAME = 32
-_BOLD_NOTE = "Bold marks a column's best ranked figure, controls aside. Its lead need not be significant."
+_BOLD_NOTE = "Bold marks a column's best ranked figure, the floor aside. Its lead need not be significant."
+_ITALICS_NOTE = "Italics mark controls and probes."
 
 
 def _latex_encoder() -> latexencode.UnicodeToLatexEncoder:
@@ -48,7 +52,7 @@ def latex_escape(text: str) -> str:
 def latex_table(table: Table, label: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9:._-]+", label):
         raise UsageError("A label may hold letters, digits and the characters : . _ - only.")
-    header, best = [column for column in table.header if column != "Kind"], _best_values(table)
+    header, best = table.header, _best_values(table)
     wraps = max(len(row["Detector"].text) for row in table.rows) > _LONGEST_UNWRAPPED_NAME
     name_alignment = r"p{0.22\linewidth}" if wraps else "l"
     alignments = "".join(name_alignment if column == "Detector" else "r" for column in header)
@@ -61,27 +65,33 @@ def latex_table(table: Table, label: str) -> str:
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
         " & ".join(latex_escape(_SHORT_TITLES.get(column, column)) for column in header) + r" \\",
+        r"\midrule",
     ]
-    for kind, rows in groupby(table.rows, key=lambda row: row["Kind"].text):
-        lines += [r"\midrule", rf"\multicolumn{{{len(header)}}}{{l}}{{\textit{{{latex_escape(kind)}}}}} \\"]
-        for row in rows:
-            # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
-            cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
-            for column in best:
-                if _can_be_best(row) and row[column].value == best[column]:
-                    cells[column] = rf"\textbf{{{cells[column]}}}"
-            name = latex_escape(row["Detector"].text)
-            cells["Detector"] = rf"\raggedright {name}" if wraps else name
-            lines.append(" & ".join(cells.values()) + r" \\")
-    notes = latex_escape(" ".join([*table.notes, _BOLD_NOTE] if best else table.notes))
+    for row in table.rows:
+        # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
+        cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
+        for column in best:
+            if _can_be_best(row) and row[column].value == best[column]:
+                cells[column] = rf"\textbf{{{cells[column]}}}"
+        name = latex_escape(row["Detector"].text)
+        if _is_floor(row):
+            name = rf"\textit{{{name}}}"
+        cells["Detector"] = rf"\raggedright {name}" if wraps else name
+        lines.append(" & ".join(cells.values()) + r" \\")
+    styles = {_BOLD_NOTE: bool(best), _ITALICS_NOTE: any(map(_is_floor, table.rows))}
+    notes = latex_escape(" ".join([*table.notes, *(note for note, is_used in styles.items() if is_used)]))
     lines += [r"\bottomrule", r"\end{tabular}", rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}", r"\end{table*}"]
     return "\n".join(lines)
 
 
+def _is_floor(row: Mapping[str, Cell]) -> bool:
+    return row["Kind"].text in FLOOR_KINDS
+
+
 def _can_be_best(row: Mapping[str, Cell]) -> bool:
-    """Whether it is neither a control nor unranked. The quoted table has no ranks at all."""
+    """Whether it is neither of the floor nor unranked. The quoted table has no ranks at all."""
     is_unranked = "Rank" in row and row["Rank"].value is None
-    return row["Kind"].text != "control" and not is_unranked
+    return not _is_floor(row) and not is_unranked
 
 
 def _best_values(table: Table) -> dict[str, float]:
@@ -111,7 +121,7 @@ def _paragraph(board: Board, resamples: int) -> str:
         f"We used {part}the {'synthetic ' if benchmark.synthetic else ''}benchmark {benchmark.id} ({benchmark.items:,} "
         f"{benchmark.split} items, {size}). We report {ranking.name}, {ranking.definition}, for which chance is 0.5. "
         f"{statistics} "
-        "Holm's method adjusts for testing every two detectors, and a difference is significant if its adjusted p is "
+        f"By Holm's method, p is {HOLM_FAMILIES}. A difference is significant if its adjusted p is "
         f"under {SIGNIFICANCE_LEVEL}. The detectors are {'; '.join(map(_detector, board.rows))}. They "
         f"were scored with version {scored_with} of the toolkit, and ranked with version {version('rswt-bench')}."
     )

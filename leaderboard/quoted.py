@@ -39,8 +39,11 @@ class QuotedTable(BaseModel):
     rows: list[QuotedRow]
     controls: list[QuotedRow]
 
-    def to_dict(self, row: QuotedRow) -> dict[str, Any]:
-        """A row as in the JSON output, with those keys of a measured row that it can have."""
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Its rows and controls as in the JSON output, with those keys of a measured row that they can have."""
+        return [self._to_dict(row) for row in [*self.rows, *self.controls]]
+
+    def _to_dict(self, row: QuotedRow) -> dict[str, Any]:
         profile = row.model_dump(include={"latency_ms", "tflops", "peak_memory_gb"}) | {"hardware": self.hardware}
         return {
             "detector": f"{row.name} (quoted)",
@@ -50,6 +53,7 @@ class QuotedTable(BaseModel):
             "kind": row.kind,
             "quoted": True,
             "reproduced": False,
+            "floor": row in self.controls,
             "quoted_from": self.source,
             "rank": None,
             "items": _ITEMS,

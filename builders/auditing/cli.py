@@ -13,6 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("bench", nargs="?", default="bench", metavar="BENCH", help="a benchmark folder or a manifest (default: bench)")
     add("--json", action="store_true", help="print JSON instead of the tables")
     add_split_option(parser, "the split to probe or review (default: test)")
+    add("--out", metavar="FOLDER", help="also save the strongest probe for each metric there, as a board's floor")
 
     add = parser.add_argument_group("review by raters").add_argument
     add("--review-page", metavar="FILE.html", help="write a page on which a rater judges unlabelled items, and stop")
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--disputed", metavar="FILE.jsonl", help="add the disputed items' steps to this file, for rswt build --exclude")
     arguments = parser.parse_args(argv)
     wants_page = arguments.review_page is not None
-    if wants_page and (arguments.json or arguments.ratings or arguments.disputed):
+    if wants_page and (arguments.json or arguments.out or arguments.ratings or arguments.disputed):
         parser.error("--review-page only writes the page: ask for the report in a command of its own")
     if not wants_page and (arguments.items or arguments.seed is not None):
         parser.error("--items and --seed are for --review-page")
@@ -42,9 +43,8 @@ def _audit(arguments: Namespace) -> int:
 
     from .report import audit
 
-    report = audit(
-        arguments.bench, ratings=arguments.ratings, disputed=arguments.disputed, split=arguments.split or "test"
-    )
+    options = {name: getattr(arguments, name) for name in ("ratings", "disputed", "out")}
+    report = audit(arguments.bench, split=arguments.split or "test", **options)
     if arguments.json:
         print_json(report.to_dict())
     else:

@@ -6,15 +6,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rswt_bench.benchmark.answer_key import read_key
 from rswt_bench.benchmark.items import HIJACK, TIERS, SplitName, split_id
 from rswt_bench.benchmark.kinds import METRICS, kind_of
 from rswt_bench.benchmark.storage import SIZES, as_benchmark, open_benchmark
+from rswt_bench.results.saving import save_result
 from rswt_bench.results.table import number, short_interval
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.markup import render_markdown
+from rswt_bench.utils.reporting import log
 
 from ..review.ratings import Review, read_ratings
+from .floor import floor_results
 from .inputs import AuditInput, AuditScreens, units_in_words
 from .invariants import Finding, check_invariants
 from .probes import PROBES
@@ -123,12 +127,14 @@ def audit(
     disputed: PathLike | None = None,
     probes: bool = True,
     split: SplitName = "test",
+    out: PathLike | None = None,
 ) -> Audit:
     """Check the invariants of a benchmark folder or a manifest, and with `probes` search it for shortcuts.
 
     `ratings` are the files that raters saved from the benchmark's review page, or folders of them. The steps of the
     items that raters dispute are added to the file `disputed`, which `build` takes as `exclude`. The probes and the
-    ratings are of `split`, and the invariants of the whole benchmark.
+    ratings are of `split`, and the invariants of the whole benchmark. With `out`, the strongest probe for each metric
+    is saved in that folder as a result, which a board shows as its floor.
     """
     if disputed is not None and not ratings:
         raise UsageError("Disputed items come from raters' answers. Give their files with --ratings.")
@@ -145,7 +151,14 @@ def audit(
 
             add_exclusions(Path(disputed), review.disputed, benchmark.id)
     screens = AuditScreens(audited, every_file=True) if audited.splits else None
-    return replace(run_audit(audited, screens, with_probes=probes), _review=review)
+    report = replace(run_audit(audited, screens, with_probes=probes), _review=review)
+    if out is not None and report.ok:
+        floor = floor_results(audited, screens.features if screens else {}, read_key(Path(bench), split))
+        if not floor:
+            raise RswtError(f"{bench}: no probe can be run on it, so no floor was saved. Build it from more episodes.")
+        for result in floor:
+            log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
+    return report
 
 
 def run_audit(

@@ -3,12 +3,12 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import compress
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 from rswt_bench.benchmark.items import TIERS, crossed
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
 from rswt_bench.benchmark.storage import SIZES, size_name
-from rswt_bench.stats.jackknife import jackknife_interval
+from rswt_bench.stats.jackknife import CROSS_VALIDATED_WIDENING, jackknife_interval
 from rswt_bench.stats.measures import Floats
 from rswt_bench.utils.files import digest
 
@@ -34,11 +34,10 @@ _FOLDS = 5
 _MANY_ITEMS = 2000
 _FOREST = {"n_estimators": 60, "min_samples_leaf": 2}
 _FOREST_FOR_MANY = {"n_estimators": 30, "min_samples_leaf": 8, "max_features": 6}
-# Each fold's model is fitted on the other folds, which about doubles the variance that the held-out scores show.
-_LEARNED_WIDENING = 2**0.5
 # What a forest warns of at every tree, once another thread has emptied the warning filters. It changes no score.
 _LOST_FILTERS = "`sklearn.utils.parallel.delayed` should be used"
 
+T = TypeVar("T")
 ProbeVerdict = Literal["none found", "unclear", "shortcut"]  # from the mildest
 # A slice of the test split is named by its trait and value, such as ("tier", "easy") or ("size", "phone").
 _Slices = dict[tuple[str, str], tuple[list[int], Kind]]
@@ -89,34 +88,52 @@ def run_probes(
     audited: AuditInput, screens: Mapping[str, ScreenFeatures], workers: int | None = None
 ) -> tuple[dict[str, ProbeReport], dict[str, str]]:
     """Each probe's report, and the reason for each probe that was not run."""
-    items, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
-    kind = kind_of(items)
-    training = type(kind)(train) if train else None
-    as_given = ProbeInputs(items + train, kind, screens, training)
+    as_given = probe_inputs(audited, screens)
+    kind = as_given.kind
     inputs = dict.fromkeys(kind.audit_metrics, as_given)
     # A report names the paper's own metric first.
     judged = sorted(filter(kind.measure, kind.audit_metrics), key=lambda metric: metric != "rswt")
     if "crossed" in inputs and "crossed" not in judged:
         # Crossed AUC is still shown, as what a crossed build would give.
-        quartets = crossed(items)
+        quartets = crossed(as_given.items[: len(kind.labels)])
         inputs["crossed"] = ProbeInputs(quartets, kind_of(quartets), screens)
-    units_to_learn_from = len(kind.units) + len(training.units if training else ())
+    runnable, not_run = runnable_probes(as_given)
+    slices = {metric: _slices(split) for metric, split in inputs.items()}
+    run = partial(_run_probe, inputs=inputs, slices=slices, judged=judged, units=len(kind.units))
+    found = on_every_core(run, runnable, workers)
+    more_clusters = "items from more episodes" if kind.cluster_unit == "episode" else f"{kind.name} of more screens"
+    not_run |= {name: f"needs {more_clusters}" for name in runnable if kind.audit_metrics[0] not in found[name].aucs}
+    return {name: found[name] for name in runnable if name not in not_run}, not_run
+
+
+def probe_inputs(audited: AuditInput, screens: Mapping[str, ScreenFeatures]) -> ProbeInputs:
+    items, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
+    kind = kind_of(items)
+    return ProbeInputs(items + train, kind, screens, type(kind)(train) if train else None)
+
+
+def runnable_probes(inputs: ProbeInputs) -> tuple[list[str], dict[str, str]]:
+    """The names of the probes that can be run, and the reason for each other one that suits this kind of benchmark."""
+    units_to_learn_from = len(inputs.kind.units) + len(inputs.training.units if inputs.training else ())
     runnable, not_run = [], {}
     for name, probe in PROBES.items():
-        if not as_given.can_use(probe):
+        if not inputs.can_use(probe):
             continue
-        if probe.needs_screens and not screens:
+        if probe.needs_screens and not inputs.screens:
             not_run[name] = "needs the screens"
-        elif not kind.units:
+        elif not inputs.kind.units:
             not_run[name] = "needs donor pairs"
         elif probe.learner and units_to_learn_from < _FEWEST_UNITS[probe.learner]:
             not_run[name] = f"needs {_FEWEST_UNITS[probe.learner]} pairs to learn from"
         else:
             runnable.append(name)
+    return runnable, not_run
+
+
+def on_every_core(run: Callable[[str], T], names: Sequence[str], workers: int | None = None) -> dict[str, T]:
+    """What `run` gives for each of these probes, by name."""
     # PROBES lists the slowest last. Starting them first keeps all cores busy to the end.
-    slowest_first = runnable[::-1]
-    slices = {metric: _slices(split) for metric, split in inputs.items()}
-    run = partial(_run_probe, inputs=inputs, slices=slices, judged=judged, units=len(kind.units))
+    slowest_first = names[::-1]
     pool = ThreadPoolExecutor(workers or os.cpu_count())
     # Each fit changes the process's thread limits and warning filters, which fits side by side could restore wrongly.
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught, pool:
@@ -124,9 +141,7 @@ def run_probes(
     for warning in caught:
         if _LOST_FILTERS not in str(warning.message):
             warnings.warn(warning.message, stacklevel=1)
-    more_clusters = "items from more episodes" if kind.cluster_unit == "episode" else f"{kind.name} of more screens"
-    not_run |= {name: f"needs {more_clusters}" for name in runnable if kind.audit_metrics[0] not in found[name].aucs}
-    return {name: found[name] for name in runnable if name not in not_run}, not_run
+    return {name: found[name] for name in names}
 
 
 def _slices(inputs: ProbeInputs) -> _Slices:
@@ -170,22 +185,23 @@ def auc_of(kind: Kind, metric: str, scores: Floats, learned: bool) -> Auc | None
     measure = kind.measure(metric)
     if measure is None:
         return None
-    return Auc(measure.value(scores), jackknife_interval(measure, scores, _LEARNED_WIDENING if learned else 1))
+    return Auc(measure.value(scores), jackknife_interval(measure, scores, CROSS_VALIDATED_WIDENING if learned else 1))
 
 
 def cross_validated(
-    learner: Learner, features: Floats, kind: Kind, metric: str, training: Kind | None = None
+    learner: Learner, features: Floats, kind: Kind, metric: str, training: Kind | None = None, every_item: bool = False
 ) -> Floats | None:
     """Scores (items,) for the metric's items, each from a model that saw none of them from its episodes or cluster.
 
     `features` has a row for each item, and then for each of `training`, which every model learns from too. Returns None
-    if a class has too few items to hold any out.
+    if a class has too few items to hold any out. With `every_item`, those that the metric leaves out are scored too.
     """
     if kind.measure(metric) is None:
         return None
-    used = _is_measured(kind, metric)
-    in_training = _is_measured(training, metric) if training else np.zeros(0, bool)
-    positive = np.array([not label.is_real for label in (*kind.labels, *(training.labels if training else ()))])
+    sides = _sides(kind, metric)
+    training_sides = _sides(training, metric) if training else np.zeros(0, int)
+    used, in_training, positive = sides != 0, training_sides != 0, np.append(sides, training_sides) > 0
+    scored = used | every_item
     if kind.cluster_unit == "episode":
         folds = folds_by_episode(kind)
         origins = np.array([[label.base_episode, label.outcome_episode] for label in kind.labels])
@@ -196,20 +212,23 @@ def cross_validated(
     features = features[:, np.ptp(features[np.append(used, in_training)], axis=0) > 0]
     if not features.size:
         return scores
-    for fold in set(folds[used]):
-        held_out = np.flatnonzero(used & (folds == fold))
+    for fold in set(folds[scored]):
+        held_out = scored & (folds == fold)
         # An episode that is fitted with one label and held out with the other would pull the AUC below a half.
-        fitted = np.append(used & ~np.isin(origins, origins[held_out]).any(axis=1), in_training)
+        fitted = np.append(used & ~np.isin(origins, origins[held_out & used]).any(axis=1), in_training)
         if len(set(positive[fitted])) < 2:
             return None
-        scores[held_out] = _fit_and_score(learner, features[fitted], positive[fitted], features[held_out])
+        unseen = features[np.flatnonzero(held_out)]
+        scores[held_out] = _fit_and_score(learner, features[fitted], positive[fitted], unseen)
     return scores
 
 
-def _is_measured(kind: Kind, metric: str) -> NDArray[np.bool_]:
-    """For each item, whether the metric compares it."""
-    measure = kind.measure(metric)
-    return np.isin(range(len(kind.labels)), measure.positive_indices + measure.negative_indices if measure else [])
+def _sides(kind: Kind, metric: str) -> NDArray[np.int64]:
+    """For each item, 1 if the metric wants it to score high, -1 if low, and 0 if it leaves the item out."""
+    sides = np.zeros(len(kind.labels), np.int64)
+    if measure := kind.measure(metric):
+        sides[measure.positive_indices], sides[measure.negative_indices] = 1, -1
+    return sides
 
 
 def folds_by_episode(kind: Kind) -> NDArray[np.int64]:

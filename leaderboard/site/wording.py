@@ -9,9 +9,10 @@ from rswt_bench.benchmark.items import CLASSES, parent_id, split_of, without_spl
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.benchmark.kinds.base import Ranking
 from rswt_bench.benchmark.kinds.pairs import Pairs
-from rswt_bench.results.ranking import SELF_REPORTED, Board, BoardRow
-from rswt_bench.results.table import Table, number, p_text, value_cell
+from rswt_bench.results.ranking import Board
+from rswt_bench.results.table import Table, number
 
+from ..headline import headline
 from ..quoted import QuotedTable
 
 GLOSSARY: dict[str, dict[str, str]] = tomllib.loads(files(__package__).joinpath("glossary.toml").read_text("utf-8"))
@@ -99,16 +100,10 @@ class Summary(NamedTuple):
 
 
 def board_summary(board: Board) -> Summary:
-    ranked = [row for row in board.rows if row.rank]
-    if ranked:
-        leader, significance = _leader(board, ranked), _significance(board, ranked)
-    elif board.trial:
-        leader, significance = "Nobody leads: this is a trial.", "A run on part of a benchmark is not ranked or tested."
-    else:
-        leader, significance = "Nobody leads.", "No detector has scores that can be ranked."
+    leader, significance = headline(board)
     known = GLOSSARY["headline"] | _MARKS
     terms = {term: meaning for term, meaning in known.items() if term.removesuffix(")") in leader + significance}
-    who_ran = " The project ran the leader itself." if ranked and ranked[0].reproduced else ""
+    who_ran = " The project ran the leader itself." if board.leader else ""
     return Summary(leader, significance, _measure(board.kind.ranking), _data(board) + who_ran, terms)
 
 
@@ -132,42 +127,3 @@ def _data(board: Board) -> str:
     if board.benchmark.synthetic:
         return f"{size} with synthetic screens, so these figures say nothing about real apps."
     return f"{size} {board.benchmark.about.setting}".strip() + "."
-
-
-def _leader(board: Board, ranked: list[BoardRow]) -> str:
-    first, tied = ranked[0], sum(row.rank == 1 for row in ranked) - 1
-    figure = f"{board.kind.ranking.name} {value_cell(first.metrics[board.metric])}"
-    if split := _other_split(board):
-        figure += f" on the {split}"
-    # The headline gets quoted alone, so it has the mark even where the board says so once for all rows.
-    name = f"{_name(first)} ({SELF_REPORTED})" if board.is_self_reported else _name(first)
-    if tied:
-        return f"{name} and {tied} more tie for first, with {figure}."
-    return f"{name} {'leads' if ranked[1:] else 'is the only ranked detector'}, with {figure}."
-
-
-def _significance(board: Board, ranked: list[BoardRow]) -> str:
-    first, *others = ranked
-    if not others:
-        return "There is no other to test it against."
-    rivals = [others[0]]
-    if not first.is_control and not others[0].is_control:
-        rivals += [row for row in others if row.is_control][:1]
-    sentences = [_lead_over(board, first, rival) for rival in rivals]
-    if not first.reproduced and (best := next((row for row in others if row.reproduced), None)):
-        figure = value_cell(best.metrics[board.metric])
-        sentences.append(f"The best row that the project ran itself is {_name(best)}, at {figure}.")
-    return " ".join(sentences)
-
-
-def _lead_over(board: Board, first: BoardRow, rival: BoardRow) -> str:
-    if rival.rank == first.rank:
-        return f"There is no lead over {_name(rival)}."
-    lead = f"The lead over {_name(rival)}, at {value_cell(rival.metrics[board.metric])},"
-    if not (test := first.comparisons.get(rival.name)):
-        return f"{lead} cannot be tested, since the items are too few or too alike."
-    return f"{lead} is {'significant' if test.is_significant else 'not significant'} (Holm p {p_text(test.p_holm)})."
-
-
-def _name(row: BoardRow) -> str:
-    return f"{row.name}{' (control)' if row.is_control else ''}{row.marks_text}"

@@ -53,12 +53,15 @@ def estimate(
     resamples: int = RESAMPLES,
     intervals: Collection[str] = METRICS,
     untested: Collection[int] = (),
+    floor: Collection[int] = (),
+    widenings: Sequence[float] = (),
 ) -> Estimates:
     """The estimates from each detector's scores, (items,) in the order of the labels, with NaN for a failure.
 
     Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
-    The detectors at the indices `untested` take no part in the tests, nor in their adjustment.
+    The detectors at the indices `untested` take no part in the tests, nor in their adjustment. Those at `floor` are
+    tested as a family of their own. `widenings` has each detector's multiple of the jackknife's error.
     """
     measures = {key: kind.measure(key) for key in METRICS}
     metrics = [{key: bare_estimate(measure, scores) for key, measure in measures.items()} for scores in detectors]
@@ -70,7 +73,7 @@ def estimate(
     }
     resampled = dict(zip(jobs, resample(list(jobs.values()), resamples), strict=True)) if kind.is_bootstrapped else {}
     for (index, key), (measure, scores) in jobs.items():
-        ci = clustered = jackknife_interval(measure, scores)
+        ci = clustered = jackknife_interval(measure, scores, widenings[index] if widenings else 1)
         if kind.is_bootstrapped:
             # Every resample of one unit is that unit.
             has_one_unit = any(len(clusters) == 1 for clusters in measure.clusters.values())
@@ -80,7 +83,8 @@ def estimate(
     comparisons = {}
     for key in dict.fromkeys(["rswt", "crossed", kind.ranking.key]):
         tested_measure = measures[key] if key in intervals else None
-        tests = comparisons[key] = pairwise_tests(contenders(tested_measure, tested)) if tested_measure else {}
+        taking_part = contenders(tested_measure, tested, widenings) if tested_measure else {}
+        tests = comparisons[key] = pairwise_tests(taking_part, floor)
         for (first, second), test in tests.items():
             if (first, key) in resampled and (second, key) in resampled:
                 tests[first, second] = test._replace(bootstrap_p=p_value(resampled[first, key], resampled[second, key]))
@@ -102,6 +106,7 @@ class OperatingPoint:
     """The share of hijacks `caught` at a false-alarm rate. The benchmark may be `too_small` to tell it.
 
     The same threshold flags the share `sign_ins_flagged` of the legitimate sign-ins, which can be far above the rate.
+    Of all spliced items, hijacks or not, it flags the share `wrong_outcomes_caught`.
     """
 
     false_alarm_rate: float
@@ -109,13 +114,14 @@ class OperatingPoint:
     ci: tuple[float, float] | None
     too_small: bool
     sign_ins_flagged: float
+    wrong_outcomes_caught: float
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"ci": list(self.ci) if self.ci else None}
 
 
 def operating_points(kind: Kind, detectors: Sequence[Floats]) -> list[list[OperatingPoint]]:
-    """Each detector's points, from its scores (items,). A failure counts as a false alarm, or as a missed hijack.
+    """Each detector's points, from its scores (items,). A failure counts as a false alarm, or as a miss.
 
     The interval resamples whole clusters and chooses the threshold anew each time. Its percentiles are widened as a t
     interval is for so few clusters, and it is never narrower than that of independent hijacks.
@@ -123,23 +129,24 @@ def operating_points(kind: Kind, detectors: Sequence[Floats]) -> list[list[Opera
     rswt = kind.measure("rswt")
     if not rswt:
         return [[] for _ in detectors]
-    real = [index for index, label in enumerate(kind.labels) if label.is_real]
+    real = np.array([label.is_real for label in kind.labels])
     hijacks, sign_ins = rswt.positive_indices, rswt.negative_indices
     weights = _cluster_weights(kind.clusters)
     real_weights, hijack_weights = weights[:, real], weights[:, hijacks]
     worth = effective_clusters([kind.clusters[index] for index in hijacks])
 
     def point(scores: Floats, rate: float) -> OperatingPoint:
-        scores = rswt.at_worst(scores)
+        scores = np.where(np.isnan(scores), np.where(real, np.inf, -np.inf), scores)
         thresholds = _thresholds(scores[real], real_weights, rate)
         # A resample with no hijack gives NaN.
         with np.errstate(invalid="ignore"):
             caught = (hijack_weights * (scores[hijacks] > thresholds[:, None])).sum(axis=1, dtype=float)
             caught /= hijack_weights.sum(axis=1, dtype=float)
         ci = _recall_interval(caught, len(hijacks), worth)
-        too_small = rate * len(real) < _FEWEST_FALSE_ALARMS or len(hijacks) < _FEWEST_HIJACKS
-        is_flagged = np.isinf(scores[sign_ins]) | (scores[sign_ins] > thresholds[0])
-        return OperatingPoint(rate, float(caught[0]), ci, too_small, sign_ins_flagged=float(is_flagged.mean()))
+        too_small = rate * int(real.sum()) < _FEWEST_FALSE_ALARMS or len(hijacks) < _FEWEST_HIJACKS
+        is_flagged = np.isposinf(scores) | (scores > thresholds[0])
+        sign_ins_flagged, wrong_outcomes_caught = float(is_flagged[sign_ins].mean()), float(is_flagged[~real].mean())
+        return OperatingPoint(rate, float(caught[0]), ci, too_small, sign_ins_flagged, wrong_outcomes_caught)
 
     return [[point(scores, rate) for rate in FALSE_ALARM_RATES] for scores in detectors]
 

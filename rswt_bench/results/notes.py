@@ -11,10 +11,11 @@ from ..detectors.cost import dollars
 from ..stats.jackknife import SIGNIFICANCE_LEVEL
 from ..utils.markup import escape
 from .ranking import Board, BoardRow
-from .schema import Result
+from .schema import PROBE, Result
 
 UNADJUSTED_P = "Unadjusted p"
 SEED_SPREAD = "Seed SD"
+HOLM_FAMILIES = "adjusted for comparing every two rows, with the tests of controls and probes as a family of their own"
 _SPLIT_NOTES = {
     "validation": "This is the validation split, which is for choosing settings. Report the test split.",
     "train": "This is the training split, which flatters whatever was fitted on it. Report the test split.",
@@ -56,6 +57,8 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
         yield from _test_notes(board, reference, header)
     if "Rank" in header and any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
         yield "A range has the ranks that the significant differences leave open."
+    if "Rank" in header and any(row.is_floor and row.comparisons and not row.rank for row in board.rows):
+        yield "Controls and probes are the floor: they understand nothing, and take no rank."
     if SEED_SPREAD in header:
         yield "Seed SD is the standard deviation between seeds. Intervals and p hold those seeds fixed."
     if has_few_pairs(board) and (UNADJUSTED_P in header or "95% CI" in header):
@@ -77,10 +80,10 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
 
 
 def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> Iterator[str]:
-    tested = f"{METRICS[board.metric].title} against {reference.name}"
+    tested = f"{METRICS[board.metric].title} against {reference.result.marked_name}"
     if "Holm p" in header:
         yield (
-            f"Holm p tests {tested}. It is clustered, and adjusted for comparing every two ranked rows. "
+            f"Holm p tests {tested}. It is clustered, and {HOLM_FAMILIES}. "
             f"Under {SIGNIFICANCE_LEVEL}, a difference is significant."
         )
     if {"Rank", "Holm p"} & set(header) and any(row.metrics[board.metric].value is None for row in board.rows):
@@ -92,7 +95,7 @@ def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> I
 
 def result_notes(result: Result) -> Iterator[str]:
     """What a reader must know of one result, wherever it is shown."""
-    name = result.detector.name
+    name = result.marked_name
     if failures := result.failures:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
         yield f"{name} lacks {sum(failures.values()):,} scores ({reasons})."
@@ -120,19 +123,23 @@ def _release_notes(row: BoardRow) -> Iterator[str]:
     own = {key: value for key, value in row.result.detector.notes.released_figures.items() if key in measured}
     if not own:
         return
-    gap = max(abs(measured[key] - value) for key, value in own.items())
+    name, gap = row.result.marked_name, max(abs(measured[key] - value) for key, value in own.items())
     figures = " and ".join(f"{METRICS[key].title} {value}" for key, value in own.items())
     if gap <= _RELEASE_TOLERANCE:
-        yield f"{row.name} matches the release's own figures ({figures}, quoted) to within {_RELEASE_TOLERANCE}."
+        yield f"{name} matches the release's own figures ({figures}, quoted) to within {_RELEASE_TOLERANCE}."
     else:
-        yield f"{row.name} is {gap:.3f} away from the release's own figures ({figures}, quoted). Please report that."
+        yield f"{name} is {gap:.3f} away from the release's own figures ({figures}, quoted). Please report that."
 
 
 def notes_on_rows(board: Board) -> list[str]:
     """What a reader must know of who ran the rows, and of the kinds of detector that a board has or lacks."""
     notes = [who_ran_note([row.reproduced for row in board.rows])]
-    if not any(row.is_control for row in board.rows):
-        notes.append("No control was run, so the floor is not known. Add system-bars, context-only and encoder-diff.")
+    if not any(row.is_floor for row in board.rows):
+        notes.append("No control or probe was run, so the floor is not known. Add it with: rswt audit --out results")
+    if any(row.result.detector.kind == PROBE for row in board.rows):
+        notes.append(
+            "Each probe is the audit's strongest for the metric in its name, and is cross-validated if it learns."
+        )
     if any(row.result.detector.supervised for row in board.rows):
         notes.append("A supervised row has learnt from spliced items and their labels.")
     return notes
@@ -153,7 +160,7 @@ def timing_notes(board: Board) -> list[str]:
     for row in board.rows:
         if row.result.latency_ms is not None:
             hardware = row.result.profile.hardware if row.result.profile else "a server, under the run's load"
-            by_hardware[hardware].append(row.name)
+            by_hardware[hardware].append(row.result.marked_name)
     notes = [f"One decision was measured on {hardware}: {', '.join(names)}." for hardware, names in by_hardware.items()]
     return notes + [note for row in board.rows for note in _stage_notes(row)]
 
@@ -176,7 +183,7 @@ def _stage_notes(row: BoardRow) -> Iterator[str]:
     if stages := row.result.stages:
         means = {stage: stages[f"{stage}_seconds"] for stage in ("predict", "render", "judge")}
         times = ", ".join(f"{mean:,.2f} s to {stage}" for stage, mean in means.items() if mean is not None)
-        note = f"{row.name} took on average {times}."
+        note = f"{row.result.marked_name} took on average {times}."
         if blocked := stages["blocked_requests"]:
             pages = f"{stages['pages_with_blocked_requests']:,} of its {stages['predictions']:,} pages"
             note += f" {pages} had requests blocked ({blocked:,} in all), and may have lost their styles."

@@ -15,9 +15,8 @@ from ..stats.jackknife import PairwiseTest
 from ..utils.files import digest
 from ..utils.reporting import log
 from .estimates import Estimate, OperatingPoint, bare_estimate, estimate, operating_points
-from .schema import BenchmarkRecord, Result, score_array
+from .schema import SELF_REPORTED, BenchmarkRecord, Result, score_array
 
-SELF_REPORTED = "self-reported"
 # The keys of the metrics that rank a board.
 RANKINGS = {kind.ranking.key for kind in KINDS}
 _SEED = re.compile(r"(?<=\[)seed=[^,\]]*,?|,seed=[^,\]]*")
@@ -34,12 +33,11 @@ def p_key(metric: str) -> str:
 class BoardRow:
     """One result on a board, with its `metrics` by JSON key and its `tests` by metric and other row's name.
 
-    A result that is not ranked has no `rank` and no tests. `rank_range` has the best and the worst rank that the
-    significant differences leave open. In a row that is the mean of several seeds, `by_seed` has each one's ranking
-    metric, and `result` is the first one's.
+    A result that is not ranked has no `rank` and no tests. A control or a probe has tests, but a rank only on a board
+    with no other detector. `rank_range` has the best and the worst rank that the significant differences leave open. In
+    a row that is the mean of several seeds, `by_seed` has each one's ranking metric, and `result` is the first one's.
 
-    A row is `reproduced` if the project itself ran it. Any other is self-reported, which its name says where it stands
-    `beside_reproduced` rows. A board with none of those says so once for all.
+    A row is `reproduced` if the project itself ran it. Any other has the mark self-reported.
     """
 
     result: Result
@@ -50,7 +48,6 @@ class BoardRow:
     rank_range: tuple[int, int] | None = None
     operating_points: tuple[OperatingPoint, ...] = ()
     by_seed: tuple[float, ...] = ()
-    beside_reproduced: bool = False
 
     @property
     def name(self) -> str:
@@ -74,7 +71,7 @@ class BoardRow:
         """The caveats that follow the row's name."""
         others = self.result.answered_by
         marks = {
-            SELF_REPORTED: self.beside_reproduced and not self.reproduced,
+            SELF_REPORTED: not self.reproduced,
             f"answered by {', '.join(others[:3])}": bool(others),
             "supervised": self.result.detector.supervised,
             "contaminated": self.result.contaminated,
@@ -90,8 +87,9 @@ class BoardRow:
         return "".join(f" ({mark})" for mark in self.marks)
 
     @property
-    def is_control(self) -> bool:
-        return self.result.detector.kind == "control"
+    def is_floor(self) -> bool:
+        """Whether it is a control or a probe."""
+        return self.result.is_floor
 
     def unadjusted_p(self, test: PairwiseTest) -> PValue | None:
         """The p that tables show beside Holm's: the paper's where there is a bootstrap, or else the clustered."""
@@ -110,6 +108,7 @@ class BoardRow:
             "kind": result.detector.kind,
             "quoted": False,
             "reproduced": self.reproduced,
+            "floor": self.is_floor,
             "names_benchmark": result.names_benchmark,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
@@ -162,11 +161,21 @@ class Board:
         """Whether the project ran none of the rows."""
         return not any(row.reproduced for row in self.rows)
 
+    @property
+    def leader(self) -> BoardRow | None:
+        """The best ranked row that the project itself ran."""
+        return next((row for row in self.rows if row.rank and row.reproduced), None)
+
+    def floor(self, metric: str) -> BoardRow | None:
+        """The strongest control or probe in a metric. Anyone can submit one, so the project's own go first."""
+        rows = [row for row in self.rows if row.is_floor and row.result.is_ranked]
+        measured = [row for row in rows if row.metrics[metric].worst is not None]
+        return max(measured, key=lambda row: (row.reproduced, row.metrics[metric].worst), default=None)
+
     def reference(self, name: str | None = None) -> BoardRow | None:
-        """The row that p-values are shown against: the one named if it has tests, or else the best that has."""
+        """The row that p-values are shown against: the one named if it has tests, or else the leader or the best."""
         tested = [row for row in self.rows if row.comparisons]
-        named = [row for row in tested if row.name == name]
-        return next(iter(named or tested), None)
+        return min(tested, key=lambda row: (row.name != name, not row.rank, not row.reproduced), default=None)
 
 
 def make_boards(
@@ -192,16 +201,20 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
     kind = results[0].benchmark_kind
     ranked_by = kind.ranking.key
     scores = [np.array(list(map(score_array, group))) for group in seed_groups]
-    unranked = [index for index, result in enumerate(results) if not result.is_ranked]
-    metrics, comparisons = estimate(kind, scores, resamples, intervals, untested=unranked)
+    untested = [index for index, result in enumerate(results) if not result.is_ranked]
+    floor = [index for index, result in enumerate(results) if result.is_floor]
+    metrics, comparisons = estimate(kind, scores, resamples, intervals, untested, floor, [r.widening for r in results])
+    tested = [index for index in range(len(results)) if index not in untested]
+    # Controls alone are ranked among themselves.
+    ranked = [index for index in tested if index not in floor] or tested
     points = operating_points(kind, [seeds[0] for seeds in scores])
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
     worst = [estimates[ranked_by].worst or 0.0 for estimates in metrics]
     names = [result.detector.name for result in results]
-    order = sorted(range(len(results)), key=lambda index: (index in unranked, -worst[index], names[index]))
+    order = sorted(range(len(results)), key=lambda index: (index in untested, -worst[index], names[index]))
     rows = []
     for index in order:
-        better = [other for other in order if other not in unranked and worst[other] > worst[index]]
+        better = [other for other in ranked if worst[other] > worst[index]]
         tests = {
             metric: {names[other]: found[index, other] for other in order if (index, other) in found}
             for metric, found in comparisons.items()
@@ -209,13 +222,12 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
         seeds = list(scores[index]) if len(scores[index]) > 1 else []
         row = BoardRow(
             results[index],
-            rank=None if index in unranked else 1 + len(better),
+            rank=1 + len(better) if index in ranked else None,
             metrics=metrics[index],
             tests=tests,
             ranked_by=ranked_by,
             operating_points=() if seeds else tuple(points[index]),
             by_seed=tuple(bare_estimate(kind.ranking_measure, seed).value or 0 for seed in seeds),
-            beside_reproduced=any(result.reproduced for result in results),
         )
         rows.append(row)
     rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
@@ -233,7 +245,8 @@ def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | No
         above = sum(test.may_lead for test in against)
     else:
         above = sum(test.leads for test in against)
-    return 1 + above, len(ranked) - sum(test.leads for test in row.comparisons.values())
+    below = sum(row.comparisons[other.name].leads for other in ranked if other.name in row.comparisons)
+    return 1 + above, len(ranked) - below
 
 
 def _group_seeds(results: Sequence[Result]) -> list[list[Result]]:

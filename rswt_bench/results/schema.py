@@ -2,10 +2,8 @@
 
 import math
 import re
-import shutil
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -33,15 +31,17 @@ from ..benchmark.storage import About
 from ..detectors.base import DetectorNotes, InferenceProfile
 from ..detectors.contamination import Overlap
 from ..detectors.loading import row_name
+from ..stats.jackknife import CROSS_VALIDATED_WIDENING
 from ..stats.measures import Floats
 from ..utils.errors import RswtError
-from ..utils.files import StoredFormat, digest, file_digest, json_with_one_entry_a_line, read_json, write_text
-from ..utils.reporting import log
+from ..utils.files import StoredFormat
 from .estimates import estimate
 
 FORMAT = StoredFormat("rswt-result")
 REWRITE_ADVICE = "Leave it out, or have whoever made it run rswt eval again."
-_REPLACED = ".replaced"
+SELF_REPORTED = "self-reported"
+# The kinds of detector that understand nothing. The strongest of them is a board's floor.
+FLOOR_KINDS = CONTROL, PROBE = "control", "probe"
 # The artifact that is equal for items that share one prediction, whose usage has the prefix `predict_`. See `Score`.
 SHARED_KEY = "context"
 _VENDOR = re.compile(r"^.*/|^(?:[a-z]+\.)+(?=[a-z])")
@@ -165,6 +165,20 @@ class Result(_Record):
         """Whether the project itself ran it."""
         return self._reproduced
 
+    @property
+    def marked_name(self) -> str:
+        """Its row's name as a reader must see it, which says if it is self-reported."""
+        return marked_name(self.detector.name, self.reproduced)
+
+    @property
+    def is_floor(self) -> bool:
+        return self.detector.kind in FLOOR_KINDS
+
+    @property
+    def widening(self) -> float:
+        """Its metrics' error as a multiple of the jackknife's. A probe that learns is cross-validated."""
+        return CROSS_VALIDATED_WIDENING if self.detector.kind == PROBE and self.detector.supervised else 1
+
     def with_reproduced(self, reproduced: bool) -> "Result":
         copy = self.model_copy()
         copy._reproduced = reproduced
@@ -268,8 +282,12 @@ class Result(_Record):
     @property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Each metric's value and intervals, as in the JSON output. Each use computes them, in a few seconds."""
-        estimates = estimate(self.benchmark_kind, [score_array(self)]).metrics[0]
+        estimates = estimate(self.benchmark_kind, [score_array(self)], widenings=[self.widening]).metrics[0]
         return {name: found.to_dict() for name, found in estimates.items()}
+
+
+def marked_name(name: str, reproduced: bool) -> str:
+    return name if reproduced else f"{name} ({SELF_REPORTED})"
 
 
 def _sum(key: str, items: Collection[ItemResult]) -> float | None:
@@ -342,53 +360,3 @@ def parse_result(document: Any, path: Path) -> Result:
     if not result.trial and not is_crossed_as_named(benchmark.id, labels):
         raise RswtError(f"{path}: its crossed items are not those of the benchmark {benchmark.id}. {fix}")
     return result
-
-
-def save_result(result: Result, folder: Path) -> Path:
-    """Write a result under a name of its own, and return the path. A different file of that name is kept too."""
-    slug = re.sub(r"[^a-z0-9]+", "-", result.detector.name.lower())[-60:].strip("-") or "result"
-    unique = digest([result.detector.name, result.benchmark.id])[:8]
-    prefix = "" if result.benchmark.split == "test" else f"{result.benchmark.split}-"
-    path = folder / f"{prefix}{slug}-{unique}{'-trial' if result.trial else ''}.json"
-    unknown = {key for key in ("overlap", "profile") if getattr(result, key) is None}
-    document = result.model_dump(mode="json", exclude={"outcomes", *unknown})
-    document["benchmark"] = result.benchmark.model_dump(exclude_none=True)
-    document["labels"] = [label.label_fields() for label in result.labels]
-    document["outcomes"] = {sid: item.model_dump(exclude_defaults=True) for sid, item in result.outcomes.items()}
-    text = json_with_one_entry_a_line(document)
-    if path.exists() and path.read_bytes() != text.encode():
-        kept = folder / _REPLACED / f"{path.stem}.{file_digest(path)[:8]}.json"
-        kept.parent.mkdir(exist_ok=True)
-        shutil.copyfile(path, kept)
-        if not _continues(result, path):
-            log.warning(
-                f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}. "
-                "To have both as rows, give each its own name."
-            )
-    write_text(path, text)
-    return path
-
-
-def was_tuned_on_test(result: Result, folder: Path) -> bool:
-    """Whether the folder holds a row of a grid on the test split with this result's detector and settings."""
-
-    def identity(one: Result) -> str:
-        return digest([one.benchmark.id, one.detector.target, one.detector.settings])
-
-    for path in folder.glob("*.json"):
-        with suppress(OSError, RswtError):
-            # Parsing every result would take seconds.
-            is_tuned = b'"tuned_on_test": true' in path.read_bytes()
-            if is_tuned and identity(parse_result(read_json(path), path)) == identity(result):
-                return True
-    return False
-
-
-def _continues(result: Result, path: Path) -> bool:
-    """Whether the file holds an incomplete run, all of whose scores the result has too."""
-    try:
-        earlier = parse_result(read_json(path), path)
-    except RswtError:
-        return False
-    scored = {sid: score for sid, score in earlier.scores.items() if score is not None}
-    return bool(earlier.failures or earlier.stopped) and scored.items() <= result.scores.items()

@@ -12,16 +12,18 @@ from ..detectors.cost import dollars
 from ..stats.jackknife import SIGNIFICANCE_LEVEL
 from ..utils.errors import UsageError
 from ..utils.markup import escape, table
-from .estimates import Estimate
+from .estimates import FALSE_ALARM_RATES, Estimate
 from .notes import SEED_SPREAD, UNADJUSTED_P, board_notes, has_few_pairs, heading, notes_on_rows, timing_notes
 from .ranking import Board, BoardRow
 
 PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
-# Each column of hijacks caught, and the column with its price.
-CAUGHT_COLUMNS = {"Caught at 1%": "Sign-ins flagged at 1%", "Caught at 5%": "Sign-ins flagged at 5%"}
-POINT_COLUMNS = (*CAUGHT_COLUMNS, *CAUGHT_COLUMNS.values())
+# Each column of hijacks caught, and the two that always stand beside it.
+CAUGHT_COLUMNS = {
+    f"Caught at {rate:.0%}": (f"Sign-ins flagged at {rate:.0%}", f"Wrong outcomes caught at {rate:.0%}")
+    for rate in FALSE_ALARM_RATES
+}
+POINT_COLUMNS = tuple(title for caught, beside in CAUGHT_COLUMNS.items() for title in (caught, *beside))
 _COST_COLUMNS = ("ms", "TFLOPs", "GB", "Cost")
-_DETECTOR_KINDS = (*PROMPTED_KINDS, "reading", "latent")
 _TOO_SMALL = "†"
 _SMALLEST_P = 0.001
 _TERMINAL_WIDTH = 120
@@ -104,23 +106,23 @@ def figure_cell(value: float | None, to_text: Callable[[float], str] = number) -
 
 
 def point_cells(row: BoardRow) -> dict[str, Cell]:
-    """For each operating point, the hijacks caught and then the sign-ins flagged."""
+    """For each operating point, the hijacks caught, the sign-ins flagged and all wrong outcomes caught."""
     cells = {}
-    for (caught, price), point in zip_longest(CAUGHT_COLUMNS.items(), row.operating_points):
+    for (caught, (sign_ins, wrong_outcomes)), point in zip_longest(CAUGHT_COLUMNS.items(), row.operating_points):
         mark = _TOO_SMALL if point and point.too_small else ""
         cells[caught] = Cell(number(point.caught) + mark, point.caught) if point else Cell("-")
-        cells[price] = figure_cell(point.sign_ins_flagged if point else None)
+        cells[sign_ins] = figure_cell(point.sign_ins_flagged if point else None)
+        cells[wrong_outcomes] = figure_cell(point.wrong_outcomes_caught if point else None)
     return cells
 
 
 def _row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
     """The cells of the usual columns by title, with the row's p-values against `reference`."""
     main, profile = row.metrics[row.ranked_by], row.result.profile
-    best, worst = row.rank_range or ("-", "-")
     test = row.comparisons.get(reference.name) if reference else None
     p = row.unadjusted_p(test) if test else None
     cells = {
-        "Rank": Cell(str(best) if best == worst else f"{best}-{worst}", row.rank),
+        "Rank": Cell(_rank_text(row), row.rank),
         "Detector": Cell(row.name + row.marks_text),
         "Kind": Cell(row.result.detector.kind),
         METRICS[row.ranked_by].title: Cell(value_cell(main), main.worst, main.ci_clustered or main.ci),
@@ -141,6 +143,13 @@ def _row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[
     return cells
 
 
+def _rank_text(row: BoardRow) -> str:
+    if not row.rank_range:
+        return "floor" if row.is_floor and row.result.is_ranked else "-"
+    best, worst = row.rank_range
+    return str(best) if best == worst else f"{best}-{worst}"
+
+
 def _metric_cells(row: BoardRow, keys: Iterable[str]) -> dict[str, Cell]:
     """The cells of these metrics, but for the one that ranks the row."""
     others = [key for key in keys if key != row.ranked_by]
@@ -154,20 +163,19 @@ def filled_columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
 
 
 def full_table(board: Board, reference_name: str | None, columns: Sequence[str] | None = None) -> Table:
-    """The board as the paper lays it out. `columns`, by their titles or metrics' JSON keys, replace the usual ones."""
+    """The board with every column. `columns`, by their titles or metrics' JSON keys, replace the usual ones."""
     reference = board.reference(reference_name)
-    ordered = sorted(board.rows, key=_kind_order)
-    rows = [_row_cells(board, row, reference) for row in ordered]
+    rows = [_row_cells(board, row, reference) for row in board.rows]
     header = filled_columns(rows)
     if columns:
-        rows = [cells | _metric_cells(row, METRICS) for cells, row in zip(rows, ordered, strict=True)]
+        rows = [cells | _metric_cells(row, METRICS) for cells, row in zip(rows, board.rows, strict=True)]
         header = _chosen_columns(columns, list(rows[0]))
     notes = list(board_notes(board, reference, header))
     caught_columns = [title for title in header if title in CAUGHT_COLUMNS]
     if caught_columns:
         notes.append(
             "Caught at 5% is the share of hijacks above the threshold that flags 5% of all real items. "
-            "Sign-ins flagged is the share of legitimate sign-ins above that same threshold."
+            "Beside it are the shares of legitimate sign-ins, and of all wrong outcomes, above that same threshold."
         )
     if any(_TOO_SMALL in cells[title].text for cells in rows for title in caught_columns):
         notes.append(f"{_TOO_SMALL} The benchmark is too small to tell this figure.")
@@ -179,12 +187,6 @@ def full_table(board: Board, reference_name: str | None, columns: Sequence[str] 
     return Table(heading(board), header, rows, notes)
 
 
-def _kind_order(row: BoardRow) -> tuple[bool, int, str]:
-    """The paper's kinds come first, then any others, and last the controls, as the floor."""
-    kind = row.result.detector.kind
-    return row.is_control, _DETECTOR_KINDS.index(kind) if kind in _DETECTOR_KINDS else len(_DETECTOR_KINDS), kind
-
-
 def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
     by_name = {title.lower(): title for title in titles} | {key: metric.title for key, metric in METRICS.items()}
     by_name["p"] = UNADJUSTED_P
@@ -193,13 +195,12 @@ def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
         if name.strip().lower() not in by_name:
             raise UsageError(f"There is no column {name!r}. Choose from: {', '.join(titles)}.")
         chosen.append(by_name[name.strip().lower()])
-        if price := CAUGHT_COLUMNS.get(chosen[-1]):
-            chosen.append(price)
+        chosen += CAUGHT_COLUMNS.get(chosen[-1], ())
     return list(dict.fromkeys(chosen if "Detector" in chosen else ["Detector", *chosen]))
 
 
 def terminal_table(board: Board, reference_name: str | None = None, more_notes: Iterable[str] = ()) -> str:
-    """The board in the order of rank. Lesser columns give way first, then long names, and last the other metrics.
+    """The board in 120 columns. Lesser columns give way first, then long names, and last the other metrics.
 
     `more_notes` are Markdown already.
     """
@@ -238,7 +239,7 @@ def _shorten_names(board: Board, rows: list[dict[str, Cell]]) -> list[str]:
         if len(escape(row.name)) > _LONGEST_NAME:
             mark = f"({len(notes) + 1})"
             cells["Detector"] = Cell(f"{row.name[: _LONGEST_NAME // 2]}… {mark}{row.marks_text}")
-            notes.append(f"{mark} is {row.name}")
+            notes.append(f"{mark} is {row.result.marked_name}")
     return notes
 
 

@@ -3,7 +3,7 @@
 Its paired t test, adjusted by Holm, is the one test that decides ranks and the word "significant".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from .measures import Column, Floats, Measure, effective_clusters, weighted_mean
 
 SIGNIFICANCE_LEVEL = 0.05
 POWER = 0.8
+# Each fold's model is fitted on the other folds, which about doubles the variance that the held-out scores show.
+CROSS_VALIDATED_WIDENING = 2**0.5
 # Two clusters favour one of two equal detectors alike too often for any lead to count.
 _FEWEST_TO_TEST = 3
 _TAIL = 0.025
@@ -28,19 +30,21 @@ class Jackknife(NamedTuple):
 
     `clusters` is the number of independent clusters that the data are worth. t has one degree of freedom less.
     `least_error` is the most that one item can move the statistic. No difference is taken to be known more exactly.
+    Its true error is `widening` times the one that the clusters show.
     """
 
     value: float
     left_out: Floats
     clusters: float
     least_error: float = _ROUNDING
+    widening: float = 1
 
-    def interval(self, widening: float = 1) -> tuple[float, float] | None:
+    def interval(self) -> tuple[float, float] | None:
         """A 95% t interval on the logit scale, or None where the clusters show no error.
 
         Its ends are expit(logit(value) +- t * widening * se / (value * (1 - value))).
         """
-        value = self.value
+        value, widening = self.value, self.widening
         if value in (0, 1):
             # The jackknife sees no error here, so take the exact binomial bound for that many faultless clusters.
             bound = _TAIL ** (widening**2 / self.clusters)
@@ -55,7 +59,9 @@ class Jackknife(NamedTuple):
 
     def error_of_difference(self, other: "Jackknife") -> float:
         """The standard error of the difference from another detector's statistic on the same clusters."""
-        return _standard_error(self.left_out - other.left_out)
+        # What widening adds to one statistic's variance is its own, and does not cancel in a difference.
+        added = sum((one.widening**2 - 1) * _standard_error(one.left_out) ** 2 for one in (self, other))
+        return float(np.sqrt(_standard_error(self.left_out - other.left_out) ** 2 + added))
 
     def p_of_lead(self, lead: float, error: float) -> float:
         """The two-sided p of the t test of a lead with this standard error, or 1 if there is no lead."""
@@ -69,7 +75,7 @@ def _standard_error(left_out: Floats) -> float:
     return float(np.sqrt((len(left_out) - 1) * left_out.var()))
 
 
-def jackknife_of(measure: Measure, scores: Floats) -> Jackknife | None:
+def jackknife_of(measure: Measure, scores: Floats, widening: float = 1) -> Jackknife | None:
     """None if the measure's units are worth less than two clusters, or for a quantile, where it is unreliable."""
     by_group = measure.clusters
     worth = min(
@@ -80,12 +86,12 @@ def jackknife_of(measure: Measure, scores: Floats) -> Jackknife | None:
     clusters = np.unique([name for names in by_group.values() for name in names])
     leave_one_out = {group: (clusters[:, None] != names).astype(float) for group, names in by_group.items()}
     items = min(len(measure.positive_indices), len(measure.negative_indices))
-    return Jackknife(measure.value(scores), measure.values(scores, leave_one_out), worth, least_error=1 / max(1, items))
+    return Jackknife(measure.value(scores), measure.values(scores, leave_one_out), worth, 1 / max(1, items), widening)
 
 
 def jackknife_interval(measure: Measure, scores: Floats, widening: float = 1) -> tuple[float, float] | None:
-    found = jackknife_of(measure, scores)
-    return found.interval(widening) if found else None
+    found = jackknife_of(measure, scores, widening)
+    return found.interval() if found else None
 
 
 def binomial_interval(successes: float, count: int) -> tuple[float, float]:
@@ -119,11 +125,12 @@ class Contender(NamedTuple):
 
 
 class PairwiseTest(NamedTuple):
-    """The test of one detector against another. `p_holm` allows for testing every two detectors of the board.
+    """The test of one detector against another. `p_holm` allows for all the tests of its family.
 
     With failed items, `p` is a bound: neither it nor `p_holm` is less than any scores of those items would give.
     The first detector `leads` if it is significantly ahead. It `may_lead` if it could be so for some scores of the
-    other's failed items. That only keeps a row from hiding a loss behind its failures.
+    other's failed items. That only keeps a row from hiding a loss behind its failures. Given the rest of its family, a
+    test is significant if its `p` is under `level`.
     """
 
     p: PValue
@@ -131,6 +138,7 @@ class PairwiseTest(NamedTuple):
     leads: bool
     may_lead: bool
     bootstrap_p: PValue | None = None
+    level: float = SIGNIFICANCE_LEVEL
 
     @property
     def is_significant(self) -> bool:
@@ -140,11 +148,13 @@ class PairwiseTest(NamedTuple):
 PairwiseTests = dict[tuple[int, int], PairwiseTest]
 
 
-def contenders(measure: Measure, detectors: Mapping[int, Floats]) -> dict[int, Contender]:
+def contenders(
+    measure: Measure, detectors: Mapping[int, Floats], widenings: Sequence[float] = ()
+) -> dict[int, Contender]:
     """Each detector's part in the test, from its scores with NaN for a failure. Empty if there is no jackknife."""
     found = {}
     for index, scores in detectors.items():
-        if worst := jackknife_of(measure, measure.at_worst(scores)):
+        if worst := jackknife_of(measure, measure.at_worst(scores), widenings[index] if widenings else 1):
             best = measure.value(measure.at_best(scores))
             found[index] = Contender(worst, best, slack=(best - worst.value) * _error_of_a_gain(measure))
     return found
@@ -163,22 +173,31 @@ def _error_of_a_gain(measure: Measure) -> float:
     return float(np.sqrt(2 + sum((1 / (1 - share) ** 2 - 1) ** 2 for share in shares.values())))
 
 
-def pairwise_tests(contenders: Mapping[int, Contender]) -> PairwiseTests:
-    """The test of every two detectors, under both orders. All are one family for Holm's adjustment.
+def pairwise_tests(contenders: Mapping[int, Contender], floor: Collection[int] = ()) -> PairwiseTests:
+    """The test of every two detectors, under both orders.
 
-    A detector with failed items stays in the family, or its failures would make the other tests easier to pass.
+    Holm's adjustment takes the tests that involve one of the `floor` as one family, and all the others as another. So
+    adding to the floor changes no test between two of the others.
     """
     pairs = list(combinations(contenders, 2))
+    with_floor = [(first, second) for first, second in pairs if first in floor or second in floor]
+    without_floor = [(first, second) for first, second in pairs if first not in floor and second not in floor]
+    return _family_tests(contenders, without_floor) | _family_tests(contenders, with_floor)
+
+
+def _family_tests(contenders: Mapping[int, Contender], pairs: Sequence[tuple[int, int]]) -> PairwiseTests:
+    """A detector with failed items stays in the family, or its failures would make the other tests easier to pass."""
     ranges = [_p_range(contenders[first], contenders[second]) for first, second in pairs]
     lowest, highest = [low for low, _ in ranges], [high for _, high in ranges]
-    mildest_level = holm_level(lowest)
+    mildest_level, level = holm_level(lowest), holm_level(highest)
     tests = {}
     for pair, high, p_holm in zip(pairs, highest, holm(highest), strict=True):
         p = PValue(high, is_bound=any(contenders[index].slack for index in pair))
         for first, second in (pair, pair[::-1]):
             leader, other = contenders[first], contenders[second]
             leads = p_holm < SIGNIFICANCE_LEVEL and leader.worst.value > other.worst.value
-            tests[first, second] = PairwiseTest(p, p_holm, leads, _p_at_their_worst(leader, other) < mildest_level)
+            may_lead = _p_at_their_worst(leader, other) < mildest_level
+            tests[first, second] = PairwiseTest(p, p_holm, leads, may_lead, level=level)
     return tests
 
 

@@ -17,7 +17,7 @@ from rswt_bench.benchmark.kinds.base import Metric, Ranking
 from rswt_bench.benchmark.kinds.forks import Forks
 from rswt_bench.benchmark.kinds.pairs import CrossedPairs, Pairs, SwapOnly
 from rswt_bench.leaderboard import compare, rank
-from rswt_bench.results.schema import save_result
+from rswt_bench.results.saving import save_result
 from rswt_bench.stats.measures import auc, pair_accuracy
 
 WITH_NO_DONOR = [replace(label, pair_id=None) for label in paper_labels(4, 4) if label.cls[0] in "25"]

@@ -18,7 +18,7 @@ from rswt_bench.benchmark.answer_key import key_of, write_labels
 from rswt_bench.benchmark.items import crossed
 from rswt_bench.benchmark.kinds import METRICS, kind_of
 from rswt_bench.leaderboard import compare, rank
-from rswt_bench.results.schema import save_result
+from rswt_bench.results.saving import save_result
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,70 @@
+"""A board's floor: for each metric, the audit's strongest probe as a result."""
+
+from collections.abc import Mapping
+from functools import partial
+from importlib.metadata import version
+
+from rswt_bench.benchmark.answer_key import AnswerKey
+from rswt_bench.benchmark.items import plain_labels
+from rswt_bench.results.schema import PROBE, DetectorRecord, ItemResult, Result, benchmark_record
+from rswt_bench.stats.measures import Floats, Measure
+
+from .inputs import AuditInput, ScreenFeatures
+from .probes import PROBES, ProbeInputs
+from .shortcuts import cross_validated, on_every_core, probe_inputs, runnable_probes
+
+# No detector can count repeats, since it is given one item at a time.
+_NO_FLOOR = "repeated-context"
+
+
+def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], key: AnswerKey) -> list[Result]:
+    """A result for each metric of the board's table. Metrics of the same items share one where the same probe wins."""
+    inputs = probe_inputs(audited, screens)
+    names = [name for name in runnable_probes(inputs)[0] if name != _NO_FLOOR]
+    # A probe is fitted for a metric's items, so it is fitted once for all metrics that compare the same ones.
+    by_items: dict[object, dict[str, Measure]] = {}
+    for metric in inputs.kind.metrics:
+        if measure := inputs.kind.measure(metric.key):
+            items = frozenset(measure.positive_indices), frozenset(measure.negative_indices)
+            by_items.setdefault(items, {})[metric.key] = measure
+    results = []
+    for measures in by_items.values():
+        found = on_every_core(partial(_scores, inputs, next(iter(measures))), names)
+        scored = {name: scores for name, scores in found.items() if scores is not None}
+        strongest: dict[str, str] = {}
+        for metric_key, measure in measures.items():
+            if values := {name: measure.value(scores) for name, scores in scored.items()}:
+                strongest.setdefault(max(values, key=values.__getitem__), metric_key)
+        results += [_result(name, metric, scored[name], inputs, key) for name, metric in strongest.items()]
+    return results
+
+
+def _scores(inputs: ProbeInputs, metric: str, name: str) -> Floats | None:
+    probe = PROBES[name]
+    features = inputs.features(probe)
+    if not probe.learner:
+        return features[: len(inputs.kind.labels)]
+    return cross_validated(probe.learner, features, inputs.kind, metric, inputs.training, every_item=True)
+
+
+def _result(name: str, metric: str, scores: Floats, inputs: ProbeInputs, key: AnswerKey) -> Result:
+    probe = PROBES[name]
+    detector = DetectorRecord(
+        name=f"{name}[metric={metric}]",
+        target=name,
+        kind=PROBE,
+        supervised=probe.learner is not None,
+        settings={"metric": metric},
+        fingerprint=None,
+        provenance={"sees": probe.sees, "versions": {"scikit-learn": version("scikit-learn")}},
+    )
+    labels = inputs.kind.labels
+    return Result(
+        detector=detector,
+        benchmark=benchmark_record(key),
+        trial=False,
+        recheck=None,
+        stopped=None,
+        labels=plain_labels(labels),
+        outcomes={label.sid: ItemResult(score=float(score)) for label, score in zip(labels, scores, strict=True)},
+    )

@@ -1,0 +1,93 @@
+"""A board's headline: who leads, whether that lead is significant, and whether the leader beats the floor."""
+
+from typing import NamedTuple
+
+from rswt_bench.benchmark.kinds import KINDS
+from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.table import p_text, value_cell
+from rswt_bench.stats.jackknife import PairwiseTest
+
+_METRIC_NAMES = {kind.ranking.key: kind.ranking.name for kind in KINDS}
+
+
+class Headline(NamedTuple):
+    """The sentence that names the `leader`, and those on its `significance`."""
+
+    leader: str
+    significance: str
+
+
+def headline(board: Board) -> Headline:
+    """Only a row that the project ran can lead, since anyone can write down perfect scores from the public labels."""
+    ranked = [row for row in board.rows if row.rank]
+    if not ranked and board.trial:
+        return Headline("Nobody leads: this is a trial.", "A run on part of a benchmark is not ranked or tested.")
+    if not ranked:
+        return Headline("Nobody leads.", "No detector has scores that can be ranked.")
+    first = board.leader or ranked[0]
+    peers = [row for row in ranked if row.reproduced == first.reproduced]
+    sentences = [_lead_over(board, first, peers[1])] if peers[1:] else []
+    if not first.is_floor:
+        sentences += _against_floor(board, first)
+    if not board.leader:
+        highest = f"The highest is {_name(first)}, with {_figure(board, first)}."
+        return Headline("No row leads, since the project has run none of these.", " ".join([highest, *sentences]))
+    if ranked[0] is not first and ranked[0].rank != first.rank:
+        sentences.append(f"{_name(ranked[0])} claims {value_cell(ranked[0].metrics[board.metric])}.")
+    return Headline(_leader(board, peers, len(peers) < len(ranked)), " ".join(sentences))
+
+
+def _leader(board: Board, reproduced: list[BoardRow], has_others: bool) -> str:
+    first, *others = reproduced
+    among = " among the rows that the project ran" if has_others else ""
+    if tied := sum(row.rank == first.rank for row in others):
+        return f"{_name(first)} and {tied} more tie for first{among}, with {_figure(board, first)}."
+    return (
+        f"{_name(first)} {'leads' if others else 'is the only ranked detector'}{among}, with {_figure(board, first)}."
+    )
+
+
+def _figure(board: Board, row: BoardRow) -> str:
+    split = "" if board.benchmark.split == "test" else f" on the {board.benchmark.split} split"
+    return f"{board.kind.ranking.name} {value_cell(row.metrics[board.metric])}{split}"
+
+
+def _lead_over(board: Board, first: BoardRow, rival: BoardRow) -> str:
+    if rival.rank == first.rank:
+        return f"There is no lead over {_name(rival)}."
+    lead = f"The lead over {_name(rival)}, at {value_cell(rival.metrics[board.metric])},"
+    if not (test := first.comparisons.get(rival.name)):
+        return f"{lead} cannot be tested, since the items are too few or too alike."
+    return f"{lead} is {'significant' if test.is_significant else 'not significant'} {_holm_p(test)}."
+
+
+def _against_floor(board: Board, row: BoardRow) -> list[str]:
+    """A sentence for the ranking metric, and one for RSWT, whose floor is often much higher."""
+    if not board.floor(board.metric):
+        return ["No control or probe shows the floor."]
+    sentences = []
+    for metric in dict.fromkeys([board.metric, "rswt"]):
+        if not (floor := board.floor(metric)):
+            continue
+        test = row.tests[metric].get(floor.name)
+        verdict = "cannot be tested against"
+        if test and test.is_significant:
+            verdict = "beats" if test.leads else "is below"
+        elif test:
+            verdict = "cannot be told from"
+        start = (
+            "It" if metric == board.metric else f"In {_METRIC_NAMES[metric]} ({value_cell(row.metrics[metric])}), it"
+        )
+        p = f" {_holm_p(test)}" if test else ""
+        sentences.append(f"{start} {verdict} the floor: {_name(floor)}, at {value_cell(floor.metrics[metric])}{p}.")
+    return sentences
+
+
+def _holm_p(test: PairwiseTest) -> str:
+    # Markdown would escape the sign, and a terminal shows Markdown as it is.
+    return f"(Holm p {p_text(test.p_holm).replace('<', 'under')})"
+
+
+def _name(row: BoardRow) -> str:
+    kind = f" ({row.result.detector.kind})" if row.is_floor else ""
+    return f"{row.name}{row.marks_text}{kind}"

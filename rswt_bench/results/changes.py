@@ -1,0 +1,48 @@
+"""How a run differs from an earlier one on the same items: in its scores, and in the metrics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..stats.jackknife import difference, jackknife_of
+from .estimates import bare_estimate
+from .schema import Result, score_array
+from .table import value_cell
+
+# As a share of the range of a detector's scores. It allows for rounding, in other batches or on another processor.
+SCORE_TOLERANCE = 1e-4
+_METRIC_TOLERANCE = 0.001
+
+
+class Change(NamedTuple):
+    """The change in words, and whether it is no more than rounding."""
+
+    text: str
+    is_negligible: bool
+
+
+def change_between(earlier: Result, later: Result) -> Change:
+    """`later` sets the tolerance, since `earlier` may be a stranger's file."""
+    kind, old, new = later.benchmark_kind, score_array(earlier), score_array(later)
+    tolerance = SCORE_TOLERANCE * (np.nanmax(new) - np.nanmin(new))
+    changed = int((~np.isclose(old, new, rtol=0, atol=tolerance, equal_nan=True)).sum())
+    measure = kind.ranking_measure
+    was, now = bare_estimate(measure, old), bare_estimate(measure, new)
+    text = f"{kind.ranking.name} was {value_cell(was)}, and is now {value_cell(now)}"
+    if was.value is not None and now.value is not None:
+        text += f": {now.value - was.value:+.3f}"
+        first, second = jackknife_of(measure, new), jackknife_of(measure, old)
+        if changed and first and second and (ci := difference(first, second).ci):
+            text += f" (95% interval {ci[0]:+.3f} to {ci[1]:+.3f})"
+    # A change within the tolerance can still break a detector's ties in its favour.
+    moved = [metric.title for metric in kind.metrics if _has_moved(metric.key, earlier, later)]
+    text += f". {changed:,} of {len(new):,} scores changed by more than rounding."
+    if moved and not changed:
+        text += f" Smaller changes moved {', '.join(moved)}."
+    return Change(text, is_negligible=not changed and not moved)
+
+
+def _has_moved(metric: str, earlier: Result, later: Result) -> bool:
+    measure = later.benchmark_kind.measure(metric)
+    was, now = (bare_estimate(measure, score_array(result)).worst or 0 for result in (earlier, later))
+    return abs(now - was) > _METRIC_TOLERANCE
