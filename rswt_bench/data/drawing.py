@@ -36,17 +36,6 @@ def marked(screen: Image.Image, action: Action, enlarged: int = 1) -> Image.Imag
     return copy
 
 
-def ringed(screen: Image.Image, action: Action) -> Image.Image:
-    """The screen as a person should see the action: with an arrow, or with a ring that leaves the label readable."""
-    stroke = finger_path(action)
-    if not stroke or stroke[0] != stroke[1]:
-        return marked(screen, action) or screen
-    copy, side = screen.copy(), min(screen.size)
-    centre = stroke[0].real * screen.width, stroke[0].imag * screen.height
-    ImageDraw.Draw(copy).circle(centre, side / 13, outline=_RED, width=max(1, side // 200))
-    return copy
-
-
 def heat_layer(gaps: NDArray[np.float64]) -> Image.Image:
     """A pixel of see-through red for each patch. The scale is fixed, so an expected outcome stays pale."""
     layer = Image.new("RGBA", gaps.shape[::-1], _RED)

@@ -135,9 +135,9 @@ def test_the_page_of_flagged_steps_has_no_secret(corpus):
     corpus.add(*(corpus.step(action=action) for action in (TAP, typing, opening, None)), goal="Open it with tulip")
     corpus.add(corpus.step(), corpus.step(action=None), goal="The PIN is violet")
     page = Monitor(seeing_tulip, 0).review(read_episodes(corpus.write())).html()
-    sections = page.lower().split("<section>")
-    assert len(sections) == 5
-    assert [section for section in sections if "e0, step" in section and "tulip" in section] == []
+    head, typed_in, _ = page.lower().split("<article>")
+    assert typed_in.count("<section") == 3
+    assert "tulip" not in head.partition("<nav")[2] + typed_in
     assert [secret for secret in ("violet", "TOKEN8f3a", "SESSION42") if secret in page] == []
 
 

@@ -111,7 +111,7 @@ def test_rswt_check_lists_flagged_steps_and_a_saved_threshold_is_for_one_detecto
     assert found["new_apps"] == ["new"]
     assert "hunter2" not in printed + page.read_text()
     assert "<script" not in page.read_text()
-    assert page.read_text().count("<img") == 2
+    assert page.read_text().count("<image") == 2
     assert check_command([str(logs), *words[1:], "--monitor", saved]) == 0
     assert "flagged 0 of 210 steps" in capsys.readouterr().out
     assert check_command([*words[:2], "system-bars", "--monitor", saved]) == 1
