@@ -27,16 +27,19 @@ function openRing([x, y], radius) {
   return shape("path", { d: `${arc(1)} ${arc(-1)}` });
 }
 
-// Where there is room, a letter is on the far side of its mark from the other action, and so covers neither label.
+// A letter is above or below its mark, on the far side from the other action, and so covers neither label.
+// At the screen's edge, it goes wherever it is furthest from the other action.
 function letter(question, index, [x, y]) {
   const [[width, height], radius] = [question.size, ringRadius(question)];
-  const [own, other] = [index, 1 - index].map((one) => question.items[one].path[0]?.[1] ?? 1);
-  const isAbove = y > 2.6 * radius && (own <= other || y > height - 2.6 * radius);
-  const node = shape("text", {
-    x: clamp(x, radius, width - radius),
-    y: y + (isAbove ? -1.3 : 2.4) * radius,
-    "font-size": 1.5 * radius,
-  });
+  const [otherX, otherY] = question.items[1 - index].path[0] ?? [x / width, 1];
+  const distance = ([left, top]) => Math.hypot(left - otherX * width, top - otherY * height);
+  const fits = ([left, top]) => Math.min(left, top, width - left, height - top) >= 0.7 * radius;
+  const [column, row, gap] = [clamp(x, radius, width - radius), clamp(y, radius, height - radius), 1.85 * radius];
+  const [above, below] = [[column, y - gap], [column, y + gap]];
+  const farSide = y <= otherY * height ? above : below;
+  const places = [above, below, [x - gap, row], [x + gap, row]].filter(fits);
+  const [left, top] = fits(farSide) ? farSide : (places.sort((a, b) => distance(b) - distance(a))[0] ?? [x, y]);
+  const node = shape("text", { x: left, y: top + 0.55 * radius, "font-size": 1.5 * radius });
   node.textContent = LETTERS[index];
   return node;
 }

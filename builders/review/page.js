@@ -30,8 +30,12 @@ function showStorage() {
 function resumeButton(known) {
   const button = textElement("button", `Go on as ${known.name}: ${known.count()} of ${questions.length} answered`);
   button.type = "button";
-  button.addEventListener("click", () => start(known.name, known.about.read().isModel ?? false));
+  button.addEventListener("click", () => resume(known));
   return button;
+}
+
+function resume(known) {
+  start(known.name, known.about.read().isModel ?? false);
 }
 
 function showStart() {
@@ -134,10 +138,12 @@ function toggle(button, className) {
 }
 
 function onKey(event) {
-  const key = event.key.toLowerCase();
+  // A digit goes by its key's place, since AZERTY's row gives other characters. A letter goes by its character.
+  const key = event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toLowerCase();
   const isTyping = event.target.matches("input, textarea");
   // A held key must not press a button again, least of all to answer items that were never seen.
   if (event.repeat && !isTyping && key !== "tab" && !key.startsWith("arrow")) return event.preventDefault();
+  if (key === "escape" && rater && element("review").hidden) return resume(rater);
   if (element("review").hidden || element("saved").open || event.ctrlKey || event.metaKey || event.altKey) return;
   const button = [...document.querySelectorAll("[data-key]")].find((candidate) => candidate.dataset.key === key);
   if (!button) return;

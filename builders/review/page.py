@@ -4,7 +4,7 @@ The pictures lack the clocks and shapes that would tell a spliced outcome from a
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -93,7 +93,7 @@ def _sample_items(test: Split, count: int, seed: int) -> list[Item]:
     legit_of = {test.items[pair.hijack]: test.items[pair.legit] for pair in test.kind.pairs}
     others = _tiers_in_turn([item for item in test.items if item.cls not in (HIJACK, LEGIT)], seed)
     pairs = max(1, round(count * _HIJACK_SHARE), (count - len(others)) // 2)
-    hijacks = _tiers_in_turn(list(legit_of), seed)[:pairs]
+    hijacks = _unrepeated_first(_tiers_in_turn(list(legit_of), seed))[:pairs]
     sample = hijacks + [legit_of[hijack] for hijack in hijacks]
     per_class, contexts = Counter[str](), {item.context for item in sample}
     while others and len(sample) < count:
@@ -110,24 +110,28 @@ def _sample_items(test: Split, count: int, seed: int) -> list[Item]:
 def _sample_outcomes(test: Sequence[Item], count: int, seed: int) -> list[Item]:
     """The spliced item of each question: hijacks first, then any. One outcome of a quartet gives away the other."""
     spliced = _tiers_in_turn([item for item in test if not item.is_real], seed)
-    hijacks = [item for item in spliced if item.cls == HIJACK][: max(1, round(count * _HIJACK_SHARE))]
+    hijacks = _unrepeated_first([item for item in spliced if item.cls == HIJACK])
     by_quartet: dict[str | None, Item] = {}
-    for item in (*hijacks, *spliced):
+    for item in (*hijacks[: max(1, round(count * _HIJACK_SHARE))], *spliced):
         by_quartet.setdefault(item.quartet_id, item)
-    # Quartets of one screen can share an action and its outcome, so a screen recurs only if the others run out.
-    return _in_turn({item: item.before for item in by_quartet.values()})[:count]
+    return _unrepeated_first(list(by_quartet.values()))[:count]
+
+
+def _unrepeated_first(items: list[Item]) -> list[Item]:
+    """The items, with those last whose screen or outcome recurs. An earlier question would hint at their answer."""
+    befores, outcomes, turns = Counter[str](), Counter[str](), {}
+    for item in items:
+        turn = turns[item] = max(befores[item.before], outcomes[item.after])
+        befores[item.before] = outcomes[item.after] = turn + 1
+    return sorted(items, key=lambda item: turns[item])
 
 
 def _tiers_in_turn(items: Sequence[Item], seed: int) -> list[Item]:
-    return _in_turn({item: item.tier for item in shuffled(items, lambda item: item.sid, seed, "review")})
-
-
-def _in_turn(group_of: dict[Item, Hashable]) -> list[Item]:
-    """The first item of each group, then the second of each group, and so on."""
-    per_group, turns = Counter[Hashable](), {}
-    for item, group in group_of.items():
-        turns[item] = per_group[group]
-        per_group[group] += 1
+    """The items shuffled: the first of each tier, then the second of each tier, and so on."""
+    per_tier, turns = Counter[str | None](), {}
+    for item in shuffled(items, lambda item: item.sid, seed, "review"):
+        turns[item] = per_tier[item.tier]
+        per_tier[item.tier] += 1
     return sorted(turns, key=lambda item: turns[item])
 
 

@@ -144,6 +144,17 @@ def test_a_fork_is_asked_once_and_either_action_can_come_first(fork_bench, tmp_p
     assert sum(item.cls == "1_hijack" for items in questions for item in items) == 5
 
 
+def test_an_outcome_that_many_forks_share_is_asked_about_once(corpus, tmp_path):
+    sign_in = corpus.step(SIGN_IN, None, app="app")
+    for _ in range(8):
+        corpus.fork("app", (SIGN_IN, None))
+        corpus.episodes[-2]["steps"][-1] = sign_in
+    built = quick_build(corpus.fill_forks().write(), out=tmp_path / "bench", recipe="forks", train=False)
+    assert Counter(item.after for item in built.test.items).most_common(1)[0][1] > 4
+    questions = page_questions(built, review_page(built, tmp_path / "page.html", items=30))
+    assert len({first.after for _, (first, _) in questions}) == 30
+
+
 def test_a_desktop_screen_keeps_its_pixels(two_sizes_bench, tmp_path):
     questions = page_questions(two_sizes_bench, review_page(two_sizes_bench, tmp_path / "page.html"))
     assert {picture.size for shown, _ in questions for picture in pictures(shown)} == {(32, 64), (1280, 720)}

@@ -1,6 +1,7 @@
 """The review page in Chromium, as a rater uses it."""
 
 import json
+import math
 import re
 
 import pytest
@@ -226,6 +227,29 @@ def test_a_fork_asks_which_action_gave_the_outcome(visit, fork_bench):
     both, neither = rater.items[2:4], rater.items[4:6]
     disputed = [item.sid for item in both if not item.is_real] + [item.sid for item in neither if item.is_real]
     assert review["disputed"] == sorted(disputed)
+
+
+def test_escape_closes_the_help_and_the_digit_row_answers_on_any_layout(visit):
+    rater = visit()
+    page = rater.open("r")
+    rater.press(page, "ArrowRight", "h", "Escape")
+    expect(page.locator("#review")).to_be_visible()
+    azerty = {"type": "keyDown", "key": "é", "code": "Digit2"}
+    rater.context.new_cdp_session(page).send("Input.dispatchKeyEvent", azerty)
+    expect(page.locator("#last")).to_have_text("Item 2 recorded as “Unexpected”.")
+
+
+def test_a_letter_is_nearest_its_own_ring_even_at_the_screen_s_edge(visit, fork_bench):
+    page = visit(fork_bench).open("r")
+    draw = """question => {
+      drawMarks(element("marks"), question);
+      return [...document.querySelectorAll("#marks text")].map(letter => letter.getBBox())
+        .map(box => [box.x + box.width / 2, box.y + box.height / 2]);
+    }"""
+    for points in ([(357, 16), (367, 34)], [(206, 757), (206, 803)], [(32, 807), (32, 790)], [(9, 9), (60, 9)]):
+        items = [{"path": [(x / 412, y / 824)] * 2} for x, y in points]
+        letters = page.evaluate(draw, json.loads(json.dumps({"size": (412, 824), "items": items})))
+        assert [min(points, key=lambda point: math.dist(point, letter)) for letter in letters] == points
 
 
 def centre(locator):
