@@ -17,7 +17,7 @@ from .load import load_selected
 def load_results(
     results: PathLike | Sequence[PathLike] = "results", bench: PathLike | None = None, *, split: SplitName | None = None
 ) -> DataFrame:
-    """A row for each detector and item: `detector`, `sid`, `score`, `failure`, and the item's columns.
+    """A row for each detector and item: `detector`, `sid`, `score`, `failure`, and the item's columns, such as `label`.
 
     `results` are files and folders. With `bench`, only its results are loaded, and the items have their actions, apps
     and screens too. A failed item's score is NaN. A readout such as harm is in the column `readout_harm`.
@@ -38,7 +38,7 @@ def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
         row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
         row |= {"split": result.benchmark.split, "reproduced": result.reproduced}
-        row |= item.label_fields() | {"is_real": item.is_real}
+        row |= item.label_fields() | {"label": item.label, "is_real": item.is_real}
         if isinstance(item, Item):
             row |= item.to_dict()
             row |= item.action.to_row()

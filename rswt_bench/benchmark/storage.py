@@ -62,7 +62,9 @@ _ACTION_COLUMNS = [
 ]
 _ORIGIN_COLUMNS = [("episode", pa.string()), ("step", pa.int64()), ("source", pa.string()), ("app", pa.string())]
 _COLUMNS = [
-    *((name, pa.string()) for name in ("sid", "cls", "pair_id", "donor_id", "tier", "before_file_name")),
+    ("sid", pa.string()),
+    ("label", pa.int64()),
+    *((name, pa.string()) for name in ("cls", "pair_id", "donor_id", "tier", "before_file_name")),
     ("action", pa.struct(_ACTION_COLUMNS)),
     ("after_file_name", pa.string()),
     *((f"{side}_{name}", kind) for side in ("base", "outcome") for name, kind in _ORIGIN_COLUMNS),
@@ -275,7 +277,7 @@ def _screen_file(pixel_hash: str, in_subfolders: bool) -> str:
 
 
 def to_row(item: Item, in_subfolders: bool = False) -> dict[str, Any]:
-    """An item as its table holds it. An id is a hash of rows without subfolders, wherever the screens are."""
+    """An item's row, without `label`. An id is a hash of rows without subfolders, wherever the screens are."""
     row = item.to_dict()
     for side in ("before", "after"):
         row[f"{side}_file_name"] = _screen_file(row.pop(side), in_subfolders)
@@ -284,7 +286,7 @@ def to_row(item: Item, in_subfolders: bool = False) -> dict[str, Any]:
 
 def write_items(items: Sequence[Item], path: Path, in_subfolders: bool = False) -> None:
     optional = [(name, pa.string()) for name in OPTIONAL_FIELDS if any(getattr(item, name) for item in items)]
-    rows = [to_row(item, in_subfolders) for item in items]
+    rows = [to_row(item, in_subfolders) | {"label": item.label} for item in items]
     with naming_errors(path):
         pq.write_table(pa.Table.from_pylist(rows, pa.schema(_COLUMNS + optional)), path)
 
@@ -309,7 +311,11 @@ def _from_row(row: dict[str, Any], place: str) -> Item:
             raise RswtError(f"{place}: {name!r} is not a screen of this benchmark. {_REBUILD}")
         row[side] = match[1]
     with validating(place, _REBUILD):
-        return _ITEM.validate_python(row)
+        item = _ITEM.validate_python(row)
+    # The id does not cover this column, and a folder need not have it.
+    if row.get("label", item.label) != item.label:
+        raise RswtError(f"{place}: its label was changed, since that of {item.cls} is {item.label}. {_REBUILD}")
+    return item
 
 
 def local_folder(bench: PathLike) -> Path:
