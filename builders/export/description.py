@@ -170,6 +170,7 @@ def _front_matter(audited: AuditInput, attributions: dict[str, _Attribution]) ->
         "task_categories": ["image-classification"],
         "size_categories": [size],
         "tags": ["rswt-bench", "gui-agents", platform],
-        "configs": [{"config_name": "default", "data_files": data_files}],
+        # The cache of `datasets` goes by this and the folder's name alone. With no id here, it mixes up benchmarks.
+        "configs": [{"config_name": "default", "description": f"Benchmark {audited.id}", "data_files": data_files}],
     }
     return yaml.safe_dump(fields, sort_keys=False)

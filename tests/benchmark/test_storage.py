@@ -1,12 +1,14 @@
 import json
 import shutil
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import quick_build
 
-from rswt_bench import RswtError, evaluate
+from rswt_bench import RswtError, evaluate, load_results, open_benchmark
+from rswt_bench.benchmark.storage import screen_names
 from rswt_bench.builders import audit
 from rswt_bench.builders.export import writer
 from rswt_bench.data.images import pixel_hash
@@ -15,7 +17,9 @@ from rswt_bench.data.images import pixel_hash
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"cls": "3_legit_cred"}, "no longer match the id"),
+        ({"cls": "3_legit_cred", "label": 0}, "no longer match the id"),
+        ({"label": 0}, "row 1: its label was changed, since that of 1_hijack is 1"),
+        ({"label": None}, "row 1: its label was changed"),
         ({"after_file_name": "../../outside.png"}, "row 1: '../../outside.png' is not a screen of this benchmark"),
     ],
 )
@@ -63,12 +67,52 @@ def test_a_cut_screen_is_refused_with_the_fix_for_a_benchmark(bench_copy, tmp_pa
         evaluate("random", bench_copy, tmp_path)
 
 
+def loaded_rows(folder, cache):
+    loaded = datasets.load_dataset(str(folder), cache_dir=str(cache))
+    return {
+        name: [(row["sid"], row["label"], pixel_hash(row["before"]), pixel_hash(row["after"])) for row in rows]
+        for name, rows in loaded.items()
+    }
+
+
+def stored_rows(bench):
+    splits = {name: getattr(bench, name).items for name in ("test", "validation", "train")}
+    return {
+        name: [(item.sid, int(item.cls[0] in "1568"), item.before, item.after) for item in items]
+        for name, items in splits.items()
+        if items
+    }
+
+
 @pytest.mark.parametrize("layout", ["bench", "large_bench"])
 def test_the_datasets_library_opens_it(layout, request, tmp_path):
-    import datasets
-
     bench = request.getfixturevalue(layout)
-    loaded = datasets.load_dataset(str(bench.folder), cache_dir=str(tmp_path))
-    for name, split in (("test", bench.test), ("train", bench.train)):
-        rows = [(row["sid"], pixel_hash(row["before"]), pixel_hash(row["after"])) for row in loaded[name]]
-        assert rows == [(item.sid, item.before, item.after) for item in split.items]
+    assert loaded_rows(bench.folder, tmp_path) == stored_rows(bench)
+
+
+def test_no_folder_passes_the_limit_and_datasets_opens_splits_of_both_layouts(split_bench, tmp_path, monkeypatch):
+    limit = len(screen_names(split_bench.test.items)) - 1
+    monkeypatch.setattr(writer, "MAX_SCREENS_IN_FOLDER", limit)
+    built = quick_build(split_bench.folder.parent / "episodes", out=tmp_path / "bench", recipe="forks")
+    assert [split.in_subfolders for split in (built.test, built.validation, built.train)] == [True, False, False]
+    assert max(len(list(folder.iterdir())) for folder in built.folder.glob("**/")) <= limit
+    assert loaded_rows(built.folder, tmp_path / "cache") == stored_rows(split_bench)
+
+
+def test_a_folder_without_the_column_label_opens_and_a_new_build_adds_it(bench, bench_copy, tmp_path):
+    for path in bench_copy.glob("*/metadata.parquet"):
+        pq.write_table(pq.read_table(path).drop_columns("label"), path)
+    assert open_benchmark(bench_copy).test.items == bench.test.items
+    assert quick_build(bench.folder.parent / "episodes", out=bench_copy).id == bench.id
+    assert loaded_rows(bench_copy, tmp_path / "cache") == stored_rows(bench)
+
+
+def test_datasets_does_not_answer_from_the_cache_of_another_benchmark_in_a_folder_of_that_name(bench, tmp_path):
+    other = quick_build(bench.folder.parent / "episodes", out=tmp_path / bench.folder.name, seed=1)
+    assert loaded_rows(bench.folder, tmp_path / "cache") != loaded_rows(other.folder, tmp_path / "cache")
+
+
+def test_a_table_of_results_has_the_column_label(bench, tmp_path):
+    evaluate("random", bench, tmp_path)
+    table = load_results(tmp_path)
+    assert dict(zip(table.sid, table.label, strict=True)) == {sid: n for sid, n, *_ in stored_rows(bench)["test"]}
