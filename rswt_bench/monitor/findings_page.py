@@ -61,7 +61,9 @@ def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: floa
     steps = sorted(flagged, key=lambda step: (step.result.score is None, -(step.result.score or 0)))[:_MAX_STEPS]
     section = partial(_section, threshold=threshold, new_apps=new_apps)
     sections = grouped(zip(steps, prefetch_map(section, steps), strict=True), lambda pair: id(pair[0].recorded.episode))
-    episodes, pictures, numbers = [], {}, count(1)
+    episodes: list[dict[str, Any]] = []
+    pictures: dict[_Picture, None] = {}
+    numbers = count(1)
     for own in sections.values():
         shown = sorted((one for _, one in own), key=lambda one: one["step"])
         episodes.append(_heading(own[0][0].recorded.episode) | {"sections": [(next(numbers), one) for one in shown]})

@@ -40,10 +40,14 @@ class StepWords(NamedTuple):
         typing = _typing_until(recorded)
         # A misread word is not found among the typed ones, so nothing that OCR reads after typing is quoted or cached.
         texts, phrases, may_quote = [step.screen_text or "" for step in steps], [], typing is not None
+        changed_text = texts[1]
         if screens and not all(texts) and _has_ocr():
             may_quote = typing is False
             read = [cached_phrases(one, pixel_hash(one)) if may_quote else read_phrases(one, 1) for one in screens]
             texts, phrases = ["\n".join(phrase.text for phrase in one) for one in read], read[0] if may_quote else []
+            # The same pixels can be read in two ways, with other neighbours.
+            changed = (text for text, box in read[1] if box.cut_from(screens[0]) != box.cut_from(screens[1]))
+            changed_text = "\n".join(changed)
         before, after = (_type_of(step, text, recorded.episode) for step, text in zip(steps, texts, strict=True))
         outcome = []
         if after > before and after in _SIGN_INS:
@@ -51,7 +55,7 @@ class StepWords(NamedTuple):
             outcome.append(f"{_SIGN_INS[after]}{doubt}.")
         if steps[1].app and steps[1].app != steps[0].app:
             outcome.append(f"A screen of {public_address(steps[1].app)}.")
-        if all(texts) and (new := _new_lines(*texts)):
+        if all(texts) and (new := _new_lines(texts[0], changed_text)):
             public = [line for line in new if may_quote and _is_public(line, typed, follows_typing=bool(typing))]
             hidden = "New text, which is not quoted: it may hold typed text or a secret."
             outcome.append(f"New text: {_quoted(' / '.join(public))}" if public else hidden)

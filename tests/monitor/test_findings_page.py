@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from log_writers import LOG_WRITERS, tapping
 from PIL import Image, ImageDraw
-from support import SIGN_IN, shared
+from support import ROOT, SIGN_IN, shared
 
 from rswt_bench import Box, Monitor, Target, read_episodes
 from rswt_bench.monitor import findings_page, step_words
@@ -202,6 +202,16 @@ def test_a_monitor_s_log_is_read_by_ocr_until_something_is_typed(tmp_path):
     page = page_of(read_episodes(tmp_path))
     assert texts(page, "<h3>")[0] == "1. Step 0: Tap at the words “Open basket”"
     assert texts(page, "<dt>What came</dt><dd>") == ["New text: “Your orders”", UNQUOTED]
+
+
+def test_words_that_stayed_are_not_new_where_ocr_reads_them_in_two_ways(tmp_path):
+    episodes = list(read_episodes(ROOT / "data" / "tours" / "trac"))
+    with Monitor("pixel-diff", 0, log=tmp_path) as monitor:
+        monitor.expect(episodes[0].steps[0].screenshot.load(), TAP)
+        monitor.observe(episodes[20].steps[0].screenshot.load())
+    [came] = what_came(tmp_path)
+    assert "Next Ticket" in came
+    assert "Clay" not in came
 
 
 def test_the_table_calls_a_right_click_by_its_name(corpus):
