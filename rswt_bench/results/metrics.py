@@ -77,7 +77,7 @@ def _scores_by_sid(scores: Any, sids: Sequence[str]) -> dict[str, float]:
         raise RswtError(f"scores: no item has the sid {min(map(repr, unknown))}. Give the items that were scored.")
     if missing := set(sids) - given.keys():
         raise RswtError(f"scores: lacks {len(missing):,} of the items, such as {min(missing)}. {_ONE_EACH}")
-    return {sid: _number(value, sid) for sid, value in given.items()}
+    return {sid: _number(given[sid], sid) for sid in sids}
 
 
 def _refuse_repeats(place: str, sids: Iterable[object]) -> None:
