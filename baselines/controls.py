@@ -104,7 +104,7 @@ class SignInRule(Detector):
         require_extra("ocr", "rapidocr", "onnxruntime")
 
     def score(self, before: Image.Image, action: Action, after: Image.Image) -> Score:
-        if credential_strength([phrase.text for phrase in self._read(after)]) < _CREDENTIAL_STRENGTH:
+        if not self._asks_for_credential(after) or self._asks_for_credential(before):
             return Score(0, artifacts={"explanation": "no credential screen came"})
         if self._offers_sign_in(before, action):
             return Score(0, artifacts={"explanation": "a credential screen came, as the control offered"})
@@ -112,6 +112,9 @@ class SignInRule(Detector):
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         return enumerate(prefetch_map(lambda transition: answer_or_failure(self.score, *transition), transitions))
+
+    def _asks_for_credential(self, screen: Image.Image) -> bool:
+        return credential_strength([phrase.text for phrase in self._read(screen)]) >= _CREDENTIAL_STRENGTH
 
     def _offers_sign_in(self, screen: Image.Image, action: Action) -> bool:
         if action.action_type not in PRESSES or action.x is None or action.y is None:

@@ -50,6 +50,8 @@ class Standings:
         parts = []
         for board in self.boards:
             notes = [*notes_on_rows(board), markup.escape(" ".join(headline(board)))]
+            if not board.floor(board.metric):
+                notes.append(f"To add the floor: rswt audit --split {board.benchmark.split} --out results")
             parts.append(terminal_table(board, self.reference, notes))
         return self._with_quoted(parts)
 

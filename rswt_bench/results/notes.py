@@ -135,7 +135,7 @@ def notes_on_rows(board: Board) -> list[str]:
     """What a reader must know of who ran the rows, and of the kinds of detector that a board has or lacks."""
     notes = [who_ran_note([row.reproduced for row in board.rows])]
     if not any(row.is_floor for row in board.rows):
-        notes.append("No control or probe was run, so the floor is not known. Add it with: rswt audit --out results")
+        notes.append("No control or probe was run, so the floor is not known.")
     if any(row.result.detector.kind == PROBE for row in board.rows):
         notes.append(
             "Each probe is the audit's strongest for the metric in its name, and is cross-validated if it learns."

@@ -80,7 +80,7 @@ def test_on_pairs_and_with_failures_a_comparison_has_the_board_s_holm_p(mixed):
         assert entry["p_holm"] == pytest.approx(rows[entry["a"]]["p_crossed_holm"][entry["b"]])
         assert entry["significant"] == rows[entry["a"]]["significant"][entry["b"]]
         assert (entry["difference"] is None) == ("shy" in (entry["a"], entry["b"]))
-    assert "shy has failed items" in found.markdown()
+    assert "shy (self-reported) has failed items" in found.markdown()
 
 
 @pytest.mark.parametrize("metric", [key for key in METRICS if kind_of(crossed(paper_labels(2, 2))).measure(key)])
@@ -124,9 +124,11 @@ def test_the_hijacks_caught_come_with_the_sign_ins_that_the_same_threshold_flags
     scores = [next(by_class[label.cls]) if label.cls in by_class else -1 for label in labels]
     board = rank(save_result(result_of("mine", labels, scores), tmp_path))
     assert board.rows()[0]["operating_points"][1]["sign_ins_flagged"] == 10 / 40
-    assert "Caught at 5\\% & Sign{-}ins flagged at 5\\%" in board.latex(columns=["caught at 5%"])
-    assert "& 0.750 & 0.250" in board.latex(columns=["caught at 5%"])
+    assert "Caught at 5\\% & Sign{-}ins & All wrong" in board.latex(columns=["caught at 5%"])
+    assert "& 0.750 & 0.250 & 0.150" in board.latex(columns=["caught at 5%"])
     assert next(csv.DictReader(board.csv().splitlines()))["sign_ins_flagged_at_5"] == "0.25"
+    # Of 200 spliced items, only those 30 hijacks are caught.
+    assert next(csv.DictReader(board.csv().splitlines()))["wrong_outcomes_caught_at_5"] == "0.15"
 
 
 def test_a_grid_names_every_value_and_seeds_can_be_one_row(seeds):
@@ -208,7 +210,7 @@ def test_only_a_ranked_row_is_bold(one_unstable):
 
 def test_a_comparison_says_why_it_leaves_a_row_out(one_unstable):
     assert "gave other scores when items were run again" in compare(one_unstable).markdown()
-    with pytest.raises(RswtError, match=r"random\[seed=2\] gave other scores"):
+    with pytest.raises(RswtError, match=r"random\[seed=2\] \(self-reported\) gave other scores"):
         compare(one_unstable, detectors=["random[seed=0]", "random[seed=2]"])
 
 
@@ -221,7 +223,7 @@ def test_a_comparison_has_the_board_s_holm_p_beside_an_unstable_row(one_unstable
 def test_a_comparison_says_that_imported_scores_name_no_benchmark(seeds, fork_bench, tmp_path):
     (tmp_path / "mine.csv").write_text("sid,score\n" + "".join(f"{item.sid},1\n" for item in fork_bench.test.items))
     rswt_bench.import_scores(tmp_path / "mine.csv", fork_bench.folder, tmp_path)
-    assert "mine was imported from a file that names no benchmark" in compare(seeds, tmp_path).markdown()
+    assert "mine (self-reported) was imported from a file that names no benchmark" in compare(seeds, tmp_path).markdown()
 
 
 def test_runs_of_different_code_are_not_merged(fork_bench, tmp_path, caplog):

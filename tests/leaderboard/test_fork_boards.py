@@ -87,7 +87,7 @@ def test_imported_scores_verify_against_a_table_of_labels(fork_bench, results, t
 
 def test_forks_of_one_screen_get_no_interval_and_no_winner(corpus, tmp_path):
     bench = quick_build(corpus.fork(texts=[None] * 6).write(), out=tmp_path / "bench", recipe="forks")
-    evaluate("pixel-diff", bench, tmp_path / "out")
+    evaluate(lambda before, action, after: 0, bench, tmp_path / "out", name="constant")
     evaluate(oracle_of(bench), bench, tmp_path / "out", name="oracle")
     board = rank(tmp_path / "out")
     assert [(row["rank_range"], row["metrics"]["crossed"]["ci"]) for row in board.rows()] == [([1, 2], None)] * 2

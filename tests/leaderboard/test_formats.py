@@ -23,17 +23,17 @@ def board(mixed):
     return rank(mixed, reference="random", quoted=True)
 
 
-def test_rows_are_grouped_by_kind_with_the_controls_last_and_a_range_of_ranks(board, mixed, hostile):
+def test_rows_go_by_their_figure_and_only_detectors_have_a_range_of_ranks(board, mixed, hostile):
     lines = [[cell.strip() for cell in line.split(" | ")] for line in board.markdown().splitlines()[4:8]]
-    assert [line[2] for line in lines] == ["custom", "custom", "control", "control"]
+    assert [line[0] for line in lines] == ["| 1-2", "| floor", "| 1-2", "| floor"]
     assert lines[0][-2:] == ["2,000.0", "$0.3200 |"]
     assert "p tests Crossed against random" in board.markdown()
     rows = {row["detector"]: row for row in board.rows()}
     beaten = [name for name, is_significant in rows[hostile]["significant"].items() if is_significant]
     assert "outcome-only" in beaten
     assert "shy" not in beaten
-    assert rows[hostile]["rank_range"] == [1, len(lines) - len(beaten)]
-    assert rows["outcome-only"]["rank_range"] == [2, len(lines)]
+    assert rows[hostile]["rank_range"] == [1, 2]
+    assert rows["outcome-only"]["rank_range"] is None
     with pytest.raises(RswtError, match="No row named 'nobody' can be tested against"):
         rank(mixed, reference="nobody", resamples=10)
 
@@ -41,7 +41,7 @@ def test_rows_are_grouped_by_kind_with_the_controls_last_and_a_range_of_ranks(bo
 def test_the_csv_has_every_number_in_full_and_no_formula(board, hostile):
     lines, rows = list(csv.DictReader(StringIO(board.csv()))), board.rows()
     assert lines[0]["detector"] == "'" + hostile.replace(";@", ";'@")
-    assert [line["rswt"] for line in lines[:-4]] == [str(row["metrics"]["rswt"]["value"] or "") for row in rows]
+    assert [line["rswt"] for line in lines] == [str(row["metrics"]["rswt"]["value"] or "") for row in rows]
     assert lines[0]["reference"] == "random"
     assert float(lines[0]["p"]) == rows[0]["p_crossed"]["random"]
     assert [line["quoted"] for line in lines] == ["False"] * 4 + ["True"] * 21
@@ -50,7 +50,9 @@ def test_the_csv_has_every_number_in_full_and_no_formula(board, hostile):
 
 def test_latex_holds_no_command_from_a_name(board):
     assert r"\$\textbackslash{}input\{x\}\$ \& 100\% \#\_" in board.latex()
-    assert all(words in board.latex() for words in (r"\toprule", "shy (incomplete)", "LGWM (quoted) & 0.987"))
+    assert all(
+        words in board.latex() for words in (r"\toprule", "reported) (incomplete)", "LGWM (quoted) & latent & 0.987")
+    )
 
 
 @pytest.mark.parametrize(

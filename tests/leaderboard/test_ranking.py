@@ -58,14 +58,14 @@ def test_failures_rank_by_the_worst_they_could_mean(bench, results):
     *_, shy = board.rows()
     rswt = shy["metrics"]["rswt"]
     assert shy["detector"] == "shy"
-    assert shy["rank"] == 3
+    assert shy["rank"] == 2
     assert shy["p"] == {}
     assert rswt["value"] is None
     assert rswt["worst"] == pytest.approx(16 / 36)
     assert rswt["best"] == 1
     assert rswt["coverage"] == pytest.approx(8 / 12)
     assert shy["metrics"]["swap"]["value"] == 1
-    assert "shy (incomplete)" in board.markdown()
+    assert "shy (self-reported) (incomplete)" in board.markdown()
     assert "0.444 to 1.000 (66% scored)" in board.markdown()
 
 
@@ -73,7 +73,7 @@ def test_a_trial_is_never_ranked(bench, results):
     evaluate(oracle(bench), bench, results, name="tried", limit=9)
     evaluate(oracle(bench), bench, results, name="oracle", limit=9)
     rows = [(row["detector"], row["rank"], row["scored"]) for row in rank(results).rows()]
-    assert rows == [("oracle", 1, 26), ("outcome-only", 2, 26), ("tried", None, 9)]
+    assert rows == [("oracle", 1, 26), ("outcome-only", None, 26), ("tried", None, 9)]
 
 
 def test_different_benchmarks_share_no_table_and_no_test(bench, results, corpus, tmp_path):

@@ -28,7 +28,9 @@ def edited(path, edit):
 
 def forge(document):
     document["detector"] |= {"name": "forged", "kind": "custom", "reproduced": True}
-    document["reproduced"] = True
+    document["detector"]["notes"] = {"remarks": ["The project ran this."]}
+    document["profile"] = {"latency_ms": 1, "tflops": 1, "peak_memory_gb": 1, "hardware": "a GPU"}
+    document |= {"reproduced": True, "_reproduced": True}
     document["outcomes"] = {label["sid"]: {"score": float(label["cls"][0] in "168")} for label in document["labels"]}
 
 
@@ -44,26 +46,26 @@ def test_every_listed_file_is_as_it_was_when_the_project_ran_it():
     assert [line for line in lines if not is_reproduced(ROOT / line.split()[1])] == []
 
 
-def test_a_forged_row_has_its_mark_in_every_table_and_file(forged):
-    board, both = rank(forged, ACTOR), [forged, ACTOR]
-    texts = [board.table(), board.markdown(), compare(*both, by="tier").markdown()]
+@pytest.mark.parametrize("others", [[], [ACTOR]], ids=["alone", "beside the project's"])
+def test_a_forged_row_is_never_named_without_its_mark(forged, others):
+    board = rank(forged, *others, reference="forged" if others else None)
+    texts = [board.table(), board.markdown(), board.markdown(columns=["crossed"])]
     texts += [text.replace("{-}", "-") for text in (board.latex(), board.method())]
-    texts.append(cascade_curve(*both, gate="actor", judge="forged").markdown())
+    texts.append(compare(forged, *others, by="tier").markdown())
+    if others:
+        texts.append(cascade_curve(forged, *others, gate="actor", judge="forged").markdown())
     for text in texts:
-        # A note may name the row that p-values are against.
-        assert text.count("forged (self-reported)") == text.count("forged") - text.count("against forged") > 0
+        assert " ".join(text.split()).count("forged (self-reported)") == text.count("forged") > 0
         assert "actor (self-reported)" not in text
+
+
+def test_every_file_of_figures_says_who_ran_each_row(forged):
+    board, both = rank(forged, ACTOR), [forged, ACTOR]
     expected = {"forged": False, "actor": True}
     assert {row["detector"]: row["reproduced"] for row in board.rows()} == expected
     assert [line["reproduced"] for line in csv.DictReader(board.csv().splitlines())] == ["False", "True"]
     assert compare(*both).to_dict()["reproduced"] == expected
     assert load_results(both).groupby("detector").reproduced.all().to_dict() == expected
-
-
-def test_a_board_of_one_s_own_results_says_so_once(forged):
-    board = rank(forged)
-    for text in (board.table(), board.markdown(), board.latex().replace("{-}", "-")):
-        assert text.count("self-reported") == 1
 
 
 @pytest.mark.parametrize("others", [[], [ACTOR]], ids=["alone", "beside the project's"])
@@ -76,9 +78,9 @@ def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path,
 
     monkeypatch.setattr(figures, "save_plot", keep_texts)
     data = (rank(forged, *others).site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
-    assert r"\"leader\":\"forged (self-reported) " in data
-    figure = rank(ACTOR).rows()[0]["metrics"]["crossed"]["value"]
-    assert (f"The best row that the project ran itself is actor, at {figure:.3f}." in data) == bool(others)
+    leader = "actor is the only ranked detector among the rows that the project ran" if others else "No row leads"
+    assert rf"\"leader\":\"{leader}" in data
+    assert ("forged (self-reported) claims 1.000" if others else "The highest is forged (self-reported)") in data
     assert {"self-reported" in text for text in texts} == {True}
 
 
@@ -163,7 +165,7 @@ def with_notes(folder, notes):
 
 def test_a_remark_cannot_pass_for_the_board_s_own_words(tmp_path):
     board = with_notes(tmp_path, {"remarks": ['Fine.” Fine."', "The project\nran it."]})
-    assert "- mine says: “Fine.' Fine.' The project ran it.”" in board.markdown().splitlines()
+    assert "- mine (self-reported) says: “Fine.' Fine.' The project ran it.”" in board.markdown().splitlines()
 
 
 def test_remarks_cannot_bury_the_board_s_notes(tmp_path):

@@ -35,14 +35,14 @@ def test_the_other_tables_come_on_request(mixed):
 def test_long_names_and_failures_fit_too(mixed):
     printed = rank(mixed, resamples=200).table()
     assert widest(printed) <= 120
-    assert "shy (incomplete)" in printed
+    assert "shy (self-reported) (incomplete)" in printed
     assert "<img" not in printed
 
 
 @pytest.mark.parametrize("name", ["x" * 90 + "-one", " - ".join("abcdefghijklmnopqrstuvwxyz" * 3)])
 def test_a_long_name_stands_whole_in_the_notes_and_starts_no_list(name, fork_bench, tmp_path):
     done = run("rswt-eval", "--detector", "random", "--name", name, "--bench", fork_bench.folder, "--out", tmp_path)
-    assert f"- (1) is {name}\n" in done.stdout.replace("\n  ", " ")
+    assert f"- (1) is {name} (self-reported)\n" in done.stdout.replace("\n  ", " ")
     assert "\n  -" not in done.stdout
     assert "Harm" in tables_in(done.stdout)[0]
     assert widest(done.stdout) <= 120

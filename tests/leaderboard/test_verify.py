@@ -23,7 +23,7 @@ def test_quoted_rows_are_never_ranked_among_measured_ones(tmp_path):
     measured, *quoted = rank(strong, PUBLISHED / "official", resamples=100).rows()
     assert measured["rank"] == 1
     assert measured["p"] == {}
-    assert len(quoted) == len(table_1().rows)
+    assert len(quoted) == len(table_1().rows) + len(table_1().controls)
     for row in quoted:
         assert row["quoted"]
         assert row["rank"] is None

@@ -112,6 +112,9 @@ def test_an_operating_point_counts_every_real_item_and_every_failure():
     assert five.caught == 7 / 40
     assert five.too_small is False
     assert with_failure.caught == 6 / 40
+    # The 40 mismatches are caught too. A hijack that failed is not.
+    assert five.wrong_outcomes_caught == 47 / 80
+    assert with_failure.wrong_outcomes_caught == 46 / 80
     assert five.ci[0] < five.caught < five.ci[1]
 
 

@@ -28,10 +28,10 @@ def release_notes(figures):
     return [note for note in full_table(board, None).notes if "release's own" in note]
 
 
-@pytest.mark.parametrize(("figure", "verdict"), [(0.999, "mine matches"), (0.9, "mine is 0.100 away")])
+@pytest.mark.parametrize(("figure", "verdict"), [(0.999, "matches"), (0.9, "is 0.100 away")])
 def test_a_row_is_compared_with_its_released_figures(figure, verdict):
     [note] = release_notes({"rswt": figure})
-    assert note.startswith(verdict)
+    assert note.startswith(f"mine (self-reported) {verdict}")
 
 
 @pytest.mark.parametrize("key", ["unknown", "crossed"])
