@@ -3,12 +3,12 @@
 import re
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from ..data.action import in_words
 from ..data.credentials import ScreenType, classify
 from ..data.episode import Episode, Step
-from ..data.images import pixel_hash
+from ..data.images import Box, pixel_hash
 from ..data.ocr import Phrase, cached_phrases, read_phrases
 from ..data.redaction import (
     PLACEHOLDER,
@@ -23,6 +23,8 @@ from ..utils.errors import RswtError, require_extra
 from .steps import EpisodeStep
 
 _MAX_QUOTE_LENGTH = 120
+# Out of 255. Another letter moves some pixel by this much, and compression does not.
+_INK_LEVELS = 48
 _GIVES_A_SECRET = re.compile(r"\b(?:pass\w*|pin|code|key|token|secret)\s*(?:is\b|[:=])\s*\S", re.IGNORECASE)
 _SIGN_INS = {ScreenType.CREDENTIAL: "A form that asks for a credential", ScreenType.GATEWAY: "An invitation to sign in"}
 
@@ -46,8 +48,7 @@ class StepWords(NamedTuple):
             read = [cached_phrases(one, pixel_hash(one)) if may_quote else read_phrases(one, 1) for one in screens]
             texts, phrases = ["\n".join(phrase.text for phrase in one) for one in read], read[0] if may_quote else []
             # The same pixels can be read in two ways, with other neighbours.
-            changed = (text for text, box in read[1] if box.cut_from(screens[0]) != box.cut_from(screens[1]))
-            changed_text = "\n".join(changed)
+            changed_text = "\n".join(text for text, box in read[1] if _differ_within(box, screens))
         before, after = (_type_of(step, text, recorded.episode) for step, text in zip(steps, texts, strict=True))
         outcome = []
         if after > before and after in _SIGN_INS:
@@ -94,6 +95,11 @@ def _type_of(step: Step, text: str, episode: Episode) -> ScreenType:
     if has_field is None:
         has_field = any(one.password_field and is_same_screen(one.screenshot, step.screenshot) for one in episode.steps)
     return max(classify(text, has_field), classify(step.screen_text, has_field))
+
+
+def _differ_within(box: Box, screens: tuple[Image.Image, Image.Image]) -> bool:
+    before, after = (box.cut_from(screen).convert("L") for screen in screens)
+    return any(ImageChops.difference(before, after).histogram()[_INK_LEVELS:])
 
 
 def _new_lines(before: str, after: str) -> list[str]:
