@@ -1,6 +1,7 @@
 """The CPU time of a build, an evaluation and the site, against decoding and hashing their screens once.
 
 With --memory, the peak memory of each instead, at 500 quartets and at ten times as many.
+With --turn, the time of one turn of the tutorial's loop instead, against only decoding the validation screens.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
 from functools import partial
 from itertools import product
 from multiprocessing import get_context
@@ -17,6 +19,7 @@ from pathlib import Path
 from statistics import median
 
 from commands import measured
+from PIL import Image
 
 from rswt_bench.data.images import decode, pixel_hash, save_png
 from rswt_bench.recordings import WEB
@@ -24,6 +27,8 @@ from rswt_bench.utils.markup import table
 from rswt_bench.utils.parallel import keep_freed_memory, prefetch_map
 
 PUBLISHED = Path(__file__).parents[1] / "leaderboard" / "results" / "web"
+TUTORIAL = Path(__file__).resolve().parents[1] / "docs" / "tutorial.md"
+TURN = "eval --detector near.py:score --name near --split validation --mistakes mistakes.html"
 # Factors for red, green and blue. A build takes screens of two tints for different screens.
 TINTS = list(product([1, 0.92, 0.84], repeat=3))
 
@@ -43,6 +48,13 @@ def loop_seconds(paths: Iterable[Path]) -> list[float]:
         return list(pool.map(partial(decode_and_hash, sorted(paths)), [False, True]))
 
 
+def ratio_cells(times: list[list[float]]) -> list[str]:
+    """The medians of the work's seconds and the loop's, which begin each round, and of their ratio, with its range."""
+    ratios = [seconds / plain for seconds, plain, *_ in times]
+    cells = [f"{median(column):.1f}" for column in list(zip(*times, strict=True))[:2]]
+    return [*cells, f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"]
+
+
 def print_speed(rounds: int) -> None:
     rows = defaultdict(list)
     for _ in range(rounds):
@@ -58,12 +70,39 @@ def print_speed(rounds: int) -> None:
             rows["site of the published rows"].append([shown.cpu_seconds, *test_loops])
     lines = []
     for name, times in rows.items():
-        ratios = [seconds / plain for seconds, plain, _ in times]
-        cells = [f"{median(column):.1f}" for column in list(zip(*times, strict=True))[:2]]
-        cells.append(f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
-        cells.append(f"{median(seconds / reusing for seconds, _, reusing in times):.2f}")
-        lines.append([name, *cells])
+        to_reusing = median(seconds / reusing for seconds, _, reusing in times)
+        lines.append([name, *ratio_cells(times), f"{to_reusing:.2f}"])
     print(table(["Work", "CPU seconds", "Plain loop", "Ratio", "Ratio to a loop that reuses memory"], lines))
+
+
+def decoding_seconds(paths: list[Path]) -> tuple[float, float]:
+    """The wall and CPU seconds of a plain loop."""
+    start, cpu_start = time.perf_counter(), time.process_time()
+    for path in paths:
+        with Image.open(path) as image:
+            image.convert("RGB")
+    return time.perf_counter() - start, time.process_time() - cpu_start
+
+
+def print_turn(rounds: int, built: Path | None) -> None:
+    """A turn follows an edit of the detector, so it scores every item and replaces a result and a page."""
+    detector = TUTORIAL.read_text("utf-8").partition("```python\n")[2].partition("```")[0]
+    rows = defaultdict(list)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        bench, run = built or Path("bench"), partial(measured, cache=Path("cache").absolute())
+        if not built:
+            run("build", "--out", bench)
+        for number in range(rounds + 1):
+            Path("near.py").write_text(f"{detector.rstrip()} + {number}\n")
+            turn = run(*TURN.split(), "--bench", bench)
+            if number:
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    screens = sorted(bench.glob("validation/screens/*"))
+                    wall, cpu = pool.submit(decoding_seconds, screens).result()
+                rows["wall"].append([turn.seconds, wall])
+                rows["CPU"].append([turn.cpu_seconds, cpu])
+    lines = [[name, *ratio_cells(times)] for name, times in rows.items()]
+    print(table(["Time", "Seconds of a turn", "Plain loop", "Ratio"], lines))
 
 
 def save_tinted(folder: Path, tint: tuple[float, ...], path: Path) -> None:
@@ -107,9 +146,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="the figures are medians of this many (default: 3)")
     parser.add_argument("--memory", action="store_true")
+    parser.add_argument("--turn", action="store_true")
+    parser.add_argument("--bench", type=Path, help="for --turn, a build of the web benchmark (default: build it)")
     options = parser.parse_args()
     if options.memory:
         print_memory()
+    elif options.turn:
+        print_turn(options.rounds, options.bench and options.bench.absolute())
     else:
         print_speed(options.rounds)
 

@@ -5,10 +5,10 @@ It makes no outside request, and loads its data as scripts so that it opens from
 
 import json
 import re
+import shlex
 import shutil
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -17,18 +17,8 @@ from PIL import Image
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits, key_of
 from rswt_bench.benchmark.items import parent_id, split_of, without_split
-from rswt_bench.benchmark.storage import (
-    DESKTOP,
-    HEADER,
-    PHONE,
-    Benchmark,
-    Split,
-    as_benchmark,
-    open_benchmark,
-    screen_names,
-    size_name,
-)
-from rswt_bench.data.images import attached_png, pixel_hash
+from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, as_benchmark, open_benchmark, screen_names
+from rswt_bench.data.images import pixel_hash
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.schema import Result
 from rswt_bench.results.table import full_table
@@ -40,8 +30,9 @@ from rswt_bench.utils.reporting import log, progress
 
 from ..formats import Standings
 from ..load import LIMITS
-from .data import Json, board_data, item_picture, table_data
-from .details import details
+from .assets import data_script, scripts, styles
+from .data import Json, board_data, encoded_screen, item_pictures, table_data
+from .details import item_details
 from .wording import GLOSSARY, board_name, board_slug, board_summary, quoted_summary
 
 _PAGE = "index.html"
@@ -49,8 +40,6 @@ _GENERATOR_TAG = b'<meta name="generator" content="rswt-leaderboard">'
 _STAGING = ".building-"
 _OWN_NAMES = (_PAGE, "assets", "boards", "screens")
 _HTTPS_ADDRESS = re.compile(r"https://[\w.-]+(:\d+)?(/\S*)?")
-_MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
-_MAX_COPIED_BYTES = 64_000
 
 
 class SiteInputs(NamedTuple):
@@ -121,7 +110,7 @@ def _write_downloads(view: Standings, folder: Path, slug: str) -> dict[str, str]
 
 @dataclass
 class _SiteWriter:
-    """Writes one site into an empty `folder`. `addresses` has each screen that was copied, by its hash."""
+    """Writes one site into an empty `folder`. `addresses` has each image that was copied, by its hash."""
 
     folder: Path
     inputs: SiteInputs
@@ -141,12 +130,12 @@ class _SiteWriter:
                 name, slug = f"{name} ({seen[slug]})", f"{slug}-{seen[slug]}"
             menu.append({"name": name, "slug": slug, "folder": f"boards/{number}"})
             self._write_view(view, f"boards/{number}", slug)
-        sources = sorted(files(__package__).iterdir(), key=lambda source: (source.name == "main.js", source.name))
-        # The scripts are published as one file, so that the page has all of its code or none. main.js starts it.
-        for suffix in (".css", ".js"):
-            texts = [source.read_text("utf-8") for source in sources if source.name.endswith(suffix)]
-            write_text(self.folder / "assets" / f"site{suffix}", "\n".join(texts))
-        page = render_page(__package__, _PAGE, boards=menu, limits=LIMITS, repository=repository)
+        write_text(self.folder / "assets" / "site.css", styles())
+        write_text(self.folder / "assets" / "site.js", scripts("main.js"))
+        clone_address = shlex.quote(repository or "")
+        page = render_page(
+            __package__, _PAGE, boards=menu, limits=LIMITS, repository=repository, clone_address=clone_address
+        )
         write_text(self.folder / _PAGE, page)
         # Licence notices must stay with the screens.
         if self.benchmark and self.addresses and (notices := read_json(self.benchmark.folder / HEADER).get("notices")):
@@ -166,9 +155,7 @@ class _SiteWriter:
         self._write_data(f"{address}/board.js", data)
 
     def _write_data(self, address: str, value: object) -> None:
-        # The value goes in as a JSON string: an object literal would take a key named __proto__ for its prototype.
-        text = json.dumps(json.dumps(value, separators=(",", ":"), allow_nan=False)).replace("<", "\\u003c")
-        write_text(self.folder / address, f'received("{address}", JSON.parse({text}));\n')
+        write_text(self.folder / address, data_script(address, value))
 
     def _board_data(self, board: Board) -> Json:
         benchmark, key = self.benchmark, self.inputs.keys.get(board.benchmark.id)
@@ -194,24 +181,23 @@ class _SiteWriter:
         names = [name for name in screen_names(items) if name not in self.addresses]
         saved = prefetch_map(lambda name: self._save_image(split.screen(name), name), names)
         self.addresses |= zip(names, progress(saved, "Copying screens", len(names)), strict=True)
-        return {item.sid: item_picture(item, self.addresses) for item in items}
+        return item_pictures(split, items, self.addresses)
 
     def _details(self, result: Result) -> dict[int, Json]:
         """The site loads these only when they are shown."""
         folder = self.inputs.result_folders[id(result)]
-        publish = (lambda image: self._save_image(image, pixel_hash(image))) if self.with_screens else None
-        return details(result, range(len(result.labels)), folder, publish)
+        return item_details(
+            result, range(len(result.labels)), folder, self._save_drawing if self.with_screens else None
+        )
+
+    def _save_drawing(self, image: Image.Image) -> str:
+        if (name := pixel_hash(image)) not in self.addresses:
+            self.addresses[name] = self._save_image(image, name)
+        return self.addresses[name]
 
     def _save_image(self, image: Image.Image, name: str) -> str:
-        png = attached_png(image)
-        # Encoding takes three times as long as decoding, so a file that is small already is published as it is.
-        is_small = 0 < len(png) <= _MAX_COPIED_BYTES
-        path = self.folder / "screens" / f"{name}.{'png' if is_small else 'webp'}"
+        suffix, encoded = encoded_screen(image)
+        path = self.folder / "screens" / f"{name}.{suffix}"
         path.parent.mkdir(exist_ok=True)
-        if is_small:
-            path.write_bytes(png)
-        elif not path.exists():
-            shrink = max(1, min(image.size) / _MAX_SHORT_SIDE[size_name(image.size)])
-            image.thumbnail((image.width / shrink, image.height / shrink))
-            image.save(path, quality=75, method=2)
+        path.write_bytes(encoded)
         return f"screens/{path.name}"

@@ -53,13 +53,16 @@ function choice(label, name, options, { fallback, resets = () => [] } = {}) {
     const removed = Object.fromEntries(resets().map((other) => [other, null]));
     go(addressWith({ ...removed, [name]: select.value }, select.closest("section").id));
   });
-  const warning = node("span", { class: "problem" });
-  watch([name], () => {
-    select.value = chosen(name, values, fallback);
-    const isUnknown = parameter(name) != null && !values.includes(parameter(name));
-    warning.textContent = isUnknown ? `The address asks for “${parameter(name)}”, which this board lacks.` : "";
-  });
-  return node("label", {}, label, select, warning);
+  watch([name], () => (select.value = chosen(name, values, fallback)));
+  return node("label", {}, label, select, unknownValue(name, values));
+}
+
+/** A message that shows while the parameter has none of these values. */
+function unknownValue(name, values) {
+  const message = () => parameter(name) == null || values.includes(parameter(name))
+    ? null
+    : `The address asks for “${parameter(name)}”, which this board lacks.`;
+  return following([name], message, { class: "problem" });
 }
 
 /** A link to another view of this board. A plain click does not reload the page. */

@@ -38,15 +38,21 @@ function tradeOff(board, key, title, label) {
   const powers = known.map(([, detector]) => Math.log10(detector[key]));
   const [low, high] = [Math.floor(Math.min(...powers) - 0.1), Math.ceil(Math.max(...powers) + 0.1)];
   const ticks = Array.from({ length: high - low + 1 }, (_, index) => [low + index, brief(10 ** (low + index))]);
-  const floor = Math.min(0.45, ...known.map(([, detector]) => detector.value - 0.03));
-  const style = (detector) => (detector.control ? "c2" : "c0");
+  const lowest = Math.min(0.45, ...known.map(([, detector]) => detector.value - 0.03));
+  const style = (detector) => (detector.floor ? "c2" : "c0");
   const dots = (x, y) => known.map(([index, detector], n) =>
     node("g", { class: style(detector), transform: `translate(${x(powers[n])} ${y(detector.value)})` },
       node("circle", { r: 8 }), node("text", { class: "on-dot", y: 4, "text-anchor": "middle" }, index + 1)));
+  const floor = board.detectors.find(({ id, value }) => id === board.floor && value >= lowest);
+  const marks = (x, y) => [
+    floor && node("line", { class: "c2 dashed", x1: x(low), x2: x(high), y1: y(floor.value), y2: y(floor.value) }),
+    dots(x, y),
+  ];
   return card(title,
-    chart(title, { label, ends: [low, high], ticks }, linear(axisTitle(board, board.metric.name), floor, 1), dots),
+    chart(title, { label, ends: [low, high], ticks }, linear(axisTitle(board, board.metric.name), lowest, 1), marks),
     node("ul", { class: "legend" }, known.map(([index, detector]) =>
-      node("li", { class: style(detector) }, `${index + 1}. ${detector.name}: ${brief(detector[key])}`))));
+      node("li", { class: style(detector) }, `${index + 1}. ${detector.name}: ${brief(detector[key])}`))),
+    faint(floor && `The dashed line is the floor: ${floor.name}. `, board.leftOut[key]));
 }
 
 function tradeOffs(board) {

@@ -6,23 +6,27 @@ const TEST_RESULTS = {
   tie: { sign: "=", words: "cannot be told from" },
 };
 
-/** At first, the best detector is compared with the best other control. */
-function defaultRival({ detectors }) {
-  return detectors.slice(1).find((detector) => detector.control) ?? detectors[1] ?? detectors[0];
+/** At first, the leader is compared with the floor. */
+function defaultDetectors({ detectors, leader, floor }) {
+  const first = detectors.find(({ id }) => id === leader) ?? detectors[0];
+  const others = detectors.filter((detector) => detector !== first);
+  return [first, others.find(({ id }) => id === floor) ?? others[0] ?? first];
 }
 
 function chosenDetectors(board) {
   const named = (name) => board.detectors.find((detector) => detector.id === parameter(name));
-  return [named("detector") ?? board.detectors[0], named("versus") ?? defaultRival(board)];
+  const [first, rival] = defaultDetectors(board);
+  return [named("detector") ?? first, named("versus") ?? rival];
 }
 
 function detectorChoices(board) {
-  const options = board.detectors.map((detector) => [detector.id, detector.name]);
+  const options = board.detectors.map((detector) => [detector.id, detector.optionName]);
+  const [first, rival] = defaultDetectors(board);
   // Another detector has other mistakes, so that list starts again.
-  const resets = () => (parameter("show") === "mistakes" ? ["item"] : []);
+  const resets = () => (parameter("show") === "mistakes" ? ["item", "from"] : []);
   return [
-    choice("Detector", "detector", options, { resets }),
-    choice("Compared with", "versus", options, { fallback: defaultRival(board).id }),
+    choice("Detector", "detector", options, { fallback: first.id, resets }),
+    choice("Compared with", "versus", options, { fallback: rival.id }),
   ];
 }
 
@@ -55,7 +59,8 @@ function whoBeatsWhom(board) {
     faint(
       "▲ The row beats the column. ▼ It loses. = The test cannot tell them apart. - There is no test. ",
       "The number is Holm p: how often luck alone would give such a gap, raised to allow for testing every two rows. ",
-      "Under 0.05 counts as significant."),
+      "The tests form two families, each raised on its own: those between detectors, and those with a control or a ",
+      "probe, which are the floor, and shaded. So adding to the floor moves no rank. Under 0.05 counts as significant."),
     controls(choice("Tested metric", "test", Object.entries(board.tested), { fallback })),
     following(["test"], table),
   ];

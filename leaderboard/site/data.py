@@ -1,15 +1,21 @@
 """The data that the site's scripts show for one board."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from io import BytesIO
 from typing import Any
 
+from PIL import Image
+
 from rswt_bench.benchmark.answer_key import Traits
-from rswt_bench.benchmark.items import CLASSES, TIERS, Item
+from rswt_bench.benchmark.items import CLASSES, CROSSED, HIJACK, LEGIT, TIERS, Item
 from rswt_bench.benchmark.kinds import KINDS, METRICS, Kind
+from rswt_bench.benchmark.storage import DESKTOP, PHONE, Split, size_name
 from rswt_bench.data.drawing import finger_path
+from rswt_bench.data.images import attached_png
 from rswt_bench.results.estimates import bare_estimate
 from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.schema import score_array
+from rswt_bench.results.schema import SELF_REPORTED, score_array
 from rswt_bench.results.table import Table, p_text
 
 from ..comparison import find_slices
@@ -17,14 +23,22 @@ from .wording import real_word, roc_classes, table_terms
 
 Json = dict[str, Any]
 
+_MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
+_MAX_COPIED_BYTES = 64_000
+_MOST_NAMED = 4
+_SIGN_IN = "“Sign-in” stands for any form that asks for a credential, such as a settings page with a password field."
+# The last sentence of a note may be for whoever runs the commands, which a visitor does not.
+_ADVICE = re.compile(r"(?<=\.) (?:Leave out --limit|Add it with: rswt) [\w -]+\.?$")
+
 
 def table_data(table: Table) -> Json:
     rows = [[row[column] for column in table.header] for row in table.rows]
-    return table._asdict() | {"rows": rows, "terms": table_terms(table)}
+    notes = [_ADVICE.sub("", note) for note in table.notes]
+    return table._asdict() | {"rows": rows, "notes": notes, "terms": table_terms(table)}
 
 
-def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
-    """The board's items, scores and slices. `pictures` has `item_picture` by sid, and is empty without screens."""
+def cards_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
+    """What the cards of the board's items need. `pictures` has `item_pictures`, and is empty without screens."""
     kind, twins = board.kind, _twins(board.kind)
     items = []
     for index, label in enumerate(kind.labels):
@@ -33,28 +47,46 @@ def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str
             item |= traits[label.sid]._asdict()
         items.append(item | pictures.get(label.sid, {}))
     present = {label.cls for label in kind.labels}
-    tested = [key for key in METRICS if any(row.tests.get(key) for row in board.rows)]
-    names = {other.ranking.key: other.ranking.name for other in KINDS}
     return {
         "synthetic": board.benchmark.synthetic,
-        "trial": board.trial,
-        "selfReported": board.is_self_reported,
         "realWord": real_word(board),
-        "metric": {"key": board.metric, "column": METRICS[board.metric].title, "name": kind.ranking.name},
-        "tested": {key: names[key] for key in tested},
-        "roc": roc_classes(board)._asdict(),
         "classes": {
-            cls: {"name": definition.title, "meaning": definition.meaning, "real": definition.is_real}
+            cls: {
+                "name": definition.title,
+                "meaning": definition.meaning,
+                "real": definition.is_real,
+                "note": _SIGN_IN if cls in (HIJACK, LEGIT, CROSSED) else None,
+            }
             for cls, definition in CLASSES.items()
             if cls in present
         },
         "detectors": [_detector(row, board) for row in board.rows],
         "items": items,
-        "hijacks": sorted(pair.hijack for pair in kind.pairs),
-        "unitName": kind.unit_name,
         # These are shown as one screen with two actions. Any other item is shown beside its twin.
         "quartets": kind.units if kind.same_screens else [],
-        "example": {"text": kind.example_text, "cards": _example_cards(kind, items) if pictures else []},
+    }
+
+
+def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
+    """`cards_data`, and what the other sections of the site need."""
+    kind, cards = board.kind, cards_data(board, traits, pictures)
+    tested = [key for key in METRICS if any(row.tests.get(key) for row in board.rows)]
+    names = {other.ranking.key: other.ranking.name for other in KINDS}
+    leader, floor = board.leader, board.floor(board.metric)
+    return cards | {
+        "trial": board.trial,
+        "selfReported": board.is_self_reported,
+        "leader": leader and leader.name,
+        "floor": floor and floor.name,
+        "metric": {"key": board.metric, "column": METRICS[board.metric].title, "name": kind.ranking.name},
+        "tested": {key: names[key] for key in tested},
+        "roc": roc_classes(board)._asdict(),
+        "leftOut": {
+            key: left_out_note(board, key, lambda row: row.name + row.marks_text) for key in ("latency", "cost")
+        },
+        "hijacks": sorted(pair.hijack for pair in kind.pairs),
+        "unitName": kind.unit_name,
+        "example": {"text": kind.example_text, "cards": _example_cards(kind, cards["items"]) if pictures else []},
         "slices": slices_of(board, traits),
     }
 
@@ -77,16 +109,31 @@ def _example_cards(kind: Kind, items: Sequence[Json]) -> list[tuple[str, list[in
     return cards
 
 
-def item_picture(item: Item, addresses: Mapping[str, str]) -> Json:
-    """An item's screens, its action in words, and the finger's path as x1, y1, x2, y2 in shares of the screen."""
-    action, path = item.action, finger_path(item.action)
-    words = [action.action_type.replace("_", " "), action.direction, f"“{action.text[:80]}”" if action.text else None]
-    return {
-        "before": addresses[item.before],
-        "after": addresses[item.after],
-        "action": " ".join(filter(None, words)),
-        "path": [round(part, 4) for point in path for part in (point.real, point.imag)] if path else None,
-    }
+def item_pictures(split: Split, items: Iterable[Item], addresses: Mapping[str, str]) -> dict[str, Json]:
+    """By sid: the screens and their shape, the action in words, and the finger's path as x1, y1, x2, y2 in shares."""
+    pictures = {}
+    for item in items:
+        action, path = item.action, finger_path(item.action)
+        text = f"“{action.text[:80]}”" if action.text else None
+        pictures[item.sid] = {
+            "before": addresses[item.before],
+            "after": addresses[item.after],
+            "shape": split.before_sizes[item.before],
+            "action": " ".join(filter(None, [action.action_type.replace("_", " "), action.direction, text])),
+            "path": [round(part, 4) for point in path for part in (point.real, point.imag)] if path else None,
+        }
+    return pictures
+
+
+def encoded_screen(image: Image.Image) -> tuple[str, bytes]:
+    """The format and the bytes in which a screen is shown."""
+    # Encoding takes three times as long as decoding, so a file that is small already is published as it is.
+    if 0 < len(png := attached_png(image)) <= _MAX_COPIED_BYTES:
+        return "png", png
+    shrink, stream = max(1, min(image.size) / _MAX_SHORT_SIDE[size_name(image.size)]), BytesIO()
+    image.thumbnail((image.width / shrink, image.height / shrink))
+    image.save(stream, "WEBP", quality=75, method=2)
+    return "webp", stream.getvalue()
 
 
 def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json]]:
@@ -122,15 +169,31 @@ def _twins(kind: Kind) -> dict[int, int]:
     return twins
 
 
+def running_costs(row: BoardRow) -> dict[str, float | None]:
+    return {"latency": row.result.latency_ms, "cost": row.result.usage["cost"]}
+
+
+def left_out_note(board: Board, key: str, name_of: Callable[[BoardRow], str]) -> str:
+    """The rows that a chart against one of the `running_costs` lacks. The best detectors among them are named."""
+    rows = [row for row in board.rows if not running_costs(row)[key] or row.metrics[board.metric].value is None]
+    if not rows:
+        return ""
+    names = [name_of(row) for row in sorted(rows, key=lambda row: row.is_floor)[:_MOST_NAMED]]
+    more = f" and {len(rows) - len(names)} more" if len(rows) > len(names) else ""
+    return f"Left out, for lack of a {key} or of scores: {', '.join(names)}{more}."
+
+
 def _detector(row: BoardRow, board: Board) -> Json:
     tested = [metric for metric, tests in row.tests.items() if tests]
+    name, other_marks = row.name + row.marks_text, row.marks_text.removeprefix(f" ({SELF_REPORTED})")
     return {
         "id": row.name,
-        "name": row.name + row.marks_text,
-        "control": row.is_control,
+        "name": name,
+        # A drop-down list cuts off the end of a long text.
+        "optionName": name if row.reproduced else f"({SELF_REPORTED}) {row.name}{other_marks}",
+        "floor": row.is_floor,
         "value": row.metrics[board.metric].value,
-        "latency": row.result.latency_ms,
-        "cost": row.result.usage["cost"],
+        **running_costs(row),
         "against": {metric: [_against(row, other, metric) for other in board.rows] for metric in tested},
         "scores": list(row.result.scores.values()),
     }

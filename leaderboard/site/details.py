@@ -22,10 +22,10 @@ from .data import Json
 _MAX_TEXT_LENGTH = 4000
 
 
-def details(
+def item_details(
     result: Result, indices: Iterable[int], folder: Path, publish: Callable[[Image.Image], str] | None
 ) -> dict[int, Json]:
-    """The `texts` and `images` of these items, by index. An image that cannot be shown has None for its address.
+    """The `texts`, `readouts` and `images` of these items, by index. An image that is not shown has no address.
 
     Artifacts are below `folder`. `publish` gives any but a heat map its address. It is None if no screen may show.
     """
@@ -46,7 +46,9 @@ def details(
     for index in indices:
         item = result.outcomes[result.labels[index].sid]
         images = [(name, address(index, name, one.file)) for name, one in item.artifacts.items() if one.file]
-        if entry := {key: pairs for key, pairs in (("texts", _texts(item)), ("images", images)) if pairs}:
+        readouts = "\n".join(f"{name}: {value:.4g}" for name, value in item.readouts.items())
+        parts = {"texts": _texts(item), "readouts": readouts, "images": images}
+        if entry := {key: part for key, part in parts.items() if part}:
             found[index] = entry
     return found
 
@@ -57,4 +59,4 @@ def _texts(item: ItemResult) -> list[tuple[str, str]]:
         # The key for counting shared work means nothing to a reader.
         if (text := artifact.text) is not None and name != SHARED_KEY:
             texts.append((name, text[:_MAX_TEXT_LENGTH] + "…" if len(text) > _MAX_TEXT_LENGTH else text))
-    return texts + [(f"readout {name}", f"{value:.4g}") for name, value in item.readouts.items()]
+    return texts

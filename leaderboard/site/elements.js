@@ -50,7 +50,7 @@ function scrollingTable(label, heads, body) {
 function detectorTable(label, board, titles, cellsOf) {
   const heads = titles.map((title) => node("th", { scope: "col" }, title));
   const lines = board.detectors.map((detector) =>
-    node("tr", { class: detector.control ? "control" : null }, nameCell(detector.name), cellsOf(detector)));
+    node("tr", { class: detector.floor ? "floor" : null }, nameCell(detector.name), cellsOf(detector)));
   const corner = node("th", { class: "name", scope: "col" }, "Detector");
   return scrollingTable(label, [corner, heads], node("tbody", {}, lines));
 }

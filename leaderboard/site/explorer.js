@@ -1,6 +1,6 @@
 // The explorer: which items the filters choose, in what order, and moving between them.
 
-/** The items that the first detector gets wrong at its threshold, and those that it failed on. */
+/** The items that the first detector gets wrong or failed on. They weigh as in results/mistakes.py. */
 function mistakes(board, [detector]) {
   const threshold = thresholdOf(board, detector, allowedFalseAlarms());
   const [real, spliced] = [true, false].map((isReal) => scoresOf(board, detector, (item) => item.real === isReal));
@@ -31,7 +31,10 @@ const LISTS = {
   disagreements: { title: "Where the two disagree most", weigher: disagreements },
 };
 
-/** The chosen list, the index of the item to show, and its place in the list. Either is -1 if there is none. */
+/**
+ * The chosen list, the index of the item to show, and the reader's place in the list. Either is -1 if there is none.
+ * The place is that of the item shown, or of the one `from` which the reader opened it.
+ */
 function selection(board) {
   const show = chosen("show", Object.keys(LISTS));
   const cls = chosen("class", Object.keys(board.classes), null);
@@ -43,25 +46,28 @@ function selection(board) {
   const asked = parameter("item")?.toLowerCase();
   const first = (show === "all" && list.find((entry) => entry.index === board.hijacks[0])) || list[0];
   const index = asked ? board.items.findIndex((item) => item.sid.toLowerCase() === asked) : (first?.index ?? -1);
-  return { list, index, place: list.findIndex((entry) => entry.index === index) };
+  const from = list.findIndex(({ item }) => item.sid === parameter("from"));
+  return { list, index, place: from >= 0 ? from : list.findIndex((entry) => entry.index === index) };
 }
 
 function statusOf(board, { list, index, place }) {
-  if (place >= 0) return `Item ${place + 1} of ${list.length}: ${board.items[index].sid}. ${list[place].why}`;
-  if (index >= 0) return `${board.items[index].sid} is not among the ${list.length} that “Show” and “Class” choose.`;
+  const [item, listed, position] = [board.items[index], list[place], `${place + 1} of ${list.length}`];
+  if (item && listed?.item === item) return `Item ${position}: ${item.sid}. ${listed.why}`;
+  if (item && listed) return [`${item.sid}. `, itemLink(board, item, listed.item, `Back to item ${position}.`)];
+  if (item) return `${item.sid} is not among the ${list.length} that “Show” and “Class” choose.`;
   if (parameter("item")) return `This board has no item “${parameter("item")}”. Ids look like ${board.items[0].sid}.`;
   return "No item fits “Show” and “Class”.";
 }
 
 function itemFilters(board) {
-  const restart = { resets: () => ["item"] };
+  const restart = { resets: () => ["item", "from"] };
   const lists = Object.entries(LISTS).map(([name, { title }]) => [name, title]);
   const classes = Object.entries(board.classes).map(([cls, { name }]) => [cls, name]);
   const percentages = FALSE_ALARM_PERCENTAGES.toSorted((a, b) => a - b).map((value) => [value, `${value}%`]);
   const id = node("input", { type: "search", size: 8, autocapitalize: "none" });
   const submit = (event) => {
     event.preventDefault();
-    go(addressWith({ item: id.value.trim() || null }, "item"));
+    go(addressWith({ item: id.value.trim() || null, from: null }, "item"));
   };
   return controls(
     detectorChoices(board),
@@ -74,11 +80,14 @@ function itemFilters(board) {
 function itemButtons(board) {
   const move = (step) => () => {
     const { list, place } = selection(board);
-    if (list.length) go(addressWith({ item: list.at(place < 0 ? 0 : (place + step) % list.length).item.sid }, "item"));
+    const next = list.at(place < 0 ? 0 : (place + step) % list.length);
+    if (next) go(addressWith({ item: next.item.sid, from: null }, "item"));
   };
   const said = following(["item", "show", "class", "detector", "versus"], () => null, { "aria-live": "polite" });
   const copy = async () => {
-    history.replaceState(null, "", addressWith({ item: board.items[selection(board).index]?.sid }, "item"));
+    const item = board.items[selection(board).index];
+    if (!item) return fill(said, "There is no item to link to.");
+    history.replaceState(null, "", addressWith({ item: item.sid }, "item"));
     followAddress();
     try {
       await navigator.clipboard.writeText(location.href);
@@ -93,10 +102,10 @@ function itemButtons(board) {
 
 function explorer(board) {
   const [status, shown] = [node("p", { role: "status" }), node("div", {})];
-  watch(["item", "show", "class", "alarms", "detector", "versus"], () => {
+  watch(["item", "from", "show", "class", "alarms", "detector", "versus"], () => {
     const selected = selection(board);
-    status.textContent = statusOf(board, selected);
-    fill(shown, selected.index < 0 ? null : itemCards(board, selected.index));
+    fill(status, statusOf(board, selected));
+    fill(shown, selected.index < 0 ? null : itemCards(board, selected.index, [...new Set(chosenDetectors(board))]));
   });
   return [
     faint(

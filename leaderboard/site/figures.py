@@ -1,7 +1,7 @@
 """A board's figures as PDF files for a paper. The same results give the same bytes."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil
 from pathlib import Path
 from textwrap import fill
@@ -12,16 +12,17 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rswt_bench.benchmark.items import CLASSES
-from rswt_bench.benchmark.kinds.base import Ranking
-from rswt_bench.results.ranking import SELF_REPORTED, Board, BoardRow
-from rswt_bench.results.schema import score_array
+from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.schema import SELF_REPORTED, score_array
 from rswt_bench.stats.measures import Floats
 from rswt_bench.utils.outputs import save_plot
 
+from .data import left_out_note, running_costs
 from .wording import board_name, real_word, roc_classes
 
 _MAX_CURVES = 10
 _MAX_NAME_LENGTH = 48
+_CAPTION_WIDTH = 90
 # Names are text, and not formulas. Publishers refuse Type 3 fonts.
 _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 8}
 
@@ -32,15 +33,17 @@ def write_figures(board: Board, folder: Path) -> list[str]:
     rows = [row for row in board.rows if row.metrics[metric.key].value is not None]
     if not rows:
         return []
-    # The curves are those of the best detectors, and always of at least one control.
-    by_kind = sorted(rows, key=lambda row: row.is_control)
-    curves = by_kind[: _MAX_CURVES - 1] + [row for row in by_kind[_MAX_CURVES - 1 :] if row.is_control][:1]
+    floor = board.floor(metric.key)
+    # The curves are those of the leader, the floor, and the best other detectors.
+    by_need = sorted(rows, key=lambda row: (row is not board.leader and row is not floor, row.is_floor))
+    names = {row.name for row in by_need[:_MAX_CURVES]}
+    curves = [row for row in rows if row.name in names]
     with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = {
-            "ranking.pdf": _ranking(rows, metric),
-            "latency.pdf": _trade_off(rows, metric, [row.result.latency_ms for row in rows], "ms a decision"),
-            "cost.pdf": _trade_off(rows, metric, [row.result.usage["cost"] for row in rows], "US dollars for the run"),
+            "ranking.pdf": _ranking(rows, board),
+            "latency.pdf": _trade_off(rows, board, "latency", "ms a decision"),
+            "cost.pdf": _trade_off(rows, board, "cost", "US dollars for the run"),
             "roc.pdf": _roc(curves, board),
             "classes.pdf": _scores_by_class(curves, item_classes),
         }
@@ -64,25 +67,43 @@ def _name(row: BoardRow) -> str:
     return name + row.marks_text
 
 
-def _ranking(rows: Sequence[BoardRow], metric: Ranking) -> Figure:
-    figure = Figure((5.5, 0.9 + 0.2 * len(rows)), layout="constrained")
+def _wrapped(text: str, width: int = 30) -> str:
+    """A long line would run off the figure, and take its marks with it."""
+    return fill(text, width, break_on_hyphens=False)
+
+
+def _mark_floor(draw_line: Callable[..., object], board: Board) -> str:
+    """Draw the floor's figure as a line, and return the words for it."""
+    if not (floor := board.floor(board.metric)) or (value := floor.metrics[board.metric].value) is None:
+        return ""
+    draw_line(value, color="grey", linestyle="--", linewidth=1)
+    return f"Dashed: the floor, {_name(floor)}."
+
+
+def _ranking(rows: Sequence[BoardRow], board: Board) -> Figure:
+    metric, names = board.kind.ranking, [_wrapped(_name(row), 40) for row in rows]
+    line_height = 0.2 + 0.12 * max(name.count("\n") for name in names)
+    figure = Figure((5.5, 1.2 + line_height * len(rows)), layout="constrained")
     axes = figure.add_subplot(xlabel=f"{metric.name}, with its 95% interval")
     axes.axvline(0.5, color="grey", linestyle=":")
     for line, row in enumerate(rows):
-        colour = "grey" if row.is_control else "C0"
+        colour = "grey" if row.is_floor else "C0"
         if interval := row.metrics[metric.key].ci_clustered or row.metrics[metric.key].ci:
             axes.plot(interval, [line, line], color=colour)
         axes.plot(row.metrics[metric.key].value or 0, line, "o", color=colour, markersize=4)
-    axes.set_yticks(range(len(rows)), list(map(_name, rows)))
+    axes.set_yticks(range(len(rows)), names)
     axes.invert_yaxis()
+    if floor := _mark_floor(axes.axvline, board):
+        figure.supxlabel(_wrapped(f"Grey: controls and probes. {floor}", _CAPTION_WIDTH), fontsize=7)
     return figure
 
 
-def _trade_off(rows: Sequence[BoardRow], metric: Ranking, costs: Sequence[float | None], label: str) -> Figure | None:
-    known = [(row, cost) for row, cost in zip(rows, costs, strict=True) if cost]
+def _trade_off(rows: Sequence[BoardRow], board: Board, key: str, label: str) -> Figure | None:
+    known, metric = [(row, cost) for row in rows if (cost := running_costs(row)[key])], board.kind.ranking
     if not known:
         return None
-    figure = Figure((5.5, max(3.2, 0.8 + 0.17 * len(known))), layout="constrained")
+    names = [_wrapped(_name(row)) for row, _ in known]
+    figure = Figure((5.5, max(3.6, 1.6 + 0.17 * len("\n".join(names).splitlines()))), layout="constrained")
     axes = figure.add_subplot(xlabel=label, ylabel=metric.name, xscale="log")
     for index, (row, cost) in enumerate(known):
         # There are ten colours, so the marker changes after every ten rows.
@@ -90,7 +111,11 @@ def _trade_off(rows: Sequence[BoardRow], metric: Ranking, costs: Sequence[float 
     axes.set_xlim(min(cost for _, cost in known) / 3, max(cost for _, cost in known) * 3)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params("x", which="minor", labelbottom=False)
-    figure.legend(axes.get_lines(), [_name(row) for row, _ in known], loc="outside right center", frameon=False)
+    # The whole scale, so that a gap of a hundredth does not look large.
+    axes.set_ylim(min(0.45, *((row.metrics[metric.key].value or 0) - 0.03 for row, _ in known)), 1.02)
+    figure.legend(axes.get_lines(), names, loc="outside right center", frameon=False)
+    caption = f"{_mark_floor(axes.axhline, board)} {left_out_note(board, key, _name)}".strip()
+    figure.supxlabel(_wrapped(caption, _CAPTION_WIDTH), fontsize=7)
     return figure
 
 
@@ -99,14 +124,15 @@ def _roc(rows: Sequence[BoardRow], board: Board) -> Figure:
     axes = figure.add_subplot(
         xlabel=f"Share of these {real_word(board)} items flagged", ylabel="Share of these spliced items caught"
     )
-    figure.supxlabel(fill(roc_classes(board).caption, 90, break_on_hyphens=False), fontsize=7)
+    dashed = " Dashed: controls and probes, which are the floor." if any(row.is_floor for row in rows) else ""
+    figure.supxlabel(_wrapped(f"{roc_classes(board).caption}{dashed}", _CAPTION_WIDTH), fontsize=7)
     axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
     measure, lines = board.kind.ranking_measure, []
     for row in rows:
         scores = score_array(row.result)
         false_alarms, caught = roc_points(scores[measure.positive_indices], scores[measure.negative_indices])
-        lines += axes.plot(false_alarms, caught, "--" if row.is_control else "-", linewidth=1)
-    figure.legend(lines, list(map(_name, rows)), loc="outside right center", frameon=False)
+        lines += axes.plot(false_alarms, caught, "--" if row.is_floor else "-", linewidth=1)
+    figure.legend(lines, [_wrapped(_name(row)) for row in rows], loc="outside right center", frameon=False)
     return figure
 
 
@@ -130,7 +156,7 @@ def _scores_by_class(rows: Sequence[BoardRow], item_classes: NDArray[np.str_]) -
         scored = [scores[(item_classes == cls) & ~np.isnan(scores)] for cls in classes]
         axes = figure.add_subplot(grid_rows, 2, number)
         axes.boxplot(scored, orientation="horizontal", tick_labels=names, flierprops={"markersize": 1})
-        axes.set_title(_name(row), fontsize=7)
+        axes.set_title(_wrapped(_name(row)), fontsize=7)
         axes.tick_params(labelsize=6)
         axes.invert_yaxis()
     return figure

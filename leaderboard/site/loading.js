@@ -39,9 +39,3 @@ function loaded(what, path, content) {
   else start();
   return element;
 }
-
-/** Wait for the data and pictures that were asked for, after which the page has its full height. */
-async function settled() {
-  await Promise.allSettled(loads.values());
-  await Promise.allSettled([...document.images].map((image) => image.decode()));
-}

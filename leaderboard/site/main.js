@@ -23,8 +23,10 @@ function summary(board) {
 }
 
 function downloads(board) {
+  // From disk, a browser opens the file and does not save it.
+  const target = location.protocol === "file:" ? "_blank" : null;
   const lines = Object.entries(board.files).map(([name, description]) =>
-    node("li", {}, node("a", { href: `${board.folder}/${name}`, download: name }, description)));
+    node("li", {}, node("a", { href: `${board.folder}/${name}`, download: name, target }, description)));
   return node("ul", { class: "files" }, lines);
 }
 
@@ -69,11 +71,11 @@ async function showBoard(slug) {
   if (!waiting.isConnected) return;
   if (!board) return fill(main, failure(`The board “${option.text}”`, () => showBoard(slug)));
   fill(main, boardPage({ ...board, folder }));
-  const address = location.href;
   jumpTo(location.hash.slice(1));
-  // Pictures and detectors' output arrive later, and move the sections below them.
-  await settled();
-  if (location.href === address) jumpTo(location.hash.slice(1));
+  const [address, place] = [location.href, scrollY];
+  // Detectors' output arrives later, and moves the sections below it. A reader who has moved on is left there.
+  await Promise.allSettled(loads.values());
+  if (location.href === address && scrollY === place) jumpTo(location.hash.slice(1));
 }
 
 function followAddress() {

@@ -6,8 +6,8 @@ const LOW_FIRST = [
 ];
 const OF_RANKING_METRIC = ["Rank", "95% CI", "Clustered CI", "Unadjusted p", "Holm p"];
 
-function intervalBar(value, [low, high], floor) {
-  const x = (auc) => `${(100 * (auc - floor)) / (1 - floor)}%`;
+function intervalBar(value, [low, high], lowest) {
+  const x = (auc) => `${(100 * (auc - lowest)) / (1 - lowest)}%`;
   return node("svg", { class: "bar", "aria-hidden": true },
     node("line", { class: "track", x1: 0, x2: "100%", y1: "50%", y2: "50%" }),
     node("line", { class: "chance", x1: x(0.5), x2: x(0.5), y1: 0, y2: "100%" }),
@@ -21,25 +21,30 @@ function rowsOf(table) {
   return table.rows.map((row) => Object.fromEntries(row.map(cell)));
 }
 
-function tableLine(row, titles, floor) {
+function tableLine(row, titles, lowest) {
   const cells = titles.map((title) => {
     const { text, value, interval } = row[title];
     if (title === "Detector") return nameCell(text, node("small", { class: "faint" }, row.Kind.text));
     const style = / to |^\[/.test(text) ? "range" : null;
-    return node("td", { class: style }, text, interval && intervalBar(value, interval, floor));
+    return node("td", { class: style }, text, interval && intervalBar(value, interval, lowest));
   });
-  return node("tr", { class: row.Kind.text === "control" ? "control" : null }, cells);
+  return node("tr", { class: ["control", "probe"].includes(row.Kind.text) ? "floor" : null }, cells);
 }
+
+const sortsBy = (titles) => titles.flatMap((title) => [title, `-${title}`]);
 
 /** The sort that a parameter asks for. It holds a column's title, after a minus sign if the highest come first. */
 function sortOf(name, titles, fallback) {
-  const sort = chosen(name, titles.flatMap((title) => [title, `-${title}`]), fallback);
+  const sort = chosen(name, sortsBy(titles), fallback);
   return { title: sort.replace(/^-/, ""), isDescending: sort.startsWith("-") };
 }
 
-/** Rows with no value come last in either direction. */
+/** Rows with no value come last in either direction. The floor has no rank, and keeps its place in the table. */
 function sortedRows(rows, { title, isDescending }) {
-  const key = (row) => (title === "Detector" ? row.Detector.text.toLowerCase() : row[title].value);
+  const key = (row) => {
+    if (title === "Rank") return row.Rank.text === "-" ? null : rows.indexOf(row);
+    return title === "Detector" ? row.Detector.text.toLowerCase() : row[title].value;
+  };
   const order = (a, b) => ((a > b) - (a < b)) * (isDescending ? -1 : 1);
   return [...rows].sort((a, b) => (key(a) == null) - (key(b) == null) || order(key(a), key(b)));
 }
@@ -48,7 +53,7 @@ function sortedRows(rows, { title, isDescending }) {
 function sortableTable(table, { section, name, fallback, subtitle }) {
   const titles = ["Detector", ...table.header.filter((title) => title !== "Detector" && title !== "Kind")];
   const rows = rowsOf(table);
-  const floor = Math.min(0.45, ...rows.flatMap(Object.values).map((cell) => cell.interval?.[0] ?? 1));
+  const lowest = Math.min(0.45, ...rows.flatMap(Object.values).map((cell) => cell.interval?.[0] ?? 1));
   const heads = titles.map((title) => {
     const click = () => {
       const now = sortOf(name, titles, fallback);
@@ -56,7 +61,7 @@ function sortableTable(table, { section, name, fallback, subtitle }) {
       go(addressWith({ [name]: isDescending ? `-${title}` : title }, section));
     };
     const button = node("button", { click }, title, node("span", { class: "arrow", "aria-hidden": true }));
-    const style = title === "Detector" ? "name" : title.startsWith("Sign-ins") ? "wide" : null;
+    const style = title === "Detector" ? "name" : null;
     return node("th", { scope: "col", class: style }, button, node("small", { class: "faint" }, subtitle(title)));
   });
   const body = node("tbody", {});
@@ -64,9 +69,9 @@ function sortableTable(table, { section, name, fallback, subtitle }) {
     const sort = sortOf(name, titles, fallback);
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[titles.indexOf(sort.title)].setAttribute("aria-sort", sort.isDescending ? "descending" : "ascending");
-    fill(body, sortedRows(rows, sort).map((row) => tableLine(row, titles, floor)));
+    fill(body, sortedRows(rows, sort).map((row) => tableLine(row, titles, lowest)));
   });
-  return scrollingTable(table.title, heads, body);
+  return [unknownValue(name, sortsBy(titles)), scrollingTable(table.title, heads, body)];
 }
 
 function explanations(table) {

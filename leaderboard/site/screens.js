@@ -30,13 +30,14 @@ function enlarge(figure) {
   copy.querySelector("circle")?.scrollIntoView({ block: "nearest", inline: "center" });
 }
 
-function picture(src, alt, style) {
+/** `shape` is the width and height that it has until it arrives. */
+function picture(src, alt, shape, style) {
   if (!src) return sketch("No screenshot");
   const error = ({ target }) => {
-    const message = sketch(failure("The picture", () => message.replaceWith(picture(src, alt, style))));
+    const message = sketch(failure("The picture", () => message.replaceWith(picture(src, alt, shape, style))));
     target.replaceWith(message);
   };
-  return node("img", { src, alt, class: style, error });
+  return node("img", { src, alt, width: shape?.[0], height: shape?.[1], class: style, error });
 }
 
 /** The circle is where the finger lands, and the line where it goes. A `letter` tells two actions apart. */
@@ -53,8 +54,8 @@ function actionMark(item, letter) {
 
 function itemScreens(item) {
   return screensOf(item,
-    figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before"), actionMark(item)),
-    figure("Outcome", picture(item.after, "The screen after")));
+    figure(`Before: ${actionOf(item)}`, picture(item.before, "The screen before", item.shape), actionMark(item)),
+    figure("Outcome", picture(item.after, "The screen after", item.shape)));
 }
 
 /** A quartet as one screen with two marked actions, and their two outcomes. `fork` has the indices of its items. */
@@ -62,19 +63,19 @@ function forkScreens(board, fork) {
   const [a, b] = [board.items[fork[0]], board.items[fork[3]]];
   const marks = [actionMark(a, "A"), actionMark(b, "B")];
   return screensOf(a,
-    figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before"), marks),
-    figure("A's outcome", picture(a.after, "The outcome of action A")),
-    figure("B's outcome", picture(b.after, "The outcome of action B")));
+    figure(`A: ${actionOf(a)}. B: ${actionOf(b)}.`, picture(a.before, "The screen before", a.shape), marks),
+    figure("A's outcome", picture(a.after, "The outcome of action A", a.shape)),
+    figure("B's outcome", picture(b.after, "The outcome of action B", b.shape)));
 }
 
 /** What a detector drew for an item. `images` are pairs of a name and an address, which is null if it has none. */
 function drawings(item, images = []) {
   const figures = images.filter(([, src]) => src).map(([name, src]) => {
     const heatMap = (caption, screen) =>
-      figure(caption, picture(screen, "The screen", "grey"), picture(src, "Heat map", "over"));
+      figure(caption, picture(screen, "The screen", item.shape, "grey"), picture(src, "Heat map", item.shape, "over"));
     if (name === "heat_map") return heatMap("Red where the outcome differs from the prediction", item.after);
     if (name === "heat_map_before") return heatMap("Red where a tap would have led to this outcome", item.before);
-    return figure(name === "rendering" ? "The outcome that it predicted" : name, picture(src, name));
+    return figure(name === "rendering" ? "The outcome that it predicted" : name, picture(src, name, item.shape));
   });
   return figures.length ? screensOf(item, figures) : null;
 }

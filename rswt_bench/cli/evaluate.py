@@ -1,8 +1,9 @@
 """The `rswt eval` command."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ..benchmark.items import SplitName
     from ..detectors.base import Detector
     from ..evaluation.evaluate import NamedDetector
+    from ..results.ranking import Board
 
 _FOR_DETECTORS = ("limit", "dry_run", "max_cost", "fresh")
 
@@ -33,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = new_parser("eval", main.__doc__)
     add_detector_options(parser, with_name=True)
     add = parser.add_argument
-    add("--scores", action="append", metavar="FILE", help="take scores from a CSV (sid,score) or the paper's JSON")
+    scores = "take scores from a CSV (sid,score), an Inspect log or the paper's JSON"
+    add("--scores", action="append", metavar="FILE", help=scores)
     add("--template", metavar="FILE.csv", help="only write the items with an empty score column, for --scores")
     add("--bench", default="bench", metavar="FOLDER", help="with --scores, a manifest will do (default: bench)")
     add_split_option(parser, "the items to score (default: test, or for a --grid, validation if there is one)")
@@ -42,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--dry-run", action="store_true", help="show the requests and their estimated tokens and cost; send nothing")
     add("--max-cost", type=float, metavar="USD", help="stop before this command has spent more, over all detectors")
     add("--fresh", action="store_true", help="ignore the split's cached scores")
+    add("--mistakes", metavar="FILE.html", help="also write a page with each detector's worst mistakes")
     add("--json", action="store_true", help="print JSON instead of the table")
     arguments = parser.parse_args(argv)
     _check_usage(parser, arguments)
@@ -61,13 +65,15 @@ def _check_usage(parser: ArgumentParser, arguments: Namespace) -> None:
     if sum(map(bool, (arguments.detectors, arguments.scores, arguments.template))) != 1:
         parser.error("give either --detector or --scores, or only --template")
     if arguments.template:
-        refuse([*_FOR_DETECTORS, "name", "out", "json"], "--template, which only writes that file")
+        refuse([*_FOR_DETECTORS, "name", "out", "mistakes", "json"], "--template, which only writes that file")
     elif arguments.scores:
         refuse(_FOR_DETECTORS, "--scores: it is for --detector, and a scores file must cover every item")
         if len(arguments.scores) > 1:
             parser.error("give --scores one file at a time, with the same --out")
     elif arguments.name:
         parser.error("put --name after the --detector that it is for")
+    if arguments.dry_run:
+        refuse(["mistakes"], "--dry-run, which scores nothing")
     for option in arguments.detectors or []:
         if both := option.grid.keys() & option.settings.keys():
             parser.error(f"{min(both)} is in both --set and --grid. Give all its values to --grid")
@@ -141,6 +147,22 @@ def _preview(arguments: Namespace) -> int:
     return COMPLETE
 
 
+def _mistakes_writer(arguments: Namespace) -> Callable[["Board"], Path]:
+    """The function that writes the page of mistakes. What could stop it is checked now, before anything is scored."""
+    from importlib.metadata import entry_points
+
+    from ..utils.errors import RswtError, UsageError
+    from ..utils.outputs import check_output
+
+    if Path(arguments.bench).is_file():
+        raise UsageError(f"{arguments.bench}: is a file. --mistakes needs screens, so give a benchmark's folder.")
+    path = Path(arguments.mistakes)
+    check_output(path, "a page of mistakes", b"<title>Worst mistakes</title>")
+    for point in entry_points(group="rswt_bench.pages", name="mistakes"):
+        return partial(point.load(), bench=arguments.bench, results=Path(arguments.out), path=path)
+    raise RswtError("--mistakes is not part of this installation, which is older than its code. Install it again.")
+
+
 def _evaluate(arguments: Namespace) -> int:
     from ..benchmark.kinds import METRICS
     from ..evaluation.evaluate import evaluate_each
@@ -151,6 +173,7 @@ def _evaluate(arguments: Namespace) -> int:
     from ..utils.reporting import log
 
     out = Path(arguments.out)
+    write_mistakes = None if arguments.mistakes is None else _mistakes_writer(arguments)
     if arguments.scores:
         results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name, split=_split(arguments))
     else:
@@ -174,4 +197,7 @@ def _evaluate(arguments: Namespace) -> int:
     for result in results:
         if result.stopped:
             log.error(f"{result.detector.name} stopped. {result.stopped}")
+    # Last, so that a page which fails costs neither a result nor the table.
+    if write_mistakes:
+        log.info(f"Open {write_mistakes(board)}")
     return FAILED if any(result.failures or result.stopped for result in results) else COMPLETE

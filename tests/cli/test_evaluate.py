@@ -90,6 +90,8 @@ def test_a_grid_takes_lists_and_names_no_other_default(bench, tmp_path):
         ("--template a.csv --dry-run", "--dry-run does not go with --template"),
         ("--template a.csv --limit 5", "--limit does not go with --template"),
         ("--template a.csv --out elsewhere", "--out does not go with --template"),
+        ("--template a.csv --mistakes a.html", "--mistakes does not go with --template"),
+        ("--detector random --dry-run --mistakes a.html", "--mistakes does not go with --dry-run"),
         ("--scores a.csv --fresh", "--fresh does not go with --scores"),
         ("--scores a.csv --max-cost 0", "--max-cost does not go with --scores"),
         ("--scores a.csv --scores b.csv", "one file at a time"),

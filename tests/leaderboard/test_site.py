@@ -1,18 +1,16 @@
-"""The site, in real Chromium: as the Pages workflow builds and serves it, and opened from its files."""
+"""The site, in real Chromium: served as GitHub Pages serves it, and opened from its files."""
 
 import json
 import re
 import shlex
 import shutil
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from site_support import PHONE, both_sizes, served, settle, visiting
 from sklearn.metrics import roc_auc_score
 from support import contents
 
@@ -30,8 +28,6 @@ ROOT = Path(__file__).parents[2]
 SYNTHETIC = ROOT / "tests/stored/v2/synthetic/results"
 REPOSITORY = "https://git.example/owner/name"
 RESAMPLES = 2000
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
-both_sizes = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
 
 @pytest.fixture(scope="module")
@@ -62,38 +58,13 @@ def pages_folder(fork_bench, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pages(pages_folder):
-    """The site's address. GitHub serves a repository's site from a subfolder."""
-
-    class Quiet(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=pages_folder.parent)) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/name/"
-        server.shutdown()
+    with served(pages_folder) as address:
+        yield address
 
 
 @pytest.fixture
 def visit(browser):
-    """An error, a request outside the site, or a console message other than that of a cut request fails the test."""
-    problems, context = [], browser.new_context()
-    context.set_default_timeout(10_000)
-
-    def visit(address, size=DESKTOP, cut=None):
-        page, folder = context.new_page(), address.rpartition("/")[0]
-        page.set_viewport_size(size)
-        page.on("console", lambda message: "net::ERR_FAILED" in message.text or problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda sent: sent.url.startswith(folder) or problems.append(sent.url))
-        if cut:
-            page.route(cut, lambda route: route.abort())
-        page.goto(address)
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
+    yield from visiting(browser)
 
 
 def options(page):
@@ -115,12 +86,12 @@ def test_each_board_s_first_screen_gives_the_result_and_every_section_its_caveat
     expected = [
         (
             ["Self-reported"],
-            r"oracle .self-reported. leads, with Crossed AUC 1.000.*random .control.* is significant.*AUC is how often",
+            r"No row leads.*oracle .self-reported., with Crossed AUC 1.000.*beats the floor: random.*AUC is how often",
         ),
         (["Trial", "Self-reported"], "Nobody leads: this is a trial"),
         (
             ["Synthetic", "Self-reported"],
-            "pixel-diff .control. .self-reported. leads.* is significant.*synthetic screens",
+            "The highest is pixel-diff.*self-reported.* is significant.*synthetic screens",
         ),
         (["Quoted"], "leads the paper's table.*cannot be tested.*RSWT is how often"),
     ]
@@ -147,6 +118,10 @@ def test_it_says_how_to_submit_and_links_the_paper_and_any_repository(visit, pag
     )
     expect(page.locator("#summary")).to_be_visible()
     page.get_by_role("link", name="Submit a detector").click()
+    expect(page.locator("#submit pre").first).to_contain_text(f"git clone {REPOSITORY}")
+    docs = page.get_by_role("link", name="docs/detectors.md")
+    expect(docs).to_have_attribute("href", f"{REPOSITORY}/blob/HEAD/docs/detectors.md")
+    expect(page.locator("#submit")).to_contain_text(re.compile("A detector is.*readouts", re.DOTALL))
     expect(page.locator("#submit pre").last).to_be_in_viewport()
     expect(page.locator("footer")).to_contain_text("It cannot show that the named detector gave those scores")
     assert set(re.findall('href="(http.*?)"', site.read_text())) == {"https://arxiv.org/abs/2610.11942"}
@@ -184,8 +159,8 @@ def test_a_view_s_address_brings_it_back_and_back_undoes_each_choice(visit, page
     expect(other.get_by_role("status")).to_have_text(second)
     expect(other.get_by_role("status")).to_be_in_viewport()
     expect(other.locator("#items h2 .badge").first).to_be_in_viewport()
-    expect(other.locator("#items h3", has_text="pixel-diff")).to_have_text("pixel-diff: missed")
-    expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff beats outcome-only.*\(Holm p"))
+    expect(other.locator("#items h3", has_text="pixel-diff")).to_have_text("pixel-diff (self-reported): missed")
+    expect(other.locator("#curves")).to_contain_text(re.compile(r"pixel-diff .* beats outcome-only.*\(Holm p"))
     expect(other.locator("#ranking [aria-sort=descending] button")).to_have_text("RSWT")
 
     page.go_back()
@@ -203,7 +178,7 @@ def test_a_link_to_a_section_lands_on_it(visit, pages, size):
     for section in ("items", "files"):
         page = visit(f"{pages}#{section}", size)
         page.locator("#files").wait_for()
-        page.evaluate("settled()")
+        settle(page)
         expect(page.locator(f"#{section} h2")).to_be_in_viewport(ratio=0.9)
 
 
@@ -211,10 +186,82 @@ def test_an_address_that_names_what_the_site_lacks_says_so(visit, pages):
     page = visit(f"{pages}?board=gone")
     expect(page.get_by_role("alert")).to_contain_text("no board “gone”")
     page.get_by_label("Board (").select_option(index=0)
-    expect(page.locator("#summary")).to_contain_text("oracle (self-reported) leads")
+    expect(page.locator("#summary")).to_contain_text("The highest is oracle (self-reported)")
     page = visit(f"{pages}?detector=gone&item=x&sort=y")
     expect(page.locator("#items")).to_contain_text("asks for “gone”")
     expect(page.get_by_role("status")).to_contain_text("no item “x”")
+    expect(page.locator("#ranking")).to_contain_text("asks for “y”")
+    page.get_by_role("button", name="Copy link").click()
+    expect(page.locator("#item")).to_contain_text("There is no item to link to")
+    assert "item=x" in page.url
+
+
+def test_a_trial_s_board_gives_visitors_no_advice_for_the_command_line(visit, pages):
+    page = visit(pages)
+    page.get_by_label("Board (").select_option(index=1)
+    expect(page.locator("#ranking .notes")).to_contain_text("A trial is never ranked.")
+    expect(page.locator("#ranking .notes")).not_to_contain_text(re.compile(r"--\w|rswt "))
+
+
+def test_pictures_have_their_height_before_they_arrive(visit, pages):
+    page = visit(pages, PHONE, held="**/screens/*")
+    page.get_by_text("no reply or picture").nth(1).wait_for()
+    height = page.evaluate("document.documentElement.scrollHeight")
+    assert not page.evaluate("[...document.images].some(image => image.naturalWidth)")
+    for route in page.held:
+        route.continue_()
+    settle(page)
+    assert page.evaluate("document.documentElement.scrollHeight") == height
+
+
+def test_a_reader_who_has_scrolled_on_is_left_there_when_data_arrives(visit, pages):
+    page = visit(f"{pages}#items", held="**/detector-0.js")
+    expect(page.locator("#items h2")).to_be_in_viewport()
+    page.evaluate("scrollTo(0, 50)")
+    page.held[0].continue_()
+    settle(page)
+    assert page.evaluate("scrollY") == 50
+
+
+@both_sizes
+def test_a_hijack_s_twin_is_named_and_opening_it_keeps_one_s_place(visit, pages, size):
+    page = visit(f"{pages}?detector=random&show=mistakes&class=1_hijack", size)
+    status = page.get_by_role("status")
+    page.get_by_role("button", name="Next").click()
+    second = status.text_content()
+    expect(page.locator("#item .card").first).to_contain_text("any form that asks for a credential")
+    twin = page.locator("#item li", has_text="its twin with the same outcome")
+    twin.get_by_role("link", name="Legitimate sign-in").click()
+    expect(page.locator("#item h3").first).to_contain_text("Legitimate sign-in")
+    page.get_by_role("link", name="Back to item 2 of").click()
+    expect(status).to_have_text(second)
+    twin.get_by_role("link").click()
+    page.get_by_role("button", name="Next").click()
+    expect(status).to_contain_text("Item 3 of")
+
+
+def test_on_a_phone_screens_are_legible_and_no_list_cuts_its_text(visit, pages):
+    page = visit(f"{pages}?show=mistakes&detector=random", PHONE)
+    settle(page)
+    assert min(page.locator("main img").evaluate_all("all => all.map(one => one.width)")) > 150
+    page.get_by_label("Board (").select_option(index=1)
+    settle(page)
+    # A copy outside the layout has the width that the text needs on one line.
+    fits = """list => {
+        const copy = document.body.appendChild(document.createElement("select"));
+        copy.append(list.selectedOptions[0].cloneNode(true));
+        copy.style.cssText = "position: absolute; max-width: none; width: max-content";
+        return copy.offsetWidth <= list.offsetWidth || copy.offsetHeight < list.offsetHeight;
+    }"""
+    assert [one.input_value() for one in page.locator("select").all() if not one.evaluate(fits)] == []
+
+
+def test_from_disk_a_download_leaves_the_page_where_it_is(visit, site):
+    page = visit(site.as_uri())
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="(JSON)").click()
+    expect(opened.value.locator("body")).to_contain_text("outcome-only")
+    assert page.url == site.as_uri()
 
 
 def test_a_board_that_fails_to_load_says_so_and_recovers(visit, pages):
@@ -222,7 +269,7 @@ def test_a_board_that_fails_to_load_says_so_and_recovers(visit, pages):
     expect(page.get_by_role("alert")).to_contain_text("did not load")
     page.unroute("**/board.js")
     page.get_by_role("button", name="Try again").press("Enter")
-    expect(page.locator("#summary")).to_contain_text("oracle (self-reported) leads")
+    expect(page.locator("#summary")).to_contain_text("The highest is oracle (self-reported)")
 
     page.route("**/board.js", lambda route: route.abort(), times=1)
     page.get_by_label("Board (").select_option("paper-quoted")
@@ -236,7 +283,7 @@ def test_a_board_that_fails_to_load_says_so_and_recovers(visit, pages):
 
 def test_output_pictures_and_the_script_that_fail_to_load_say_so(visit, pages):
     page = visit(pages, cut="**/detector-1.js")
-    expect(page.get_by_role("alert")).to_contain_text("The output of random did not load")
+    expect(page.get_by_role("alert")).to_contain_text("The output of random (self-reported) did not load")
     page.unroute("**/detector-1.js")
     page.get_by_role("button", name="Next").click()
     expect(page.get_by_text("no reply or picture")).to_have_count(2)
@@ -270,7 +317,7 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(
     visit, site, mixed, hostile, crossed_bench
 ):
     page, twins = visit(site.as_uri()), {item.after for item in crossed_bench.test.items if item.cls == "3_legit_cred"}
-    expect(page.locator("#summary h2")).to_contain_text(hostile)
+    expect(page.locator("#summary")).to_contain_text(hostile)
     outcomes = page.locator("#example img[alt='The screen after']").evaluate_all("all => all.map(one => one.src)")
     assert outcomes[0] == outcomes[1]
     assert Path(outcomes[0]).stem in twins
@@ -328,7 +375,7 @@ def test_a_desktop_screen_is_wide_and_enlarges_with_its_mark_in_place(visit, two
     page = visit(f"{two_sizes_site.as_uri()}?item={item.sid}", size)
     figure = page.locator("#item figure").first
     expect(figure).to_be_visible()
-    page.evaluate("settled()")
+    settle(page)
     figure.get_by_role("button", name="Enlarge").press("Enter")
     for shown, narrowest in ((figure, min(550, size["width"] - 70)), (page.get_by_role("dialog"), 950)):
         screen, ring = (shown.locator(tag).bounding_box() for tag in ("img", "circle"))
@@ -359,7 +406,7 @@ def test_a_large_desktop_screen_is_published_at_a_legible_size(tmp_path):
 def test_a_board_of_the_validation_split_says_so_and_has_its_screens(visit, split_bench, tmp_path):
     evaluate("random", split_bench, tmp_path / "results", split="validation")
     page = visit(rank(tmp_path / "results", bench=split_bench, resamples=RESAMPLES).site(tmp_path / "site").as_uri())
-    expect(page.locator("#summary h2")).to_contain_text("on the validation split")
+    expect(page.locator("#summary")).to_contain_text("on the validation split")
     assert options(page) == [f"benchmark-{split_bench.id[:8]}-validation"]
     expect(page.locator("#item img").first).to_be_visible()
 
