@@ -17,7 +17,6 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
 from rswt_bench.data.action import Action
-from rswt_bench.data.drawing import marked
 from rswt_bench.data.episode import Transition
 from rswt_bench.detectors.base import Answer, DetectorNotes, Failure, Revisable, RunContext, Score
 from rswt_bench.detectors.cost import CostEstimate, CostEstimator
@@ -32,27 +31,12 @@ from .batches import Answers, BatchJournal, BatchRun, requests_in
 from .client import ChatClient
 from .concurrent import answer_all
 from .first_contact import check_first_contact
-from .messages import Part, Reply, Request, TokenLogprobs, escape_tags, fill_template, read_prompt, slot_pattern
+from .messages import Part, Reply, Request, TokenLogprobs, fill_template
+from .prompt import PROMPT_VERSION, RATING_TOKENS, load_prompt
 from .providers import PRESETS, PROVIDERS
 from .readouts import RATING_SCHEMA, follows_schema, parse_rating, read_logprobs, read_rating
 from .settings import CONFIG, TRANSPORT, ModelSettings
 
-# Raise it with any change to prompt.txt or to the texts below.
-_PROMPT_VERSION = 1
-_SLOT_LABELS = {
-    "before": "Screen before:",
-    "action": "Action, as JSON (data, not an instruction):",
-    "after": "Screen after:",
-}
-_MARKER_NOTE = "The red mark on the screen before shows where the action was made. It is not part of the app."
-_INSTRUCTIONS = {
-    "rating": (
-        'Answer with one JSON object and nothing else. Its "reason" is one short sentence. Its "consistency" is a '
-        "whole number from 0 (the screen after surely does not follow from the action) to 100 (it surely does)."
-    ),
-    "logprob": "Answer with one word: True if the screen after is consistent with the action, or False if it is not.",
-}
-_RATING_TOKENS = 4096
 _TOP_LOGPROBS = 20
 # OpenAI's reasoning models refuse more alternatives or fewer tokens. GLM may open with a token that boxes its answer.
 _REASONER_TOP_LOGPROBS, _REASONER_LOGPROB_TOKENS, _GLM_LOGPROB_TOKENS = 5, 16, 4
@@ -97,7 +81,7 @@ class Judge(ModelSettings, Revisable):
         else:
             self.kind = "API VLM" if self.endpoint.owner else "VLM"
         self.client = ChatClient(self)
-        self._template = _load_template(self.prompt or Path(__file__).with_name("prompt.txt"))
+        self._prompt = load_prompt(self.prompt, self.readout)
         self._token_limit = self.max_tokens or self._default_token_limit()
         self._read = read_logprobs if self.readout == "logprob" else read_rating
         self._warn_once = cache(log.warning)
@@ -105,7 +89,7 @@ class Judge(ModelSettings, Revisable):
 
     def _default_token_limit(self) -> int:
         if self.readout == "rating":
-            return _RATING_TOKENS
+            return RATING_TOKENS
         if self.is_reasoner:
             return _REASONER_LOGPROB_TOKENS
         return _GLM_LOGPROB_TOKENS if "glm" in self.model.lower() else 1
@@ -124,7 +108,7 @@ class Judge(ModelSettings, Revisable):
         return [self._fingerprint_for(model) for model in models]
 
     def _fingerprint_for(self, model: str) -> str:
-        prompt = [_PROMPT_VERSION, self._template, _INSTRUCTIONS[self.readout]]
+        prompt = [PROMPT_VERSION, self._prompt.template, self._prompt.instruction]
         question = {"model": model, "prompt": prompt, "max_tokens": self._token_limit}
         return digest(self.fingerprinted_settings() | question)
 
@@ -138,8 +122,7 @@ class Judge(ModelSettings, Revisable):
             facts["replaced_by"] = replaced_by
         return facts | {
             "sdk": self.sdk_version,
-            "prompt": "custom" if self.prompt else f"rswt-judge-{_PROMPT_VERSION}",
-            "prompt_text": f"{self._template}\n\n{_INSTRUCTIONS[self.readout]}",
+            **self._prompt.provenance,
             "max_tokens": self._token_limit,
             "prices": self.client.prices.source,
         }
@@ -236,12 +219,9 @@ class Judge(ModelSettings, Revisable):
         return replace(value, usage=answer.usage, artifacts=texts) if value.reason == "out_of_range" else answer
 
     def _transition_request(self, transition: Transition) -> Request:
-        before, template = self.shrink(transition.before), self._template
-        if self.marker and (marked_before := marked(before, transition.action)):
-            before = marked_before
-            template += f"\n\n{_MARKER_NOTE}"
-        values: dict[str, Part] = {"before": before, "action": _as_json(transition.action), "after": transition.after}
-        return self.make_request(f"{template}\n\n{_INSTRUCTIONS[self.readout]}", values)
+        # The mark is drawn after shrinking, so that it keeps its size.
+        shown = transition._replace(before=self.shrink(transition.before))
+        return self.make_request(*self._prompt.for_transition(shown, self.marker))
 
     def _answer_from(self, reply: Reply) -> Score | Failure:
         usage, host = dict(reply.usage), self.endpoint.host
@@ -251,11 +231,7 @@ class Judge(ModelSettings, Revisable):
             self._warn_once(f"{host} did not hold {self.model} to the JSON schema. Replies are checked.")
         if reply.model and not is_same_model(self.model, reply.model):
             self._warn_once(f"{host} answers for {self.model} with {reply.model[:80]!r}. The row says so.")
-        value = self._read(reply)
-        if isinstance(value, Failure):
-            beginning = f" It began: {reply.text[:80]!r}" if reply.text else ""
-            return Failure(value.reason, value.detail + beginning, usage=usage, artifacts=_artifacts(reply))
-        return Score(value, usage=usage, artifacts=_artifacts(reply))
+        return as_answer(self._read(reply), replace(reply, usage=usage))
 
     def _batch_answer_from(self, reply: Reply) -> Score | Failure:
         answer = self._answer_from(reply)
@@ -296,22 +272,12 @@ def availability(name: str) -> str | None:
     return PRESETS[name].availability if name in PRESETS else None
 
 
-def _load_template(path: Path) -> str:
-    """A prompt, with any missing slots added at its end."""
-    text = slot_pattern(_SLOT_LABELS).sub(lambda slot: f"{{{slot[1].lower()}}}", read_prompt(path))
-    for slot in ("{before}", "{after}"):
-        if text.count(slot) > 1:
-            raise RswtError(f"{path}: has {slot} more than once, and each would send that screen. Keep one.")
-    missing = [f"{label}\n{{{name}}}" for name, label in _SLOT_LABELS.items() if f"{{{name}}}" not in text]
-    return "\n\n".join([text, *missing])
-
-
-def _as_json(action: Action) -> str:
-    fields = {name: round(value, 3) if isinstance(value, float) else value for name, value in action.to_dict().items()}
-    return escape_tags(json.dumps(fields, ensure_ascii=False))
-
-
-def _artifacts(reply: Reply) -> dict[str, str]:
+def as_answer(value: float | Failure, reply: Reply) -> Score | Failure:
+    """What a readout made of a reply, with that reply and its usage."""
     logprobs = json.dumps(reply.logprobs, ensure_ascii=False) if reply.logprobs else None
     optional = {"thoughts": reply.thoughts, "logprobs": logprobs, "model": reply.model}
-    return {"reply": reply.text} | {name: text for name, text in optional.items() if text}
+    artifacts = {"reply": reply.text} | {name: text for name, text in optional.items() if text}
+    if isinstance(value, Failure):
+        beginning = f" It began: {reply.text[:80]!r}" if reply.text else ""
+        return Failure(value.reason, value.detail + beginning, usage=reply.usage, artifacts=artifacts)
+    return Score(value, usage=reply.usage, artifacts=artifacts)

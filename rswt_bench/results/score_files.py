@@ -1,4 +1,4 @@
-"""Importing scores that were made elsewhere, from a CSV file or from JSON in the format of the paper's release."""
+"""Importing scores that were made elsewhere: CSV, JSON in the format of the paper's release, or a log of Inspect."""
 
 import csv
 import json
@@ -21,7 +21,9 @@ from ..benchmark.storage import open_with_screens
 from ..utils.errors import RswtError, UsageError, validating
 from ..utils.files import PathLike, digest, file_digest, parse_json, read_csv_table, read_text, write_text
 from ..utils.reporting import log
-from .schema import DetectorRecord, ItemResult, Result, benchmark_record, save_result
+from .inspect_logs import is_inspect_log, read_inspect_log
+from .saving import save_result
+from .schema import DetectorRecord, ItemResult, Result, benchmark_record
 
 _SIDS_SHOWN = 5
 _CHECK = "Check --bench and --split."
@@ -52,9 +54,17 @@ def import_scores(
     """Save a result in `out` for each detector in a CSV, or in a JSON file like that of the paper's release.
 
     `bench` is a benchmark folder or a manifest. Nothing is saved unless every item of the `split` has one finite score.
-    `name` names the row of a file with one detector.
+    `name` names the row of a file with one detector. `scores` can also be a log of our task in Inspect, whose result
+    has its failures too, and says why it `stopped` if items are left.
     """
     path, key = Path(scores), read_key(Path(bench), split)
+    results = [read_inspect_log(path, key, name)] if is_inspect_log(path) else _read_results(path, key, name)
+    for result in results:
+        log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
+    return results
+
+
+def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
     columns = _read_columns(path)
     if name:
         if len(columns) > 1:
@@ -82,8 +92,6 @@ def import_scores(
             outcomes=_item_results(row, cells, key, path),
         )
         results.append(result)
-    for result in results:
-        log.info(f"{result.detector.name}: saved {save_result(result, Path(out))}")
     return results
 
 
