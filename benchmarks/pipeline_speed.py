@@ -29,6 +29,8 @@ from rswt_bench.utils.parallel import keep_freed_memory, prefetch_map
 PUBLISHED = Path(__file__).parents[1] / "leaderboard" / "results" / "web"
 TUTORIAL = Path(__file__).resolve().parents[1] / "docs" / "tutorial.md"
 TURN = "eval --detector near.py:score --name near --split validation --mistakes mistakes.html"
+# Each edit gives it another last digit.
+RADIUS = "radius: float = 0.1"
 # Factors for red, green and blue. A build takes screens of two tints for different screens.
 TINTS = list(product([1, 0.92, 0.84], repeat=3))
 
@@ -87,22 +89,22 @@ def decoding_seconds(paths: list[Path]) -> tuple[float, float]:
 def print_turn(rounds: int, built: Path | None) -> None:
     """A turn follows an edit of the detector, so it scores every item and replaces a result and a page."""
     detector = TUTORIAL.read_text("utf-8").partition("```python\n")[2].partition("```")[0]
+    head, tail = detector.split(RADIUS)
     rows = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         bench, run = built or Path("bench"), partial(measured, cache=Path("cache").absolute())
         if not built:
             run("build", "--out", bench)
         for number in range(rounds + 1):
-            Path("near.py").write_text(f"{detector.rstrip()} + {number}\n")
+            Path("near.py").write_text(f"{head}{RADIUS}{number}{tail}")
             turn = run(*TURN.split(), "--bench", bench)
-            if number:
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    screens = sorted(bench.glob("validation/screens/*"))
-                    wall, cpu = pool.submit(decoding_seconds, screens).result()
-                rows["wall"].append([turn.seconds, wall])
-                rows["CPU"].append([turn.cpu_seconds, cpu])
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                wall, cpu = pool.submit(decoding_seconds, sorted(bench.glob("validation/screens/*"))).result()
+            name = "a turn" if number else "the first run"
+            rows[f"{name}, wall"].append([turn.seconds, wall])
+            rows[f"{name}, CPU"].append([turn.cpu_seconds, cpu])
     lines = [[name, *ratio_cells(times)] for name, times in rows.items()]
-    print(table(["Time", "Seconds of a turn", "Plain loop", "Ratio"], lines))
+    print(table(["Time of", "Seconds", "Plain loop", "Ratio"], lines))
 
 
 def save_tinted(folder: Path, tint: tuple[float, ...], path: Path) -> None:

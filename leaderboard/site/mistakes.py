@@ -7,12 +7,12 @@ from pathlib import Path
 from PIL import Image
 
 from rswt_bench.benchmark.answer_key import key_of
-from rswt_bench.benchmark.storage import HEADER, open_with_screens, screen_names
+from rswt_bench.benchmark.storage import HEADER, Benchmark, as_benchmark, screen_names
 from rswt_bench.results.mistakes import FALSE_ALARM_RATE, worst_mistakes
 from rswt_bench.results.notes import heading
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.schema import NOT_RUN, Result
-from rswt_bench.utils.files import PathLike, read_json, write_text
+from rswt_bench.utils.files import read_json, write_text
 from rswt_bench.utils.markup import render_page
 from rswt_bench.utils.parallel import prefetch_map
 
@@ -29,9 +29,9 @@ _SPLITS = {
 }
 
 
-def write_page(board: Board, bench: PathLike, results: Path, path: Path) -> Path:
+def write_page(board: Board, bench: Benchmark, results: Path, path: Path) -> Path:
     """Write the page to `path`, and return that. The rows' artifacts are below `results`."""
-    benchmark, kind = open_with_screens(bench, board.benchmark.split), board.kind
+    benchmark, kind = as_benchmark(bench, board.benchmark.split), board.kind
     room = min(_MOST_OF_A_ROW, max(_FEWEST_OF_A_ROW, _ITEMS_IN_ALL // len(board.rows)))
     mistakes = [_mistakes_made(row.result) for row in board.rows]
     worst = {index for indices in mistakes for index in indices[:room]}

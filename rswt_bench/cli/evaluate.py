@@ -23,6 +23,7 @@ from .common import (
 
 if TYPE_CHECKING:
     from ..benchmark.items import SplitName
+    from ..benchmark.storage import Benchmark
     from ..detectors.base import Detector
     from ..evaluation.evaluate import NamedDetector
     from ..results.ranking import Board
@@ -147,10 +148,11 @@ def _preview(arguments: Namespace) -> int:
     return COMPLETE
 
 
-def _mistakes_writer(arguments: Namespace) -> Callable[["Board"], Path]:
-    """The function that writes the page of mistakes. What could stop it is checked now, before anything is scored."""
+def _mistakes_writer(arguments: Namespace) -> tuple["Benchmark", Callable[["Board"], Path]]:
+    """The benchmark, and what writes the page of mistakes. What could stop that is checked now, before any scoring."""
     from importlib.metadata import entry_points
 
+    from ..benchmark.storage import open_benchmark
     from ..utils.errors import RswtError, UsageError
     from ..utils.outputs import check_output
 
@@ -159,7 +161,8 @@ def _mistakes_writer(arguments: Namespace) -> Callable[["Board"], Path]:
     path = Path(arguments.mistakes)
     check_output(path, "a page of mistakes", b"<title>Worst mistakes</title>")
     for point in entry_points(group="rswt_bench.pages", name="mistakes"):
-        return partial(point.load(), bench=arguments.bench, results=Path(arguments.out), path=path)
+        bench = open_benchmark(arguments.bench)
+        return bench, partial(point.load(), bench=bench, results=Path(arguments.out), path=path)
     raise RswtError("--mistakes is not part of this installation, which is older than its code. Install it again.")
 
 
@@ -173,14 +176,14 @@ def _evaluate(arguments: Namespace) -> int:
     from ..utils.reporting import log
 
     out = Path(arguments.out)
-    write_mistakes = None if arguments.mistakes is None else _mistakes_writer(arguments)
+    bench, write_mistakes = (arguments.bench, None) if arguments.mistakes is None else _mistakes_writer(arguments)
     if arguments.scores:
         results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name, split=_split(arguments))
     else:
         with stdout_to_stderr():
             results = evaluate_each(
                 _named_detectors(arguments),
-                arguments.bench,
+                bench,
                 out,
                 split=_split(arguments),
                 limit=arguments.limit,

@@ -1,5 +1,6 @@
 """`evaluate`: scoring a benchmark's split with a detector, rechecking a few items, and saving the result."""
 
+import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import replace
@@ -8,13 +9,23 @@ from typing import Any, Literal, NamedTuple
 
 from ..benchmark.answer_key import key_of
 from ..benchmark.items import Item, SplitName, split_of
-from ..benchmark.storage import Benchmark, Split, held_out_by_the_paper, open_benchmark, open_with_screens, screen_names
+from ..benchmark.storage import (
+    Benchmark,
+    Split,
+    as_benchmark,
+    held_out_by_the_paper,
+    open_benchmark,
+    open_with_screens,
+    screen_names,
+)
 from ..data.episode import Transition
 from ..detectors.base import DetectorNotes, InferenceProfile, RunContext
 from ..detectors.contamination import Overlap, TrainingRecord, episode_names
 from ..detectors.loading import AnyDetector, LoadedDetector
 from ..detectors.settings import recordable
+from ..results.changes import SCORE_TOLERANCE
 from ..results.mistakes import with_heat_maps
+from ..results.saving import save_result, was_tuned_on_test
 from ..results.schema import (
     NOT_RUN,
     DetectorRecord,
@@ -22,8 +33,6 @@ from ..results.schema import (
     Result,
     benchmark_record,
     full_name,
-    save_result,
-    was_tuned_on_test,
 )
 from ..utils.cache import FileCache
 from ..utils.errors import RswtError, UsageError
@@ -35,8 +44,6 @@ from .score_cache import CacheKeys, RunScope, ScoreCache, cache_keys, has_fresh_
 from .scoring import make_budget, score_transitions
 
 PROFILE_FORMAT = StoredFormat("rswt-profile")
-# As a share of the range of a detector's scores. It allows for rounding in batches of another size.
-_RECHECK_TOLERANCE = 1e-4
 _REPEATS_RECHECKED = 3
 _LONG_RUN_SECONDS = 300
 _TRIAL_ITEMS = 100
@@ -71,7 +78,7 @@ def evaluate(
     named = [NamedDetector(detector, name)]
     close = isinstance(detector, str)
     [result] = evaluate_each(
-        named, bench, Path(out), split=split, limit=limit, fresh=fresh, max_cost=max_cost, close=close
+        named, os.fspath(bench), Path(out), split=split, limit=limit, fresh=fresh, max_cost=max_cost, close=close
     )
     if result.stopped:
         raise RswtError(f"{result.detector.name}: {result.stopped}")
@@ -151,7 +158,7 @@ def prepare_rows(
     detectors = [LoadedDetector(one.detector) for one in named]
     if limit is not None and limit < 1:
         raise UsageError("The limit must be 1 or more.")
-    benchmark = open_with_screens(bench, split)
+    benchmark = as_benchmark(bench, split) if isinstance(bench, Benchmark) else open_with_screens(bench, split)
     rows: dict[str, LoadedDetector] = {}
     tuning: set[str] = set()
     first_names: dict[str, str] = {}  # by full name
@@ -300,7 +307,7 @@ class _Run:
         gaps = [abs(result.score - scores[keys[position]]) for position, result in again if result.score is not None]
         if not gaps:
             return None
-        tolerance = _RECHECK_TOLERANCE * (max(scores.values()) - min(scores.values()))
+        tolerance = SCORE_TOLERANCE * (max(scores.values()) - min(scores.values()))
         return "differs" if max(gaps) > tolerance else "same"
 
     def _result(self, stopped: str | None) -> Result:

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from contextlib import closing
 from io import BytesIO
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -29,7 +30,8 @@ def screens(bench):
 
 
 @pytest.fixture
-def decodings(monkeypatch):
+def decodings(monkeypatch, tmp_path):
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
     counts, load = Counter(), storage.load_hashed
     monkeypatch.setattr(storage, "load_hashed", lambda path: counts.update([path.stem]) or load(path))
     return counts
@@ -121,3 +123,39 @@ def test_two_screens_are_equal_only_if_their_pixels_are(bench, screens):
     item = bench.test.items[0]
     assert screens.screen(item.before) == screens.screen(item.before)
     assert screens.screen(item.before) != screens.screen(item.after)
+
+
+def scores(bench, out):
+    return evaluate(brightness, bench, out).scores
+
+
+def test_a_rerun_decodes_nothing_and_gives_the_same_scores(bench, tmp_path, decodings):
+    first = scores(bench, tmp_path / "first")
+    decodings.clear()
+    assert scores(bench, tmp_path / "second") == first
+    assert not decodings
+
+
+def test_a_screen_that_was_changed_since_the_last_run_is_refused(bench_copy, tmp_path):
+    scores(bench_copy, tmp_path / "first")
+    Image.new("RGB", (32, 64)).save(next(bench_copy.glob("test/screens/*")))
+    with pytest.raises(RswtError, match="its pixels were changed"):
+        scores(bench_copy, tmp_path / "second")
+
+
+def test_a_damaged_cache_of_screens_is_not_used(bench, tmp_path, decodings):
+    first = scores(bench, tmp_path / "first")
+    [path] = tmp_path.glob("cache/decoded-screens/*")
+    whole = path.read_bytes()
+    with ZipFile(path) as kept:
+        damaged = kept.namelist()[0]
+        place = whole.index(kept.read(damaged)) + 20
+    path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+    assert scores(bench, tmp_path / "second") == first
+    assert decodings[damaged] == 2
+
+
+def test_a_run_needs_no_cache_of_screens(bench, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "file"))
+    assert None not in scores(bench, tmp_path / "results").values()
