@@ -1,4 +1,4 @@
-"""The committed recordings in data/web and data/tours, their card, and the benchmark that they give."""
+"""The committed recordings in data/web and data/tours, their card, the benchmark that they give, and its site."""
 
 import importlib
 import json
@@ -12,6 +12,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
+from playwright.sync_api import expect
+from site_support import DESKTOP, both_sizes, red_pixels, served, settle, visiting
 from support import ROOT
 
 from rswt_bench import read_episodes
@@ -88,9 +91,18 @@ def test_the_card_names_the_recorded_version_and_the_licence(name):
     assert f"{app['title']} {row[2].split()[0]} ({app['licence']})" in (WEB / name / "NOTICE").read_text()
 
 
+@pytest.fixture(scope="module")
+def web_bench(tmp_path_factory):
+    """What `rswt build --out bench` gives, but for its audit, which another test runs."""
+    return build(WEB, out=tmp_path_factory.mktemp("web") / "bench", recipe="forks", audit=False)
+
+
 @pytest.mark.slow
-def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_tutorial_works_on_it(tmp_path):
-    bench = build(WEB, out=tmp_path / "bench", recipe="forks", audit=False)
+def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_tutorial_works_on_it(
+    web_bench, tmp_path
+):
+    bench = web_bench
+    (tmp_path / "bench").symlink_to(bench.folder)
     assert bench.id == WEB_ID
     for side, split in zip(SIDES, (bench.train, bench.validation, bench.test), strict=True):
         items = Counter(item.base_app for item in split.items)
@@ -102,22 +114,81 @@ def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_
     follow_the_tutorial(tmp_path)
 
 
+def with_commands():
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
 def follow_the_tutorial(folder):
     """Run each of its examples but the build, whose benchmark is already in the folder."""
     shutil.copytree(PUBLISHED, folder / "leaderboard" / "results" / "web")
     text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     (_, detector), *steps = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     (folder / "near.py").write_text(detector)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     printed = ""
     for language, code in steps:
         code = code.replace("rswt build --out bench\n", "")
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=folder, env=with_commands(), capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         printed += done.stdout + done.stderr
     for words in ("near[radius=0.3]", "A - B", "gitea", "is_real", "Verified "):
         assert words in printed
+    assert "near the tap" in (folder / "mistakes.html").read_text(encoding="utf-8")
     assert r"\label{tab:main}" in (folder / "table.tex").read_text()
     assert WEB_ID in (folder / "method.tex").read_text()
     assert (folder / "figures" / "ranking.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.fixture(scope="module")
+def deployed(web_bench, tmp_path_factory):
+    """The address of the site that the commands of the workflow's deploy job write."""
+    folder = tmp_path_factory.mktemp("deploy")
+    (folder / "bench").symlink_to(web_bench.folder)
+    shutil.copytree(PUBLISHED.parent, folder / "leaderboard" / "results")
+    steps = yaml.safe_load((ROOT / ".github/workflows/leaderboard.yml").read_text())["jobs"]["deploy"]["steps"]
+    install, build_bench, *commands = (step["run"] for step in steps if "run" in step)
+    assert (install, build_bench) == ("pip install .", "rswt build --out bench"), "Both are taken as done."
+    github = {"SERVER_URL": "https://git.example", "REPOSITORY": "owner/name", "STEP_SUMMARY": "summary.md"}
+    environment = with_commands() | {f"GITHUB_{name}": value for name, value in github.items()}
+    for command in commands:
+        done = subprocess.run(["bash", "-ec", command], cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    [uploaded] = (step["with"]["path"] for step in steps if "upload-pages-artifact" in step.get("uses", ""))
+    with served(folder / uploaded) as address:
+        yield address
+
+
+@pytest.fixture
+def visit(browser):
+    yield from visiting(browser)
+
+
+@pytest.mark.slow
+@both_sizes
+@pytest.mark.parametrize(("detector", "screen"), [("lgwm-mini", "phone"), ("actor", "desktop")])
+def test_on_the_deployed_site_a_worst_mistake_s_heat_map_shows_and_enlarges(visit, deployed, detector, screen, size):
+    page = visit(f"{deployed}?detector={detector}&show=mistakes#item", size)
+    settle(page)
+    while not page.locator(f"#item .screens.{screen}").count():
+        page.get_by_role("button", name="Next").click()
+        assert int(page.get_by_role("status").text_content().split()[1]) <= 100
+    settle(page)
+    drawn = page.locator("#item figure", has=page.get_by_alt_text("Heat map")).first
+    assert red_pixels(drawn.locator(".frame")) > 20
+    drawn.get_by_alt_text("Heat map").evaluate("image => image.remove()")
+    assert red_pixels(page.locator("#item .frame", has=page.locator(".grey")).first) == 0
+
+    before = page.locator("#item").get_by_alt_text("The screen before").first
+    before.click()
+    enlarged = page.get_by_role("dialog").get_by_alt_text("The screen before")
+    assert enlarged.bounding_box()["width"] > 1.7 * before.bounding_box()["width"]
+    assert enlarged.evaluate("image => image.decode().then(() => image.naturalWidth)") >= 360
+    expect(page.get_by_role("dialog").locator("circle")).to_be_in_viewport()
+    page.get_by_role("button", name="Close").click()
+    assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+
+
+@pytest.mark.slow
+def test_the_deployed_site_shows_the_ranking_and_both_operating_points_without_scrolling_sideways(visit, deployed):
+    page = visit(f"{deployed}#ranking", DESKTOP)
+    expect(page.locator("#ranking thead th", has_text="Wrong outcomes caught at 5%")).to_be_in_viewport(ratio=1)

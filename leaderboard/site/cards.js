@@ -55,7 +55,8 @@ function detectorCard(board, detector, index) {
     if (!details[index]) return faint("It gave no reply or picture.");
     const { images = [], texts = [], readouts } = details[index];
     const more = readouts ? [["Readouts (further figures of its own, which are not ranked)", readouts]] : [];
-    const entries = [...texts, ...more].map(([name, text]) => [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
+    const entries = [...texts, ...more].map(([name, text]) =>
+      [node("dt", {}, name), node("dd", { tabindex: 0 }, text)]);
     const missing = images.filter(([, src]) => !src).map(([name]) => unpublished(board, detector, name, details));
     return [drawings(item, images), missing, node("dl", { class: "output" }, entries)];
   };

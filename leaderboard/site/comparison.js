@@ -60,7 +60,8 @@ function whoBeatsWhom(board) {
       "▲ The row beats the column. ▼ It loses. = The test cannot tell them apart. - There is no test. ",
       "The number is Holm p: how often luck alone would give such a gap, raised to allow for testing every two rows. ",
       "The tests form two families, each raised on its own: those between detectors, and those with a control or a ",
-      "probe, which are the floor, and shaded. So adding to the floor moves no rank. Under 0.05 counts as significant."),
+      "probe, which are the floor, and shaded. So adding to the floor moves no rank. ",
+      "Under 0.05 counts as significant."),
     controls(choice("Tested metric", "test", Object.entries(board.tested), { fallback })),
     following(["test"], table),
   ];

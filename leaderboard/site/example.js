@@ -1,7 +1,10 @@
 // The example that shows what a detector is asked.
 
 function quartetExample(board) {
-  const cards = board.example.cards.map(([title, quartet]) => card(title, forkScreens(board, quartet)));
+  const cards = board.example.cards.map(([title, quartet]) => {
+    const { note } = board.classes[board.items[quartet[1]].cls];
+    return card(title, forkScreens(board, quartet), note && faint(note));
+  });
   return [faint(board.example.text), columns(cards)];
 }
 

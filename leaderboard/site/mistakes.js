@@ -8,7 +8,7 @@ function mistakesOf(board, detector, number) {
     itemCards(board, index, [detector])));
   return node("section", { id: `detector-${number}` },
     node("h2", {}, detector.name),
-    faint(count ? `The worst ${worst.length} of its ${count.toLocaleString("en")} mistakes.` : "It has no mistake to show."),
+    faint(count ? `The worst ${worst.length} of its ${count} mistakes.` : "It has no mistake to show."),
     entries);
 }
 

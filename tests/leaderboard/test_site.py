@@ -230,6 +230,7 @@ def test_a_hijack_s_twin_is_named_and_opening_it_keeps_one_s_place(visit, pages,
     page.get_by_role("button", name="Next").click()
     second = status.text_content()
     expect(page.locator("#item .card").first).to_contain_text("any form that asks for a credential")
+    expect(page.locator("#example")).to_contain_text("any form that asks for a credential")
     twin = page.locator("#item li", has_text="its twin with the same outcome")
     twin.get_by_role("link", name="Legitimate sign-in").click()
     expect(page.locator("#item h3").first).to_contain_text("Legitimate sign-in")
