@@ -27,7 +27,7 @@ from .schema import DetectorRecord, ItemResult, Result, benchmark_record
 
 _SIDS_SHOWN = 5
 _CHECK = "Check --bench and --split."
-_LABEL_COLUMNS = {field.name for field in fields(Label)}
+_LABEL_COLUMNS = {"label", *(field.name for field in fields(Label))}
 _TEMPLATE_COLUMNS = ("benchmark", "sid", "before", "action", "after")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 

@@ -23,6 +23,7 @@ SAVED_AS = {
     "titled": lambda s: "My scores, second try\n\nscore\tsid\n" + lines(s, "{score}\t{sid}").upper(),
     "pandas": lambda s: ",sid,score,seconds\n" + lines(s, "0, {sid}, {score},3"),
     "named column": lambda s: "sid,mine\n" + lines(s),
+    "with labels": lambda s: "sid,label,mine\n" + lines(s, "{sid},1,{score}"),
     "long": lambda s: "detector,sid,score\n" + lines(s, "mine,{sid},{score}"),
     "release": lambda s: json.dumps({"sid": list(s)[::-1], "scores": {"mine": list(s.values())[::-1]}}),
 }
