@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from rswt_bench.benchmark.answer_key import AnswerKey
 from rswt_bench.benchmark.items import plain_labels
+from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.results.schema import PROBE, DetectorRecord, ItemResult, Result, benchmark_record
 from rswt_bench.stats.measures import Floats, Measure
 
@@ -18,7 +19,7 @@ _NO_FLOOR = "repeated-context"
 
 
 def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], key: AnswerKey) -> list[Result]:
-    """A result for each metric of the board's table. Metrics of the same items share one where the same probe wins."""
+    """A result for each metric of the board's table, unless that of an earlier metric is as strong in it."""
     inputs = probe_inputs(audited, screens)
     names = [name for name in runnable_probes(inputs)[0] if name != _NO_FLOOR]
     # A probe is fitted for a metric's items, so it is fitted once for all metrics that compare the same ones.
@@ -27,16 +28,16 @@ def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], ke
         if measure := inputs.kind.measure(metric.key):
             items = frozenset(measure.positive_indices), frozenset(measure.negative_indices)
             by_items.setdefault(items, {})[metric.key] = measure
-    results = []
+    chosen: dict[tuple[str, str], Floats] = {}  # by probe and metric
     for measures in by_items.values():
         found = on_every_core(partial(_scores, inputs, next(iter(measures))), names)
         scored = {name: scores for name, scores in found.items() if scores is not None}
-        strongest: dict[str, str] = {}
         for metric_key, measure in measures.items():
-            if values := {name: measure.value(scores) for name, scores in scored.items()}:
-                strongest.setdefault(max(values, key=values.__getitem__), metric_key)
-        results += [_result(name, metric, scored[name], inputs, key) for name, metric in strongest.items()]
-    return results
+            values = {name: measure.value(scores) for name, scores in scored.items()}
+            if values and max(values.values()) > max(map(measure.value, chosen.values()), default=-1):
+                name = max(values, key=values.__getitem__)
+                chosen[name, metric_key] = scored[name]
+    return [_result(name, metric, scores, inputs, key) for (name, metric), scores in chosen.items()]
 
 
 def _scores(inputs: ProbeInputs, metric: str, name: str) -> Floats | None:
@@ -50,7 +51,7 @@ def _scores(inputs: ProbeInputs, metric: str, name: str) -> Floats | None:
 def _result(name: str, metric: str, scores: Floats, inputs: ProbeInputs, key: AnswerKey) -> Result:
     probe = PROBES[name]
     detector = DetectorRecord(
-        name=f"{name}[metric={metric}]",
+        name=f"{name} for {METRICS[metric].title}",
         target=name,
         kind=PROBE,
         supervised=probe.learner is not None,

@@ -1,6 +1,5 @@
 """The data that the site's scripts show for one board."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from io import BytesIO
 from typing import Any
@@ -27,14 +26,11 @@ _MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
 _MAX_COPIED_BYTES = 64_000
 _MOST_NAMED = 4
 _SIGN_IN = "“Sign-in” stands for any form that asks for a credential, such as a settings page with a password field."
-# The last sentence of a note may be for whoever runs the commands, which a visitor does not.
-_ADVICE = re.compile(r"(?<=\.) (?:Leave out --limit|Add it with: rswt) [\w -]+\.?$")
 
 
 def table_data(table: Table) -> Json:
     rows = [[row[column] for column in table.header] for row in table.rows]
-    notes = [_ADVICE.sub("", note) for note in table.notes]
-    return table._asdict() | {"rows": rows, "notes": notes, "terms": table_terms(table)}
+    return table._asdict() | {"rows": rows, "terms": table_terms(table)}
 
 
 def cards_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:

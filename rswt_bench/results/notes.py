@@ -70,7 +70,7 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
     if is_unofficial(board.benchmark.id):
         yield "Unofficial: its data does not match the published checksums, so do not compare with the paper."
     if board.trial:
-        yield "A trial is never ranked. Leave out --limit for a full run."
+        yield "A trial is never ranked."
     if any(row.result.failures and row.scored for row in board.rows):
         yield "A figure with failed items runs from its worst to its best possible value."
     for row in board.rows:

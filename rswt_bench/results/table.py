@@ -227,6 +227,8 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
     make_room("Holm p")
 
     notes = [*map(escape, [*full_names, *board_notes(board, reference, header)]), *more_notes]
+    if board.trial:
+        notes.append("Leave out --limit for a full run.")
     option = "" if board.benchmark.split == "test" else f" --split {board.benchmark.split}"
     notes.append(f"For every figure and test: rswt leaderboard --format markdown{option}")
     return "\n\n".join([f"## {escape(heading(board))}", _markdown_cells(header, rows), "\n".join(map(_bullet, notes))])

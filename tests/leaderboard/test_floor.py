@@ -7,6 +7,7 @@ import pytest
 from made_up_results import result_of, spliced
 from support import fork_labels, run
 
+from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.builders import audit
 from rswt_bench.leaderboard import compare, rank
 from rswt_bench.leaderboard.headline import headline
@@ -99,10 +100,10 @@ def test_the_audit_saves_its_strongest_probe_for_each_metric(fixture, split, req
     assert {one["kind"] for one in rows.values()} == {"probe"}
     metric = "crossed" if fixture == "split_bench" else "rswt"
     strongest = max(probes, key=lambda name: probes[name][metric])
-    found = rows[f"{strongest}[metric={metric}]"]["metrics"][metric]
+    found = rows[f"{strongest} for {METRICS[metric].title}"]["metrics"][metric]
     assert found["value"] == probes[strongest][metric]
     assert found["ci_clustered"] == pytest.approx(probes[strongest]["ci"][metric])
-    assert any(name.endswith("[metric=harm]") for name in rows)
+    assert any(name.endswith(" for Harm") for name in rows)
 
 
 def test_a_board_with_no_floor_says_how_to_add_it(fork_bench, tmp_path):
