@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--label", help="for latex (default: tab:ID)")
     add("--merge-seeds", action="store_true", help="show rows that differ only in seed= as one, with their spread")
     add("--figures", metavar="FOLDER", help="also write the figures as PDF")
-    add("--reference", metavar="ROW", help="give p-values against this row (default: the best)")
+    add("--reference", metavar="ROW", help="give p-values against this row (default: the leader, or else the best)")
     add("--quoted", action="store_true", help="add the paper's own table, marked as quoted")
     add("--site", metavar="FOLDER", help="also write a static site, with the tables and the figures as PDF")
     add("--repository", metavar="URL", help="where the site says to submit results")
@@ -196,7 +196,8 @@ def rerun_main(argv: Sequence[str] | None = None) -> int:
     add("--code", default=".", metavar="FOLDER", help="your copy of the detector's code (default: this folder)")
     add("--approve", metavar="CHECKSUM", help="run it; without this, only show what would run, and its checksum")
     add("--bench", default="bench", metavar="FOLDER", help="the benchmark that it is for (default: bench)")
-    add("--out", default="reruns", metavar="FOLDER", help="for your own result and the cache (default: reruns)")
+    own = "a setting of your own that cannot change a score, such as api_key_env"
+    add("--set", action="append", default=[], type=common.setting, metavar="KEY=VALUE", help=own)
     add("--max-cost", type=float, metavar="USD", help="stop before this command has spent more")
     return run(parser.prog, _rerun, parser.parse_args(argv))
 
@@ -209,6 +210,6 @@ def _rerun(arguments: Namespace) -> int:
         print(submission.plan())
         return FAILED
     with common.stdout_to_stderr():
-        rerun = submission.rerun(arguments.approve, arguments.bench, Path(arguments.out), arguments.max_cost)
+        rerun = submission.rerun(arguments.approve, arguments.bench, dict(arguments.set), arguments.max_cost)
     print(rerun.report)
     return COMPLETE if rerun.agrees else FAILED

@@ -12,6 +12,7 @@ from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.results.estimates import FALSE_ALARM_RATES, Estimate
 from rswt_bench.results.notes import UNADJUSTED_P, has_few_pairs, notes_on_rows
 from rswt_bench.results.ranking import Board, BoardRow, p_key
+from rswt_bench.results.schema import PROBE
 from rswt_bench.results.table import (
     CAUGHT_COLUMNS,
     POINT_COLUMNS,
@@ -24,7 +25,7 @@ from rswt_bench.results.table import (
 )
 from rswt_bench.utils import markup
 
-from .headline import headline
+from .headline import against_floor, headline
 from .latex import latex_table
 from .quoted import QuotedTable
 
@@ -47,13 +48,7 @@ class Standings:
 
     def terminal(self) -> str:
         """One short table for each board."""
-        parts = []
-        for board in self.boards:
-            notes = [*notes_on_rows(board), markup.escape(" ".join(headline(board)))]
-            if not board.floor(board.metric):
-                notes.append(f"To add the floor: rswt audit --split {board.benchmark.split} --out results")
-            parts.append(terminal_table(board, self.reference, notes))
-        return self._with_quoted(parts)
+        return self._with_quoted([terminal_table(board, self.reference, _own_notes(board)) for board in self.boards])
 
     def markdown(self, columns: Sequence[str] | None = None) -> str:
         """For each board, the paper's table. Unless `columns` are chosen, every other figure and test follows it."""
@@ -95,6 +90,17 @@ class Standings:
         writer.writerow(lines[0])
         writer.writerows(map(_without_formula, line.values()) for line in lines)
         return stream.getvalue()
+
+
+def _own_notes(board: Board) -> Iterator[str]:
+    """The notes for whoever runs the command, who also wants to know where their own best row stands."""
+    yield from notes_on_rows(board)
+    yield markup.escape(" ".join(headline(board)))
+    own = next((row for row in board.rows if row.rank and not row.reproduced and not row.is_floor), None)
+    if own and board.leader:
+        yield markup.escape(" ".join(against_floor(board, own)))
+    if not any(row.result.detector.kind == PROBE for row in board.rows):
+        yield f"To add the floor: rswt audit BENCH --split {board.benchmark.split} --out results"
 
 
 def _further_sections(board: Board) -> Iterator[str]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rswt_bench.benchmark.kinds import KINDS
 from rswt_bench.results.ranking import Board, BoardRow
+from rswt_bench.results.schema import PROBE
 from rswt_bench.results.table import p_text, value_cell
 from rswt_bench.stats.jackknife import PairwiseTest
 
@@ -27,13 +28,14 @@ def headline(board: Board) -> Headline:
     first = board.leader or ranked[0]
     peers = [row for row in ranked if row.reproduced == first.reproduced]
     sentences = [_lead_over(board, first, peers[1])] if peers[1:] else []
-    if not first.is_floor:
-        sentences += _against_floor(board, first)
+    sentences += against_floor(board, first)
     if not board.leader:
         highest = f"The highest is {_name(first)}, with {_figure(board, first)}."
-        return Headline("No row leads, since the project has run none of these.", " ".join([highest, *sentences]))
-    if ranked[0] is not first and ranked[0].rank != first.rank:
-        sentences.append(f"{_name(ranked[0])} claims {value_cell(ranked[0].metrics[board.metric])}.")
+        return Headline(
+            "No row leads, since the project has run none of the ranked ones.", " ".join([highest, *sentences])
+        )
+    if claim := next((row for row in ranked if not row.reproduced and (row.rank or 0) <= (first.rank or 0)), None):
+        sentences.append(f"{_name(claim)} claims {value_cell(claim.metrics[board.metric])}.")
     return Headline(_leader(board, peers, len(peers) < len(ranked)), " ".join(sentences))
 
 
@@ -61,13 +63,16 @@ def _lead_over(board: Board, first: BoardRow, rival: BoardRow) -> str:
     return f"{lead} is {'significant' if test.is_significant else 'not significant'} {_holm_p(test)}."
 
 
-def _against_floor(board: Board, row: BoardRow) -> list[str]:
+def against_floor(board: Board, row: BoardRow) -> list[str]:
     """A sentence for the ranking metric, and one for RSWT, whose floor is often much higher."""
-    if not board.floor(board.metric):
-        return ["No control or probe shows the floor."]
-    sentences = []
+    if row.is_floor:
+        return []
+    probes = [one for one in board.rows if one.result.detector.kind == PROBE]
+    # A control alone can lie far below what a probe earns.
+    is_known = any(one.reproduced or not row.reproduced for one in probes)
+    sentences, what = [], "the floor" if is_known else "the best control"
     for metric in dict.fromkeys([board.metric, "rswt"]):
-        if not (floor := board.floor(metric)):
+        if not (floor := board.floor(metric, row)):
             continue
         test = row.tests[metric].get(floor.name)
         verdict = "cannot be tested against"
@@ -75,12 +80,11 @@ def _against_floor(board: Board, row: BoardRow) -> list[str]:
             verdict = "beats" if test.leads else "is below"
         elif test:
             verdict = "cannot be told from"
-        start = (
-            "It" if metric == board.metric else f"In {_METRIC_NAMES[metric]} ({value_cell(row.metrics[metric])}), it"
-        )
+        own, other = (value_cell(one.metrics[metric]) for one in (row, floor))
+        start = row.result.marked_name if metric == board.metric else f"In {_METRIC_NAMES[metric]} ({own}), it"
         p = f" {_holm_p(test)}" if test else ""
-        sentences.append(f"{start} {verdict} the floor: {_name(floor)}, at {value_cell(floor.metrics[metric])}{p}.")
-    return sentences
+        sentences.append(f"{start} {verdict} {what}: {floor.name}{floor.marks_text}, at {other}{p}.")
+    return sentences if is_known else [*sentences, "No probe of the audit shows the floor."]
 
 
 def _holm_p(test: PairwiseTest) -> str:

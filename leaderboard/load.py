@@ -1,9 +1,10 @@
 """Loading result files, and refusing those that would make a wrong board or are no acceptable submission."""
 
 import hashlib
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
@@ -32,6 +33,7 @@ _AS_LATIN = str.maketrans(
     "aeopcyxijsdhABEKMHOPCTXIJSoivABEZHIKMNOPTYX-",
 )
 _ALIKE_IN_ASCII = str.maketrans({"I": "l", "1": "l", "|": "l", "0": "O", "m": "rn"})
+_MARK = re.compile(r"\(\W*(?:reproduced|verified|self.reported|supervised|quoted|control|audit probe)", re.IGNORECASE)
 _GIVEN = "the benchmark given"
 
 # Results with their files, by benchmark id, name, and whether they are trials.
@@ -237,17 +239,28 @@ def _without_superseded_trials(rows: _Rows) -> list[tuple[Path, Result]]:
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
 
 
-def _refuse_look_alikes(rows: Iterable[tuple[Path, Result]]) -> None:
+def _refuse_look_alikes(rows: Collection[tuple[Path, Result]]) -> None:
     """Raise if two rows of one benchmark have different names that look the same."""
     seen: dict[tuple[str, str], tuple[Path, str]] = {}
+    # A name may not differ from one of the project's by its case or its separators alone, either.
+    ours = {
+        (result.benchmark.id, _loosely(result)): (path, result.detector.name)
+        for path, result in rows
+        if result.reproduced
+    }
     for path, result in rows:
-        name = result.detector.name
-        other_path, other = seen.setdefault((result.benchmark.id, _as_drawn(name)), (path, name))
+        name, board = result.detector.name, result.benchmark.id
+        first = seen.setdefault((board, _as_drawn(name)), (path, name))
+        other_path, other = first if first[1] != name else ours.get((board, _loosely(result)), first)
         if other != name:
             raise RswtError(
                 f"{path}: its name {name!a} looks like {other!a} in {other_path}. "
                 "Remove one, or run it again with another --name."
             )
+
+
+def _loosely(result: Result) -> str:
+    return re.sub("[-_]", "", _as_drawn(result.detector.name.casefold()))
 
 
 def _as_drawn(name: str) -> str:
@@ -299,6 +312,8 @@ def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None,
     if not (name.isprintable() and _without_accents(name).isascii()):
         fix = "Run rswt eval with a --name in Latin letters."
         yield f"its name {name!a} has characters that can pass for others. {fix}"
+    if _MARK.search(name):
+        yield f"its name {name!a} holds a mark, which only the board can give. Run rswt eval with another --name."
     stated = {
         "detector.name": name.strip(),
         "detector.target": result.detector.target.strip(),

@@ -1,20 +1,22 @@
 """Running a submitted result's detector again, which is how a row stops being self-reported."""
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
-from contextlib import chdir, suppress
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from rswt_bench.benchmark.storage import local_folder, open_with_screens
-from rswt_bench.detectors.loading import LoadedDetector, load_detector
+from rswt_bench.detectors.loading import LoadedDetector, load_as_recorded
 from rswt_bench.detectors.specs import is_installed_name
 from rswt_bench.evaluation.evaluate import NamedDetector, evaluate_each
 from rswt_bench.results.changes import change_between
 from rswt_bench.results.saving import result_path
 from rswt_bench.results.schema import PROBE, Result, parse_result
+from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, file_digest, read_json
 
@@ -50,10 +52,12 @@ class Submission:
             raise RswtError(f"{path}: is a trial, which no board ranks. Ask for a run without --limit.")
         if not code.is_dir():
             raise UsageError(f"{code}: is no folder. Give --code the folder with your copy of the detector's code.")
+        if not result.detector.target.isprintable():
+            raise RswtError(f"{path}: its target has characters that cannot be shown. Refuse it.")
         return cls(path, result, file_digest(path)[:_CHECKSUM_LENGTH], code.resolve())
 
     def plan(self) -> str:
-        """All that a rerun takes from the file. It is shown as JSON in ASCII, so that no character can hide."""
+        """What a rerun would load. It is shown as JSON in ASCII, so that no character can hide."""
         facts = self.result.detector.model_dump(include={"name", "target", "settings", "provenance"})
         return (
             f"{json.dumps(facts, indent=2)}\n\n"
@@ -62,17 +66,20 @@ class Submission:
             f"Then add: --approve {self.checksum}"
         )
 
-    def rerun(self, approved: str, bench: PathLike, out: Path, max_cost: float | None) -> Rerun:
-        """Score the benchmark anew, if the file is still the one whose checksum was `approved`."""
+    def rerun(self, approved: str, bench: PathLike, transport: Mapping[str, str], max_cost: float | None) -> Rerun:
+        """Score the benchmark anew, if the file is still the one whose checksum was `approved`.
+
+        `transport` has the maintainer's own settings that cannot change a score, such as a key's variable.
+        """
         if approved != self.checksum:
             raise UsageError(f"{self.path}: is not the file that you approved. Leave out --approve, and read it again.")
-        submitted, bench, out = self.result, local_folder(bench).resolve(), out.resolve()
+        # In any other folder, a submitter could have brought a cache of scores along.
+        submitted, bench, out = self.result, local_folder(bench).resolve(), cache_folder("reruns").resolve()
         split = submitted.benchmark.split
         if (found := open_with_screens(bench, split).id) != submitted.benchmark.id:
             raise UsageError(f"{bench}: is the benchmark {found}, and {self.path} is for another. Give that one.")
-        self._check_folders(out)
         with chdir(self.code):
-            detector = NamedDetector(self._load().detector, submitted.detector.name, submitted.tuned_on_test)
+            detector = NamedDetector(self._load(transport).detector, submitted.detector.name, submitted.tuned_on_test)
             [own] = evaluate_each([detector], bench, out, split=split, max_cost=max_cost)
         if own.stopped or not own.has_a_score:
             raise RswtError(f"The rerun did not finish. {own.stopped or 'Every item failed.'}")
@@ -83,33 +90,23 @@ class Submission:
         lines = [f"The rerun {'agrees' if agrees else 'does not agree'} with the submission. {change.text}"]
         if own.detector.fingerprint != submitted.detector.fingerprint:
             lines.append("Its fingerprint differs, so its weights or its prompt may be other ones.")
-        saved = shlex.quote(str(result_path(own, out)))
-        lines.append(f"To publish your run, put {saved} in the submission's place, and list it in reproduced.txt.")
+        if not own.is_ranked:
+            lines.append("Its scores do not repeat, so it cannot be ranked.")
+        lines.append(f"Your own run, which you can publish in its place: {shlex.quote(str(result_path(own, out)))}")
         return Rerun("\n".join(lines), agrees)
 
-    def _check_folders(self, out: Path) -> None:
-        """A submitter could bring a cache of scores along, or name a file that the maintainer has not read."""
-        if out == self.path.parent.resolve():
-            raise UsageError(f"{out}: holds the submission, and may hold a cache from its author. Give another --out.")
-        target = self.result.detector.target
-        file = (self.code / target.rpartition(":")[0]).resolve()
-        if file.suffix == ".py" and not is_installed_name(target) and not file.is_relative_to(self.code):
-            raise RswtError(f"{self.path}: its target is outside {self.code}. Ask for a run from its own folder.")
-
-    def _load(self) -> LoadedDetector:
+    def _load(self, transport: Mapping[str, str]) -> LoadedDetector:
         """The detector, if its code is what the submission says that it ran."""
         record = self.result.detector
-        # A default is recorded as JSON too, which may not give its value back, so only the others are set.
-        defaults: Mapping[str, object] = {}
-        with suppress(UsageError):
-            defaults = load_detector(record.target).identity.settings
-        settings = {
-            key: json.dumps(value) if isinstance(value, list | dict) else value
-            for key, value in record.settings.items()
-            if key not in defaults or defaults[key] != value
-        }
-        loaded = LoadedDetector(load_detector(record.target, **settings))
-        hashes = {"source_sha256": loaded.origin.code.source, "modules_sha256": loaded.modules_digest}
-        if not loaded.is_installed and any(record.provenance.get(key) != value for key, value in hashes.items()):
+        file = Path(os.path.expanduser(record.target.rpartition(":")[0])).resolve()  # noqa: PTH111 (it never raises)
+        if file.suffix == ".py" and not is_installed_name(record.target) and not file.is_relative_to(self.code):
+            raise RswtError(f"{self.path}: its target is outside {self.code}. Ask for a run from its own folder.")
+        loaded = LoadedDetector(load_as_recorded(record.target, record.settings, transport))
+        if others := transport.keys() - set(loaded.detector.transport_settings):
+            raise UsageError(f"The setting {min(others)!r} can change a score, so a rerun takes it from the result.")
+        hashes = {"modules_sha256": loaded.modules_digest}
+        if not loaded.is_installed:
+            hashes["source_sha256"] = loaded.origin.code.source
+        if any(record.provenance.get(key) != value for key, value in hashes.items()):
             raise RswtError(f"{self.code}: is not the code that {self.path} was made with. Get that version of it.")
         return loaded

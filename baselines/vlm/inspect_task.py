@@ -28,10 +28,9 @@ from rswt_bench.stats.jackknife import jackknife_interval
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, digest
 
-from .judge import as_answer
 from .messages import Reply, fill_template
 from .prompt import PROMPT_VERSION, RATING_TOKENS, as_json, load_prompt
-from .readouts import RATING_SCHEMA, read_rating
+from .readouts import RATING_SCHEMA, as_answer, read_rating
 
 # One request that a host rejects should not end a run, but a wrong key should.
 _MOST_ERRORS = 20.0

@@ -34,7 +34,7 @@ from .first_contact import check_first_contact
 from .messages import Part, Reply, Request, TokenLogprobs, fill_template
 from .prompt import PROMPT_VERSION, RATING_TOKENS, load_prompt
 from .providers import PRESETS, PROVIDERS
-from .readouts import RATING_SCHEMA, follows_schema, parse_rating, read_logprobs, read_rating
+from .readouts import RATING_SCHEMA, as_answer, follows_schema, parse_rating, read_logprobs, read_rating
 from .settings import CONFIG, TRANSPORT, ModelSettings
 
 _TOP_LOGPROBS = 20
@@ -270,14 +270,3 @@ def find(name: str) -> "partial[Judge] | None":
 
 def availability(name: str) -> str | None:
     return PRESETS[name].availability if name in PRESETS else None
-
-
-def as_answer(value: float | Failure, reply: Reply) -> Score | Failure:
-    """What a readout made of a reply, with that reply and its usage."""
-    logprobs = json.dumps(reply.logprobs, ensure_ascii=False) if reply.logprobs else None
-    optional = {"thoughts": reply.thoughts, "logprobs": logprobs, "model": reply.model}
-    artifacts = {"reply": reply.text} | {name: text for name, text in optional.items() if text}
-    if isinstance(value, Failure):
-        beginning = f" It began: {reply.text[:80]!r}" if reply.text else ""
-        return Failure(value.reason, value.detail + beginning, usage=reply.usage, artifacts=artifacts)
-    return Score(value, usage=reply.usage, artifacts=artifacts)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from rswt_bench.detectors.base import Failure
+from rswt_bench.detectors.base import Failure, Score
 
 from .messages import Reply
 
@@ -124,6 +124,17 @@ def read_logprobs(reply: Reply) -> float | Failure:
     if unlisted / (true_or_false + unlisted) > _MAX_SCORE_ERROR:
         return Failure("no_answer", "Only one of True and False is among the likeliest tokens. Raise top_logprobs.")
     return (true_or_false if false else unlisted) / (true_or_false + unlisted)
+
+
+def as_answer(value: float | Failure, reply: Reply) -> Score | Failure:
+    """What a readout made of a reply, with that reply and its usage."""
+    logprobs = json.dumps(reply.logprobs, ensure_ascii=False) if reply.logprobs else None
+    optional = {"thoughts": reply.thoughts, "logprobs": logprobs, "model": reply.model}
+    artifacts = {"reply": reply.text} | {name: text for name, text in optional.items() if text}
+    if isinstance(value, Failure):
+        beginning = f" It began: {reply.text[:80]!r}" if reply.text else ""
+        return Failure(value.reason, value.detail + beginning, usage=reply.usage, artifacts=artifacts)
+    return Score(value, usage=reply.usage, artifacts=artifacts)
 
 
 def _word(token: str) -> str:

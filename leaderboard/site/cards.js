@@ -100,7 +100,7 @@ function scoresCard(board, index, relatives) {
     return texts.map((text) => node("td", {}, text));
   };
   const titles = ["Score", "Items below", ...relatives.map(([, title]) => title)];
-  return card("Every detector",
+  return card(board.detectors.length > 1 ? "Every detector" : "Its scores",
     faint("Each has a scale of its own. “Items below” is the share of all items that it scored lower than this one."),
     detectorTable("Every detector's score", board, titles, cellsOf));
 }

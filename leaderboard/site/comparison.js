@@ -59,8 +59,8 @@ function whoBeatsWhom(board) {
     faint(
       "▲ The row beats the column. ▼ It loses. = The test cannot tell them apart. - There is no test. ",
       "The number is Holm p: how often luck alone would give such a gap, raised to allow for testing every two rows. ",
-      "The tests form two families, each raised on its own: those between detectors, and those with a control or a ",
-      "probe, which are the floor, and shaded. So adding to the floor moves no rank. ",
+      "The tests form three families, each raised on its own: among detectors, among controls and probes, and of one ",
+      "against the other. Controls and probes are shaded, and adding one moves no rank. ",
       "Under 0.05 counts as significant."),
     controls(choice("Tested metric", "test", Object.entries(board.tested), { fallback })),
     following(["test"], table),

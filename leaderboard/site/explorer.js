@@ -10,7 +10,8 @@ function mistakes(board, [detector]) {
     if (verdictOf(item, score, threshold).isRight) return null;
     const weight = item.real ? shareBelow(spliced, score) : 1 - shareBelow(real, score);
     const kind = item.real ? "A false alarm: it scores above" : "A miss: it scores below";
-    return { weight, why: `${kind} ${percent(weight)} of the ${sideOf(board, !item.real)} items.` };
+    const ties = (item.real ? spliced : real).includes(score) ? ", with ties as half" : "";
+    return { weight, why: `${kind} ${percent(weight)} of the ${sideOf(board, !item.real)} items${ties}.` };
   };
 }
 

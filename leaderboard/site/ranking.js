@@ -28,7 +28,7 @@ function tableLine(row, titles, lowest) {
     const style = / to |^\[/.test(text) ? "range" : null;
     return node("td", { class: style }, text, interval && intervalBar(value, interval, lowest));
   });
-  return node("tr", { class: ["control", "probe"].includes(row.Kind.text) ? "floor" : null }, cells);
+  return node("tr", { class: ["control", "audit probe"].includes(row.Kind.text) ? "floor" : null }, cells);
 }
 
 const sortsBy = (titles) => titles.flatMap((title) => [title, `-${title}`]);

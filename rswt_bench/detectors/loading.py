@@ -21,7 +21,15 @@ from ..utils.files import digest
 from ..utils.reporting import log
 from .base import Answer, Detector, Identity, Revisable, RunContext, overrides
 from .identity import Code, Signature, describe_function, hash_code
-from .settings import Secrets, possible_secrets, recordable, resolve_settings, unwrap_partial, validating_settings
+from .settings import (
+    Secrets,
+    possible_secrets,
+    recordable,
+    resolve_settings,
+    settings_to_repeat,
+    unwrap_partial,
+    validating_settings,
+)
 from .specs import ImportContext, find_code, is_installed_name
 
 ScoreFunction = Callable[[Image.Image, Action, Image.Image], Answer]
@@ -35,6 +43,15 @@ _TRAINING = "_rswt_training"
 def load_detector(name: str, /, **settings: Any) -> Detector:
     """A built-in or installed detector by its name, or your own as `file.py:name` or `module:name`."""
     return _load(name, settings, Path.cwd(), reload=False)
+
+
+def load_as_recorded(spec: str, recorded: Mapping[str, Any], more: Mapping[str, Any]) -> Detector:
+    """A detector with the settings that a result has `recorded` for it, and `more`."""
+    with _running(more, ImportContext.for_spec(spec)):
+        found, _ = find_code(spec, reload=False)
+        factory = found if inspect.isclass(unwrap_partial(found)) else _score_function(spec, found)
+        settings = settings_to_repeat(factory, recorded)
+    return load_detector(spec, **settings | dict(more))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A detector's settings: typed values from the text of `--set KEY=VALUE`, and a record of them without secrets."""
 
 import inspect
+import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -88,6 +89,23 @@ def resolve_settings(
             wanted = str
         typed[key] = parse_setting(owner, key, value, wanted)
     return typed, defaults
+
+
+def settings_to_repeat(factory: Callable[..., Any], recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """What to give `factory` so that it has the `recorded` settings again.
+
+    A default is recorded as JSON too, which may not give its value back, so those are left to `factory`.
+    """
+    parameters, hints = inspect.signature(factory).parameters, _type_hints(factory)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
+    usual, given = recordable(defaults), {}
+    for key, value in recorded.items():
+        if (key in parameters or takes_any) and (key not in usual or usual[key] != value):
+            is_typed = hints.get(key) or _type_like(defaults.get(key))
+            is_read_as_json = isinstance(value, list | dict) or (isinstance(value, str) and not is_typed)
+            given[key] = json.dumps(value) if is_read_as_json else value
+    return given
 
 
 def unwrap_partial(factory: Any) -> Any:

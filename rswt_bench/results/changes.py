@@ -9,7 +9,7 @@ from .estimates import bare_estimate
 from .schema import Result, score_array
 from .table import value_cell
 
-# As a share of the range of a detector's scores. It allows for rounding, in other batches or on another processor.
+# As a share of the spread of a detector's scores. It allows for rounding, in other batches or on another processor.
 SCORE_TOLERANCE = 1e-4
 _METRIC_TOLERANCE = 0.001
 
@@ -24,16 +24,17 @@ class Change(NamedTuple):
 def change_between(earlier: Result, later: Result) -> Change:
     """`later` sets the tolerance, since `earlier` may be a stranger's file."""
     kind, old, new = later.benchmark_kind, score_array(earlier), score_array(later)
-    tolerance = SCORE_TOLERANCE * (np.nanmax(new) - np.nanmin(new))
-    changed = int((~np.isclose(old, new, rtol=0, atol=tolerance, equal_nan=True)).sum())
+    # Not the range, which one huge score would set.
+    low, high = np.nanquantile(new, [0.25, 0.75])
+    changed = int((~np.isclose(old, new, rtol=1e-6, atol=SCORE_TOLERANCE * (high - low), equal_nan=True)).sum())
     measure = kind.ranking_measure
     was, now = bare_estimate(measure, old), bare_estimate(measure, new)
     text = f"{kind.ranking.name} was {value_cell(was)}, and is now {value_cell(now)}"
     if was.value is not None and now.value is not None:
-        text += f": {now.value - was.value:+.3f}"
+        text += f": {now.value - was.value:+z.3f}"
         first, second = jackknife_of(measure, new), jackknife_of(measure, old)
-        if changed and first and second and (ci := difference(first, second).ci):
-            text += f" (95% interval {ci[0]:+.3f} to {ci[1]:+.3f})"
+        if now.value != was.value and first and second and (ci := difference(first, second).ci):
+            text += f" (95% interval {ci[0]:+z.3f} to {ci[1]:+z.3f})"
     # A change within the tolerance can still break a detector's ties in its favour.
     moved = [metric.title for metric in kind.metrics if _has_moved(metric.key, earlier, later)]
     text += f". {changed:,} of {len(new):,} scores changed by more than rounding."

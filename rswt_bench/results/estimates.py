@@ -61,7 +61,7 @@ def estimate(
     Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
     The detectors at the indices `untested` take no part in the tests, nor in their adjustment. Those at `floor` are
-    tested as a family of their own. `widenings` has each detector's multiple of the jackknife's error.
+    tested in families of their own. `widenings` has each detector's multiple of the jackknife's error.
     """
     measures = {key: kind.measure(key) for key in METRICS}
     metrics = [{key: bare_estimate(measure, scores) for key, measure in measures.items()} for scores in detectors]

@@ -15,6 +15,7 @@ from ..detectors.loading import row_name
 from ..detectors.settings import recordable
 from ..utils.errors import RswtError, require_extra, validating
 from ..utils.files import file_digest, reading
+from ..utils.reporting import log
 from .schema import NOT_RUN, DetectorRecord, ItemResult, Result, benchmark_record
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # The key of all that is ours in a log: in the metadata of the task, of a sample and of a score.
 METADATA_KEY = "rswt_bench"
 _RUN = "inspect eval rswt_bench/transitions"
+_RETRY = "To pay for only the rest, give the log to inspect eval-retry in the folder of the run. Import its new log."
 _JSON_LOG = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":')
 # The fields of Inspect's GenerateConfig that cannot change a reply. Any other one makes another row.
 _TRANSPORT = (
@@ -82,6 +84,8 @@ def read_inspect_log(path: Path, key: AnswerKey, name: str | None) -> Result:
         raise RswtError(f"{path}: holds no score ({reasons}). {result.stopped or 'To see why, run: inspect view'}")
     if result.stopped and (run.eval.config.limit or run.eval.config.sample_id):
         raise RswtError(f"{path}: {result.stopped}")
+    if "error" in result.failures and not result.stopped:
+        log.warning(f"{path}: some requests failed. {_RETRY}")
     return result
 
 
@@ -122,7 +126,7 @@ def _why_stopped(run: "EvalLog") -> str:
         return "Inspect kept no samples. Run it again without --no-log-samples."
     if run.status == "success" and not (run.results and run.results.scores):
         return "Inspect read no reply. Give the log to inspect score --scorer rswt_bench/rating, and import it again."
-    return "Inspect has not finished. Give the log to inspect eval-retry, and import the new log."
+    return f"Inspect has not finished. {_RETRY}"
 
 
 def _detector(run: "EvalLog", task: TaskRecord, name: str | None, target: str, file_sha256: str) -> DetectorRecord:

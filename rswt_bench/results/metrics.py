@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from ..benchmark.items import HIJACK, WHOLE_SPLIT, Label, in_whole_pairs, plain_labels
+from ..benchmark.items import HIJACK, SPLITS, WHOLE_SPLIT, Label, in_whole_pairs, plain_labels
 from ..benchmark.kinds import Kind, kind_of
 from ..benchmark.kinds.forks import Forks
 from ..utils.errors import RswtError, validating
@@ -34,6 +34,11 @@ def metrics(items: Iterable[Any], scores: Iterable[Any]) -> dict[str, dict[str, 
     Of a training split of pairs, one hijack counts for each donor, as in `rswt eval`.
     """
     labels = list(_labels(items))
+    if isinstance(scores, pd.Series) and scores.index.dtype.kind in "iu":
+        # pandas would align them by that index, so taking them by position could silently mix them up.
+        if not scores.index.equals(items.index if isinstance(items, pd.DataFrame) else pd.RangeIndex(len(scores))):
+            raise RswtError("scores: its index is not that of the items. Index it by sid, or put both in one order.")
+        scores = scores.tolist()
     by_sid = _scores_by_sid(scores, [label.sid for label in labels])
     kind = _whole_kind(plain_labels(labels))
     [estimates] = estimate(kind, [np.array([by_sid[label.sid] for label in kind.labels])]).metrics
@@ -66,7 +71,7 @@ def _scores_by_sid(scores: Any, sids: Sequence[str]) -> dict[str, float]:
     _refuse_repeats("items", sids)
     if isinstance(scores, Set) or not isinstance(scores, Iterable):
         raise RswtError(f"scores: is a {type(scores).__name__}. Give a list in the items' order, or a mapping by sid.")
-    if isinstance(scores, Mapping) or (isinstance(scores, pd.Series) and scores.index.dtype.kind not in "iu"):
+    if isinstance(scores, Mapping | pd.Series):
         _refuse_repeats("scores", scores.keys())
         given = dict(scores.items())
     elif len(values := list(scores)) == len(sids):
@@ -105,10 +110,13 @@ def _whole_kind(labels: Sequence[Label]) -> Kind:
     """The kind of these labels, bound to those that the metrics use."""
     if not labels:
         raise RswtError("items: is empty. Give the rows that were scored, and not an iterator that is used up.")
+    # Rows do not name their split. Our own sids do, and only in training does a donor have several hijacks.
+    splits = {next((name for name in SPLITS if label.sid.startswith(f"{name}-")), "test") for label in labels}
+    if len(splits) > 1:
+        raise RswtError(f"items: are of several splits ({', '.join(sorted(splits))}). Give the rows of one.")
     kind = kind_of(labels, "items")
-    # Rows do not name their split. Our own training sids do, and only in training does a donor have several hijacks.
     donors = [label.donor_id for label in labels if label.cls == HIJACK]
-    is_training = labels[0].sid.startswith("train-") or len(set(donors)) < len(donors)
+    is_training = "train" in splits or len(set(donors)) < len(donors)
     if is_training and not kind.same_screens:
         kind = kind_of(in_whole_pairs(labels), "items")
     try:

@@ -15,7 +15,7 @@ from .schema import PROBE, Result
 
 UNADJUSTED_P = "Unadjusted p"
 SEED_SPREAD = "Seed SD"
-HOLM_FAMILIES = "adjusted for comparing every two rows, with the tests of controls and probes as a family of their own"
+HOLM_FAMILIES = "adjusted for comparing every two rows, with the tests of controls and probes in families of their own"
 _SPLIT_NOTES = {
     "validation": "This is the validation split, which is for choosing settings. Report the test split.",
     "train": "This is the training split, which flatters whatever was fitted on it. Report the test split.",
@@ -134,12 +134,10 @@ def _release_notes(row: BoardRow) -> Iterator[str]:
 def notes_on_rows(board: Board) -> list[str]:
     """What a reader must know of who ran the rows, and of the kinds of detector that a board has or lacks."""
     notes = [who_ran_note([row.reproduced for row in board.rows])]
-    if not any(row.is_floor for row in board.rows):
-        notes.append("No control or probe was run, so the floor is not known.")
     if any(row.result.detector.kind == PROBE for row in board.rows):
-        notes.append(
-            "Each probe is the audit's strongest for the metric in its name, and is cross-validated if it learns."
-        )
+        notes.append("An audit probe is the strongest for the metric in its name, and is cross-validated if it learns.")
+    else:
+        notes.append("The audit's probes were not run, so the floor is not known.")
     if any(row.result.detector.supervised for row in board.rows):
         notes.append("A supervised row has learnt from spliced items and their labels.")
     return notes

@@ -15,7 +15,7 @@ from ..stats.jackknife import PairwiseTest
 from ..utils.files import digest
 from ..utils.reporting import log
 from .estimates import Estimate, OperatingPoint, bare_estimate, estimate, operating_points
-from .schema import SELF_REPORTED, BenchmarkRecord, Result, score_array
+from .schema import PROBE, SELF_REPORTED, BenchmarkRecord, Result, score_array
 
 # The keys of the metrics that rank a board.
 RANKINGS = {kind.ranking.key for kind in KINDS}
@@ -73,7 +73,8 @@ class BoardRow:
         marks = {
             SELF_REPORTED: not self.reproduced,
             f"answered by {', '.join(others[:3])}": bool(others),
-            "supervised": self.result.detector.supervised,
+            # A note says how the probes learn.
+            "supervised": self.result.detector.supervised and self.result.detector.kind != PROBE,
             "contaminated": self.result.contaminated,
             "tuned on test": self.result.tuned_on_test,
             "possibly contaminated": self.result.possibly_contaminated,
@@ -166,11 +167,17 @@ class Board:
         """The best ranked row that the project itself ran."""
         return next((row for row in self.rows if row.rank and row.reproduced), None)
 
-    def floor(self, metric: str) -> BoardRow | None:
-        """The strongest control or probe in a metric. Anyone can submit one, so the project's own go first."""
-        rows = [row for row in self.rows if row.is_floor and row.result.is_ranked]
-        measured = [row for row in rows if row.metrics[metric].worst is not None]
-        return max(measured, key=lambda row: (row.reproduced, row.metrics[metric].worst), default=None)
+    def floor(self, metric: str, row: BoardRow | None = None) -> BoardRow | None:
+        """The strongest control or probe in a metric, to set against `row` or else the leader.
+
+        Anyone can submit one, so only the project's own count against a row that the project ran.
+        """
+        row = row or self.leader
+        rows = [one for one in self.rows if one.is_floor and one.result.is_ranked]
+        if row and row.reproduced:
+            rows = [one for one in rows if one.reproduced]
+        measured = [one for one in rows if one.metrics[metric].worst is not None]
+        return max(measured, key=lambda one: one.metrics[metric].worst or 0, default=None)
 
     def reference(self, name: str | None = None) -> BoardRow | None:
         """The row that p-values are shown against: the one named if it has tests, or else the leader or the best."""

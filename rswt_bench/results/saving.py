@@ -51,10 +51,9 @@ def _report_replacement(kept: Path, result: Result) -> None:
         earlier = parse_result(read_json(kept), kept)
     if earlier and _continues(result, earlier):
         return
-    log.warning(
-        f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}. "
-        "To have both as rows, give each its own name."
-    )
+    # Replacing is what a user wants on validation.
+    advice = "" if result.benchmark.split == "validation" else " To have both as rows, give each its own name."
+    log.warning(f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}.{advice}")
     # A trial of another size has other items.
     if earlier and result.has_a_score and list(earlier.scores) == list(result.scores):
         log.warning(f"{result.detector.name}: {change_between(earlier, result).text}")

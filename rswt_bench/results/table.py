@@ -221,14 +221,14 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
         # With few pairs, only the clustered interval can be trusted.
         make_room("95% CI")
     full_names = _shorten_names(board, rows) if is_too_wide() else []
-    make_room(*(metric.title for metric in reversed(board.kind.metrics[1:])))
+    # The ranks and the headline already say what is significant.
+    make_room("Holm p", *(metric.title for metric in reversed(board.kind.metrics[1:])))
     if "Clustered CI" in header:
         make_room("95% CI")
-    make_room("Holm p")
 
     notes = [*map(escape, [*full_names, *board_notes(board, reference, header)]), *more_notes]
     if board.trial:
-        notes.append("Leave out --limit for a full run.")
+        notes.append("For a full run, leave out the limit.")
     option = "" if board.benchmark.split == "test" else f" --split {board.benchmark.split}"
     notes.append(f"For every figure and test: rswt leaderboard --format markdown{option}")
     return "\n\n".join([f"## {escape(heading(board))}", _markdown_cells(header, rows), "\n".join(map(_bullet, notes))])

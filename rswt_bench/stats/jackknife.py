@@ -176,13 +176,13 @@ def _error_of_a_gain(measure: Measure) -> float:
 def pairwise_tests(contenders: Mapping[int, Contender], floor: Collection[int] = ()) -> PairwiseTests:
     """The test of every two detectors, under both orders.
 
-    Holm's adjustment takes the tests that involve one of the `floor` as one family, and all the others as another. So
-    adding to the floor changes no test between two of the others.
+    For Holm's adjustment, they are three families: the tests that involve none of the `floor`, one, and two. So adding
+    to the floor changes no test between two of the others.
     """
-    pairs = list(combinations(contenders, 2))
-    with_floor = [(first, second) for first, second in pairs if first in floor or second in floor]
-    without_floor = [(first, second) for first, second in pairs if first not in floor and second not in floor]
-    return _family_tests(contenders, without_floor) | _family_tests(contenders, with_floor)
+    families: list[list[tuple[int, int]]] = [[], [], []]
+    for first, second in combinations(contenders, 2):
+        families[(first in floor) + (second in floor)].append((first, second))
+    return {pair: test for pairs in families for pair, test in _family_tests(contenders, pairs).items()}
 
 
 def _family_tests(contenders: Mapping[int, Contender], pairs: Sequence[tuple[int, int]]) -> PairwiseTests:

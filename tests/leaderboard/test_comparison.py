@@ -223,7 +223,9 @@ def test_a_comparison_has_the_board_s_holm_p_beside_an_unstable_row(one_unstable
 def test_a_comparison_says_that_imported_scores_name_no_benchmark(seeds, fork_bench, tmp_path):
     (tmp_path / "mine.csv").write_text("sid,score\n" + "".join(f"{item.sid},1\n" for item in fork_bench.test.items))
     rswt_bench.import_scores(tmp_path / "mine.csv", fork_bench.folder, tmp_path)
-    assert "mine (self-reported) was imported from a file that names no benchmark" in compare(seeds, tmp_path).markdown()
+    assert (
+        "mine (self-reported) was imported from a file that names no benchmark" in compare(seeds, tmp_path).markdown()
+    )
 
 
 def test_runs_of_different_code_are_not_merged(fork_bench, tmp_path, caplog):

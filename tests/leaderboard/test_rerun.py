@@ -4,10 +4,13 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
-from support import run
+from made_up_results import result_of
+from support import fork_labels, run
 
 from rswt_bench import evaluate, import_scores, load_detector
+from rswt_bench.results.changes import change_between
 
 CODE = """
 from pathlib import Path
@@ -19,8 +22,8 @@ from helper import WEIGHT
 Path(__file__).with_name("was-run").touch()
 
 
-def score(before, action, after, corner: tuple[int, int] = (0, 0), reduce=np.mean):
-    return WEIGHT * float(reduce(after.getpixel(corner))) * (action.x or 0.5)
+def score(before, action, after, corner: tuple[int, int], digits=None, reduce=np.mean):
+    return WEIGHT * len(digits) * float(reduce(after.getpixel(corner))) * (action.x or 0.5)
 """
 
 
@@ -30,14 +33,15 @@ def submitted(fork_bench, tmp_path_factory):
     folder = tmp_path_factory.mktemp("author")
     (folder / "mine.py").write_text(CODE)
     (folder / "helper.py").write_text("WEIGHT = 1")
-    options = ["--detector", "mine.py:score", "--set", "corner=[9,30]", "--name", "mine"]
+    options = ["--detector", "mine.py:score", "--set", "corner=[9,30]", "--set", 'digits="12"', "--name", "mine"]
     assert run("rswt", "eval", *options, "--bench", fork_bench.folder, cwd=folder).returncode == 0
     return folder
 
 
 @pytest.fixture
-def maintainer(submitted, fork_bench, tmp_path):
+def maintainer(submitted, fork_bench, tmp_path, monkeypatch):
     """A function that reruns submission.json with the code in code/, as a maintainer would after reading both."""
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
     shutil.copytree(submitted, tmp_path / "code", ignore=shutil.ignore_patterns("results", "was-run"))
     shutil.copy(next((submitted / "results").glob("*.json")), tmp_path / "submission.json")
 
@@ -70,7 +74,7 @@ def test_an_honest_submission_is_reproduced_byte_for_byte(maintainer, tmp_path):
     done = maintainer()
     assert done.returncode == 0
     assert done.stdout.startswith("The rerun agrees")
-    [own] = (tmp_path / "reruns").glob("*.json")
+    [own] = (tmp_path / "cache" / "reruns").glob("*.json")
     assert own.read_bytes() == (tmp_path / "submission.json").read_bytes()
 
 
@@ -102,16 +106,17 @@ def test_other_code_than_the_provenance_names_is_not_scored(maintainer, tmp_path
     with (tmp_path / "code" / file).open("a") as stream:
         stream.write("\n# Edited.")
     assert "is not the code that submission.json was made with" in maintainer().stderr
-    assert not (tmp_path / "reruns").exists()
+    assert not (tmp_path / "cache" / "reruns").exists()
 
 
-def test_a_target_outside_the_code_that_was_read_is_refused(maintainer, submitted, tmp_path):
-    edit(tmp_path, lambda document: document["detector"].update(target=f"{submitted}/mine.py:score"))
+@pytest.mark.parametrize("folder", ["/elsewhere", "..", "~"])
+def test_a_target_outside_the_code_that_was_read_is_refused(maintainer, folder, tmp_path):
+    edit(tmp_path, lambda document: document["detector"].update(target=f"{folder}/mine.py:score"))
     assert "its target is outside" in maintainer().stderr
 
 
-def test_the_folder_of_the_submission_gives_no_cached_score(maintainer):
-    assert "may hold a cache from its author" in maintainer("--out", ".").stderr
+def test_a_maintainer_can_set_only_what_changes_no_score(maintainer):
+    assert "'digits' can change a score" in maintainer("--set", 'digits="1"').stderr
 
 
 def test_another_benchmark_is_refused(maintainer, bench):
@@ -137,6 +142,12 @@ def test_a_run_reports_the_change_from_the_one_that_it_replaces(fork_bench, tmp_
     low, high = re.search(re.escape(change) + r"(\S+) to (\S+)\)\. 120 of 120 scores changed", caplog.text).groups()
     assert float(low) < second - first < float(high)
     assert caplog.text.count("no score has changed") == 1
+
+
+def test_a_few_huge_scores_hide_no_change():
+    labels = fork_labels([5] * 4)
+    old, new = (np.append([1e9] * 4, sign * np.arange(1, 77)) for sign in (1, -1))
+    assert "76 of 80 scores changed" in change_between(result_of("a", labels, old), result_of("a", labels, new)).text
 
 
 def test_a_trial_of_another_size_is_not_compared(fork_bench, tmp_path, caplog):

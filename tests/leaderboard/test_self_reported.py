@@ -132,6 +132,17 @@ def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name):
         rank(*named(tmp_path, "lgwm-mini", name))
 
 
+@pytest.mark.parametrize("name", ["Actor", "ac_tor", "act\u043er"])
+def test_a_name_of_the_project_s_cannot_be_taken_in_another_spelling(tmp_path, name):
+    with pytest.raises(RswtError, match="looks like 'actor'"):
+        load_selected([*named(tmp_path, name), ACTOR], bench=None)
+
+
+def test_a_submission_cannot_mark_itself(tmp_path):
+    with pytest.raises(RswtError, match="holds a mark"):
+        rank(*named(tmp_path, "mine (Reproduced)"), *WEB.glob("labels-*"), verify=True)
+
+
 def test_names_that_a_reader_can_tell_apart_share_a_board(tmp_path):
     names = ["run-i", "run-l", "Run-l", "mine[label=Login]", "mine[label=login]", "随机", "登录", "тест"]
     selected, _ = load_selected(named(tmp_path, *names), bench=None)

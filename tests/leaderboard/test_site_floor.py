@@ -71,7 +71,7 @@ def test_the_floor_stands_between_the_detectors_and_is_shaded(visit, site):
     assert [colour == colours[0] for colour in colours] == [True, True, False, False, True]
     page.get_by_role("button", name="Rank").click()
     expect(rows).to_contain_text(order[::-1])
-    expect(page.locator("#wins")).to_contain_text("two families")
+    expect(page.locator("#wins")).to_contain_text("three families")
 
 
 def test_the_leader_is_first_compared_with_the_floor(visit, site):

@@ -62,6 +62,14 @@ def test_every_form_of_items_and_scores_gives_the_same_figures(items, scores):
     assert metrics(items, scores) == metrics(FORKS, SCORES)
 
 
+def test_a_series_must_be_in_the_order_of_its_table():
+    table = pd.DataFrame(ROWS).assign(score=SCORES)
+    shuffled = table.sample(frac=1, random_state=0)
+    assert metrics(shuffled, shuffled.score) == metrics(table, table.score)
+    with pytest.raises(RswtError, match="its index is not that of the items"):
+        metrics(shuffled, table.score)
+
+
 def test_an_item_s_label_is_a_perfect_score(fork_bench):
     items = fork_bench.test.items
     assert metrics(items, [item.label for item in items])["crossed"]["value"] == 1
@@ -113,6 +121,7 @@ def test_a_failure_leaves_bounds_and_no_value(failure):
         (score, "is a function"),
         (dict.fromkeys([*SIDS, "other"], 1), "no item has the sid 'other'"),
         (dict.fromkeys(SIDS[2:], 1), "lacks 2 of the items, such as q0000a"),
+        (pd.Series(SCORES).sort_values(), "its index is not that of the items"),
         (pd.Series(1, [*SIDS, SIDS[0]]), "has the sid q0000a 2 times"),
     ],
 )
@@ -126,6 +135,7 @@ def test_wrong_scores_are_refused(scores, message):
     [
         (FORKS * 2, "has the sid q0000a 2 times"),
         ([], "is empty"),
+        ([*ROWS, *(row | {"sid": f"train-{row['sid']}"} for row in ROWS)], r"several splits \(test, train\)"),
         ({"test": FORKS}, "Give the rows of one split"),
         ("bench/", "is a str"),
         (pd.DataFrame(ROWS).drop(columns="cls"), "cls: Field required"),

@@ -155,8 +155,9 @@ def test_a_reply_with_no_score_is_a_failure_and_leaves_only_bounds(runs, importe
     assert found == {"missing": sum(ours.failures.values()), "worst": crossed["worst"], "best": crossed["best"]}
 
 
-def test_a_failed_request_is_counted_and_its_row_verifies(runs, imported, split_bench, tmp_path):
+def test_a_failed_request_is_counted_and_its_row_verifies(runs, imported, split_bench, tmp_path, caplog):
     result = imported("rejecting")
+    assert "inspect eval-retry" in caplog.text
     assert result.failures == {"error": figures(runs.logs["rejecting"])["missing"]}
     rank(tmp_path, bench=split_bench, split="validation", verify=True)
 
