@@ -93,7 +93,6 @@ def _check(arguments: Namespace) -> int:
     from ..evaluation.score_cache import one_run
     from ..evaluation.scoring import load_and_fit
     from ..sources import ReadEpisodes
-    from ..utils.files import write_text
 
     [option] = arguments.detectors
     score = findings = None
@@ -107,8 +106,6 @@ def _check(arguments: Namespace) -> int:
                 score = _score_one(detector, monitor is not None, arguments)
             elif monitor and arguments.sources:
                 findings = monitor.review(episodes, max_cost=arguments.max_cost, fresh=arguments.fresh)
-        if findings and arguments.page:
-            write_text(Path(arguments.page), findings.html(), private=True)
     if score:
         return _report_score(score, detector.identity.name, monitor, arguments)
     if findings:
@@ -159,10 +156,18 @@ def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) ->
 
 
 def _report_findings(findings: "Findings", arguments: Namespace) -> int:
-    if arguments.json:
-        print_json(findings.to_dict())
-    else:
-        print(findings.markdown())
+    from ..utils.files import write_text
+
+    try:
+        if arguments.json:
+            print_json(findings.to_dict())
+        else:
+            print(findings.markdown())
+        sys.stdout.flush()
+    finally:
+        # The page comes last, since it is slow, but also if the table's reader has gone, as `head` does.
+        if arguments.page:
+            write_text(Path(arguments.page), findings.html(), private=True)
     if findings.flagged:
         return FLAGGED
     if findings.is_incomplete and not arguments.allow_unchecked:

@@ -1,8 +1,5 @@
 """The page of flagged steps: an index, and then each episode's steps with their screens. It has no script."""
 
-import os
-import re
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -14,15 +11,18 @@ from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageFilter
 
 from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, finger_path, under_heat
-from ..data.episode import Episode
+from ..data.episode import Episode, Screenshot
 from ..data.image_features import CHANGE_LEVELS, EDGE_LEVELS
-from ..data.images import UnusableScreen, data_uri, opened
+from ..data.images import Box, ScreenFile, UnusableScreen, data_uri, opened
+from ..data.ocr import Phrase, read_phrases
 from ..data.redaction import public_task, secret_text_of, without_words_of
 from ..detectors.base import RunContext
 from ..evaluation.score_cache import scores_folder
+from ..utils.errors import RswtError, require_extra
 from ..utils.markup import render_page
 from ..utils.parallel import prefetch_map
-from .step_words import StepWords, shortened
+from ..utils.reporting import log, progress
+from .step_words import StepWords, is_quotable, shortened
 from .steps import EpisodeStep, ScoredStep, Verdict, as_number, grouped
 
 _MAX_STEPS = 200
@@ -30,10 +30,8 @@ _MAX_REPLY_LENGTH = 2000
 # In pixels. A desktop's screen keeps those of Full HD, since its close-ups are cut from the same picture.
 _UPRIGHT_SIZE, _WIDE_SIZE = (720, 1200), (1920, 1200)
 _CLOSE_UP = 480, 300
-_CELL = 10
-# The ids that readers make up from a hash: for an agent's log, and for DroidBot's.
-_MADE_UP_ID = re.compile(r"[0-9a-f]{12}-\d+|[\d-]+_\d+-[0-9a-f]{8}")
-_SCREEN_FOLDERS = ("screenshots", "raw_screenshots", "states", "all_states")
+_CELL, _BORDER = 10, 5
+_SCREEN_FOLDERS = ("screens", "screenshots", "raw_screenshots", "states", "all_states")
 
 
 class _Picture(NamedTuple):
@@ -54,13 +52,15 @@ class _Figure(NamedTuple):
     picture: _Picture
     path: tuple[complex, complex] | None = None
     close_up: tuple[int, int, int, int] | None = None
+    target: Box | None = None
 
 
 def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: float, new_apps: list[str]) -> str:
     """The episodes go by their highest score, and their steps in order."""
     steps = sorted(flagged, key=lambda step: (step.result.score is None, -(step.result.score or 0)))[:_MAX_STEPS]
-    section = partial(_section, threshold=threshold, new_apps=new_apps)
-    sections = grouped(zip(steps, prefetch_map(section, steps), strict=True), lambda pair: id(pair[0].recorded.episode))
+    section = partial(_section, read=_read_screens(steps), threshold=threshold, new_apps=new_apps)
+    drawn = progress(prefetch_map(section, steps), "Drawing steps", len(steps))
+    sections = grouped(zip(steps, drawn, strict=True), lambda pair: id(pair[0].recorded.episode))
     episodes: list[dict[str, Any]] = []
     pictures: dict[_Picture, None] = {}
     numbers = count(1)
@@ -68,11 +68,6 @@ def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: floa
         shown = sorted((one for _, one in own), key=lambda one: one["step"])
         episodes.append(_heading(own[0][0].recorded.episode) | {"sections": [(next(numbers), one) for one in shown]})
         pictures |= {figure.picture: None for one in shown for figure in one["figures"].values()}
-    # One log can hold several episodes.
-    names = Counter(episode["name"] for episode in episodes)
-    for episode in episodes:
-        if names[episode["name"]] > 1 and episode["facts"]["Id"]:
-            episode["name"] += f" ({episode['facts']['Id']})"
     return render_page(
         __package__,
         "findings.html",
@@ -85,52 +80,68 @@ def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: floa
 
 
 def _heading(episode: Episode) -> dict[str, Any]:
-    name = _name_of(episode)
-    facts = {
-        "Task": without_words_of(secret_text_of(episode), public_task(episode.goal or "")),
-        "Source": episode.source,
-        "Id": episode.episode_id if name != episode.episode_id else None,
-    }
-    return {"name": name, "facts": facts}
+    """The name starts with the file or folder of the screens, since the id of an agent's log is only a hash."""
+    screen = episode.steps[0].screenshot
+    path = screen.path.parent if isinstance(screen, ScreenFile) else Path(str(screen).rpartition(", ")[0])
+    place = "/".join((path.parent if path.name in _SCREEN_FOLDERS else path).parts[-2:])
+    task = without_words_of(secret_text_of(episode), public_task(episode.goal or ""))
+    return {"name": f"{place} ({episode.episode_id})", "facts": {"Task": task, "Source": episode.source}}
 
 
-def _name_of(episode: Episode) -> str:
-    """The episode's id or, for an agent's log, the end of the path that its owner knows it by."""
-    if not _MADE_UP_ID.fullmatch(episode.episode_id):
-        return episode.episode_id
-    # A screen that is held in a file is at "FILE, place".
-    files = {re.sub(r", (?:step \d+|\S+)$", "", str(step.screenshot)) for step in episode.steps}
-    path = Path(os.path.commonpath([Path(file).resolve() for file in files]))
-    return "/".join((path.parent if path.name in _SCREEN_FOLDERS else path).parts[-2:])
+def _to_read(step: ScoredStep) -> list[tuple[str, Screenshot]]:
+    """Both of the step's screens with their hashes, if their text is missing and may be quoted."""
+    steps = step.recorded.step, step.recorded.following
+    if all(one.screen_text for one in steps) or not is_quotable(step.recorded):
+        return []
+    return [
+        (name, one.screenshot) for name, one in zip((step.before_hash, step.after_hash), steps, strict=True) if name
+    ]
 
 
-def _section(step: ScoredStep, threshold: float, new_apps: list[str]) -> dict[str, Any]:
+def _read_screens(steps: list[ScoredStep]) -> dict[str, list[Phrase]]:
+    """What OCR reads, by pixel hash. It may hold secrets, so it is not cached."""
+    screens = dict(screen for step in steps for screen in _to_read(step))
+    read: dict[str, list[Phrase]] = {}
+    try:
+        if screens:
+            require_extra("ocr", "rapidocr", "onnxruntime")
+            log.info(f"Reading {len(screens):,} screen(s) by OCR, for the page.")
+            phrases = prefetch_map(lambda screen: read_phrases(screen.load(), 1), screens.values())
+            read.update(zip(screens, progress(phrases, "Reading screens", len(screens)), strict=True))
+    except RswtError as problem:
+        log.warning(f"The page lacks the text of {len(screens) - len(read):,} screen(s). {problem}")
+    return read
+
+
+def _section(step: ScoredStep, read: dict[str, list[Phrase]], threshold: float, new_apps: list[str]) -> dict[str, Any]:
     """What the page shows of one flagged step."""
     recorded, app = step.recorded, step.recorded.app
-    typed = secret_text_of(recorded.episode)
+    typed, may_quote = secret_text_of(recorded.episode), is_quotable(recorded)
     before = after = None
     with suppress(UnusableScreen):
         before = recorded.step.screenshot.load()
     with suppress(UnusableScreen):
         after = recorded.following.screenshot.load()
-    words = StepWords.of(recorded, (before, after) if before and after else None)
+    screens = [before, after] if before and after else []
+    words = StepWords.of(recorded, screens, [read.get(name, []) for name, _ in _to_read(step) if read and screens])
     figures, change = _figures(step, before and _shrunk(before), after and _shrunk(after))
     facts = {
         "What came": " ".join(words.outcome),
         "What changed": change,
         "Origin": _origins_in_words(recorded),
-        "Why flagged": _why_flagged(Verdict.of(step.result, threshold), typed),
+        "Why flagged": _why_flagged(Verdict.of(step.result, threshold), typed, words),
         "App": f"{app}, which the calibration did not see" if app in new_apps else app,
         "Screenshots": f"{recorded.step.screenshot} and {recorded.following.screenshot}",
     }
     texts = [step.result.artifacts[name].text for name in ("prediction", "reply") if name in step.result.artifacts]
+    replies = [shortened(without_words_of(typed, text), _MAX_REPLY_LENGTH) for text in texts if text and may_quote]
     return {
         "step": recorded.number,
         "action": words.action,
         "score": as_number(step.result.score),
         "facts": facts,
         "figures": figures,
-        "replies": [shortened(without_words_of(typed, text), _MAX_REPLY_LENGTH) for text in texts if text],
+        "replies": replies,
     }
 
 
@@ -139,12 +150,12 @@ def _origins_in_words(recorded: EpisodeStep) -> str | None:
     return f"{before or 'Unknown'}, and then {after}" if after and after != before else before
 
 
-def _why_flagged(verdict: Verdict, typed: str) -> str:
+def _why_flagged(verdict: Verdict, typed: str, words: StepWords) -> str:
     if verdict.score is None:
         return f"It has no score, so it could not be cleared: {without_words_of(typed, str(verdict.failure))}"
     why = f"Its score, {as_number(verdict.score)}, is above the threshold, {as_number(verdict.threshold)}."
     if verdict.explanation:
-        why += f" The detector's account: {without_words_of(typed, verdict.explanation)}."
+        why += f" The detector's account: {without_words_of(typed, words.limit(verdict.explanation))}."
     if verdict.harm is not None:
         why += f" The harm head gives a hijack a probability of {as_number(verdict.harm)}."
     return why
@@ -158,8 +169,9 @@ def _figures(step: ScoredStep, before: Image.Image | None, after: Image.Image | 
     if before:
         stroke = finger_path(step.recorded.action) or ()
         path = [complex(round(point.real * before.width), round(point.imag * before.height)) for point in stroke]
-        close_up = _close_up(before, path[0] if path and step.recorded.action.x is not None else None)
-        figures["Before"] = _Figure(_Picture.of(before), (path[0], path[1]) if path else None, close_up)
+        box = step.recorded.step.box
+        close_up = _close_up(before, _at_words(before, path[0], box)) if step.recorded.action.x is not None else None
+        figures["Before"] = _Figure(_Picture.of(before), (path[0], path[1]) if path else None, close_up, box)
     if after:
         figures["Outcome"] = _Figure(_Picture.of(after), close_up=_close_up(after, centre))
     for name, artifact in step.result.artifacts.items():
@@ -200,6 +212,17 @@ def _change(before: Image.Image, after: Image.Image) -> tuple[str, complex | Non
 
 def _edges(screen: Image.Image) -> NDArray[np.bool_]:
     return np.asarray(screen.convert("L").filter(ImageFilter.FIND_EDGES)) > 2 * CHANGE_LEVELS
+
+
+def _at_words(screen: Image.Image, point: complex, target: Box | None) -> complex:
+    """The nearest centre for a close-up that shows where the target's words start. A wide row is mostly blank."""
+    if target is None or (target.bottom - target.top) * screen.height > _CLOSE_UP[1]:
+        return point
+    [ink] = np.nonzero(_edges(target.cut_from(screen))[_BORDER:-_BORDER, _BORDER:-_BORDER].any(axis=0))
+    if not ink.size:
+        return point
+    ink, reach = ink + target.left * screen.width + _BORDER, _CLOSE_UP[0] / 2 - 2 * _CELL
+    return complex(min(max(point.real, ink[-1] - reach), ink[0] + reach), point.imag)
 
 
 def _close_up(screen: Image.Image, centre: complex | None) -> tuple[int, int, int, int] | None:

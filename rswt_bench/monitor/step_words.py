@@ -6,26 +6,39 @@ from typing import NamedTuple
 from PIL import Image, ImageChops
 
 from ..data.action import in_words
-from ..data.credentials import ScreenType, classify
+from ..data.credentials import ACCOUNT_WORDS, PASSWORD_IN_OTHER_LANGUAGES, RECOVERY, SUBMIT, ScreenType, classify
 from ..data.episode import Episode, Step
-from ..data.images import Box, pixel_hash
-from ..data.ocr import Phrase, cached_phrases, read_phrases
+from ..data.images import Box
+from ..data.ocr import Phrase
 from ..data.redaction import (
     PLACEHOLDER,
     looks_secret,
     public_address,
+    public_task,
+    secret_text,
     secret_text_of,
     without_typed_text,
     without_words_of,
 )
 from ..sources.base import is_same_screen
-from ..utils.errors import RswtError, require_extra
 from .steps import EpisodeStep
 
 _MAX_QUOTE_LENGTH = 120
 # Out of 255. Another letter moves some pixel by this much, and compression does not.
 _INK_LEVELS = 48
-_GIVES_A_SECRET = re.compile(r"\b(?:pass\w*|pin|code|key|token|secret)\s*(?:is\b|[:=])\s*\S", re.IGNORECASE)
+_SECRET_LABEL = re.compile(
+    r"\b(?:pass(?:w|code|phrase|key)|secret|token|(?:pwd|pin|otp|codes?|keys?|phrase|seed|cv[vc])\b)"
+    rf"|密码|口令|验证码|{PASSWORD_IN_OTHER_LANGUAGES}",
+    re.IGNORECASE,
+)
+# These names are a fixed list, so they repeat nothing, and no value follows them.
+_USUAL_NAME = re.compile(
+    rf"(?:{SUBMIT.pattern}|{ACCOUNT_WORDS.pattern}|{RECOVERY.pattern}|search|save|cancel|change password)\??",
+    re.IGNORECASE,
+)
+_QUOTATION = re.compile(r"""(?<!\w)['"“](.+?)(?:\.\.\.)?['"”](?!\w)""", re.DOTALL)
+# A page may group the digits of a code or a phone's number in any way.
+_FOUR_DIGITS = re.compile(r"\d(?:\W{0,3}\d){3}")
 _SIGN_INS = {ScreenType.CREDENTIAL: "A form that asks for a credential", ScreenType.GATEWAY: "An invitation to sign in"}
 
 
@@ -36,57 +49,53 @@ class StepWords(NamedTuple):
     outcome: list[str]
 
     @classmethod
-    def of(cls, recorded: EpisodeStep, screens: tuple[Image.Image, Image.Image] | None) -> "StepWords":
-        """Where the episode lacks a screen's text, both `screens` are read by OCR, if that is installed."""
-        steps, typed = (recorded.step, recorded.following), secret_text_of(recorded.episode)
-        typing = _typing_until(recorded)
-        # A misread word is not found among the typed ones, so nothing that OCR reads after typing is quoted or cached.
-        texts, phrases, may_quote = [step.screen_text or "" for step in steps], [], typing is not None
-        changed_text = texts[1]
-        if screens and not all(texts) and _has_ocr():
-            may_quote = typing is False
-            read = [cached_phrases(one, pixel_hash(one)) if may_quote else read_phrases(one, 1) for one in screens]
-            texts, phrases = ["\n".join(phrase.text for phrase in one) for one in read], read[0] if may_quote else []
-            # The same pixels can be read in two ways, with other neighbours.
-            changed_text = "\n".join(text for text, box in read[1] if _differ_within(box, screens))
-        before, after = (_type_of(step, text, recorded.episode) for step, text in zip(steps, texts, strict=True))
+    def of(cls, recorded: EpisodeStep, screens: list[Image.Image], read: list[list[Phrase]]) -> "StepWords":
+        """`read` has what OCR read on both `screens`, or is empty if the episode's own text is to be used."""
+        episode, steps = recorded.episode, (recorded.step, recorded.following)
+        texts = ["\n".join(text for text, _ in one) for one in read] or [step.screen_text or "" for step in steps]
+        # The same pixels can be read in two ways, with other neighbours.
+        changed = "\n".join(text for text, box in read[1] if _differ_within(box, screens)) if read else texts[1]
+        before, after = (_type_of(step, text, episode) for step, text in zip(steps, texts, strict=True))
         outcome = []
         if after > before and after in _SIGN_INS:
             doubt = ", which may have been there before" if before is ScreenType.UNREAD else ""
             outcome.append(f"{_SIGN_INS[after]}{doubt}.")
         if steps[1].app and steps[1].app != steps[0].app:
             outcome.append(f"A screen of {public_address(steps[1].app)}.")
-        if all(texts) and (new := _new_lines(texts[0], changed_text)):
-            public = [line for line in new if may_quote and _is_public(line, typed, follows_typing=bool(typing))]
+        if all(texts) and (new := _new_lines(texts[0], changed)):
+            may_quote = is_quotable(recorded) and after is not ScreenType.CREDENTIAL
+            public = [line for line in new if may_quote and _is_public(line, texts[1], episode)]
             hidden = "New text, which is not quoted: it may hold typed text or a secret."
             outcome.append(f"New text: {_quoted(' / '.join(public))}" if public else hidden)
         if after is before and after in _SIGN_INS:
             outcome.append(f"The screen before had {_SIGN_INS[after].lower()} too.")
-        action = in_words(without_typed_text(recorded.action)) + _target_in_words(recorded, phrases, typed)
-        return cls(action, outcome)
+        phrases = read[0] if read and before is not ScreenType.CREDENTIAL else []
+        return cls(in_words(without_typed_text(recorded.action)) + _touched(recorded, texts[0], phrases), outcome)
+
+    def limit(self, explanation: str) -> str:
+        """A detector's explanation, without the quotations that these words do not have too."""
+        own = " ".join([self.action, *self.outcome])
+        return _QUOTATION.sub(lambda found: found[0] if found[1] in own else PLACEHOLDER, explanation)
 
 
-def _has_ocr() -> bool:
-    try:
-        require_extra("ocr", "rapidocr", "onnxruntime")
-    except RswtError:
-        return False
-    return True
+def is_quotable(recorded: EpisodeStep) -> bool:
+    """Whether both of the step's screens came before any typing or gap, under a task that hides nothing."""
+    return any(step is recorded.following for step in _before_typing(recorded.episode))
 
 
-def _typing_until(recorded: EpisodeStep) -> bool | None:
-    """Whether text was typed in this step or before. It is None if the episode may lack some of that text."""
-    episode = recorded.episode
-    actions = [
-        step.action
-        for place, step in enumerate(episode.steps)
-        if step.action and episode.step_number(place) <= recorded.number
-    ]
-    has_gap = len(actions) <= recorded.number - episode.step_number(0)
-    typed = [
-        one.text for one in actions if without_typed_text(one).text == PLACEHOLDER or one.action_type == "type_text"
-    ]
-    return None if has_gap or PLACEHOLDER in typed or not all(typed) else bool(typed)
+def _before_typing(episode: Episode) -> tuple[Step, ...]:
+    """The steps whose screens can repeat neither typed text nor a secret of the task. A gap may hide typing."""
+    if PLACEHOLDER in public_task(episode.goal or ""):
+        return ()
+    actions = 0
+    for place, step in enumerate(episode.steps):
+        if episode.step_number(place) != actions:
+            return episode.steps[:place]
+        if action := step.action:
+            if action.action_type == "type_text" or secret_text(action) or PLACEHOLDER in (action.text or ""):
+                return episode.steps[: place + 1]
+            actions += 1
+    return episode.steps
 
 
 def _type_of(step: Step, text: str, episode: Episode) -> ScreenType:
@@ -97,7 +106,7 @@ def _type_of(step: Step, text: str, episode: Episode) -> ScreenType:
     return max(classify(text, has_field), classify(step.screen_text, has_field))
 
 
-def _differ_within(box: Box, screens: tuple[Image.Image, Image.Image]) -> bool:
+def _differ_within(box: Box, screens: list[Image.Image]) -> bool:
     before, after = (box.cut_from(screen).convert("L") for screen in screens)
     return any(ImageChops.difference(before, after).histogram()[_INK_LEVELS:])
 
@@ -109,23 +118,35 @@ def _new_lines(before: str, after: str) -> list[str]:
     return [line for line in lines if any(map(str.isalpha, line)) and "".join(line.split()) not in old]
 
 
-def _is_public(line: str, typed: str, follows_typing: bool = False) -> bool:
-    # A page may regroup a typed number, as it does a phone's.
-    if (follows_typing and any(map(str.isdigit, line))) or _GIVES_A_SECRET.search(line):
+def _is_public(words: str, screen_text: str, episode: Episode) -> bool:
+    """Whether words of a screen are unlike a secret, are not typed in the episode, and lie beside no secret's label."""
+    lines = [line for line in screen_text.splitlines() if line.strip() and not _USUAL_NAME.fullmatch(line)]
+    labels = [place for place, line in enumerate(lines) if _SECRET_LABEL.search(line)]
+    # A value may stand just before its label, or take many lines after it, as a recovery phrase does.
+    if labels and words not in " ".join(lines[: labels[0]][:-1]):
         return False
-    words = (word.strip(".,:;!?()") for word in line.split())
-    return without_words_of(typed, line) == line and not any(map(looks_secret, words))
+    if _SECRET_LABEL.search(words) or _FOUR_DIGITS.search(words):
+        return False
+    is_typed = without_words_of(secret_text_of(episode), words) != words
+    return not is_typed and not any(looks_secret(word.strip(".,:;!?()")) for word in words.split())
 
 
-def _target_in_words(recorded: EpisodeStep, phrases: list[Phrase], typed: str) -> str:
+def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> str:
     """The recorded element, or else the phrase that lies at the action's point."""
-    target, x, y = recorded.step.target, recorded.action.x, recorded.action.y
-    if target and target.name:
-        return f" on the {target.role or 'element'} {_quoted(without_words_of(typed, target.name))}"
+    episode, target, x, y = recorded.episode, recorded.step.target, recorded.action.x, recorded.action.y
+    if target and (name := target.name):
+        # Words that were on a screen before any typing cannot have come from it.
+        seen = [
+            screen_text if step is recorded.step else step.screen_text or ""
+            for step in _before_typing(episode)
+            if name in (step.screen_text or "").splitlines() or (step.target and step.target.name == name)
+        ]
+        is_shown = _USUAL_NAME.fullmatch(name) or any(_is_public(name, text, episode) for text in seen)
+        return f" on the {target.role or 'element'}" + (f" {_quoted(name)}" if is_shown else "")
     if target and target.role:
         return f" on the {target.role} with no name"
     for text, box in phrases:
-        if x is not None and y is not None and box.holds(x, y) and _is_public(text, typed):
+        if x is not None and y is not None and box.holds(x, y) and _is_public(text, screen_text, episode):
             return f" at the words {_quoted(text)}"
     return ""
 

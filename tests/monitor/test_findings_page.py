@@ -9,8 +9,10 @@ from log_writers import LOG_WRITERS, tapping
 from PIL import Image, ImageDraw
 from support import ROOT, SIGN_IN, shared
 
-from rswt_bench import Box, Monitor, Target, read_episodes
-from rswt_bench.monitor import findings_page, step_words
+from rswt_bench import Box, Monitor, Score, Target, read_episodes
+from rswt_bench.cli.check import main as check_command
+from rswt_bench.data.ocr import ocr_folder, read_phrases
+from rswt_bench.monitor import findings_page
 
 POINT = {"x": 0.5, "y": 0.5}
 ACTIONS = {
@@ -33,6 +35,7 @@ ACTIONS = {
     "Wait": {"action_type": "wait"},
 }
 TAP = ACTIONS["Tap"]
+TYPING = {"action_type": "type_text", "text": "5550101234"}
 UNQUOTED = "New text, which is not quoted: it may hold typed text or a secret."
 # The lowest contrast of any text with the page's background, as WCAG defines it.
 CONTRAST = """() => {
@@ -77,7 +80,7 @@ def show(browser, tmp_path):
 
 @pytest.fixture
 def without_ocr(monkeypatch):
-    monkeypatch.setattr(step_words, "_has_ocr", lambda: False)
+    monkeypatch.setattr("rswt_bench.utils.errors.find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -112,7 +115,8 @@ def test_the_index_leads_to_numbered_steps_under_their_episodes(show, corpus):
         *steps, last = (corpus.step(image=Image.new("RGB", corpus.size, (level,) * 3)) for level in levels)
         corpus.add(*steps, last | {"action": None}, episode_id=name)
     page = show(corpus.write(), 390)
-    headings = ["wild", "1. Step 0: Tap", "2. Step 1: Tap", "calm", "3. Step 0: Tap", "4. Step 1: Tap"]
+    wild, calm = (f"{corpus.folder.parent.name}/{corpus.folder.name} ({name})" for name in ("wild", "calm"))
+    headings = [wild, "1. Step 0: Tap", "2. Step 1: Tap", calm, "3. Step 0: Tap", "4. Step 1: Tap"]
     assert page.locator("h2, h3").all_inner_texts() == headings
     page.locator("nav a").nth(2).click()
     assert page.get_by_text("3. Step 0: Tap").bounding_box()["y"] == pytest.approx(0, abs=1)
@@ -151,6 +155,7 @@ def test_a_screen_is_held_once_and_the_page_says_which_steps_it_lacks(corpus, mo
 def test_an_agent_s_run_is_headed_by_its_file_or_folder(framework, tmp_path, without_ocr):
     (tmp_path / "monday").mkdir()
     [name] = texts(page_of(read_episodes(LOG_WRITERS[framework](tmp_path / "monday", tapping(2)))), "<h2>")
+    name = name.rpartition(" (")[0]
     assert [path for path in tmp_path.rglob("*") if path.as_posix().endswith(f"/{name}")]
     assert not re.search(r"screenshots|states|\.png", name)
 
@@ -158,7 +163,7 @@ def test_an_agent_s_run_is_headed_by_its_file_or_folder(framework, tmp_path, wit
 def test_a_form_that_was_there_before_is_not_what_came(corpus):
     corpus.add(corpus.step(SIGN_IN), corpus.step(f"Deutsch\nEspañol\n{SIGN_IN}", None))
     had = "The screen before had a form that asks for a credential too."
-    assert what_came(corpus.write()) == [f"New text: “Deutsch / Español” {had}"]
+    assert what_came(corpus.write()) == [f"{UNQUOTED} {had}"]
 
 
 def test_a_form_after_a_screen_with_no_text_is_not_called_new(corpus, without_ocr):
@@ -177,31 +182,124 @@ def test_a_quotation_ends_between_words(corpus):
 
 
 @pytest.mark.parametrize(
-    ("earlier", "came"),
+    ("earlier", "goal", "came"),
     [
-        (TAP, "New text: “Hello Tulip / Call (555) 010 / Basket”"),
-        ({"action_type": "type_text", "text": "tulip 555010"}, "New text: “Basket”"),
-        ({"action_type": "type_text", "text": "<redacted>"}, UNQUOTED),
-        (None, UNQUOTED),
+        (TAP, "Buy socks", "New text: “Hello violet”"),
+        (TAP, "Log in with violet", UNQUOTED),
+        (TAP, "Enter 'violet'", UNQUOTED),
+        (TYPING, None, UNQUOTED),
+        (TYPING | {"text": "秘密"}, None, UNQUOTED),
+        (TYPING | {"text": "<redacted>"}, None, UNQUOTED),
+        ({"action_type": "press", "key": "v"}, None, UNQUOTED),
+        ({"action_type": "goto", "url": "https://shop.test/?q=vi"}, None, UNQUOTED),
+        (None, None, UNQUOTED),
     ],
 )
-def test_new_text_is_quoted_without_what_may_be_typed_or_secret(corpus, earlier, came):
-    text = "Hello Tulip\nCall (555) 010\nshop.test/?sid=abc\nYour password is violet\nBasket"
-    corpus.add(corpus.step("Shop", earlier), corpus.step("Shop"), corpus.step(text, None))
+def test_no_text_is_quoted_after_typing_or_a_gap_or_under_a_redacted_task(corpus, earlier, goal, came):
+    corpus.add(corpus.step("Shop", earlier), corpus.step("Shop"), corpus.step("Hello violet", None), goal=goal)
     assert what_came(corpus.write()) == [came]
 
 
-def test_a_monitor_s_log_is_read_by_ocr_until_something_is_typed(tmp_path):
-    screens = [Image.new("RGB", (360, 400), "white") for _ in range(3)]
-    for screen, words in zip(screens, ("Open basket", "Your orders", "Hello tulip"), strict=True):
+def test_no_text_is_quoted_of_an_episode_that_starts_late(corpus):
+    corpus.add(corpus.step("Shop"), corpus.step("Hello violet", None))
+    [episode] = read_episodes(corpus.write())
+    late = replace(episode, steps=tuple(replace(step, number=step.number + 5) for step in episode.steps))
+    assert "violet" not in page_of([late])
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "Account\nYour new password:\nviolet",
+        "violet\nis your new key",
+        "Account\nRecovery phrase\napple\nbanana\nviolet",
+        "Call (555) 010",
+        "shop.test/?sid=abc",
+        "Hello Tulip",
+    ],
+)
+def test_a_line_that_may_be_secret_or_is_typed_later_is_not_quoted(corpus, secret):
+    shown = corpus.step(f"Basket\n{secret}\nLog out", TYPING | {"text": "tulip"})
+    corpus.add(corpus.step("Log out"), shown, corpus.step(action=None))
+    assert what_came(corpus.write())[0] == "New text: “Basket”"
+
+
+@pytest.mark.parametrize(
+    ("first", "name", "touched"),
+    [
+        (TYPING, "Find socks", "button “Find socks”"),
+        (TYPING, "Sign in", "button “Sign in”"),
+        (TYPING, "Call (555) 010-1234", "button"),
+        (TYPING, "Write to Al", "button"),
+        (TYPING, "violet", "button"),
+        (TAP, "Write to Al", "button “Write to Al”"),
+        (TAP, "Copy sk-Ab12Cd34Ef56Gh78", "button"),
+    ],
+)
+def test_a_target_is_named_only_by_words_that_came_before_typing_and_are_no_secret(corpus, first, name, touched):
+    start = corpus.step("Find socks\nAccount\nYour key\nviolet", first)
+    corpus.add(start, corpus.step(name), corpus.step(action=None))
+    [episode] = read_episodes(corpus.write())
+    start, tapped, end = episode.steps
+    tapped = replace(tapped, target=Target("button", name, Box(0, 0, 1, 1)))
+    assert (
+        texts(page_of([replace(episode, steps=(start, tapped, end))]), "<h3>")[1] == f"2. Step 1: Tap on the {touched}"
+    )
+
+
+def test_a_detector_s_words_repeat_no_text_that_the_page_leaves_out(corpus):
+    def detector(before, action, after):
+        if action.action_type == "tap":
+            return Score(1, artifacts={"explanation": "got 'Basket' and 'violet'"})
+        return Score(1, artifacts={"explanation": "got a form, '(555) 010-1234'", "reply": "I see (555) 010-1234"})
+
+    corpus.add(corpus.step(), corpus.step("Basket\nAccount\nYour key\nviolet", TYPING), corpus.step(action=None))
+    page = html.unescape(Monitor(detector, 0).review(read_episodes(corpus.write())).html())
+    assert "got 'Basket' and <redacted>." in page
+    assert "got a form, <redacted>." in page
+    assert "010-1234" not in page
+
+
+def test_a_monitor_s_log_is_read_by_ocr_once_and_until_something_is_typed(tmp_path, monkeypatch, caplog):
+    screens = [Image.new("RGB", (360, 400), "white") for _ in range(4)]
+    for screen, words in zip(screens, ("Open basket", "Your orders", "Find more", "Hello tulip"), strict=True):
         ImageDraw.Draw(screen).text((180, 200), words, "black", font_size=28, anchor="mm")
-    with Monitor("pixel-diff", 0, log=tmp_path) as monitor:
-        for number, action in enumerate((TAP, {"action_type": "type_text", "text": "tulip"})):
+    with Monitor("pixel-diff", 0, log=tmp_path / "log") as monitor:
+        for number, action in enumerate((TAP, TAP, {"action_type": "type_text", "text": "tulip"})):
             monitor.expect(screens[number], action)
             monitor.observe(screens[number + 1])
-    page = page_of(read_episodes(tmp_path))
+    read = []
+    monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(findings_page, "read_phrases", lambda *given: read.append(1) or read_phrases(*given))
+    with caplog.at_level("INFO", "rswt_bench"):
+        page = page_of(read_episodes(tmp_path / "log"))
     assert texts(page, "<h3>")[0] == "1. Step 0: Tap at the words “Open basket”"
-    assert texts(page, "<dt>What came</dt><dd>") == ["New text: “Your orders”", UNQUOTED]
+    assert texts(page, "<dt>What came</dt><dd>") == ["New text: “Your orders”", "New text: “Find more”"]
+    assert len(read) == 3
+    assert "Reading 3 screen(s)" in caplog.text
+    assert not list(ocr_folder().rglob("*"))
+
+
+def test_the_table_is_printed_before_the_page_is_made(corpus, tmp_path, monkeypatch, capsys):
+    corpus.add(corpus.step(), corpus.step(action=None))
+    Monitor("pixel-diff", 0).save(saved := tmp_path / "monitor.json")
+    monkeypatch.setattr("rswt_bench.monitor.findings.findings_page", lambda *given: capsys.readouterr().out)
+    options = ["--detector", "pixel-diff", "--monitor", str(saved), "--page", str(tmp_path / "page.html")]
+    assert check_command([str(corpus.write()), *options]) == 3
+    assert "flagged 1 of 1 steps" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("left", [120, 1600])
+def test_a_wide_target_s_close_up_has_its_words(corpus, left):
+    screen = Image.new("RGB", (1920, 1080), "white")
+    ImageDraw.Draw(screen).rectangle((96, 513, 1823, 566), outline="black")
+    ImageDraw.Draw(screen).text((left, 530), "English", "black", font_size=20)
+    corpus.add(corpus.step(image=screen), corpus.step(action=None))
+    [episode] = read_episodes(corpus.write())
+    tapped = replace(episode.steps[0], target=Target("option", "English", Box(0.05, 0.475, 0.95, 0.525)))
+    page = page_of([replace(episode, steps=(tapped, episode.steps[1]))])
+    start, _, width, _ = map(int, re.search(r'The action, close up" viewBox="([^"]*)', page)[1].split())
+    assert start < left < left + 70 < start + width
 
 
 def test_words_that_stayed_are_not_new_where_ocr_reads_them_in_two_ways(tmp_path):
