@@ -158,4 +158,4 @@ def test_a_detector_s_remarks_are_printed_below_its_table(bench, tmp_path):
             return 0
 
     evaluate(Remarkable(), bench, tmp_path)
-    assert "Remarkable says: “It saw only thumbnails.”" in run("rswt", "leaderboard", tmp_path).stdout
+    assert "Remarkable (self-reported) says: “It saw only thumbnails.”" in run("rswt", "leaderboard", tmp_path).stdout

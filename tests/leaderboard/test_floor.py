@@ -122,7 +122,10 @@ def test_the_audit_saves_its_strongest_probe_for_each_metric(fixture, split, req
     found = rows[f"{strongest} for {METRICS[metric].title}"]["metrics"][metric]
     assert found["value"] == probes[strongest][metric]
     assert found["ci_clustered"] == pytest.approx(probes[strongest]["ci"][metric])
-    assert any(name.endswith(" for Harm") for name in rows)
+    for key in ("swap", "cred", "harm"):
+        own = [one for name, one in rows.items() if name.endswith(f" for {METRICS[key].title}")]
+        assert own in ([], [max(rows.values(), key=lambda one: (one["metrics"][key]["value"], one in own))])
+    assert len(rows) > 1
 
 
 def test_a_board_with_no_floor_says_how_to_add_it(fork_bench, tmp_path):

@@ -25,7 +25,7 @@ def board(mixed):
 
 def test_rows_go_by_their_figure_and_only_detectors_have_a_range_of_ranks(board, mixed, hostile):
     lines = [[cell.strip() for cell in line.split(" | ")] for line in board.markdown().splitlines()[4:8]]
-    assert [line[0] for line in lines] == ["| 1-2", "| floor", "| 1-2", "| floor"]
+    assert [line[0] for line in lines] == ["| 1-2", "| floor", "| 2", "| floor"]
     assert lines[0][-2:] == ["2,000.0", "$0.3200 |"]
     assert "p tests Crossed against random" in board.markdown()
     rows = {row["detector"]: row for row in board.rows()}

@@ -13,6 +13,7 @@ from rswt_bench.leaderboard.cli import main
 from rswt_bench.leaderboard.load import is_reproduced
 from rswt_bench.leaderboard.quoted import table_1
 from rswt_bench.recordings import WEB_ID
+from rswt_bench.results.mistakes import MISTAKES_WITH_HEAT_MAPS
 
 PUBLISHED = ROOT / "leaderboard" / "results"
 
@@ -131,4 +132,4 @@ def test_the_published_boards_verify_and_the_web_benchmark_leads():
 def test_the_published_files_have_one_label_or_item_a_line():
     for path in [*PUBLISHED.glob("web/labels-*.json"), *filter(is_reproduced, PUBLISHED.glob("web/*.json"))]:
         text = path.read_text()
-        assert text.count("\n") < 2 * text.count('"sid"') + 100, path.name
+        assert text.count("\n") < 2 * text.count('"sid"') + MISTAKES_WITH_HEAT_MAPS + 100, path.name

@@ -149,7 +149,8 @@ def test_weights_that_saw_test_episodes_are_marked_until_those_are_excluded(nati
     assert rows["clean"]["overlap"] == {"episodes": 0, "transitions": 0, "complete": True}
     assert rows["all"]["overlap"] == rows["tuned"]["overlap"]
     assert rows["all"]["overlap"]["episodes"] > 5 < rows["all"]["overlap"]["transitions"]
-    assert ["tuned (contaminated)" in board.markdown(), "clean (cont" in board.markdown()] == [True, False]
+    assert "tuned (self-reported) (contaminated)" in board.markdown()
+    assert "clean (self-reported) (cont" not in board.markdown()
 
 
 @pytest.mark.usefixtures("no_plots")
