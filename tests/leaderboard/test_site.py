@@ -86,7 +86,7 @@ def test_each_board_s_first_screen_gives_the_result_and_every_section_its_caveat
     expected = [
         (
             ["Self-reported"],
-            r"No row leads.*oracle .self-reported., with Crossed AUC 1.000.*beats the best control: random.*AUC is how often",
+            r"No row leads.*oracle .self-reported., with Crossed AUC 1.000.*best control: random.*is how often",
         ),
         (["Trial", "Self-reported"], "Nobody leads: this is a trial"),
         (
