@@ -1,4 +1,4 @@
-"""How often a board of 20 equal rows has a significant difference, and how often ten more controls move a rank.
+"""How often a board of 20 equal rows has a significant difference, and how often ten more controls change a lead.
 
 The rows are scored on forks, and their skill differs from app to app, as in fork_coverage.py. For the ranks, their true
 Crossed AUCs run from 0.6 to 0.9. The baseline tests the controls in one family with the other rows.
@@ -13,7 +13,7 @@ from rswt_bench.stats.jackknife import PairwiseTests, contenders, pairwise_tests
 from rswt_bench.utils.markup import table
 
 ROWS, CONTROLS = 20, 10
-DESIGNS = {"20 apps, as the web benchmark's": [100] * 14 + [90, 80, 70, 60, 55, 45]} | APP_SIZES
+DESIGNS = {"20 apps, 1,800 quartets": [100] * 14 + [90, 80, 70, 60, 55, 45]} | APP_SIZES
 
 
 def leads(tests: PairwiseTests) -> set[tuple[int, int]]:
@@ -43,7 +43,7 @@ def main() -> None:
         rng, apps = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
         rates = np.mean([one_board(rng, apps) for _ in range(simulations)], axis=0)
         rows.append([name, *(f"{rate:.1%}" for rate in rates)])
-    header = ["Apps", "Equal rows differ", "If ten of them are controls", "Controls move a rank", "In one family"]
+    header = ["Apps", "Equal rows differ", "If ten of them are controls", "Controls change a lead", "In one family"]
     print(table(header, rows))
 
 
