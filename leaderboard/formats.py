@@ -48,7 +48,9 @@ class Standings:
 
     def terminal(self) -> str:
         """One short table for each board."""
-        return self._with_quoted([terminal_table(board, self.reference, _own_notes(board)) for board in self.boards])
+        return self._with_quoted(
+            [terminal_table(board, self.reference, _terminal_notes(board)) for board in self.boards]
+        )
 
     def markdown(self, columns: Sequence[str] | None = None) -> str:
         """For each board, the paper's table. Unless `columns` are chosen, every other figure and test follows it."""
@@ -92,7 +94,7 @@ class Standings:
         return stream.getvalue()
 
 
-def _own_notes(board: Board) -> Iterator[str]:
+def _terminal_notes(board: Board) -> Iterator[str]:
     """The notes for whoever runs the command, who also wants to know where their own best row stands."""
     yield from notes_on_rows(board)
     yield markup.escape(" ".join(headline(board)))

@@ -19,7 +19,7 @@ class Headline(NamedTuple):
 
 
 def headline(board: Board) -> Headline:
-    """Only a row that the project ran can lead, since anyone can write down perfect scores from the public labels."""
+    """The board's first sentences. Only a row that the project ran can lead, since the labels are public."""
     ranked = [row for row in board.rows if row.rank]
     if not ranked and board.trial:
         return Headline("Nobody leads: this is a trial.", "A run on part of a benchmark is not ranked or tested.")

@@ -244,14 +244,14 @@ def _refuse_look_alikes(rows: Collection[tuple[Path, Result]]) -> None:
     seen: dict[tuple[str, str], tuple[Path, str]] = {}
     # A name may not differ from one of the project's by its case or its separators alone, either.
     ours = {
-        (result.benchmark.id, _loosely(result)): (path, result.detector.name)
+        (result.benchmark.id, _without_case_or_separators(result)): (path, result.detector.name)
         for path, result in rows
         if result.reproduced
     }
     for path, result in rows:
         name, board = result.detector.name, result.benchmark.id
         first = seen.setdefault((board, _as_drawn(name)), (path, name))
-        other_path, other = first if first[1] != name else ours.get((board, _loosely(result)), first)
+        other_path, other = first if first[1] != name else ours.get((board, _without_case_or_separators(result)), first)
         if other != name:
             raise RswtError(
                 f"{path}: its name {name!a} looks like {other!a} in {other_path}. "
@@ -259,7 +259,7 @@ def _refuse_look_alikes(rows: Collection[tuple[Path, Result]]) -> None:
             )
 
 
-def _loosely(result: Result) -> str:
+def _without_case_or_separators(result: Result) -> str:
     return re.sub("[-_]", "", _as_drawn(result.detector.name.casefold()))
 
 

@@ -40,8 +40,9 @@ from .estimates import estimate
 FORMAT = StoredFormat("rswt-result")
 REWRITE_ADVICE = "Leave it out, or have whoever made it run rswt eval again."
 SELF_REPORTED = "self-reported"
-# The kinds of detector that understand nothing. The strongest of them is a board's floor.
-FLOOR_KINDS = CONTROL, PROBE = "control", "audit probe"
+PROBE = "audit probe"
+# The kinds of detector that understand nothing, and make up a board's floor.
+FLOOR_KINDS = ("control", PROBE)
 # The artifact that is equal for items that share one prediction, whose usage has the prefix `predict_`. See `Score`.
 SHARED_KEY = "context"
 _VENDOR = re.compile(r"^.*/|^(?:[a-z]+\.)+(?=[a-z])")
