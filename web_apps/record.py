@@ -21,7 +21,7 @@ from rswt_bench.utils.errors import RswtError, UsageError
 
 DATA = HERE.parent / "data"
 SPLIT = DATA / "web" / "split-by-app.json"
-VIEWPORTS = {"phone": (412, 824), "desktop": (1280, 720)}
+_DESKTOP = (1280, 720)
 _TOUR_STEPS = 100
 _TOUR_SEED = 1
 # The share of the steps that is taken from each of an app's further first pages.
@@ -106,7 +106,7 @@ def record_size(app: App, server: Server, size: str, raw: Path, steps: int, seed
             steps=visit.steps,
             seconds=math.inf,
             seed=seed,
-            viewport=VIEWPORTS[size],
+            viewport=app.phone if size == "phone" else _DESKTOP,
             storage_state=state,
             avoid=app.avoid,
             wait_for=app.wait_for,
@@ -128,7 +128,7 @@ def record_app(app: App, work: Path, is_tour: bool, steps: int | None) -> list[P
         raise UsageError(f"{app.name} has no tour. Give it a tour_topic in its app.toml.")
     folders = []
     with running(app, work, topic) as server:
-        for size in VIEWPORTS if app.desktop else ["phone"]:
+        for size in ["phone", "desktop"] if app.desktop else ["phone"]:
             folders += record_size(app, server, size, raw, steps, seed)
     return folders
 

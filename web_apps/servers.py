@@ -57,6 +57,7 @@ class App(BaseModel, extra="forbid"):
     wait_for: str | None = None
     locale: str = "en-US"
     colour_scheme: Literal["light", "dark"] = "light"
+    phone: tuple[int, int] = (412, 824)
     desktop: bool = True
     steps: int = 120
 
