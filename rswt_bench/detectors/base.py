@@ -1,6 +1,6 @@
 """The `Detector` base class, the answers that a detector gives, and what a run tells it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 from ..benchmark.storage import Benchmark, Split
 from ..data.action import Action
-from ..data.episode import Transition
+from ..data.episode import Episode, Transition
 from ..utils.errors import RswtError, describe_exception, describe_os_error, is_disk_error
 from .contamination import TrainingRecord
 from .cost import Budget, CostEstimator
 
 CANNOT_JUDGE = "cannot_judge"
+KNOWN = "known"  # a readout: 1 if the detector knew the control, else 0
+EXPECTED = "expected"  # an image artifact: the outcome that the detector remembered
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,13 @@ class Detector:
 
     def fit(self, train: Split) -> None:
         """Learn from the benchmark's training split, which may be empty. It is called before scoring."""
+
+    def without_episodes(self, episodes: Sequence[Episode]) -> "Detector | None":
+        """A cheap copy that scores as if it had never learnt these episodes, or None if it cannot forget.
+
+        Calibration then scores each episode of the `training_record` with a copy that lacks it. A copy is never closed.
+        """
+        return None
 
     def set_run_context(self, context: RunContext) -> None:
         """Receive the run's context before scoring, and an empty one afterwards."""
