@@ -183,7 +183,7 @@ def _by_screen(presses: Sequence[Press]) -> list[list[Press]]:
 
 def _record_of(presses: Sequence[Press]) -> TrainingRecord:
     episodes = [(press.episode.source, press.episode.episode_id) for press in presses]
-    return TrainingRecord.of(episodes, [press.key for press in presses])
+    return TrainingRecord.of(episodes, [press.key for press in presses], [press.step.app for press in presses])
 
 
 def _name(episode: Episode) -> tuple[str, str]:

@@ -42,21 +42,25 @@ class TrainingRecord(BaseModel):
 
     `episodes` has episode ids by source. `transitions` has the first 16 characters of each `Item.input_key`, which
     finds a transition under a new episode id too. It is not `complete` if training began from weights with no record.
-    `data_sets` are the sources of which it was trained on an unknown part.
+    `data_sets` are the sources of which it was trained on an unknown part. `apps` are the apps of its steps.
     """
 
     complete: bool = True
     episodes: dict[str, set[str]] = {}
     transitions: set[str] = set()
     data_sets: set[str] = set()
+    apps: set[str] = set()
 
     @classmethod
-    def of(cls, episodes: Iterable[tuple[str, str]], input_keys: Iterable[str]) -> "TrainingRecord":
-        """The record of these episodes, each as its source and id, and of the transitions with these input keys."""
+    def of(
+        cls, episodes: Iterable[tuple[str, str]], input_keys: Iterable[str], apps: Iterable[str | None] = ()
+    ) -> "TrainingRecord":
+        """The record of these episodes, each as its source and id, and of their transitions' input keys and apps."""
         by_source: dict[str, set[str]] = {}
         for source, episode_id in episodes:
             by_source.setdefault(source, set()).add(episode_id)
-        return cls(episodes=by_source, transitions={key[:KEY_LENGTH] for key in input_keys})
+        transitions = {key[:KEY_LENGTH] for key in input_keys}
+        return cls(episodes=by_source, transitions=transitions, apps=set(filter(None, apps)))
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
@@ -65,7 +69,8 @@ class TrainingRecord(BaseModel):
     def write(self, path: Path) -> None:
         episodes = {source: sorted(ids) for source, ids in sorted(self.episodes.items())}
         fields = {"complete": self.complete, "episodes": episodes, "transitions": sorted(self.transitions)}
-        FORMAT.write(path, fields | ({"data_sets": sorted(self.data_sets)} if self.data_sets else {}))
+        optional = {"data_sets": sorted(self.data_sets), "apps": sorted(self.apps)}
+        FORMAT.write(path, fields | {name: names for name, names in optional.items() if names})
 
     def __or__(self, other: "TrainingRecord") -> "TrainingRecord":
         sources = self.episodes.keys() | other.episodes.keys()
@@ -74,6 +79,7 @@ class TrainingRecord(BaseModel):
             episodes={name: self.episodes.get(name, set()) | other.episodes.get(name, set()) for name in sources},
             transitions=self.transitions | other.transitions,
             data_sets=self.data_sets | other.data_sets,
+            apps=self.apps | other.apps,
         )
 
     @cached_property

@@ -172,7 +172,7 @@ class TrainingJob:
         if updates:
             frozen_tokens = self._train(network, data, split, sampler, state)
             episodes = zip(data.source.at(split.train), data.episode_id.at(split.train), strict=True)
-            record |= TrainingRecord.of(episodes, data.key.at(split.train))
+            record |= TrainingRecord.of(episodes, data.key.at(split.train), data.app.at(split.train))
         if self.group.is_main:
             write_curves(state.curves, self.out)
             facts = {"preset": config.preset, "transitions": transitions, "updates": updates, "shares": sampler.shares}
