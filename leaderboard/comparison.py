@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, get_args
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits
 from rswt_bench.benchmark.items import Item, Label, SplitName, split_of
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
-from rswt_bench.results.estimates import bare_estimate, estimate
-from rswt_bench.results.notes import HOLM_FAMILIES, UNADJUSTED_P, result_notes, split_notes, who_ran_note
-from rswt_bench.results.schema import Result, marked_name, score_array
+from rswt_bench.results.estimates import bare_estimate, estimate, tests_by_track
+from rswt_bench.results.notes import HOLM_FAMILIES, TRACKS_NOTE, UNADJUSTED_P, result_notes, split_notes, who_ran_note
+from rswt_bench.results.schema import KNOWS_APPS, Result, marked_name, score_array
 from rswt_bench.results.table import bullets, figure_cell, interval_cell, number, p_text
 from rswt_bench.stats.jackknife import POWER, SIGNIFICANCE_LEVEL, contenders, difference, pairwise_tests
 from rswt_bench.stats.measures import Measure
@@ -48,6 +48,7 @@ class Comparison:
     slices: list[dict[str, Any]]
     reproduced: dict[str, bool]
     notes: list[str]
+    knows_apps: dict[str, bool]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -64,7 +65,7 @@ class Comparison:
         return "\n\n".join([*parts, bullets(self._notes())])
 
     def _name(self, name: str) -> str:
-        return escape(marked_name(name, self.reproduced[name]))
+        return escape(marked_name(name, self.reproduced[name]) + (f" ({KNOWS_APPS})" if self.knows_apps[name] else ""))
 
     def _difference_cells(self, entry: dict[str, Any]) -> list[str]:
         names = [entry["a"], entry["b"]]
@@ -92,6 +93,10 @@ class Comparison:
             who_ran_note(self.reproduced.values()),
             *map(escape, self.notes),
         ]
+        if any(self.knows_apps.values()):
+            notes.append(TRACKS_NOTE)
+        if not all(entry["same_track"] for entry in self.differences):
+            notes.append("A difference across these two tracks ranks nobody. Such tests are a family of their own.")
         if self.differences:
             notes += [
                 f"Intervals and p are paired, and clustered by {self.clustered_by}. Holm p alone is {HOLM_FAMILIES}. "
@@ -160,6 +165,7 @@ def compare(
         slices=_slices(ranked, keys.get(benchmark.id), name, by) if by else [],
         reproduced={result.detector.name: result.reproduced for result in ranked},
         notes=[note for result in (chosen if detectors else board) for note in result_notes(result)],
+        knows_apps={result.detector.name: result.knows_apps for result in ranked},
     )
 
 
@@ -187,7 +193,11 @@ def _differences(
     scores, widenings = dict(enumerate(map(score_array, board))), [result.widening for result in board]
     if not (tested := contenders(measure, scores, widenings)):
         return []
-    tests = pairwise_tests(tested, floor=[index for index, result in enumerate(board) if result.is_floor])
+    floor = [index for index, result in enumerate(board) if result.is_floor]
+    knowing = [index for index, result in enumerate(board) if result.knows_apps]
+    # Set against each other as a floor would be, the two tracks have their tests in a family of their own.
+    tests = pairwise_tests({index: one for index, one in tested.items() if index not in floor}, knowing)
+    tests |= (on_board := tests_by_track(tested, floor, knowing))
     index_of = {result.detector.name: index for index, result in enumerate(board)}
     entries = []
     for a, b in combinations(values, 2):
@@ -204,6 +214,7 @@ def _differences(
             "p_is_bound": test.p.is_bound,
             "significant": test.is_significant,
             "more_needed": 0 if test.is_significant else more,
+            "same_track": (index_of[a], index_of[b]) in on_board,
         }
         entries.append(entry)
     return entries

@@ -21,8 +21,8 @@ def load_results(
 
     `results` are files and folders. With `bench`, only its results are loaded, and the items have their actions, apps
     and screens too. A failed item's score is NaN. A readout such as harm is in the column `readout_harm`.
-    `reproduced` is true for a detector that the project itself ran. All rows are of one `split`: by default test, or
-    if there is no such result, validation or else train.
+    `reproduced` is true for a detector that the project itself ran, and `knows_apps` for one that is ranked apart.
+    All rows are of one `split`: by default test, or if there is no such result, validation or else train.
     """
     selected, keys = load_selected([results] if isinstance(results, str | os.PathLike) else results, bench, split)
     rows = [row for _, result in selected for row in _rows(result, keys.get(result.benchmark.id))]
@@ -37,7 +37,7 @@ def _rows(result: Result, key: AnswerKey | None) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"detector": result.detector.name, "sid": label.sid}
         row |= {"score": answer.score, "failure": answer.failure}
         row |= {"benchmark": result.benchmark.id, "synthetic": result.benchmark.synthetic, "trial": result.trial}
-        row |= {"split": result.benchmark.split, "reproduced": result.reproduced}
+        row |= {"split": result.benchmark.split, "reproduced": result.reproduced, "knows_apps": result.knows_apps}
         row |= item.label_fields() | {"label": item.label, "is_real": item.is_real}
         if isinstance(item, Item):
             row |= item.to_dict()

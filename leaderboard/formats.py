@@ -12,7 +12,6 @@ from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.results.estimates import FALSE_ALARM_RATES, Estimate
 from rswt_bench.results.notes import UNADJUSTED_P, has_few_pairs, notes_on_rows
 from rswt_bench.results.ranking import Board, BoardRow, p_key
-from rswt_bench.results.schema import PROBE
 from rswt_bench.results.table import (
     CAUGHT_COLUMNS,
     POINT_COLUMNS,
@@ -25,7 +24,7 @@ from rswt_bench.results.table import (
 )
 from rswt_bench.utils import markup
 
-from .headline import against_floor, headline
+from .headline import against_floor, headlines
 from .latex import latex_table
 from .quoted import QuotedTable
 
@@ -57,7 +56,7 @@ class Standings:
         parts = []
         for board in self.boards:
             table = full_table(board, self.reference, columns)
-            parts.append(table._replace(notes=[" ".join(headline(board)), *table.notes]).markdown())
+            parts.append(table._replace(notes=[*map(" ".join, headlines(board)), *table.notes]).markdown())
             if not columns:
                 parts += _further_sections(board)
         return self._with_quoted(parts)
@@ -83,8 +82,9 @@ class Standings:
         """A line for each row, with every number in full."""
         lines = []
         for board in self.boards:
-            reference = board.reference(self.reference)
-            lines += [_csv_fields(row.to_dict(), reference.name if reference else None) for row in board.rows]
+            for row in board.rows:
+                reference = board.reference(self.reference, row)
+                lines.append(_csv_fields(row.to_dict(), reference.name if reference else None))
         if self.quoted:
             lines += [_csv_fields(row, reference=None) for row in self.quoted.to_dicts()]
         stream = StringIO()
@@ -97,11 +97,12 @@ class Standings:
 def _terminal_notes(board: Board) -> Iterator[str]:
     """The notes for whoever runs the command, who also wants to know where their own best row stands."""
     yield from notes_on_rows(board)
-    yield markup.escape(" ".join(headline(board)))
-    own = next((row for row in board.rows if row.rank and not row.reproduced and not row.is_floor), None)
-    if own and board.leader:
-        yield markup.escape(" ".join(against_floor(board, own)))
-    if not any(row.result.detector.kind == PROBE for row in board.rows):
+    for track, sentences in zip(board.tracks.values(), headlines(board), strict=True):
+        yield markup.escape(" ".join(sentences))
+        own = next((row for row in track.rows if row.rank and not row.reproduced and not row.is_floor), None)
+        if own and track.leader:
+            yield markup.escape(" ".join(against_floor(track, own)))
+    if not board.probes:
         yield f"To add the floor: rswt audit BENCH --split {board.benchmark.split} --out results"
 
 
@@ -189,7 +190,7 @@ def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]
         fields[f"{name}_too_small"] = point.get("too_small")
         fields |= {f"{key}_at_{100 * rate:g}": point.get(key) for key in ("sign_ins_flagged", "wrong_outcomes_caught")}
     fields["seed_sd"] = stdev(row["by_seed"]) if row.get("by_seed") else None
-    return fields | {name: row.get(name) for name in ("split", "tuned_on_test", "floor")}
+    return fields | {name: row.get(name) for name in ("split", "tuned_on_test", "floor", "knows_apps")}
 
 
 def _without_formula(value: object) -> object:

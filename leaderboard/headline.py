@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from rswt_bench.benchmark.kinds import KINDS
 from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.schema import PROBE
 from rswt_bench.results.table import p_text, value_cell
 from rswt_bench.stats.jackknife import PairwiseTest
 
@@ -18,8 +17,14 @@ class Headline(NamedTuple):
     significance: str
 
 
+def headlines(board: Board) -> list[Headline]:
+    """The board's first sentences, for each of its tracks."""
+    found = {title: headline(track) for title, track in board.tracks.items()}
+    return [one._replace(leader=f"{title}: {one.leader}") if title else one for title, one in found.items()]
+
+
 def headline(board: Board) -> Headline:
-    """The board's first sentences. Only a row that the project ran can lead, since the labels are public."""
+    """One track's sentences. Only a row that the project ran can lead, since the labels are public."""
     ranked = [row for row in board.rows if row.rank]
     if not ranked and board.trial:
         return Headline("Nobody leads: this is a trial.", "A run on part of a benchmark is not ranked or tested.")
@@ -67,9 +72,8 @@ def against_floor(board: Board, row: BoardRow) -> list[str]:
     """A sentence for the ranking metric, and one for RSWT, whose floor is often much higher."""
     if row.is_floor:
         return []
-    probes = [one for one in board.rows if one.result.detector.kind == PROBE]
     # A control alone can lie far below what a probe earns.
-    is_known = any(one.reproduced or not row.reproduced for one in probes)
+    is_known = any(one.reproduced or not row.reproduced for one in board.probes)
     sentences, what = [], "the floor" if is_known else "the best control"
     for metric in dict.fromkeys([board.metric, "rswt"]):
         if not (floor := board.floor(metric, row)):

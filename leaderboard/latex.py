@@ -1,17 +1,17 @@
 """A board for a paper: its table and a paragraph on the method, which pdfLaTeX compiles with booktabs alone."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from importlib.resources import files
 
 from pylatexenc import latexencode
 
 from rswt_bench.benchmark.kinds import METRICS
-from rswt_bench.results.notes import HOLM_FAMILIES
+from rswt_bench.results.notes import HOLM_FAMILIES, TRACKS_NOTE
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import FLOOR_KINDS
-from rswt_bench.results.table import CAUGHT_COLUMNS, Cell, Table
+from rswt_bench.results.table import CAUGHT_COLUMNS, Cell, Table, by_track
 from rswt_bench.stats.jackknife import SIGNIFICANCE_LEVEL
 from rswt_bench.utils.errors import UsageError
 
@@ -52,7 +52,7 @@ def latex_escape(text: str) -> str:
 def latex_table(table: Table, label: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9:._-]+", label):
         raise UsageError("A label may hold letters, digits and the characters : . _ - only.")
-    header, best = table.header, _best_values(table)
+    header, has_bold = table.header, False
     wraps = max(len(row["Detector"].text) for row in table.rows) > _LONGEST_UNWRAPPED_NAME
     name_alignment = r"p{0.22\linewidth}" if wraps else "l"
     alignments = "".join(name_alignment if column == "Detector" else "r" for column in header)
@@ -65,23 +65,31 @@ def latex_table(table: Table, label: str) -> str:
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
         " & ".join(latex_escape(_SHORT_TITLES.get(column, column)) for column in header) + r" \\",
-        r"\midrule",
     ]
-    for row in table.rows:
-        # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
-        cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
-        for column in best:
-            if _can_be_best(row) and row[column].value == best[column]:
-                cells[column] = rf"\textbf{{{cells[column]}}}"
-        name = latex_escape(row["Detector"].text)
-        if _is_floor(row):
-            name = rf"\textit{{{name}}}"
-        cells["Detector"] = rf"\raggedright {name}" if wraps else name
-        lines.append(" & ".join(cells.values()) + r" \\")
-    styles = {_BOLD_NOTE: bool(best), _ITALICS_NOTE: any(map(_is_floor, table.rows))}
+    for track, rows in by_track(table.rows).items():
+        best = _best_values(header, rows)
+        has_bold |= bool(best)
+        lines.append(r"\midrule")
+        if track:
+            lines.append(rf"\multicolumn{{{len(header)}}}{{l}}{{\textsc{{{track}}}}} \\")
+        lines += [_line(header, row, best, wraps) for row in rows]
+    styles = {_BOLD_NOTE: has_bold, _ITALICS_NOTE: any(map(_is_floor, table.rows))}
     notes = latex_escape(" ".join([*table.notes, *(note for note, is_used in styles.items() if is_used)]))
     lines += [r"\bottomrule", r"\end{tabular}", rf"\par\smallskip\parbox{{\linewidth}}{{{notes}}}", r"\end{table*}"]
     return "\n".join(lines)
+
+
+def _line(header: Sequence[str], row: Mapping[str, Cell], best: Mapping[str, float], wraps: bool) -> str:
+    # Outside a name, a hyphen marks a range or a missing figure, and is set as a dash.
+    cells = {column: latex_escape(row[column].text).replace("{-}", "--") for column in header}
+    for column in best:
+        if _can_be_best(row) and row[column].value == best[column]:
+            cells[column] = rf"\textbf{{{cells[column]}}}"
+    name = latex_escape(row["Detector"].text)
+    if _is_floor(row):
+        name = rf"\textit{{{name}}}"
+    cells["Detector"] = rf"\raggedright {name}" if wraps else name
+    return " & ".join(cells.values()) + r" \\"
 
 
 def _is_floor(row: Mapping[str, Cell]) -> bool:
@@ -94,11 +102,11 @@ def _can_be_best(row: Mapping[str, Cell]) -> bool:
     return not _is_floor(row) and not is_unranked
 
 
-def _best_values(table: Table) -> dict[str, float]:
+def _best_values(header: Sequence[str], track: Sequence[Mapping[str, Cell]]) -> dict[str, float]:
     """The best figure of each metric's column, among the rows that can be best."""
     best = {}
     for metric in METRICS.values():
-        rows = [row for row in table.rows if metric.title in table.header and _can_be_best(row)]
+        rows = [row for row in track if metric.title in header and _can_be_best(row)]
         values = [value for row in rows if (value := row[metric.title].value) is not None]
         if len(values) > 1:
             best[metric.title] = min(values) if metric.lower_is_better else max(values)
@@ -126,7 +134,7 @@ def _paragraph(board: Board, resamples: int) -> str:
         f"were scored with version {scored_with} of the toolkit, and ranked with version {version('rswt-bench')}."
     )
     opening = r"We follow the task of \cite{zhang2026rswt}, as RSWT-BENCH \cite{rswtbench} implements it."
-    return f"{opening} {latex_escape(text)}"
+    return f"{opening} {latex_escape(text)}" + (f" {TRACKS_NOTE}" if any(board.tracks) else "")
 
 
 def _detector(row: BoardRow) -> str:

@@ -33,7 +33,9 @@ _AS_LATIN = str.maketrans(
     "aeopcyxijsdhABEKMHOPCTXIJSoivABEZHIKMNOPTYX-",
 )
 _ALIKE_IN_ASCII = str.maketrans({"I": "l", "1": "l", "|": "l", "0": "O", "m": "rn"})
-_MARK = re.compile(r"\(\W*(?:reproduced|verified|self.reported|supervised|quoted|control|audit probe)", re.IGNORECASE)
+_MARK = re.compile(
+    r"\(\W*(?:reproduced|verified|self.reported|supervised|quoted|control|audit probe|knows)", re.IGNORECASE
+)
 _GIVEN = "the benchmark given"
 
 # Results with their files, by benchmark id, name, and whether they are trials.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from contextlib import chdir
@@ -25,6 +26,8 @@ _NOT_RUN_BY_EVAL = {
     "imported": "its scores were imported, so it names no code. Make them again as its provenance says.",
     PROBE: "is a probe's. Make it again with: rswt audit --out FOLDER",
 }
+# How the weights of the published rows that know the apps are trained, by their detector.
+_TOUR_OPTIONS = {"app-memory": "--model app-memory", "lgwm-mini": "--set held_out=0"}
 
 
 class Rerun(NamedTuple):
@@ -78,6 +81,7 @@ class Submission:
         split = submitted.benchmark.split
         if (found := open_with_screens(bench, split).id) != submitted.benchmark.id:
             raise UsageError(f"{bench}: is the benchmark {found}, and {self.path} is for another. Give that one.")
+        self._check_has_weights()
         with chdir(self.code):
             detector = NamedDetector(self._load(transport).detector, submitted.detector.name, submitted.tuned_on_test)
             [own] = evaluate_each([detector], bench, out, split=split, max_cost=max_cost)
@@ -86,14 +90,27 @@ class Submission:
         if not own.benchmark.has_labels_of(submitted.benchmark) or own.scores.keys() != submitted.scores.keys():
             raise RswtError(f"{self.path}: its labels are not those of {bench}. Refuse it.")
         change = change_between(submitted, own)
-        agrees = change.is_negligible and own.is_ranked
+        agrees = change.is_negligible and own.is_ranked and own.knows_apps == submitted.knows_apps
         lines = [f"The rerun {'agrees' if agrees else 'does not agree'} with the submission. {change.text}"]
         if own.detector.fingerprint != submitted.detector.fingerprint:
             lines.append("Its fingerprint differs, so its weights or its prompt may be other ones.")
+        if own.knows_apps != submitted.knows_apps:
+            lines.append("Only one of the two knows the apps, so they are in different tracks.")
         if not own.is_ranked:
             lines.append("Its scores do not repeat, so it cannot be ranked.")
         lines.append(f"Your own run, which you can publish in its place: {shlex.quote(str(result_path(own, out)))}")
         return Rerun("\n".join(lines), agrees)
+
+    def _check_has_weights(self) -> None:
+        record = self.result.detector
+        weights, options = str(record.settings.get("weights")), _TOUR_OPTIONS.get(record.target)
+        # A name of two parts may be a repository on the hub.
+        is_missing = re.fullmatch(r"[\w.-]+/?", weights) and not (self.code / weights).exists()
+        if options and self.result.knows_apps and is_missing:
+            raise RswtError(
+                f"{self.code}: lacks the weights {weights} of {self.path}. Train them there. "
+                f"For a published row, that is: rswt train data/tours {options} --out {weights}"
+            )
 
     def _load(self, transport: Mapping[str, str]) -> LoadedDetector:
         """The detector, if its code is what the submission says that it ran."""

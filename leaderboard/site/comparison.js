@@ -33,7 +33,9 @@ function detectorChoices(board) {
 function testSentence(board, [first, second]) {
   if (first === second) return "Choose two different detectors to see their test.";
   const test = first.against[board.metric.key]?.[board.detectors.indexOf(second)];
-  if (!test) return `There is no test of ${first.name} against ${second.name}.`;
+  const isAcross = first.knowsApps !== second.knowsApps && !first.floor && !second.floor;
+  const why = isAcross ? ", since only one of them knows the apps" : "";
+  if (!test) return `There is no test of ${first.name} against ${second.name}${why}.`;
   const [result, p] = test;
   return `${first.name} ${TEST_RESULTS[result].words} ${second.name} in ${board.metric.name} (Holm p ${p}).`;
 }
@@ -61,6 +63,7 @@ function whoBeatsWhom(board) {
       "The number is Holm p: how often luck alone would give such a gap, raised to allow for testing every two rows. ",
       "The tests form three families, each raised on its own: among detectors, among controls and probes, and of one ",
       "against the other. Controls and probes are shaded, and adding one moves no rank. ",
+      board.table.tracks[0] ? "Detectors that know the apps are tested apart, in families of their own. " : null,
       "Under 0.05 counts as significant."),
     controls(choice("Tested metric", "test", Object.entries(board.tested), { fallback })),
     following(["test"], table),

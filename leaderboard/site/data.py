@@ -15,7 +15,7 @@ from rswt_bench.data.images import attached_png
 from rswt_bench.results.estimates import bare_estimate
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import SELF_REPORTED, score_array
-from rswt_bench.results.table import Table, p_text
+from rswt_bench.results.table import Table, by_track, p_text
 
 from ..comparison import find_slices
 from .wording import real_word, roc_classes, table_terms
@@ -30,7 +30,8 @@ _SIGN_IN = "“Sign-in” stands for any form that asks for a credential, such a
 
 def table_data(table: Table) -> Json:
     rows = [[row[column] for column in table.header] for row in table.rows]
-    return table._asdict() | {"rows": rows, "terms": table_terms(table)}
+    tracks = [title for title, part in by_track(table.rows).items() for _ in part]
+    return table._asdict() | {"rows": rows, "tracks": tracks, "terms": table_terms(table)}
 
 
 def cards_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str, Json]) -> Json:
@@ -188,6 +189,7 @@ def _detector(row: BoardRow, board: Board) -> Json:
         # A drop-down list cuts off the end of a long text.
         "optionName": name if row.reproduced else f"({SELF_REPORTED}) {row.name}{other_marks}",
         "floor": row.is_floor,
+        "knowsApps": row.result.knows_apps,
         "value": row.metrics[board.metric].value,
         **running_costs(row),
         "against": {metric: [_against(row, other, metric) for other in board.rows] for metric in tested},

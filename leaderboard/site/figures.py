@@ -34,8 +34,9 @@ def write_figures(board: Board, folder: Path) -> list[str]:
     if not rows:
         return []
     floor = board.floor(metric.key)
-    # The curves are those of the leader, the floor, and the best other detectors.
-    by_need = sorted(rows, key=lambda row: (row is not board.leader and row is not floor, row.is_floor))
+    # The curves are those of the leaders, the floor, and the best other detectors.
+    needed = [floor, *(track.leader for track in board.tracks.values())]
+    by_need = sorted(rows, key=lambda row: (not any(row is one for one in needed), row.is_floor))
     names = {row.name for row in by_need[:_MAX_CURVES]}
     curves = [row for row in rows if row.name in names]
     with rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -87,7 +88,7 @@ def _ranking(rows: Sequence[BoardRow], board: Board) -> Figure:
     axes = figure.add_subplot(xlabel=f"{metric.name}, with its 95% interval")
     axes.axvline(0.5, color="grey", linestyle=":")
     for line, row in enumerate(rows):
-        colour = "grey" if row.is_floor else "C0"
+        colour = "grey" if row.is_floor else "C1" if row.result.knows_apps else "C0"
         if interval := row.metrics[metric.key].ci_clustered or row.metrics[metric.key].ci:
             axes.plot(interval, [line, line], color=colour)
         axes.plot(row.metrics[metric.key].value or 0, line, "o", color=colour, markersize=4)

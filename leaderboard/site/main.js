@@ -14,10 +14,9 @@ function badgesOf(board) {
 }
 
 function summary(board) {
-  const { leader, significance, measure, data, terms } = board.summary;
+  const { headlines, measure, data, terms } = board.summary;
   return node("section", { id: "summary", class: "card" },
-    node("h2", {}, badgesOf(board), leader),
-    node("p", {}, significance),
+    headlines.map(([leader, significance]) => [node("h2", {}, badgesOf(board), leader), node("p", {}, significance)]),
     node("p", {}, `${measure} ${data}`),
     glossary(Object.entries(terms)));
 }

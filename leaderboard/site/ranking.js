@@ -49,6 +49,16 @@ function sortedRows(rows, { title, isDescending }) {
   return [...rows].sort((a, b) => (key(a) == null) - (key(b) == null) || order(key(a), key(b)));
 }
 
+/** The lines of each track under its title. No sort mixes the tracks. */
+function trackLines(table, rows, titles, sort, lowest) {
+  return [...new Set(table.tracks)].map((track) => {
+    const title = node("th", { scope: "colgroup", colspan: titles.length }, node("span", {}, track));
+    const own = rows.filter((_, index) => table.tracks[index] === track);
+    const lines = sortedRows(own, sort).map((row) => tableLine(row, titles, lowest));
+    return [track ? node("tr", { class: "track" }, title) : null, lines];
+  });
+}
+
 /** `name` is the parameter that holds the sort. `subtitle` gives a column's second line, if it has one. */
 function sortableTable(table, { section, name, fallback, subtitle }) {
   const titles = ["Detector", ...table.header.filter((title) => title !== "Detector" && title !== "Kind")];
@@ -69,7 +79,7 @@ function sortableTable(table, { section, name, fallback, subtitle }) {
     const sort = sortOf(name, titles, fallback);
     heads.forEach((head) => head.removeAttribute("aria-sort"));
     heads[titles.indexOf(sort.title)].setAttribute("aria-sort", sort.isDescending ? "descending" : "ascending");
-    fill(body, sortedRows(rows, sort).map((row) => tableLine(row, titles, lowest)));
+    fill(body, trackLines(table, rows, titles, sort, lowest));
   });
   return [unknownValue(name, sortsBy(titles)), scrollingTable(table.title, heads, body)];
 }

@@ -3,6 +3,12 @@
 /** A fork's four items, in the order in which the board lists them. */
 const FORK_ITEMS = ["A, then A's outcome", "A, then B's outcome", "B, then A's outcome", "B, then B's outcome"];
 
+/** The captions of the pictures that show what a detector expected, by their artifacts' names. */
+const EXPECTATIONS = new Map([
+  ["rendering", "The outcome that it predicted"],
+  ["expected", "The outcome that it remembered"],
+]);
+
 const screens = (...figures) => node("div", { class: "screens" }, figures);
 const screensOf = (item, ...figures) => node("div", { class: `screens ${item.before ? item.size : ""}` }, figures);
 const sketch = (...lines) => node("div", { class: "sketch" }, lines);
@@ -75,7 +81,9 @@ function drawings(item, images = []) {
       figure(caption, picture(screen, "The screen", item.shape, "grey"), picture(src, "Heat map", item.shape, "over"));
     if (name === "heat_map") return heatMap("Red where the outcome differs from the prediction", item.after);
     if (name === "heat_map_before") return heatMap("Red where a tap would have led to this outcome", item.before);
-    return figure(name === "rendering" ? "The outcome that it predicted" : name, picture(src, name, item.shape));
+    const drawn = figure(EXPECTATIONS.get(name) ?? name, picture(src, name, item.shape));
+    if (!EXPECTATIONS.has(name)) return drawn;
+    return [drawn, figure("The outcome that it got", picture(item.after, "The outcome to compare", item.shape))];
   });
   return figures.length ? screensOf(item, figures) : null;
 }

@@ -12,7 +12,7 @@ from rswt_bench.benchmark.kinds.pairs import Pairs
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.table import Table, number
 
-from ..headline import headline
+from ..headline import Headline, headlines
 from ..quoted import QuotedTable
 
 GLOSSARY: dict[str, dict[str, str]] = tomllib.loads(files(__package__).joinpath("glossary.toml").read_text("utf-8"))
@@ -90,28 +90,30 @@ def roc_classes(board: Board) -> RocClasses:
 
 
 class Summary(NamedTuple):
-    """`terms` has the meaning of each term in `leader` and `significance`."""
+    """`terms` has the meaning of each term in the `headlines`, of which each track has one."""
 
-    leader: str
-    significance: str
+    headlines: list[Headline]
     measure: str
     data: str
     terms: dict[str, str]
 
 
 def board_summary(board: Board) -> Summary:
-    leader, significance = headline(board)
+    found = headlines(board)
+    text = " ".join(map(" ".join, found))
     known = GLOSSARY["headline"] | _MARKS
-    terms = {term: meaning for term, meaning in known.items() if term.removesuffix(")") in leader + significance}
-    who_ran = " The project ran the leader itself." if board.leader else ""
-    return Summary(leader, significance, _measure(board.kind.ranking), _data(board) + who_ran, terms)
+    terms = {term: meaning for term, meaning in known.items() if term.removesuffix(")") in text}
+    leaders = "each leader" if found[1:] else "the leader"
+    who_ran = f" The project ran {leaders} itself." if any(track.leader for track in board.tracks.values()) else ""
+    return Summary(found, _measure(board.kind.ranking), _data(board) + who_ran, terms)
 
 
 def quoted_summary(quoted: QuotedTable) -> Summary:
     first, second, *_ = sorted(quoted.rows, key=lambda row: -row.rswt)
+    leader = f"{first.name} leads the paper's table, with a quoted RSWT of {number(first.rswt)}."
+    significance = f"The lead over {second.name} ({number(second.rswt)}, quoted) cannot be tested here."
     return Summary(
-        leader=f"{first.name} leads the paper's table, with a quoted RSWT of {number(first.rswt)}.",
-        significance=f"The lead over {second.name} ({number(second.rswt)}, quoted) cannot be tested here.",
+        headlines=[Headline(leader, significance)],
         measure=_measure(Pairs.ranking),
         data="These figures are quoted from the paper. We measured none of them.",
         terms={},

@@ -13,6 +13,8 @@ from ..utils.files import StoredFormat
 
 FORMAT = StoredFormat("rswt-seen")
 KEY_LENGTH = 16
+# Another recording of the same apps repeats the pages that look the same whatever the content: 2% in the web tours.
+_MOST_REPEATED = 0.05
 
 
 class Overlap(BaseModel):
@@ -20,6 +22,8 @@ class Overlap(BaseModel):
 
     Unless it is `complete`, part of the model's training is unknown, and the counts are lower bounds.
     `possible_episodes` come from a data set of which the model was trained on an unknown part.
+    It has learnt from `apps` of the `unseen_apps` that the benchmark keeps out of its training split. Only then are
+    those and the split's `real_transitions` given.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -28,10 +32,14 @@ class Overlap(BaseModel):
     transitions: int
     complete: bool
     possible_episodes: int = Field(0, exclude_if=lambda count: not count)
+    apps: int = Field(0, exclude_if=lambda count: not count)
+    unseen_apps: int = Field(0, exclude_if=lambda count: not count)
+    real_transitions: int = Field(0, exclude_if=lambda count: not count)
 
     @property
     def found(self) -> bool:
-        return bool(self.episodes or self.transitions)
+        """Whether it is contamination. Only a model that knows the apps may have seen a few of the transitions."""
+        return bool(self.episodes) or self.transitions > _MOST_REPEATED * self.real_transitions
 
     def __str__(self) -> str:
         return f"{self.episodes:,} of the split's episodes by id, and {self.transitions:,} of its transitions by pixels"
@@ -93,17 +101,32 @@ class TrainingRecord(BaseModel):
     def has_transition(self, input_key: str) -> bool:
         return input_key[:KEY_LENGTH] in self.transitions
 
-    def overlap(self, test: Sequence[Item], train: Sequence[Item] = (), held_out: Collection[str] = ()) -> Overlap:
+    def overlap(
+        self,
+        test: Sequence[Item],
+        train: Sequence[Item] = (),
+        held_out: Collection[str] = (),
+        unseen_apps: Collection[str] = (),
+    ) -> Overlap:
         """An episode that also lends forks to the benchmark's own `train` split counts only by its transitions.
 
         `held_out` names the `data_sets` whose test items are known not to have been trained on.
         """
         uncertain = self.data_sets - set(held_out)
+        real = {item.input_key: item.base_app for item in test if item.is_real}
+        seen = list(filter(self.has_transition, real))
+        # The screens and the ids give an app away where the record has another name for it, or none.
+        apps = {*self.apps, *(real[key] for key in seen)}
+        apps |= {item.base_app for item in test if self.has_episode(item.base_source, item.base_episode)}
+        known = len(apps.intersection(unseen_apps))
         return Overlap(
             episodes=sum(self.has_episode(*name) for name in episode_names(test) - episode_names(train)),
-            transitions=sum(map(self.has_transition, {item.input_key for item in test if item.is_real})),
+            transitions=len(seen),
             complete=self.complete,
             possible_episodes=sum(source in uncertain for source, _ in episode_names(test)),
+            apps=known,
+            unseen_apps=len(unseen_apps) if known else 0,
+            real_transitions=len(real) if known else 0,
         )
 
 

@@ -231,8 +231,9 @@ class _Run:
             keys = cache_keys(loaded, self._scope)
             with open_score_cache(loaded, self._context, keys) as cache:
                 self._provenance, self._notes = _provenance(loaded), detector.notes
-                self._score(cache)
+                # Before scoring, since a run that stops is ranked too, and must be in its track.
                 self._overlap = _overlap(loaded, benchmark)
+                self._score(cache)
                 self._profile = self._inference_profile(keys)
                 recheck_limit = detector.max_rechecked_items
                 if loaded.can_reload:
@@ -339,11 +340,17 @@ class _Run:
 def _overlap(loaded: LoadedDetector, benchmark: Benchmark) -> Overlap | None:
     """How much of the scored split the detector was trained on, if that is known."""
     items, record = benchmark.test.items, loaded.detector.training_record
-    if split_of(benchmark.id) != "train":
-        return record.overlap(items, benchmark.train.items, held_out_by_the_paper(benchmark)) if record else None
-    if not record and loaded.training:
-        record = TrainingRecord.of(episode_names(items), [item.input_key for item in items])
-    return record.overlap(items) if record else None
+    if split_of(benchmark.id) == "train":
+        if not record and loaded.training:
+            record = TrainingRecord.of(episode_names(items), [item.input_key for item in items])
+        return record.overlap(items) if record else None
+    if not record:
+        return None
+    train, held_out = benchmark.train.items, held_out_by_the_paper(benchmark)
+    apps = {item.base_app for item in items if item.base_app}
+    # The paper's split is by episode, which does not show where it was built without its training items.
+    is_split_by_app = not held_out and apps.isdisjoint(item.base_app for item in train)
+    return record.overlap(items, train, held_out, unseen_apps=apps if is_split_by_app else ())
 
 
 def _provenance(loaded: LoadedDetector) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From detectors' scores on one benchmark to every figure: metrics, intervals, tests and operating points."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,14 @@ from scipy.special import ndtr, stdtrit
 
 from ..benchmark.kinds import METRICS, Kind
 from ..stats.bootstrap import RESAMPLES, SEED, p_value, percentile_interval, resample
-from ..stats.jackknife import PairwiseTests, binomial_interval, contenders, jackknife_interval, pairwise_tests
+from ..stats.jackknife import (
+    Contender,
+    PairwiseTests,
+    binomial_interval,
+    contenders,
+    jackknife_interval,
+    pairwise_tests,
+)
 from ..stats.measures import Floats, Measure, effective_clusters
 
 FALSE_ALARM_RATES = (0.01, 0.05)
@@ -55,13 +62,14 @@ def estimate(
     untested: Collection[int] = (),
     floor: Collection[int] = (),
     widenings: Sequence[float] = (),
+    knowing: Collection[int] = (),
 ) -> Estimates:
     """The estimates from each detector's scores, (items,) in the order of the labels, with NaN for a failure.
 
     Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
-    The detectors at the indices `untested` take no part in the tests, nor in their adjustment. Those at `floor` are
-    tested in families of their own. `widenings` has each detector's multiple of the jackknife's error.
+    The detectors at the indices `untested` take no part in the tests, nor in their adjustment. `floor` and `knowing`
+    are as in `tests_by_track`. `widenings` has each detector's multiple of the jackknife's error.
     """
     measures = {key: kind.measure(key) for key in METRICS}
     metrics = [{key: bare_estimate(measure, scores) for key, measure in measures.items()} for scores in detectors]
@@ -84,11 +92,18 @@ def estimate(
     for key in dict.fromkeys(["rswt", "crossed", kind.ranking.key]):
         tested_measure = measures[key] if key in intervals else None
         taking_part = contenders(tested_measure, tested, widenings) if tested_measure else {}
-        tests = comparisons[key] = pairwise_tests(taking_part, floor)
+        tests = comparisons[key] = tests_by_track(taking_part, floor, knowing)
         for (first, second), test in tests.items():
             if (first, key) in resampled and (second, key) in resampled:
                 tests[first, second] = test._replace(bootstrap_p=p_value(resampled[first, key], resampled[second, key]))
     return Estimates(metrics, comparisons)
+
+
+def tests_by_track(rows: Mapping[int, Contender], floor: Collection[int], knowing: Collection[int]) -> PairwiseTests:
+    """The tests of each track with the `floor`, as if the other were not there. The `knowing` rows know the apps."""
+    unseen = {index: row for index, row in rows.items() if index not in knowing}
+    known = {index: row for index, row in rows.items() if index in knowing or index in floor}
+    return pairwise_tests(unseen, floor) | pairwise_tests(known, floor)
 
 
 def bare_estimate(measure: Measure | None, scores: Floats) -> Estimate:

@@ -11,11 +11,15 @@ from ..detectors.cost import dollars
 from ..stats.jackknife import SIGNIFICANCE_LEVEL
 from ..utils.markup import escape
 from .ranking import Board, BoardRow
-from .schema import PROBE, Result
+from .schema import Result
 
 UNADJUSTED_P = "Unadjusted p"
 SEED_SPREAD = "Seed SD"
 HOLM_FAMILIES = "adjusted for comparing every two rows, with the tests of controls and probes in families of their own"
+TRACKS_NOTE = (
+    "A detector that knows the apps has learnt from other recordings of them, which makes its task an easier one. "
+    "Such rows are ranked and tested apart from those on unseen apps, against the same floor."
+)
 _SPLIT_NOTES = {
     "validation": "This is the validation split, which is for choosing settings. Report the test split.",
     "train": "This is the training split, which flatters whatever was fitted on it. Report the test split.",
@@ -44,17 +48,20 @@ def has_few_pairs(board: Board) -> bool:
     return board.kind.is_bootstrapped and 0 < len(board.kind.units) < _FEW_PAIRS
 
 
-def board_notes(board: Board, reference: BoardRow | None, header: Collection[str]) -> Iterator[str]:
-    """The notes of a table with these columns, whose p-values are against `reference`."""
+def board_notes(board: Board, reference_name: str | None, header: Collection[str]) -> Iterator[str]:
+    """The notes of a table with these columns. `reference_name` is as for `Board.reference`."""
     yield from split_notes(board.benchmark.split)
+    if any(board.tracks):
+        yield TRACKS_NOTE
     yield board.kind.chance_note
     if METRICS["quartet_accuracy"].title in header:
         yield "For quartet accuracy, chance is 1/6."
     yield from board.kind.interval_notes(header)
     yield from board.benchmark.about.notes
     yield from board.kind.metric_notes(header)
-    if reference:
-        yield from _test_notes(board, reference, header)
+    references = (board.reference(reference_name, row) for row in board.rows)
+    if names := list(dict.fromkeys(row.result.marked_name for row in references if row)):
+        yield from _test_notes(board, ", or on known apps against ".join(names), header)
     if "Rank" in header and any(row.rank_range and row.rank_range[0] != row.rank_range[1] for row in board.rows):
         yield "A range has the ranks that the significant differences leave open."
     if "Rank" in header and any(row.is_floor and row.comparisons and not row.rank for row in board.rows):
@@ -79,8 +86,8 @@ def board_notes(board: Board, reference: BoardRow | None, header: Collection[str
             yield from _release_notes(row)
 
 
-def _test_notes(board: Board, reference: BoardRow, header: Collection[str]) -> Iterator[str]:
-    tested = f"{METRICS[board.metric].title} against {reference.result.marked_name}"
+def _test_notes(board: Board, against: str, header: Collection[str]) -> Iterator[str]:
+    tested = f"{METRICS[board.metric].title} against {against}"
     if "Holm p" in header:
         yield (
             f"Holm p tests {tested}. It is clustered, and {HOLM_FAMILIES}. "
@@ -99,6 +106,11 @@ def result_notes(result: Result) -> Iterator[str]:
     if failures := result.failures:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(failures.items()))
         yield f"{name} lacks {sum(failures.values()):,} scores ({reasons})."
+    if (overlap := result.overlap) and overlap.apps:
+        yield (
+            f"{name} has learnt from {overlap.apps:,} of the split's {overlap.unseen_apps:,} apps, and from "
+            f"{overlap.transitions:,} of its {overlap.real_transitions:,} real transitions, pixel for pixel."
+        )
     if result.contaminated:
         yield f"{name} was trained on {result.overlap}, which may flatter it."
     if result.possibly_contaminated:
@@ -134,7 +146,7 @@ def _release_notes(row: BoardRow) -> Iterator[str]:
 def notes_on_rows(board: Board) -> list[str]:
     """What a reader must know of who ran the rows, and of the kinds of detector that a board has or lacks."""
     notes = [who_ran_note([row.reproduced for row in board.rows])]
-    if any(row.result.detector.kind == PROBE for row in board.rows):
+    if board.probes:
         notes.append("An audit probe is the strongest for the metric in its name, and is cross-validated if it learns.")
     else:
         notes.append("The audit's probes were not run, so the floor is not known.")

@@ -15,10 +15,11 @@ from ..stats.jackknife import PairwiseTest
 from ..utils.files import digest
 from ..utils.reporting import log
 from .estimates import Estimate, OperatingPoint, bare_estimate, estimate, operating_points
-from .schema import PROBE, SELF_REPORTED, BenchmarkRecord, Result, score_array
+from .schema import KNOWS_APPS, SELF_REPORTED, BenchmarkRecord, Result, score_array
 
 # The keys of the metrics that rank a board.
 RANKINGS = {kind.ranking.key for kind in KINDS}
+UNSEEN_TRACK, KNOWN_TRACK = "Unseen apps", "Known apps"
 _SEED = re.compile(r"(?<=\[)seed=[^,\]]*,?|,seed=[^,\]]*")
 # The keys of a provenance that say which code ran.
 _CODE_KEYS = ("source_sha256", "modules_sha256", "code")
@@ -38,6 +39,7 @@ class BoardRow:
     a row that is the mean of several seeds, `by_seed` has each one's ranking metric, and `result` is the first one's.
 
     A row is `reproduced` if the project itself ran it. Any other has the mark self-reported.
+    Ranks and tests stay within a track: that of the rows which know the apps, or that of the others.
     """
 
     result: Result
@@ -74,12 +76,13 @@ class BoardRow:
             SELF_REPORTED: not self.reproduced,
             f"answered by {', '.join(others[:3])}": bool(others),
             # A note says how the probes learn.
-            "supervised": self.result.detector.supervised and self.result.detector.kind != PROBE,
+            "supervised": self.result.detector.supervised and not self.result.is_probe,
             "contaminated": self.result.contaminated,
             "tuned on test": self.result.tuned_on_test,
             "possibly contaminated": self.result.possibly_contaminated,
             "incomplete": bool(self.result.failures),
             "unstable": self.result.recheck == "differs",
+            KNOWS_APPS: self.result.knows_apps,
         }
         return [mark for mark, applies in marks.items() if applies]
 
@@ -110,6 +113,7 @@ class BoardRow:
             "quoted": False,
             "reproduced": self.reproduced,
             "floor": self.is_floor,
+            "knows_apps": result.knows_apps,
             "names_benchmark": result.names_benchmark,
             "supervised": result.detector.supervised,
             "contaminated": result.contaminated,
@@ -146,7 +150,7 @@ class BoardRow:
 
 @dataclass(frozen=True)
 class Board:
-    """One benchmark's full runs, or its trials on one set of items. The `rows` are best first by `metric`."""
+    """One benchmark's full runs, or its trials on one set of items. A track's `rows` are best first by `metric`."""
 
     benchmark: BenchmarkRecord
     trial: bool
@@ -163,9 +167,29 @@ class Board:
         return not any(row.reproduced for row in self.rows)
 
     @property
+    def probes(self) -> list[BoardRow]:
+        return [row for row in self.rows if row.result.is_probe]
+
+    @property
+    def tracks(self) -> dict[str, "Board"]:
+        """By title, a board for each track that has a detector, with the floor. Unseen apps alone need no title."""
+        known = [row for row in self.rows if row.result.knows_apps or row.is_floor]
+        unseen = [row for row in self.rows if not row.result.knows_apps]
+        if len(unseen) == len(self.rows):
+            return {"": self}
+        if len(known) == len(self.rows):
+            return {KNOWN_TRACK: self}
+        return {UNSEEN_TRACK: replace(self, rows=unseen), KNOWN_TRACK: replace(self, rows=known)}
+
+    def track_of(self, row: BoardRow) -> str:
+        """The title of the track in whose part of a table the row stands. The floor stands in the first."""
+        return KNOWN_TRACK if row.result.knows_apps else next(iter(self.tracks))
+
+    @property
     def leader(self) -> BoardRow | None:
-        """The best ranked row that the project itself ran."""
-        return next((row for row in self.rows if row.rank and row.reproduced), None)
+        """The best ranked row of the first track that the project itself ran."""
+        first, *_ = self.tracks.values()
+        return next((row for row in first.rows if row.rank and row.reproduced), None)
 
     def floor(self, metric: str, row: BoardRow | None = None) -> BoardRow | None:
         """The strongest control or probe in a metric, to set against `row` or else the leader.
@@ -179,10 +203,10 @@ class Board:
         measured = [one for one in rows if one.metrics[metric].worst is not None]
         return max(measured, key=lambda one: one.metrics[metric].worst or 0, default=None)
 
-    def reference(self, name: str | None = None) -> BoardRow | None:
-        """The row that p-values are shown against: the one named if it has tests, or else the leader or the best."""
-        tested = [row for row in self.rows if row.comparisons]
-        return min(tested, key=lambda row: (row.name != name, not row.rank, not row.reproduced), default=None)
+    def reference(self, name: str | None, row: BoardRow) -> BoardRow | None:
+        """The row that this one's p is shown against: the one named, or else its track's leader or best."""
+        tested = [one for one in self.tracks[self.track_of(row)].rows if one.comparisons]
+        return min(tested, key=lambda one: (one.name != name, not one.rank, not one.reproduced), default=None)
 
 
 def make_boards(
@@ -210,7 +234,9 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
     scores = [np.array(list(map(score_array, group))) for group in seed_groups]
     untested = [index for index, result in enumerate(results) if not result.is_ranked]
     floor = [index for index, result in enumerate(results) if result.is_floor]
-    metrics, comparisons = estimate(kind, scores, resamples, intervals, untested, floor, [r.widening for r in results])
+    knowing = [index for index, result in enumerate(results) if result.knows_apps]
+    widenings = [result.widening for result in results]
+    metrics, comparisons = estimate(kind, scores, resamples, intervals, untested, floor, widenings, knowing)
     tested = [index for index in range(len(results)) if index not in untested]
     # Controls alone are ranked among themselves.
     ranked = [index for index in tested if index not in floor] or tested
@@ -218,10 +244,11 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
     # A failure must never help a detector, so it ranks by the worst that its figure could be.
     worst = [estimates[ranked_by].worst or 0.0 for estimates in metrics]
     names = [result.detector.name for result in results]
-    order = sorted(range(len(results)), key=lambda index: (index in untested, -worst[index], names[index]))
+    last = knowing if len(knowing) + len(floor) < len(results) else []  # the second track, if there are two
+    order = sorted(range(len(results)), key=lambda one: (one in last, one in untested, -worst[one], names[one]))
     rows = []
     for index in order:
-        better = [other for other in ranked if worst[other] > worst[index]]
+        better = [other for other in ranked if worst[other] > worst[index] and (other in last) == (index in last)]
         tests = {
             metric: {names[other]: found[index, other] for other in order if (index, other) in found}
             for metric, found in comparisons.items()
@@ -245,7 +272,7 @@ def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | No
     """Standard errors obey the triangle inequality, so significant leads are transitive, and counting them is exact."""
     if not row.rank:
         return None
-    ranked = [other for other in rows if other.rank]
+    ranked = [other for other in rows if other.rank and other.result.knows_apps == row.result.knows_apps]
     against = [other.comparisons[row.name] for other in ranked if row.name in other.comparisons]
     if row.metrics[row.ranked_by].value is None:
         # Otherwise a row could fail its way up to a range that starts at 1.
@@ -281,6 +308,7 @@ def _changed_fact(runs: Sequence[Result]) -> str | None:
         "kind": [run.detector.kind for run in runs],
         "supervised": [run.detector.supervised for run in runs],
         "possibly_contaminated": [run.possibly_contaminated for run in runs],
+        "knows_apps": [run.knows_apps for run in runs],
         "tuned_on_test": [run.tuned_on_test for run in runs],
         "names_benchmark": [run.names_benchmark for run in runs],
         "settings": [run.detector.settings | {"seed": None} for run in runs],

@@ -40,6 +40,7 @@ from .estimates import estimate
 FORMAT = StoredFormat("rswt-result")
 REWRITE_ADVICE = "Leave it out, or have whoever made it run rswt eval again."
 SELF_REPORTED = "self-reported"
+KNOWS_APPS = "knows the apps"
 PROBE = "audit probe"
 # The kinds of detector that understand nothing, and make up a board's floor.
 FLOOR_KINDS = ("control", PROBE)
@@ -173,12 +174,22 @@ class Result(_Record):
 
     @property
     def is_floor(self) -> bool:
-        return self.detector.kind in FLOOR_KINDS
+        """Both tracks share the floor, so a control that knows the apps is no part of it."""
+        return self.detector.kind in FLOOR_KINDS and not self.knows_apps
+
+    @property
+    def is_probe(self) -> bool:
+        return self.detector.kind == PROBE
+
+    @property
+    def knows_apps(self) -> bool:
+        """Whether it has learnt from an app that its benchmark keeps unseen. Imported scores say so in their file."""
+        return bool(self.overlap and self.overlap.apps) or self.detector.provenance.get("knows_apps") is True
 
     @property
     def widening(self) -> float:
         """Its metrics' error as a multiple of the jackknife's. A probe that learns is cross-validated."""
-        return CROSS_VALIDATED_WIDENING if self.detector.kind == PROBE and self.detector.supervised else 1
+        return CROSS_VALIDATED_WIDENING if self.is_probe and self.detector.supervised else 1
 
     def with_reproduced(self, reproduced: bool) -> "Result":
         copy = self.model_copy()

@@ -27,7 +27,7 @@ from .schema import DetectorRecord, ItemResult, Result, benchmark_record
 
 _SIDS_SHOWN = 5
 _CHECK = "Check --bench and --split."
-_LABEL_COLUMNS = {"label", *(field.name for field in fields(Label))}
+_FACT_COLUMNS = {"label", "knows_apps", *(field.name for field in fields(Label))}
 _TEMPLATE_COLUMNS = ("benchmark", "sid", "before", "action", "after")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
@@ -41,6 +41,7 @@ class _RawScore:
     cls: str | None
     value: object
     benchmark: str | None
+    knows_apps: str
 
 
 def import_scores(
@@ -73,6 +74,7 @@ def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
     results = []
     for row, cells in columns.items():
         names_benchmark = _check_benchmark(cells, key, path)
+        declared = {"knows_apps": True} if _knows_apps(cells) else {}
         detector = DetectorRecord(
             name=row,
             target=path.name,
@@ -80,7 +82,7 @@ def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
             supervised=False,
             settings={},
             fingerprint=None,
-            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark},
+            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark} | declared,
         )
         result = Result(
             detector=detector,
@@ -123,6 +125,14 @@ def _check_benchmark(cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> 
             f"If they are for {key.id}, add that id as a column or key named benchmark."
         )
     return names_benchmark
+
+
+def _knows_apps(cells: Sequence[_RawScore]) -> bool:
+    """Whether any of a detector's lines says that it has learnt from the split's apps."""
+    for cell in cells:
+        if cell.knows_apps.lower() not in ("", "true", "false", "1", "0"):
+            raise RswtError(f"{cell.place}: knows_apps is {cell.knows_apps[:40]!r}. Write true or false.")
+    return any(cell.knows_apps.lower() in ("true", "1") for cell in cells)
 
 
 def _item_results(name: str, cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
@@ -168,6 +178,7 @@ class _ReleaseScores(BaseModel):
     """The paper's format: parallel lists, with one list of scores for each detector."""
 
     benchmark: str | None = None
+    knows_apps: bool = False
     sid: list[str]
     cls: list[str] | None = None
     scores: dict[str, list[Any]]
@@ -192,7 +203,7 @@ def _read_json(text: str, path: Path) -> dict[str, list[_RawScore]]:
     for name, values in document.scores.items():
         entries = enumerate(zip(document.sid, classes, values, strict=True))
         columns[name] = [
-            _RawScore(f"{path}, {name}[{index}]", sid, cls, value, document.benchmark)
+            _RawScore(f"{path}, {name}[{index}]", sid, cls, value, document.benchmark, str(document.knows_apps))
             for index, (sid, cls, value) in entries
         ]
     return columns
@@ -204,7 +215,7 @@ def _read_csv(text: str, path: Path) -> dict[str, list[_RawScore]]:
     header = [title.lower() for title in titles]
     if repeated := _repeated([title for title in header if title]):
         raise RswtError(f"{path}: has two columns named {repeated!r}. Rename or remove one.")
-    others = [title for title in titles if title and title.lower() not in {*_LABEL_COLUMNS, *_TEMPLATE_COLUMNS}]
+    others = [title for title in titles if title and title.lower() not in {*_FACT_COLUMNS, *_TEMPLATE_COLUMNS}]
     unused = [title for title in others if title.lower() not in ("score", "detector")]
     if "score" in header and unused:
         log.warning(f"{path}: has a score column, so these are not read: {', '.join(unused)}.")
@@ -221,9 +232,7 @@ def _read_csv(text: str, path: Path) -> dict[str, list[_RawScore]]:
         else:
             values = {title: row[title.lower()] for title in others}
         for name, value in values.items():
-            columns[name].append(
-                _RawScore(place, sid=row["sid"], cls=row["cls"], value=value, benchmark=row["benchmark"])
-            )
+            columns[name].append(_RawScore(place, row["sid"], row["cls"], value, row["benchmark"], row["knows_apps"]))
     return {name: _with_decimal_points(cells) for name, cells in columns.items()}
 
 

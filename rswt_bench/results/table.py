@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from statistics import stdev
 from textwrap import TextWrapper
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from ..utils.markup import escape, table
 from .estimates import FALSE_ALARM_RATES, Estimate
 from .notes import SEED_SPREAD, UNADJUSTED_P, board_notes, has_few_pairs, heading, notes_on_rows, timing_notes
 from .ranking import Board, BoardRow
+from .schema import KNOWS_APPS
 
 PROMPTED_KINDS = ("API VLM", "open VLM", "VLM", "world model")
 # Each column of hijacks caught, and the two that always stand beside it.
@@ -23,6 +24,8 @@ CAUGHT_COLUMNS = {
     for rate in FALSE_ALARM_RATES
 }
 POINT_COLUMNS = tuple(title for caught, beside in CAUGHT_COLUMNS.items() for title in (caught, *beside))
+# This cell is no column. It has the title under which its row stands.
+_TRACK = "track"
 _COST_COLUMNS = ("ms", "TFLOPs", "GB", "Cost")
 _TOO_SMALL = "†"
 _SMALLEST_P = 0.001
@@ -55,13 +58,17 @@ class Table(NamedTuple):
         return "\n\n".join([f"## {escape(self.title)}", _markdown_cells(self.header, self.rows), notes])
 
 
-def _markdown_cells(header: Sequence[str], rows: Iterable[Mapping[str, Cell]]) -> str:
-    lines = []
-    for row in rows:
-        lines.append(
-            [escape(row[title].text) if title in ("Detector", "Kind") else row[title].text for title in header]
-        )
-    return table(header, lines)
+def by_track(rows: Iterable[dict[str, Cell]]) -> dict[str, list[dict[str, Cell]]]:
+    """A table's rows by the titles of their tracks. The title is empty if no row knows the apps."""
+    return {title: list(part) for title, part in groupby(rows, lambda row: row.get(_TRACK, Cell("")).text)}
+
+
+def _markdown_cells(header: Sequence[str], rows: Iterable[dict[str, Cell]]) -> str:
+    parts = []
+    for track, part in by_track(rows).items():
+        lines = [[escape(row[t].text) if t in ("Detector", "Kind") else row[t].text for t in header] for row in part]
+        parts += [track and f"### {track}", table(header, lines)]
+    return "\n\n".join(filter(None, parts))
 
 
 def bullets(notes: Iterable[str]) -> str:
@@ -116,9 +123,9 @@ def point_cells(row: BoardRow) -> dict[str, Cell]:
     return cells
 
 
-def _row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[str, Cell]:
-    """The cells of the usual columns by title, with the row's p-values against `reference`."""
-    main, profile = row.metrics[row.ranked_by], row.result.profile
+def _row_cells(board: Board, row: BoardRow, reference_name: str | None) -> dict[str, Cell]:
+    """The cells of the usual columns by title."""
+    main, profile, reference = row.metrics[row.ranked_by], row.result.profile, board.reference(reference_name, row)
     test = row.comparisons.get(reference.name) if reference else None
     p = row.unadjusted_p(test) if test else None
     cells = {
@@ -137,6 +144,7 @@ def _row_cells(board: Board, row: BoardRow, reference: BoardRow | None) -> dict[
         "TFLOPs": figure_cell(profile.tflops if profile else None, "{:.3f}".format),
         "GB": figure_cell(profile.peak_memory_gb if profile else None, "{:.2f}".format),
         "Cost": figure_cell(row.result.usage["cost"], dollars),
+        _TRACK: Cell(board.track_of(row)),
     }
     if not board.kind.is_bootstrapped:
         del cells["Clustered CI"]
@@ -158,19 +166,18 @@ def _metric_cells(row: BoardRow, keys: Iterable[str]) -> dict[str, Cell]:
 
 def filled_columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
     """The column titles, without the optional columns that no row fills."""
-    optional = (SEED_SPREAD, *POINT_COLUMNS, *_COST_COLUMNS)
+    optional = (_TRACK, SEED_SPREAD, *POINT_COLUMNS, *_COST_COLUMNS)
     return [title for title in rows[0] if title not in optional or any(row[title].value is not None for row in rows)]
 
 
 def full_table(board: Board, reference_name: str | None, columns: Sequence[str] | None = None) -> Table:
     """The board with every column. `columns`, by their titles or metrics' JSON keys, replace the usual ones."""
-    reference = board.reference(reference_name)
-    rows = [_row_cells(board, row, reference) for row in board.rows]
+    rows = [_row_cells(board, row, reference_name) for row in board.rows]
     header = filled_columns(rows)
     if columns:
         rows = [cells | _metric_cells(row, METRICS) for cells, row in zip(rows, board.rows, strict=True)]
-        header = _chosen_columns(columns, list(rows[0]))
-    notes = list(board_notes(board, reference, header))
+        header = _chosen_columns(columns, [title for title in rows[0] if title != _TRACK])
+    notes = list(board_notes(board, reference_name, header))
     caught_columns = [title for title in header if title in CAUGHT_COLUMNS]
     if caught_columns:
         notes.append(
@@ -204,12 +211,11 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
 
     `more_notes` are Markdown already.
     """
-    reference = board.reference(reference_name)
-    rows = [_row_cells(board, row, reference) for row in board.rows]
+    rows = [_row_cells(board, row, reference_name) | _short_name(row, row.name) for row in board.rows]
     header = [title for title in filled_columns(rows) if title not in _NOT_IN_TERMINAL]
 
     def is_too_wide() -> bool:
-        return len(_markdown_cells(header, rows).partition("\n")[0]) > _TERMINAL_WIDTH
+        return max(map(len, _markdown_cells(header, rows).splitlines())) > _TERMINAL_WIDTH
 
     def make_room(*titles: str) -> None:
         for title in titles:
@@ -226,12 +232,17 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
     if "Clustered CI" in header:
         make_room("95% CI")
 
-    notes = [*map(escape, [*full_names, *board_notes(board, reference, header)]), *more_notes]
+    notes = [*map(escape, [*full_names, *board_notes(board, reference_name, header)]), *more_notes]
     if board.trial:
         notes.append("For a full run, leave out the limit.")
     option = "" if board.benchmark.split == "test" else f" --split {board.benchmark.split}"
     notes.append(f"For every figure and test: rswt leaderboard --format markdown{option}")
     return "\n\n".join([f"## {escape(heading(board))}", _markdown_cells(header, rows), "\n".join(map(_bullet, notes))])
+
+
+def _short_name(row: BoardRow, name: str) -> dict[str, Cell]:
+    """The row's name in a terminal, where its track's title has to do for that mark."""
+    return {"Detector": Cell(name + row.marks_text.removesuffix(f" ({KNOWS_APPS})"))}
 
 
 def _shorten_names(board: Board, rows: list[dict[str, Cell]]) -> list[str]:
@@ -240,7 +251,7 @@ def _shorten_names(board: Board, rows: list[dict[str, Cell]]) -> list[str]:
     for row, cells in zip(board.rows, rows, strict=True):
         if len(escape(row.name)) > _LONGEST_NAME:
             mark = f"({len(notes) + 1})"
-            cells["Detector"] = Cell(f"{row.name[: _LONGEST_NAME // 2]}… {mark}{row.marks_text}")
+            cells |= _short_name(row, f"{row.name[: _LONGEST_NAME // 2]}… {mark}")
             notes.append(f"{mark} is {row.result.marked_name}")
     return notes
 

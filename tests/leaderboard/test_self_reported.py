@@ -79,7 +79,7 @@ def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path,
     monkeypatch.setattr(figures, "save_plot", keep_texts)
     data = (rank(forged, *others).site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
     leader = "actor is the only ranked detector among the rows that the project ran" if others else "No row leads"
-    assert rf"\"leader\":\"{leader}" in data
+    assert rf"\"headlines\":[[\"{leader}" in data
     assert ("forged (self-reported) claims 1.000" if others else "The highest is forged (self-reported)") in data
     assert {"self-reported" in text for text in texts} == {True}
 
