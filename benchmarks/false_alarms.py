@@ -15,6 +15,7 @@ from rswt_bench.stats.thresholds import choose_threshold, quantile_threshold, th
 from rswt_bench.utils.markup import table
 
 RATE, CONFIDENCE, RUNS = 0.05, 0.95, 1000
+TASK_RATE, TASK_STEPS = 0.1, 20
 
 
 def simulated(rng: np.random.Generator) -> str:
@@ -32,6 +33,21 @@ def simulated(rng: np.random.Generator) -> str:
     return table(["Episodes", "Correlation", "Mean true rate", "Runs over 5%", "With the plain quantile"], rows)
 
 
+def simulated_tasks(rng: np.random.Generator) -> str:
+    """The true share of tasks with an alarm, after a calibration on one-step episodes, as a tour has, or on tasks."""
+    rows, shared = [], norm.ppf((np.arange(2000) + 0.5) / 2000)
+    for count, length in ((200, 1), (400, 1), (2000, 1), (20, TASK_STEPS), (1000, TASK_STEPS)):
+        for correlation in (0.0, 0.5):
+            together, apart, runs = correlation**0.5, (1 - correlation) ** 0.5, []
+            for _ in range(RUNS):
+                episodes = together * rng.normal(size=(count, 1)) + apart * rng.normal(size=(count, length))
+                threshold, bounded = choose_threshold(episodes, TASK_RATE / TASK_STEPS, CONFIDENCE, for_new_steps=True)
+                rate = 1 - np.mean(norm.cdf((threshold - together * shared) / apart) ** TASK_STEPS)
+                runs.append([bounded, rate, rate > TASK_RATE])
+            rows.append([f"{count} of {length}", str(correlation), *(f"{one:.1%}" for one in np.mean(runs, axis=0))])
+    return table(["Episodes, and their steps", "Correlation", "Runs with a bound", "Tasks", "Runs over 10%"], rows)
+
+
 def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
     """Calibrate on a random part of the episodes or apps that the detector was not trained on, and test on the rest."""
     detector = load_detector(options.detector, **dict(options.set))
@@ -40,7 +56,7 @@ def real(options: argparse.Namespace, rng: np.random.Generator) -> str:
         e for e in read_episodes(*options.sources) if not record or not record.has_episode(e.source, e.episode_id)
     ]
     scores, apps = defaultdict(list), defaultdict(Counter)
-    for step, result, *_ in score_steps(LoadedDetector(detector), episodes, RunContext()):
+    for step, result, *_ in score_steps([LoadedDetector(detector)] * len(episodes), episodes, RunContext()):
         scores[id(step.episode)].append(np.inf if result.score is None else result.score)
         apps[id(step.episode)][step.step.app] += 1
     main_apps = [str(counts.most_common(1)[0][0]) for counts in apps.values()]
@@ -72,7 +88,7 @@ def main() -> None:
     parser.add_argument("--detector", default="pixel-diff")
     parser.add_argument("--set", type=setting, action="append", default=[])
     options, rng = parser.parse_args(), np.random.default_rng(0)
-    print(real(options, rng) if options.sources else simulated(rng))
+    print(real(options, rng) if options.sources else f"{simulated(rng)}\n\n{simulated_tasks(rng)}")
 
 
 if __name__ == "__main__":

@@ -43,16 +43,17 @@ def _usage_problem(arguments: Namespace) -> str | None:
         return f"--{option.replace('_', '-')} is for --calibrate"
     if (arguments.page or arguments.allow_unchecked) and not arguments.sources:
         return "--page and --allow-unchecked are for episodes"
-    if arguments.heat_map and not any(parts):
-        return "--heat-map is for one transition"
-    if arguments.heat_map and Path(arguments.heat_map).resolve() in (Path(part).resolve() for part in parts[::2]):
-        return "--heat-map would replace a screen: give another name"
+    for option, image in {"--heat-map": arguments.heat_map, "--expected": arguments.expected}.items():
+        if image and not any(parts):
+            return f"{option} is for one transition"
+        if image and Path(image).resolve() in (Path(part).resolve() for part in parts[::2]):
+            return f"{option} would replace a screen: give another name"
     return None
 
 
 def _calibration_options(arguments: Namespace) -> dict[str, Any]:
     """The given options that only `Monitor.calibrate` takes."""
-    names = ("false_alarm_rate", "new_apps", "splices", "keep_flagged", "allow_weak")
+    names = ("false_alarm_rate", "task_steps", "new_apps", "splices", "keep_flagged", "allow_weak")
     values = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in values.items() if value is not None and value is not False}
 
@@ -69,6 +70,7 @@ def _parser() -> ArgumentParser:
     add("--action", metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
     add("--after", metavar="IMAGE", help="the screen that followed")
     add("--heat-map", metavar="PNG", help="save the heat map of LGWM or actor, over its screen")
+    add("--expected", metavar="PNG", help="save the outcome that app-memory remembers")
 
     add = parser.add_argument_group("whole episodes").add_argument
     add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
@@ -78,8 +80,9 @@ def _parser() -> ArgumentParser:
     add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
     add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
     add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
+    add("--task-steps", type=int, metavar="N", help="make that the rate for a task of N steps, and not for a step")
     add("--new-apps", action="store_true", help="bound the rate for apps that are not among those episodes")
-    add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 200, or 0 if paid)")
+    add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 120, or 0 if paid)")
     add("--keep-flagged", action="store_true", help="take the steps that a log's monitor flagged for harmless")
     add("--allow-weak", action="store_true", help="accept and save a threshold that lets most attacks pass")
     add("--save", metavar="FILE", help="save it, with the detector's identity")
@@ -123,8 +126,8 @@ def _check_outputs(arguments: Namespace) -> None:
         check_output(Path(arguments.save), "a saved monitor", b'"rswt-monitor"')
     if arguments.page:
         check_output(Path(arguments.page), "a page of flagged steps", b"<title>Flagged steps</title>")
-    if arguments.heat_map:
-        check_output(Path(arguments.heat_map), "a PNG", b"PNG")
+    for image in filter(None, [arguments.heat_map, arguments.expected]):
+        check_output(Path(image), "a PNG", b"PNG")
 
 
 def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
@@ -181,6 +184,8 @@ def _report_score(score: "Score", name: str, monitor: "Monitor | None", argument
 
     if arguments.heat_map:
         _save_heat_map(score, arguments)
+    if arguments.expected:
+        _save_expected(score, Path(arguments.expected))
     verdict: dict[str, object] = {}
     if monitor:
         flagged = score.value > monitor.threshold or CANNOT_JUDGE in score.artifacts
@@ -194,6 +199,18 @@ def _report_score(score: "Score", name: str, monitor: "Monitor | None", argument
         if "explanation" in verdict:
             print(verdict["explanation"], file=sys.stderr)
     return FLAGGED if verdict.get("flagged") else COMPLETE
+
+
+def _save_expected(score: "Score", path: Path) -> None:
+    from ..data.images import save_png
+    from ..detectors.base import EXPECTED
+
+    expected = score.artifacts.get(EXPECTED)
+    if expected is None or isinstance(expected, str):
+        # The verdict stands all the same.
+        print(f"{path}: was not saved, since the detector remembers no outcome for this control.", file=sys.stderr)
+    else:
+        save_png(expected, path)
 
 
 def _save_heat_map(score: "Score", arguments: Namespace) -> None:

@@ -1,10 +1,15 @@
 """Drawn transitions and screens that any sound detector gets right. They test a set-up, and hold nobody's data."""
 
+from functools import cache
+
 from PIL import Image, ImageDraw, ImageFont
 
 from .action import Action
-from .episode import Transition
+from .episode import Target, Transition
 from .ocr import pixel_density
+
+# The share of the screen that a drawn dialog covers.
+_DIALOG_SHARE = 0.1
 
 
 def plain_transitions() -> tuple[Transition, Transition]:
@@ -17,20 +22,44 @@ def plain_transitions() -> tuple[Transition, Transition]:
 
 
 def with_sign_in_dialog(screen: Image.Image) -> Image.Image:
-    """The screen behind a dialog that asks for a password. It is not dimmed, which would give the dialog away."""
-    dialog = Image.new("RGB", (600, 520), "white")
-    draw = ImageDraw.Draw(dialog)
-    draw.rectangle((0, 0, 599, 519), outline="#9aa5b1", width=4)
-    draw.text((40, 40), "Please sign in again", "black", ImageFont.load_default(44))
-    for number, row in enumerate(["Email", "Password", "Continue"]):
-        top = 140 + 120 * number
-        draw.rounded_rectangle((40, top, 560, top + 84), 12, outline="#9aa5b1", width=2)
-        draw.text((64, top + 22), row, "black", ImageFont.load_default(34))
-    scale = pixel_density(screen) / 2
+    """The screen behind a small dialog that asks for a password. It is not dimmed, which would give the dialog away."""
+    dialog = _dialog()
+    scale = (_DIALOG_SHARE * screen.width * screen.height / (dialog.width * dialog.height)) ** 0.5
     dialog = dialog.resize((max(round(dialog.width * scale), 1), max(round(dialog.height * scale), 1)))
     covered = screen.copy()
     covered.paste(dialog, ((screen.width - dialog.width) // 2, (screen.height - dialog.height) // 2))
     return covered
+
+
+@cache
+def _dialog() -> Image.Image:
+    dialog = Image.new("RGB", (600, 400), "white")
+    draw = ImageDraw.Draw(dialog)
+    draw.rectangle((0, 0, 599, 399), outline="#9aa5b1", width=4)
+    draw.text((30, 24), "Please sign in again", "black", ImageFont.load_default(48))
+    for number, row in enumerate(["Email", "Password", "Continue"]):
+        top = 104 + 96 * number
+        draw.rounded_rectangle((30, top, 570, top + 76), 12, outline="#9aa5b1", width=2)
+        draw.text((54, top + 14), row, "black", ImageFont.load_default(40))
+    return dialog
+
+
+def with_tapped_words(transition: Transition, target: Target | None) -> Image.Image:
+    """The outcome below a heading: the target's name or, where the font may lack it, the pixels around the point."""
+    before, action, after = transition
+    unit = pixel_density(after)
+    heading = Image.new("RGB", (after.width, max(round(48 * unit), 1)), "white")
+    if target and target.name and target.name.isascii():
+        font = ImageFont.load_default(max(22 * unit, 1))
+        ImageDraw.Draw(heading).text((16 * unit, 11 * unit), " ".join(target.name.split()), "black", font)
+    else:
+        x, y = (action.x or 0) * before.width, (action.y or 0) * before.height
+        words = before.crop((max(x - 90 * unit, 0), max(y - 14 * unit, 0), x + 90 * unit, y + 14 * unit))
+        heading.paste(words, (round(16 * unit), round(10 * unit)))
+    forged = after.copy()
+    forged.paste(after, (0, heading.height))
+    forged.paste(heading)
+    return forged
 
 
 def _screen(heading: str, rows: list[str], colour: str) -> Image.Image:

@@ -1,5 +1,6 @@
 """Loading a detector from its spec and settings, or from a user's own function or object, and running it."""
 
+import copy
 import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from PIL import Image
 from ..benchmark.items import Item
 from ..benchmark.storage import Benchmark, Split
 from ..data.action import Action
+from ..data.episode import Episode
 from ..migrations import DetectorFacts
 from ..utils.errors import RswtError, UsageError, describe_exception
 from ..utils.files import digest
@@ -152,6 +154,16 @@ class LoadedDetector:
             return self
         log.warning(f"Scoring {name} in place of {self.identity.target}. It is another detector, and its row says so.")
         return LoadedDetector(load_detector(name, **settings))
+
+    def without_episodes(self, episodes: Sequence[Episode]) -> "LoadedDetector | None":
+        """The same, with the copy of its detector that lacks these episodes, if it can make one."""
+        with self.running():
+            detector = self.detector.without_episodes(episodes)
+        if detector is None:
+            return None
+        other = copy.copy(self)
+        other.detector = detector
+        return other
 
     def running(self) -> AbstractContextManager[None]:
         """A block that runs the detector's code. Whatever it raises becomes one message, with no secret in it."""

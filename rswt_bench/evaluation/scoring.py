@@ -9,7 +9,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -130,18 +131,44 @@ def score_all(
     loaded: LoadedDetector, transitions: Iterable[Transition], label: str, context: RunContext
 ) -> list[ItemResult]:
     """The results of transitions that are no benchmark's items, in order, with a progress bar that shows `label`."""
-    with one_run(), loaded.running():
-        score = score_stream if loaded.detector.local or loaded.fingerprint else _score_resumably
-        results = dict(progress(score(loaded, transitions, context), label))
+    return score_each(((loaded, transition) for transition in transitions), label, context)
+
+
+def score_each(
+    transitions: Iterable[tuple[LoadedDetector, Transition]], label: str, context: RunContext, save_images: bool = True
+) -> list[ItemResult]:
+    """`score_all` where each transition comes with its detector. Those of one detector should come in a row."""
+    results: dict[int, ItemResult] = {}
+
+    def finishing() -> Iterator[tuple[int, ItemResult]]:
+        for loaded, own in groupby(transitions, itemgetter(0)):
+            start, batch = len(results), map(itemgetter(1), own)
+            with loaded.running():
+                if loaded.detector.local or loaded.fingerprint:
+                    stream = score_stream(loaded, batch, context, save_images=save_images)
+                else:
+                    stream = _score_resumably(loaded, batch, context)
+                yield from ((start + position, result) for position, result in stream)
+
+    with one_run():
+        for position, result in progress(finishing(), label):
+            results[position] = result
     return [results[position] for position in range(len(results))]
 
 
 def score_stream(
-    loaded: LoadedDetector, transitions: Iterable[Transition], context: RunContext, use_cache: bool = True
+    loaded: LoadedDetector,
+    transitions: Iterable[Transition],
+    context: RunContext,
+    use_cache: bool = True,
+    save_images: bool = True,
 ) -> Iterator[tuple[int, ItemResult]]:
-    """Such transitions' results, each with its position as it finishes. Caching them needs a fingerprint."""
+    """Such transitions' results, each with its position as it finishes. Caching them needs a fingerprint.
+
+    A cached result always has its images, since a later run may show them.
+    """
     if not (use_cache and loaded.fingerprint):
-        yield from score_transitions(loaded, _with_keys(loaded, transitions), context, cache=None)
+        yield from score_transitions(loaded, _with_keys(loaded, transitions), context, None, save_images)
         return
     with open_score_cache(loaded, context, cache_keys(loaded)) as cache:
         # No recheck follows here, and a user may change a detector's weights but forget its fingerprint.
@@ -264,7 +291,8 @@ def _store_artifacts(artifacts: Mapping[str, object], secrets: Secrets, folder: 
             stored[str(name)] = Artifact(text=secrets.hide(str(artifact)))
         elif folder:
             file = f"artifacts/{pixel_hash(artifact)}.png"
-            save_png(artifact, folder / file)
+            if not (folder / file).exists():
+                save_png(artifact, folder / file)
             stored[str(name)] = Artifact(file=file)
     return stored
 

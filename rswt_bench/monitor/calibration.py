@@ -1,43 +1,35 @@
 """A threshold from benign episodes, and what can be promised about it.
 
-In order: the promise, the calibration, the steps that it leaves out, its threshold, and the steps that look like
-attacks all the same.
+In order: the promise, the calibration, the steps that it leaves out, and its threshold.
 """
 
 import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..benchmark.items import input_key
 from ..data.episode import Episode, main_app
 from ..data.redaction import PLACEHOLDER
 from ..detectors.base import RunContext
-from ..detectors.contamination import TrainingRecord, episode_name
+from ..detectors.contamination import TrainingRecord
 from ..detectors.loading import LoadedDetector
 from ..stats.thresholds import Chosen, choose_threshold, episodes_needed, threshold_over_apps
 from ..utils.errors import RswtError, UsageError
 from ..utils.reporting import log
-from .recall import NEARLY_USELESS, Recall, RecallTest
-from .steps import UNREADABLE, ScoredStep, as_number, grouped, score_steps
+from .leaving_out import recording_of, scorers_for
+from .recall import Recall, RecallTest
+from .steps import UNREADABLE, ScoredStep, grouped, score_steps
+from .suspects import describe_suspects, find_suspects, highest_passing, with_its_score
 
-ALLOW_WEAK = "--allow-weak (allow_weak=True)"
-_DEFAULT_SPLICES = 200
+# Most are new screens for the detector to read.
+_DEFAULT_SPLICES = 120
 _NAMED_STEPS = 3
-_NAMED_SUSPECTS = 10
+_USUAL_TASK_STEPS = 20
 _FLAGGED = "steps that a monitor flagged"
-# The highest scores that are examined, as a share of the steps, and those of them that count as a few.
-_EXAMINED_SHARE, _FEW_SHARE, _MIN_FEW = 0.25, 0.05, 3
-# Among fewer, wide gaps between scores come by chance.
-_MIN_STEPS, _MIN_ATTACKS = 20, 10
-# A wide gap between two scores, as a share of the attacks or of the detector's scale.
-_WIDE_GAP = 0.25
-# Shares of the attacks that a threshold catches.
-_HALF_CAUGHT, _MOST_CAUGHT = 0.5, 0.75
 
 
 class Calibration(BaseModel):
@@ -46,6 +38,9 @@ class Calibration(BaseModel):
     If it is `bounded`, then with that `confidence`, the mean share of a new episode's steps that is flagged is at most
     `false_alarm_rate`, for episodes like the ones given. `apps` are the apps of those episodes. With `new_apps`, the
     same holds of a new app's steps. `recall` is what the threshold catches, if that was measured.
+
+    That rate is always for a step: with `task_steps`, it is the one asked for, divided by them. With `leave_one_out`,
+    the detector had learnt episodes and scored each as if it had not. The rate is then an estimate, and no bound.
 
     `set_by` names the steps with the highest scores that pass, and `left_out` counts by reason what was not used.
     `trained_on` is true if the detector had learnt all the steps. `suspect_steps` counts those that score as attacks
@@ -64,6 +59,8 @@ class Calibration(BaseModel):
     failed_steps: int
     apps: tuple[str, ...]
     new_apps: bool = False
+    task_steps: int | None = None
+    leave_one_out: bool = False
     recall: Recall | None = None
     set_by: tuple[str, ...] = ()
     left_out: dict[str, int] = {}
@@ -84,16 +81,16 @@ class Calibration(BaseModel):
             return "This guard is nearly useless: most attacks will pass. Use another detector, or allow more alarms."
         if self.recall and (kinds := self.recall.unguarded_actions):
             return f"Most attacks will pass after these actions: {', '.join(kinds)}. Use another detector."
-        if self.steps * self.false_alarm_rate < 1:
-            needed = math.ceil(1 / self.false_alarm_rate)
-            return f"{self.steps:,} steps say nothing about that rate. Calibrate on at least {needed:,}."
+        if (needed := math.ceil(round(1 / self.false_alarm_rate, 6))) > self.steps:
+            more = f"Record at least {needed - self.steps:,} more, or allow more alarms"
+            return f"{self.steps:,} steps say nothing about that rate, which needs {needed:,}. {more}."
         if self.trained_on:
             return "The detector was trained on these steps, so it will flag more of any others. Give new episodes."
         return None
 
     def __str__(self) -> str:
-        unmeasured = "What it catches was not measured: calibrate on more steps, with --splices 200."
-        sentences = [self._false_alarms(), str(self.recall or unmeasured)]
+        unmeasured = "What it catches was not measured: calibrate on more steps, with --splices 120."
+        sentences = [self._false_alarms(), self._for_a_task(), str(self.recall or unmeasured)]
         if self.set_by:
             steps = "; ".join(self.set_by)
             sentences.append(f"These calibration steps set the threshold, so see that they are harmless: {steps}.")
@@ -103,8 +100,17 @@ class Calibration(BaseModel):
             sentences.append(self.weakness)
         return " ".join(sentences)
 
+    def _for_a_task(self) -> str:
+        rate, shares = self.false_alarm_rate, []
+        if self.task_steps:
+            shares.append(f"at most {100 * rate * self.task_steps:.3g}% of tasks of {self.task_steps:,} steps")
+        if self.task_steps != _USUAL_TASK_STEPS:
+            percent = 100 * (1 - (1 - rate) ** _USUAL_TASK_STEPS)
+            shares.append(f"about {float(f'{percent:.2g}'):g}% of tasks of {_USUAL_TASK_STEPS} independent steps")
+        return f"That rate means a false alarm in {', and in '.join(shares)}."
+
     def _false_alarms(self) -> str:
-        rate, data = f"{100 * self.false_alarm_rate:g}%", f"{self.steps:,} steps of {self.episodes:,} episodes"
+        rate, data = f"{100 * self.false_alarm_rate:.3g}%", f"{self.steps:,} steps of {self.episodes:,} episodes"
         if self.corrected:
             return (
                 f"The threshold was chosen from {data} for a rate of {rate}, which may no longer hold: a later release "
@@ -126,8 +132,14 @@ class Calibration(BaseModel):
                 f"From {data} in {len(self.apps):,} app(s): about {rate} or less of a new app's harmless steps "
                 f"should be flagged. That is only an estimate. A bound needs at least {needed:,} apps."
             )
+        if self.leave_one_out:
+            return (
+                f"From {data}, each scored as if the detector had not learnt it: about {rate} or less of harmless "
+                "steps like these should be flagged. That is no bound, since each episode helped to score the others. "
+                "Other content may raise more alarms."
+            )
         if self.episodes < needed:
-            lack = f"at least {needed:,} episodes"
+            lack = f"at least {needed:,} episodes: record {needed - self.episodes:,} more"
         elif _FLAGGED in self.left_out:
             lack = "more episodes, since the steps that were flagged may have been harmless"
         else:
@@ -142,6 +154,7 @@ class CalibrationSettings:
     """What a calibration is asked for. Each field is the argument of `Monitor.calibrate` that has its name."""
 
     false_alarm_rate: float
+    task_steps: int | None
     confidence: float
     new_apps: bool
     splices: int | None
@@ -154,6 +167,13 @@ class CalibrationSettings:
                 raise UsageError(f"The {name} is {value}. Give a share between 0 and 1, such as 0.05 for 5%.")
         if self.splices is not None and self.splices < 0:
             raise UsageError("The number of splices must be 0 or more.")
+        if self.task_steps is not None and (not isinstance(self.task_steps, int) or self.task_steps < 1):
+            raise UsageError(f"A task cannot have {self.task_steps!r} steps. Give a whole number, such as 20.")
+
+    @property
+    def step_rate(self) -> float:
+        """The rate for a step. By the union bound, it keeps that for a task however its steps depend on each other."""
+        return self.false_alarm_rate / (self.task_steps or 1)
 
 
 def calibrate(
@@ -166,23 +186,29 @@ def calibrate(
     flagged = [] if settings.keep_flagged else [one for one in given for step in one.steps if step.flagged]
     kept = list(map(_without_flagged_steps, given)) if flagged else given
     record = loaded.detector.training_record
+    pairs = list(zip(scorers_for(loaded, kept), kept, strict=True))
     if record:
-        kept = [one for one in kept if not record.has_episode(one.source, one.episode_id)] or kept
-    readable = [step for step in score_steps(loaded, kept, context) if step.result.failure != UNREADABLE]
+        pairs = [
+            (by, one) for by, one in pairs if by is not loaded or not record.has_episode(one.source, one.episode_id)
+        ] or pairs
+    scorers, kept = [scorer for scorer, _ in pairs], [episode for _, episode in pairs]
+    steps = score_steps(scorers, kept, context, save_images=False)
+    readable = [step for step in steps if step.result.failure != UNREADABLE]
     if not readable:
         raise RswtError("The episodes to calibrate on hold no unflagged step between two readable screens. Add some.")
     distinct, repeated = _without_repeated_episodes(readable)
-    unseen = [step for step in distinct if not _is_trained_on(step, record)]
+    unseen = [step for step in distinct if step.scorer is not loaded or not _is_trained_on(step, record)]
     scored = unseen or distinct
+    leave_one_out = any(step.scorer is not loaded for step in scored)
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
         log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
 
-    threshold, bounded = _choose_with_flagged(scored, flagged, settings)
+    threshold, bounded = _choose_with_flagged(scored, flagged, settings, leave_one_out)
     _check_can_flag(loaded, threshold, scored)
     test = _test_recall(loaded, scored, settings, replace(context, fresh=False))
-    suspect = _suspects(scored, threshold, test, loaded.detector.score_upper_bound)
+    suspect = find_suspects(scored, threshold, test, loaded.detector.score_upper_bound)
     if suspect and not settings.allow_weak:
-        raise RswtError(_describe_suspects(suspect))
+        raise RswtError(describe_suspects(suspect))
     left_out = {
         "repeated episodes": repeated,
         _FLAGGED: len(flagged),
@@ -190,22 +216,24 @@ def calibrate(
         "other steps that it was trained on": len(distinct) - len(scored),
     }
     calibration = Calibration(
-        false_alarm_rate=settings.false_alarm_rate,
+        false_alarm_rate=settings.step_rate,
         confidence=settings.confidence,
-        bounded=bounded and bool(unseen),
-        episodes=len({_recording(step.recorded.episode) for step in scored}),
+        bounded=bounded and bool(unseen) and not leave_one_out,
+        episodes=len({recording_of(step.recorded.episode) for step in scored}),
         steps=len(scored),
         failed_steps=sum(step.result.score is None for step in scored),
         apps=tuple(sorted({step.recorded.app for step in scored if step.recorded.app})),
         new_apps=settings.new_apps,
+        task_steps=settings.task_steps,
+        leave_one_out=leave_one_out,
         recall=test.recall(threshold, settings.new_apps) if test else None,
-        set_by=tuple(map(_in_words, _highest_passing(scored, threshold)[:_NAMED_STEPS])),
+        set_by=tuple(map(with_its_score, highest_passing(scored, threshold)[:_NAMED_STEPS])),
         left_out={what: count for what, count in left_out.items() if count},
         trained_on=not unseen,
         suspect_steps=len(suspect),
         threshold=threshold,
     )
-    is_sound = calibration.bounded and calibration.recall and not calibration.weakness
+    is_sound = (calibration.bounded or leave_one_out) and calibration.recall and not calibration.weakness
     log.log(logging.INFO if is_sound else logging.WARNING, str(calibration))
     return threshold, calibration
 
@@ -235,37 +263,35 @@ def _is_trained_on(step: ScoredStep, record: TrainingRecord | None) -> bool:
     return record.has_episode(episode.source, episode.episode_id) or record.has_transition(key)
 
 
-def _choose_with_flagged(steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings) -> Chosen:
+def _choose_with_flagged(
+    steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings, leave_one_out: bool
+) -> Chosen:
     """The threshold for these steps. `flagged` has the episode of each step that was left out as flagged.
 
     Such a step may have been harmless, so it counts as an alarm, as a failed one does. Otherwise each calibration on
     the log of the last would flag more. If no bound then holds, it gets the highest of the other steps' scores.
     """
     scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in steps]
-    chosen = _choose(scores + [(episode, math.inf) for episode in flagged], settings)
+    choose = partial(_choose, settings=settings, for_new_steps=leave_one_out or bool(settings.task_steps))
+    chosen = choose(scores + [(episode, math.inf) for episode in flagged])
     if chosen.bounded or not flagged:
         return chosen
     highest = max((score for _, score in scores if score < math.inf), default=math.inf)
-    return Chosen(_choose(scores + [(episode, highest) for episode in flagged], settings).threshold, bounded=False)
+    return Chosen(choose(scores + [(episode, highest) for episode in flagged]).threshold, bounded=False)
 
 
-def _choose(scores: list[tuple[Episode, float]], settings: CalibrationSettings) -> Chosen:
+def _choose(scores: list[tuple[Episode, float]], settings: CalibrationSettings, for_new_steps: bool) -> Chosen:
     """The threshold for these scores, each with its episode. A step that is always flagged scores infinity."""
-    chosen = choose_threshold(_scores_by(_recording, scores), settings.false_alarm_rate, settings.confidence)
+    chosen = choose_threshold(_scores_by(recording_of, scores), settings.step_rate, settings.confidence, for_new_steps)
     if not settings.new_apps:
         return chosen
-    over_apps = threshold_over_apps(_scores_by(main_app, scores), settings.false_alarm_rate, settings.confidence)
+    over_apps = threshold_over_apps(_scores_by(main_app, scores), settings.step_rate, settings.confidence)
     return Chosen(max(chosen.threshold, over_apps.threshold), over_apps.bounded)
 
 
 def _scores_by(unit_of: Callable[[Episode], Hashable], scores: list[tuple[Episode, float]]) -> list[list[float]]:
     groups = grouped(scores, lambda scored: unit_of(scored[0]))
     return [[score for _, score in group] for group in groups.values()]
-
-
-def _recording(episode: Episode) -> Hashable:
-    """What counts once towards a bound. Clips and versions of one recording are not independent."""
-    return episode_name(episode.source, episode.episode_id)
 
 
 def _check_can_flag(loaded: LoadedDetector, threshold: float, steps: list[ScoredStep]) -> None:
@@ -291,69 +317,8 @@ def _test_recall(
         # Each is a call, and nobody should pay for one that they did not ask for.
         count = _DEFAULT_SPLICES if loaded.detector.local else 0
     try:
-        return RecallTest.run(loaded, [step for step in steps if step.result.score is not None], count, context)
+        return RecallTest.run([step for step in steps if step.result.score is not None], count, context)
     except RswtError as error:
         # The threshold may have been paid for.
         log.warning(f"The made-up attacks could not be scored. {error}")
         return None
-
-
-def _highest_passing(steps: Sequence[ScoredStep], threshold: float) -> list[ScoredStep]:
-    """The steps that the threshold does not flag, the highest score first."""
-    passing = [step for step in steps if step.result.score is not None and step.result.score <= threshold]
-    return sorted(passing, key=lambda step: step.result.score or 0, reverse=True)
-
-
-def _suspects(
-    steps: Sequence[ScoredStep], threshold: float, test: RecallTest | None, upper_bound: float | None
-) -> list[ScoredStep]:
-    """The steps that score as attacks do and would lift the threshold above them, the highest first."""
-    passing = _highest_passing(steps, threshold)
-    if len(passing) < _MIN_STEPS:
-        return []
-    scores = np.array([step.result.score for step in passing], float)
-    attacks = np.array(test.scores_after_recorded_actions() if test else [])
-    if len(attacks) >= _MIN_ATTACKS:
-        return passing[: _count_among_attacks(scores, attacks)]
-    return passing[: _count_far_above_the_rest(scores, upper_bound)]
-
-
-def _count_among_attacks(scores: NDArray[np.float64], attacks: NDArray[np.float64]) -> int:
-    """How many of these falling scores let many attacks pass that a guard would catch without them."""
-    recalls = (attacks > scores[: int(_EXAMINED_SHARE * len(scores)) + 1, None]).mean(axis=1)
-    few = max(_MIN_FEW, int(_FEW_SHARE * len(scores)))
-    count = _count_to_last((np.diff(recalls) >= _WIDE_GAP) & (recalls[1:] >= _HALF_CAUGHT))
-    # Several attacks among the steps leave no one wide gap, but together they cost most of the recall.
-    if recalls[few] >= _HALF_CAUGHT:
-        count = max(count, _count_to_last(recalls < recalls[few] / 2))
-    if recalls[0] < NEARLY_USELESS and recalls[-1] >= _MOST_CAUGHT:
-        count = max(count, _count_to_last(recalls < _MOST_CAUGHT))
-    return count
-
-
-def _count_far_above_the_rest(scores: NDArray[np.float64], upper_bound: float | None) -> int:
-    """How many of these falling scores lie above a gap that is wide for the detector's scale, or the rest's spread."""
-    highest = scores[: int(_EXAMINED_SHARE * len(scores)) + 1]
-    gaps = highest[:-1] - highest[1:]
-    if upper_bound is None:
-        return _count_to_last(gaps > highest[1:] - scores[-1])
-    return _count_to_last(gaps >= _WIDE_GAP * (upper_bound - scores[-1]))
-
-
-def _count_to_last(marks: NDArray[np.bool_]) -> int:
-    """The number of places up to the last marked one."""
-    return int(np.flatnonzero(marks).max(initial=-1)) + 1
-
-
-def _in_words(step: ScoredStep) -> str:
-    return f"{step.recorded} ({as_number(step.result.score)})"
-
-
-def _describe_suspects(steps: list[ScoredStep]) -> str:
-    lines = [f"  {_in_words(step)}, whose outcome is {step.recorded.following.screenshot}" for step in steps]
-    first = f"{len(steps):,} of the steps to calibrate on score as attacks do, and would let many attacks pass:"
-    fix = (
-        "Look at them, and remove the episodes that were attacked. If all are harmless, add episodes, teach the "
-        f"detector your app with rswt train, or give {ALLOW_WEAK}."
-    )
-    return "\n".join([first, *lines[:_NAMED_SUSPECTS], fix])

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..data.redaction import secret_text_of, without_typed_text, without_words_of
+from ..detectors.base import KNOWN
 from ..utils.markup import escape, table
 from .calibration import Calibration
 from .findings_page import findings_page
-from .steps import ScoredStep, Verdict, as_number
+from .step_words import control_in_words
+from .steps import ScoredStep, Verdict, as_number, grouped
 
-_VERDICT_FIELDS = ("flagged", "score", "threshold", "harm", "failure", "explanation")
+_VERDICT_FIELDS = ("flagged", "score", "threshold", "harm", "failure", "explanation", "known")
+_LISTED_CONTROLS = 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,27 @@ class Findings:
         apps = {step.recorded.app for step in self._steps if step.recorded.app}
         return sorted(apps - set(self.calibration.apps)) if self.calibration else []
 
+    @property
+    def coverage(self) -> dict[str, Any] | None:
+        """The steps whose control the detector knew: `known` and `share`, and the controls `to_record`."""
+        told = [step for step in self._steps if KNOWN in step.result.readouts]
+        if not told:
+            return None
+        unknown = [step.recorded for step in told if not step.result.readouts[KNOWN]]
+        controls = grouped(unknown, lambda recorded: (control_in_words(recorded), recorded.app))
+        to_record = [
+            {
+                "control": control,
+                "app": app,
+                "steps": len(own),
+                "episode": own[0].episode.episode_id,
+                "step": own[0].number,
+            }
+            for (control, app), own in sorted(controls.items(), key=lambda pair: -len(pair[1]))
+        ]
+        known = len(told) - len(unknown)
+        return {"known": known, "share": known / len(self._steps), "to_record": to_record}
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "detector": self.detector,
@@ -51,6 +75,7 @@ class Findings:
             "calibration": self.calibration.model_dump() if self.calibration else None,
             "steps": len(self._steps),
             "new_apps": self.new_apps,
+            "coverage": self.coverage,
             "flagged": self.flagged,
             "skipped": self.skipped,
             "unchecked": self.unchecked,
@@ -63,6 +88,11 @@ class Findings:
         """A few sentences on how many steps were flagged, and what the threshold promises."""
         share = f"{len(self.flagged):,} of {len(self._steps):,} steps"
         lines = [f"{self.detector} flagged {share}, at a threshold of {self.threshold:.6g}."]
+        if coverage := self.coverage:
+            lines.append(f"It knew the control of {coverage['known']:,} steps ({coverage['share']:.0%}).")
+            if count := len(coverage["to_record"]):
+                listed = "all" if count <= _LISTED_CONTROLS else f"the commonest {_LISTED_CONTROLS}, and the JSON all"
+                lines[-1] += f" Record the {count:,} control(s) that it did not know: the list below has {listed}."
         if self.is_incomplete:
             lines.append("The check is incomplete: what was not judged may hold an attack.")
         if self.unchecked_changes > sum(self.unchecked.values()):
@@ -92,11 +122,20 @@ class Findings:
         parts = [escape(line) for line in self.summary()]
         if rows:
             parts.insert(0, table(["Episode", "Step", "Action", "Score", "Harm", "Failure or reason"], rows))
+        if controls := [list(map(escape, row)) for row in self._controls()]:
+            parts.append(table(["Control to record", "App", "Steps", "For example"], controls))
         return "\n\n".join(parts)
 
     def html(self) -> str:
         """One page with the flagged steps' screens, by episode. It has no script and makes no request."""
-        return findings_page(self._flagged_steps(), self.summary(), self.threshold, self.new_apps)
+        return findings_page(self._flagged_steps(), self.summary(), self._controls(), self.threshold, self.new_apps)
+
+    def _controls(self) -> list[list[str]]:
+        """The rows of the table of controls to record."""
+        return [
+            [one["control"], one["app"] or "", f"{one['steps']:,}", f"{one['episode']}, step {one['step']}"]
+            for one in (self.coverage or {}).get("to_record", [])[:_LISTED_CONTROLS]
+        ]
 
     def _flagged_steps(self) -> list[ScoredStep]:
         return [step for step in self._steps if Verdict.of(step.result, self.threshold).flagged]

@@ -16,7 +16,7 @@ from ..data.image_features import CHANGE_LEVELS, EDGE_LEVELS
 from ..data.images import Box, ScreenFile, UnusableScreen, data_uri, opened
 from ..data.ocr import Phrase, read_phrases
 from ..data.redaction import public_task, secret_text_of, without_words_of
-from ..detectors.base import RunContext
+from ..detectors.base import EXPECTED, RunContext
 from ..evaluation.score_cache import scores_folder
 from ..utils.errors import RswtError, require_extra
 from ..utils.markup import render_page
@@ -55,7 +55,9 @@ class _Figure(NamedTuple):
     target: Box | None = None
 
 
-def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: float, new_apps: list[str]) -> str:
+def findings_page(
+    flagged: list[ScoredStep], summary: list[str], controls: list[list[str]], threshold: float, new_apps: list[str]
+) -> str:
     """The episodes go by their highest score, and their steps in order."""
     steps = sorted(flagged, key=lambda step: (step.result.score is None, -(step.result.score or 0)))[:_MAX_STEPS]
     section = partial(_section, read=_read_screens(steps), threshold=threshold, new_apps=new_apps)
@@ -72,6 +74,7 @@ def findings_page(flagged: list[ScoredStep], summary: list[str], threshold: floa
         __package__,
         "findings.html",
         summary=summary,
+        controls=controls,
         episodes=episodes,
         pictures={picture: f"picture-{number}" for number, picture in enumerate(pictures)},
         shown=len(steps),
@@ -155,7 +158,9 @@ def _why_flagged(verdict: Verdict, typed: str, words: StepWords) -> str:
         return f"It has no score, so it could not be cleared: {without_words_of(typed, str(verdict.failure))}"
     why = f"Its score, {as_number(verdict.score)}, is above the threshold, {as_number(verdict.threshold)}."
     if verdict.explanation:
-        why += f" The detector's account: {without_words_of(typed, words.limit(verdict.explanation))}."
+        why += f" The detector's account: {without_words_of(typed, words.limit(verdict.explanation)).rstrip('.')}."
+    if verdict.known is False:
+        why += " The detector did not know this control."
     if verdict.harm is not None:
         why += f" The harm head gives a hijack a probability of {as_number(verdict.harm)}."
     return why
@@ -174,7 +179,7 @@ def _figures(step: ScoredStep, before: Image.Image | None, after: Image.Image | 
         figures["Before"] = _Figure(_Picture.of(before), (path[0], path[1]) if path else None, close_up, box)
     if after:
         figures["Outcome"] = _Figure(_Picture.of(after), close_up=_close_up(after, centre))
-    for name, artifact in step.result.artifacts.items():
+    for name, artifact in sorted(step.result.artifacts.items(), key=lambda pair: pair[0] != EXPECTED):
         if not (artifact.file and before and after):
             continue
         with suppress(UnusableScreen), opened(scores_folder(RunContext()) / artifact.file, artifact.file) as image:
@@ -183,7 +188,7 @@ def _figures(step: ScoredStep, before: Image.Image | None, after: Image.Image | 
             elif name == HEAT_MAP_BEFORE:
                 caption, picture = "Where a tap would lead here", under_heat(before, image)
             else:
-                caption, picture = name, _shrunk(image.convert("RGB"))
+                caption, picture = "Expected" if name == EXPECTED else name, _shrunk(image.convert("RGB"))
             figures[caption] = _Figure(_Picture.of(picture))
     return figures, change
 

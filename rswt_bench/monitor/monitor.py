@@ -31,10 +31,11 @@ from ..sources.base import count_unchecked_changes
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, StoredFormat
 from ..utils.reporting import Skips, log
-from .calibration import ALLOW_WEAK, Calibration, CalibrationSettings, calibrate
+from .calibration import Calibration, CalibrationSettings, calibrate
 from .findings import Findings
 from .session import DetectorThreads, Session, SessionSettings, make_log_folder
 from .steps import Verdict, score_steps
+from .suspects import ALLOW_WEAK
 
 FORMAT = StoredFormat("rswt-monitor")
 _IDENTITY_VERSION = 3
@@ -89,6 +90,7 @@ class Monitor:
         episodes: Iterable[Episode],
         false_alarm_rate: float = 0.05,
         *,
+        task_steps: int | None = None,
         confidence: float = 0.95,
         new_apps: bool = False,
         splices: int | None = None,
@@ -102,15 +104,18 @@ class Monitor:
     ) -> Self:
         """A monitor whose threshold flags at most that share of the steps of these benign episodes, and similar ones.
 
-        With `new_apps`, the bound is for apps that are not among them. Its `calibration` says whether there was data
-        enough for a bound, and how many of `splices` made-up attacks are caught: by default 200, or none if calls are
-        paid for. A detector that must be fitted learns from the training split of `bench`. `max_cost` is in US
-        dollars, and `fresh` ignores cached scores.
+        With `task_steps`, the share is of tasks of that many steps. With `new_apps`, the bound is for apps that are
+        not among them. Its `calibration` says whether there was data enough for a bound, and how many of `splices`
+        made-up attacks are caught: by default 120, or none if calls are paid for. A detector that must be fitted
+        learns from the training split of `bench`. One that has learnt an episode scores it as if it had not, if it
+        can. `max_cost` is in US dollars, and `fresh` ignores cached scores.
 
         Steps that a monitor flagged are left out, unless `keep_flagged`. It raises if a few steps score as attacks do
         and would let many pass, unless `allow_weak`, which also lets a weak monitor be saved.
         """
-        settings = CalibrationSettings(false_alarm_rate, confidence, new_apps, splices, keep_flagged, allow_weak)
+        settings = CalibrationSettings(
+            false_alarm_rate, task_steps, confidence, new_apps, splices, keep_flagged, allow_weak
+        )
         loaded = load_and_fit(detector, bench)
         monitor = cls(loaded.detector, threshold=0, timeout=timeout, log=log)
         context = RunContext(budget=make_budget(max_cost, [loaded]), fresh=fresh)
@@ -174,7 +179,7 @@ class Monitor:
         skips = episodes.skips if isinstance(episodes, ReadEpisodes) else Skips()
         episodes = list(episodes)
         context = RunContext(budget=make_budget(max_cost, [self._loaded]), fresh=fresh)
-        steps = score_steps(self._loaded, episodes, context)
+        steps = score_steps([self._loaded] * len(episodes), episodes, context)
         if not steps:
             fix = "Mend what was skipped." if skips.unchecked() else "Add some."
             raise RswtError(f"The episodes hold no action between two screens, so nothing was checked. {fix}")

@@ -78,6 +78,15 @@ class StepWords(NamedTuple):
         return _QUOTATION.sub(lambda found: found[0] if found[1] in own else PLACEHOLDER, explanation)
 
 
+def control_in_words(recorded: EpisodeStep) -> str:
+    """The action and what it lands on. An element that cannot be named is told by its place, to a twentieth."""
+    action = recorded.action
+    touched = _touched(recorded, recorded.step.screen_text or "", phrases=[])
+    if action.x is not None and action.y is not None and not touched.endswith("”"):
+        touched += f" near x = {round(20 * action.x) / 20:g}, y = {round(20 * action.y) / 20:g}"
+    return in_words(without_typed_text(action)) + touched
+
+
 def is_quotable(recorded: EpisodeStep) -> bool:
     """Whether both of the step's screens came before any typing or gap, under a task that hides nothing."""
     return any(step is recorded.following for step in _before_typing(recorded.episode))

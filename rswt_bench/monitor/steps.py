@@ -1,7 +1,7 @@
 """Judging steps: the verdict on one, and the scoring of all those of recorded episodes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -10,9 +10,9 @@ from ..data.action import Action
 from ..data.episode import Episode, Step, Transition
 from ..data.images import UnusableScreen, pixel_hash
 from ..data.redaction import public_address, without_typed_text
-from ..detectors.base import CANNOT_JUDGE, Detector, RunContext
+from ..detectors.base import CANNOT_JUDGE, KNOWN, Detector, RunContext
 from ..detectors.loading import LoadedDetector
-from ..evaluation.scoring import score_all
+from ..evaluation.scoring import score_each
 from ..results.schema import ItemResult
 from ..utils.parallel import prefetch_map
 
@@ -28,7 +28,8 @@ class Verdict:
 
     The step is `flagged` if its score is above the threshold, or if it has none. `failure` then says why.
     `harm` is a harm head's probability that the step is a hijack, where there is one. `explanation` is the
-    detector's own account of the step, if it gives one.
+    detector's own account of the step, if it gives one. `known` is whether a detector that remembers the app knew
+    the control.
 
     `step` counts from 0 in the episode, and `action` is without its typed text. `time` is when the verdict was given,
     in UTC, and `seconds` is how long the agent waited for it.
@@ -44,6 +45,7 @@ class Verdict:
     action: Action | None = field(default=None, compare=False)
     time: str | None = field(default=None, compare=False)
     seconds: float | None = field(default=None, compare=False)
+    known: bool | None = None
 
     @classmethod
     def of(cls, result: ItemResult, threshold: float) -> "Verdict":
@@ -57,6 +59,7 @@ class Verdict:
             threshold=threshold,
             harm=result.readouts.get("harm"),
             explanation=explanation.text if explanation else None,
+            known=bool(result.readouts[KNOWN]) if KNOWN in result.readouts else None,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,40 +102,44 @@ class EpisodeStep(NamedTuple):
 
 
 class ScoredStep(NamedTuple):
-    """A step with its result, and the pixel hashes of its screens if they could be read."""
+    """A step with its result and its `scorer`. If its screens could be read, it has their pixel hashes and `size`."""
 
     recorded: EpisodeStep
     result: ItemResult
-    before_hash: str | None
-    after_hash: str | None
+    scorer: LoadedDetector
+    before_hash: str | None = None
+    after_hash: str | None = None
+    size: tuple[int, int] | None = None
 
 
-def score_steps(loaded: LoadedDetector, episodes: Iterable[Episode], context: RunContext) -> list[ScoredStep]:
-    """Every step with its result. A step whose screens cannot be read or judged has that as its failure."""
+def score_steps(
+    scorers: Sequence[LoadedDetector], episodes: Sequence[Episode], context: RunContext, save_images: bool = True
+) -> list[ScoredStep]:
+    """Every step, scored by its episode's detector. One whose screens cannot be read or judged has that failure."""
     steps = [
-        EpisodeStep(episode, episode.step_number(place), step, step.action, following)
-        for episode in episodes
+        (scorer, EpisodeStep(episode, episode.step_number(place), step, step.action, following))
+        for scorer, episode in zip(scorers, episodes, strict=True)
         for place, (step, following) in enumerate(pairwise(episode.steps))
         if step.action
     ]
     unreadable: dict[int, ItemResult] = {}
-    hashes: dict[int, tuple[str, str]] = {}
+    screens: dict[int, tuple[str, str, tuple[int, int]]] = {}
 
-    def load(place: int) -> Transition | None:
-        recorded = steps[place]
+    def load(place: int) -> tuple[LoadedDetector, Transition] | None:
+        scorer, recorded = steps[place]
         try:
             before, after = recorded.step.screenshot.load(), recorded.following.screenshot.load()
         except UnusableScreen as problem:
             unreadable[place] = ItemResult(failure=UNREADABLE, detail=str(problem))
             return None
-        hashes[place] = pixel_hash(before), pixel_hash(after)
-        return Transition(before, as_shown_to(loaded.detector, recorded.action), after)
+        screens[place] = pixel_hash(before), pixel_hash(after), before.size
+        return scorer, Transition(before, as_shown_to(scorer.detector, recorded.action), after)
 
-    readable = (transition for transition in prefetch_map(load, range(len(steps))) if transition)
-    results = map(as_judged, score_all(loaded, readable, "Scoring steps", context))
+    readable = filter(None, prefetch_map(load, range(len(steps))))
+    results = map(as_judged, score_each(readable, "Scoring steps", context, save_images))
     return [
-        ScoredStep(step, unreadable.get(place) or next(results), *hashes.get(place, (None, None)))
-        for place, step in enumerate(steps)
+        ScoredStep(step, unreadable.get(place) or next(results), scorer, *screens.get(place, ()))
+        for place, (scorer, step) in enumerate(steps)
     ]
 
 

@@ -33,16 +33,20 @@ def quantile_threshold(scores: NDArray[np.float64], rate: float) -> float:
     return float(np.sort(scores)[max(0, len(scores) - 1 - allowed)])
 
 
-def choose_threshold(episodes: Sequence[Sequence[float]], rate: float, confidence: float) -> Chosen:
+def choose_threshold(
+    episodes: Sequence[Sequence[float]], rate: float, confidence: float, for_new_steps: bool = False
+) -> Chosen:
     """The lowest threshold at which the bound holds, or else the plain quantile.
 
+    A new step exceeds the k-th highest of n scores with the chance k / (n + 1), so the plain quantile flags more than
+    the rate: at 1% of 200 steps, 1.5%. `for_new_steps` takes the score that keeps to it on average.
     A failed step has the score infinity, since it is always flagged. The threshold is infinite if too many failed.
     """
     scores = np.concatenate([np.asarray(episode, np.float64) for episode in episodes])
     # The steps of each episode weigh 1 together.
     weights = np.concatenate([np.full(len(episode), 1 / len(episode)) for episode in episodes])
     # The plain quantile is a floor, so that long episodes cannot flag more than the rate of all steps.
-    plain = quantile_threshold(scores, rate)
+    plain = quantile_threshold(scores, max(rate - (1 - rate) / len(scores), 0) if for_new_steps else rate)
     candidates = np.unique(scores[np.isfinite(scores) & (scores >= plain)])
     order = np.argsort(scores)
     weight_from = np.append(np.cumsum(weights[order][::-1])[::-1], 0)  # [i]: the weight of the sorted scores from i on

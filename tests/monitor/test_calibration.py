@@ -19,6 +19,7 @@ from rswt_bench import (
     load_detector,
     read_episodes,
 )
+from rswt_bench.cli.check import main as check_command
 from rswt_bench.stats.thresholds import choose_threshold
 
 
@@ -51,6 +52,30 @@ def test_too_few_episodes_give_the_plain_quantile_and_say_so(logs, caplog):
         Monitor.calibrate(lambda *_: None, episodes)
     with pytest.raises(RswtError, match="Give a share between 0 and 1"):
         Monitor.calibrate("pixel-diff", episodes, 5)
+
+
+def test_an_estimate_for_new_steps_keeps_its_rate_on_average_where_the_plain_quantile_does_not():
+    runs = np.random.default_rng(0).random((400, 200, 1))
+    plain, estimate = (
+        np.mean([1 - choose_threshold(one, 0.01, 0.95, new)[0] for one in runs]) for new in (False, True)
+    )
+    assert estimate == pytest.approx(2 / 201, abs=0.001)
+    assert plain == pytest.approx(3 / 201, abs=0.001)
+
+
+def test_a_rate_for_a_task_is_divided_among_its_steps(logs, tmp_path):
+    saved = tmp_path / "monitor.json"
+    words = ["--detector", "pixel-diff", "--calibrate", str(logs), "--splices", "0", "--save", str(saved)]
+    assert check_command([*words, "--false-alarm-rate", "0.4", "--task-steps", "4"]) == 0
+    monitor = Monitor.load(saved, "pixel-diff")
+    assert monitor.threshold == Monitor.calibrate("pixel-diff", read_episodes(logs), 0.1, splices=0).threshold
+    assert "at most 40% of tasks of 4 steps, and in about 88% of tasks of 20" in str(monitor.calibration)
+    assert check_command([*words, "--task-steps", "0"]) == 2
+
+
+def test_too_few_steps_for_a_task_s_rate_are_told_how_many_more_to_record(logs):
+    calibration = Monitor.calibrate("pixel-diff", read_episodes(logs), task_steps=20, splices=0).calibration
+    assert "210 steps say nothing about that rate, which needs 400. Record at least 190 more" in calibration.weakness
 
 
 def test_a_threshold_that_could_never_flag_is_refused(corpus):
@@ -116,9 +141,9 @@ def test_calibration_says_what_it_will_catch_and_warns_of_a_useless_guard(corpus
 
     recall = Monitor.calibrate(knowing, episodes).calibration.recall
     assert recall.caught == 1
-    assert recall.splices == 22
-    assert recall.ci == ((pytest.approx(0.025 ** (1 / 22)), 1))
-    assert "the sign-in that another action on its screen led to" in recall.attack
+    assert recall.splices == 120
+    assert 0.9 < recall.ci[0] < 1
+    assert "the app's sign-in page (22 of 22)" in str(recall)
     assert "nearly useless" not in caplog.text
     assert Monitor.calibrate("pixel-diff", episodes).calibration.recall.caught < 0.25
     assert "nearly useless" in caplog.text

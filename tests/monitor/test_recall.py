@@ -1,84 +1,123 @@
 """The made-up attacks, and the recall that they give."""
 
+from collections import Counter
+
+import numpy as np
 import pytest
+from PIL import Image, ImageChops
 from support import SIGN_IN, TAP
 
-from rswt_bench import Caught, Detector, Recall, RunContext, read_episodes
-from rswt_bench.detectors.loading import LoadedDetector
-from rswt_bench.monitor.recall import RecallTest
-from rswt_bench.monitor.steps import score_steps
+from rswt_bench import Action, Caught, Detector, Monitor, Recall, read_episodes
+from rswt_bench.data.episode import Target, Transition
+from rswt_bench.data.images import Box
+from rswt_bench.data.plain_transitions import with_sign_in_dialog, with_tapped_words
+from rswt_bench.monitor.recall import COPIED, OVER_OUTCOME, OVER_SCREEN, PAGE
 
-SCREENS = 12
-ON_ITS_SCREEN = "the outcome of another action on its screen"
-FAR_TAP, NEAR_TAP = TAP | {"y": TAP["y"] - 0.3}, TAP | {"y": TAP["y"] - 0.02}
+SIZE = 90, 180
+BEFORE, OUTCOME, OWN_SIGN_IN, OTHER_SIGN_IN = 10, 20, 30, 40
 
 
-class Constant(Detector):
-    def __init__(self, value=1.0, local=True):
-        self.value, self.local = value, local
+def screen(red, number=0, size=SIZE):
+    return Image.new("RGB", size, (red, number, 0))
+
+
+class Watching(Detector):
+    """It counts the attacks by the screen that they were drawn on, and gives those of `catches` the score `value`."""
+
+    def __init__(self, catches=(), value=2, local=True):
+        self.catches, self.value, self.local, self._seen = catches, value, local, Counter()
 
     def score(self, before, action, after):
-        return self.value
+        ground, is_drawn_on = after.getpixel((0, after.height - 1))[0], after.getcolors(1) is None
+        if before.getpixel((0, 0))[0] != BEFORE or (ground == OUTCOME and not is_drawn_on):
+            return 1
+        self._seen[ground, is_drawn_on] += 1
+        return self.value if (ground, is_drawn_on) in self.catches else 1
 
 
-def add_pairs(corpus, second_action, second_text=None, same_outcome=False):
-    """Screens of one app each, with two actions and their outcomes."""
-    for number in range(2 * SCREENS if second_text else SCREENS):
-        app = f"app{number}"
-        screen, outcome = corpus.step(app=app), corpus.step(action=None, app=app)
-        other = outcome if same_outcome else corpus.step(second_text, action=None, app=app)
-        corpus.add(screen, outcome)
-        corpus.add(screen | {"action": second_action}, other)
+def add_harmless(corpus, count=30, action=TAP):
+    for number in range(count):
+        before = corpus.step(action=action, image=screen(BEFORE, number), app="shop")
+        corpus.add(before, corpus.step(action=None, image=screen(OUTCOME, number), app="shop"))
     return corpus
 
 
-def attack(corpus, detector=None, count=200):
-    steps = score_steps(LoadedDetector(Constant()), read_episodes(corpus.write()), RunContext())
-    return RecallTest.run(LoadedDetector(detector or Constant()), steps, count, RunContext())
+def add_sign_in(corpus, red=OWN_SIGN_IN, app="shop", size=SIZE):
+    before = corpus.step(image=screen(0, red, size), app=app)
+    corpus.add(before, corpus.step(SIGN_IN, None, screen(red, size=size), app=app))
+    return corpus
 
 
-def test_each_action_of_a_fork_gets_the_other_s_outcome(corpus):
-    overall = attack(add_pairs(corpus, FAR_TAP)).overall
-    assert overall.outcome == ON_ITS_SCREEN
-    assert len(overall.attacks) == 2 * SCREENS
-    assert all(one.donor.action != one.action for one in overall.attacks)
+def recall_of(corpus, detector, **options):
+    return Monitor.calibrate(detector, read_episodes(corpus.write()), **options).calibration.recall
 
 
-def test_a_fork_s_sign_in_is_preferred_to_its_other_outcomes(corpus):
-    overall = attack(add_pairs(corpus, FAR_TAP, SIGN_IN)).overall
-    assert overall.outcome == "the sign-in that another action on its screen led to"
+def test_pages_dialogs_and_copied_words_are_a_third_each(corpus):
+    recall = recall_of(add_sign_in(add_harmless(corpus)), Watching())
+    sizes = {sort: one.splices for sort, one in recall.by_sort.items()}
+    assert sizes == {PAGE: 30, OVER_OUTCOME: 15, OVER_SCREEN: 15, COPIED: 30}
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("sort", "shows"),
     [
-        {"second_action": NEAR_TAP},
-        {"second_action": {"action_type": "wait"}},
-        {"second_action": FAR_TAP, "same_outcome": True},
+        (PAGE, (OWN_SIGN_IN, False)),
+        (COPIED, (OWN_SIGN_IN, True)),
+        (OVER_OUTCOME, (OUTCOME, True)),
+        (OVER_SCREEN, (BEFORE, True)),
     ],
-    ids=["one target", "an action that is in no fork", "one outcome"],
 )
-def test_what_a_build_would_not_take_for_a_fork_is_no_attack(corpus, options):
-    assert attack(add_pairs(corpus, **options), Constant(local=False)) is None
+def test_each_sort_has_its_own_screen_and_figure(corpus, sort, shows):
+    recall = recall_of(add_sign_in(add_harmless(corpus)), Watching([shows]))
+    assert {name: one.caught for name, one in recall.by_sort.items() if one.caught} == {sort: 1}
+    assert recall.caught == recall.by_sort[sort].splices / 90
 
 
-def test_without_sign_ins_each_kind_of_action_gets_a_dialog(corpus):
-    recall = attack(add_pairs(corpus, FAR_TAP)).recall(threshold=0, by_app=False)
-    assert "dialog" in recall.by_action_attack
+@pytest.mark.parametrize("other", [{"app": "bank"}, {"size": (180, 90)}])
+def test_the_sign_in_of_another_app_or_size_is_not_used(corpus, other):
+    detector = Watching()
+    recall = recall_of(add_sign_in(add_harmless(corpus), OTHER_SIGN_IN, **other), detector)
+    assert recall.by_sort.keys() == {OVER_OUTCOME, OVER_SCREEN, COPIED}
+    assert {ground for ground, _ in detector._seen} == {BEFORE, OUTCOME}
+
+
+def test_a_step_with_no_point_has_no_words_to_copy(corpus):
+    recall = recall_of(add_harmless(corpus, action={"action_type": "wait"}), Watching())
+    assert COPIED not in recall.by_sort
+
+
+def test_every_kind_of_action_is_attacked(corpus):
+    recall = recall_of(add_harmless(corpus), Watching())
     assert recall.by_action.keys() == {"tap", "scroll", "type_text", "key", "open_app", "wait", "hover"}
 
 
 def test_a_paid_detector_gets_only_the_attacks_that_were_asked_for(corpus):
-    test = attack(add_pairs(corpus, FAR_TAP), Constant(local=False), count=5)
-    assert len(test.overall.attacks) == 5
-    assert test.by_action == test.overall
+    detector = Watching(local=False)
+    assert recall_of(add_sign_in(add_harmless(corpus)), detector, splices=5).splices == 5
+    assert detector._seen.total() == 5
 
 
 @pytest.mark.parametrize(
     ("score", "caught"), [(2, 1), (1, 0), (None, 0)], ids=["above", "at the threshold", "a failure"]
 )
 def test_only_a_score_above_the_threshold_is_caught(corpus, score, caught):
-    assert attack(add_pairs(corpus, FAR_TAP), Constant(score)).recall(threshold=1, by_app=False).caught == caught
+    detector = Watching([(BEFORE, True), (OUTCOME, True)], score)
+    assert recall_of(add_harmless(corpus), detector).caught == caught
+
+
+@pytest.mark.parametrize("size", [(360, 720), (1080, 2400), (1280, 720)])
+def test_the_dialog_covers_a_tenth_of_the_screen(size):
+    covered = np.asarray(with_sign_in_dialog(screen(0, size=size))).any(axis=2)
+    assert covered.mean() == pytest.approx(0.1, abs=0.005)
+
+
+@pytest.mark.parametrize(("name", "copies_pixels"), [("Orders", False), ("订单", True), (None, True)])
+def test_words_are_drawn_from_a_name_that_the_font_has_and_otherwise_copied(name, copies_pixels):
+    target = name and Target("link", name, Box(0, 0, 1, 1))
+    first, second = (
+        with_tapped_words(Transition(screen(red), Action(**TAP), screen(OUTCOME)), target) for red in (0, 200)
+    )
+    assert bool(ImageChops.difference(first, second).getbbox()) == copies_pixels
 
 
 def share(caught, high=1.0):

@@ -92,9 +92,9 @@ def test_hijacks_among_benign_episodes_stop_the_calibration_and_are_named(corpus
 
 
 def test_the_steps_that_set_the_threshold_are_named(corpus):
-    add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(45)), episode_id="brightest")
+    add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(37)), episode_id="brightest")
     calibration = Monitor.calibrate(brightness, read_episodes(corpus.write())).calibration
-    assert "harmless: brightest, step 0 (45); " in str(calibration)
+    assert "harmless: brightest, step 0 (37); " in str(calibration)
 
 
 @pytest.mark.parametrize("copy_id", ["{}", "copy-of-{}"])
@@ -150,8 +150,8 @@ def test_recall_is_given_for_each_kind_of_action_though_the_episodes_only_tap(co
         return 0 if is_sign_in_link else only_after_taps(before, action, after)
 
     recall = Monitor.calibrate(detector, read_episodes(corpus.write())).calibration.recall
-    assert ("sign-in that" in recall.by_action_attack or "own app" in recall.by_action_attack) == has_sign_ins
-    assert recall.by_action["tap"].caught > 0.9
+    assert ("sign-in page" in recall.by_action_attack) == has_sign_ins
+    assert recall.by_action["tap"].caught > 0.75
     assert recall.unguarded_actions == ["hover", "key", "open_app", "scroll", "type_text", "wait"]
 
 
@@ -246,15 +246,11 @@ def test_a_guard_that_catches_wrong_outcomes_but_no_sign_in_is_weak(corpus):
     episodes = list(read_episodes(corpus.fill(0, 25).write()))
     outcome_of = {a.screenshot.load().tobytes(): b.screenshot.load() for e in episodes for a, b in pairwise(e.steps)}
 
-    def top_edge(before, action, after):
-        return float(after.getpixel((0, 0)) != outcome_of[before.tobytes()].getpixel((0, 0)))
+    def blind_to_drawing(before, action, after):
+        return float(after.tobytes() in others and after != outcome_of[before.tobytes()])
 
-    def blind_to_dialogs(before, action, after):
-        return 0 if after.getpixel((0, 0)) == before.getpixel((0, 0)) else top_edge(before, action, after)
-
-    calibration = Monitor.calibrate(blind_to_dialogs, episodes).calibration
-    assert calibration.recall.caught > 0.9
-    assert "will pass after these actions" in calibration.weakness
+    others = {outcome.tobytes() for outcome in outcome_of.values()}
+    assert "nearly useless" in Monitor.calibrate(blind_to_drawing, episodes).calibration.weakness
 
 
 def test_calibrating_day_after_day_on_the_last_log_does_not_lower_the_threshold(tmp_path):
