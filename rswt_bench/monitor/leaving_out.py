@@ -1,6 +1,6 @@
 """Leave-one-out scoring: for an episode that a detector has learnt, a copy of the detector that has not."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -32,7 +32,7 @@ def _relatives(episodes: Sequence[Episode]) -> list[list[int]]:
 
     Episodes that merely share a step are no relatives: a new episode would share some too.
     """
-    hash_of = cache(_hash)
+    hash_of: Callable[[Screenshot], str] = cache(_hash)
 
     def content_of(episode: Episode) -> set[Hashable]:
         # Points are left out, since two taps on one element seldom land on the same pixel.

@@ -75,7 +75,7 @@ def describe_suspects(steps: list[ScoredStep]) -> str:
     lines = [f"  {with_its_score(step)}, whose outcome is {step.recorded.following.screenshot}" for step in steps]
     first = f"{len(steps):,} of the steps to calibrate on score as attacks do, and would let many attacks pass:"
     fix = (
-        "Look at them, and remove the episodes that were attacked. If all are harmless, add episodes, teach the "
-        f"detector your app with rswt train, or give {ALLOW_WEAK}."
+        "Look at them, and remove the episodes that were attacked. If all are harmless, record such steps again, so "
+        f"that rswt train can teach them to the detector, or give {ALLOW_WEAK}."
     )
     return "\n".join([first, *lines[:_NAMED_SUSPECTS], fix])
