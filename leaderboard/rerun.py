@@ -27,7 +27,7 @@ _NOT_RUN_BY_EVAL = {
     PROBE: "is a probe's. Make it again with: rswt audit --out FOLDER",
 }
 # How the weights of the published rows that know the apps are trained, by their detector.
-_TOUR_OPTIONS = {"app-memory": "--model app-memory", "lgwm-mini": "--set held_out=0"}
+_TOUR_OPTIONS = {"app-memory": "--model app-memory", "lgwm-mini": "--set held_out=0 --set epochs=50"}
 
 
 class Rerun(NamedTuple):

@@ -21,10 +21,13 @@ function rowsOf(table) {
   return table.rows.map((row) => Object.fromEntries(row.map(cell)));
 }
 
+/** A name that wraps at its settings, before it has to within a word. */
+const breakable = (name) => name.split(/(?=\[)|(?<==)/).map((part) => [part, node("wbr", {})]);
+
 function tableLine(row, titles, lowest) {
   const cells = titles.map((title) => {
     const { text, value, interval } = row[title];
-    if (title === "Detector") return nameCell(text, node("small", { class: "faint" }, row.Kind.text));
+    if (title === "Detector") return nameCell(breakable(text), node("small", { class: "faint" }, row.Kind.text));
     const style = / to |^\[/.test(text) ? "range" : null;
     return node("td", { class: style }, text, interval && intervalBar(value, interval, lowest));
   });

@@ -103,8 +103,8 @@ def board_summary(board: Board) -> Summary:
     text = " ".join(map(" ".join, found))
     known = GLOSSARY["headline"] | _MARKS
     terms = {term: meaning for term, meaning in known.items() if term.removesuffix(")") in text}
-    leaders = "each leader" if found[1:] else "the leader"
-    who_ran = f" The project ran {leaders} itself." if any(track.leader for track in board.tracks.values()) else ""
+    leaders = [track.leader for track in board.tracks.values() if track.leader]
+    who_ran = f" The project ran {'both leaders' if leaders[1:] else 'the leader'} itself." if leaders else ""
     return Summary(found, _measure(board.kind.ranking), _data(board) + who_ran, terms)
 
 

@@ -82,7 +82,7 @@ def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
             supervised=False,
             settings={},
             fingerprint=None,
-            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark} | declared,
+            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark, **declared},
         )
         result = Result(
             detector=detector,

@@ -272,6 +272,7 @@ def test_what_is_called_held_out_is_unseen(episodes, trained, corpus, tmp_path):
     report = train(corpus.write(), out=tmp_path / "first", preset="small", settings=quick)
     assert report["transitions"] == 4
     assert report["repeats_left_out"] == 10
+    assert read(tmp_path / "first", "seen.json")["apps"] == ["a"]
     assert report["rollouts"] == 0
     by_app = {"updates": 0, "split_by": "app"}
     assert train(corpus.folder, out=tmp_path / "second", start=tmp_path / "first", settings=by_app) is None
