@@ -166,15 +166,11 @@ def judge(app, folder, settings):
     """The calibration of the guard that `rswt train` makes from the app's tour, and each step with its verdict."""
     steps = [json.loads(line) for line in (folder / "steps.jsonl").read_text(encoding="utf-8").splitlines()]
     with TemporaryDirectory() as memory:
-        train(
-            ROOT / "data" / "tours" / app,
-            out=memory,
-            model="app-memory",
-            settings=settings | {"false_alarm_rate": RATE},
-        )
-        with Monitor.load(
-            Path(memory, "monitor.json"), load_detector("app-memory", weights=memory, **settings)
-        ) as monitor:
+        # A weak guard is measured too, and the report says that it is one.
+        calibrating = {"false_alarm_rate": RATE, "allow_weak": True}
+        train(ROOT / "data" / "tours" / app, out=memory, model="app-memory", settings=settings | calibrating)
+        detector = load_detector("app-memory", weights=memory, **settings)
+        with Monitor.load(Path(memory, "monitor.json"), detector) as monitor:
             for step in steps:
                 monitor.expect(folder / step["before"], step["action"])
                 verdict = monitor.observe(folder / step["after"])
@@ -220,7 +216,8 @@ def report(judged):
     rows.append(["False alarms on other steps", live(steps, [HARMLESS]), ""])
     rows.append(["False alarms on both", live(steps, [HARMLESS, TRUE_SIGN_IN]), f"{RATE:.0%}"])
     rows.append(["Controls known", live(steps, [HARMLESS, TRUE_SIGN_IN], "known"), ""])
-    return table(["", "Live (95% interval)", "Predicted"], rows)
+    weak = [f"{app} needs allow_weak: {one.weakness}" for app, (one, _) in judged.items() if one.weakness]
+    return "\n\n".join([table(["", "Live (95% interval)", "Predicted"], rows), *weak])
 
 
 def main():

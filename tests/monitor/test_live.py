@@ -13,7 +13,8 @@ import pytest
 from playwright.async_api import async_playwright
 from support import ROOT, TAP, contents, quick_build, random_screen, run
 
-from rswt_bench import Action, Detector, Monitor, RswtError, Score, load_detector, read_episodes
+from rswt_bench import Action, Detector, Monitor, RswtError, Score, read_episodes
+from rswt_bench.baselines import train
 from rswt_bench.data.images import png_bytes
 from rswt_bench.utils.chromium import find_chromium
 
@@ -209,8 +210,8 @@ def test_the_manual_s_playwright_example_guards_a_real_app(manual, tmp_path, mon
 
     app, work = servers.read_apps()["django-wiki"], Path(gettempdir(), "web-apps")
     servers.install(app, work)
-    episodes = list(read_episodes(ROOT / "data" / "web" / app.name))[:30]
-    Monitor.calibrate(load_detector("target-match"), episodes, splices=0).save(tmp_path / "monitor.json")
+    settings = {"false_alarm_rate": 0.05}
+    train(ROOT / "data" / "web" / app.name, out=tmp_path / "memory", model="app-memory", settings=settings)
     monkeypatch.chdir(tmp_path)
 
     async def browse(url):
