@@ -12,9 +12,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("sources", nargs="+", metavar="SOURCE", help="episodes, or a benchmark's folder for its training split")
     add("--out", required=True, metavar="FOLDER", help="for the weights, curves and diagnostics; a rerun resumes there")
-    add("--model", default="lgwm", metavar="lgwm|target-match|actor", help="what to train (default: lgwm)")
+    add("--model", default="lgwm", metavar="NAME", help="lgwm (the default), app-memory, target-match or actor")
     add("--preset", metavar="paper|small|mini", help="LGWM's size (default: mini, or the one that --from is like)")
-    add("--from", dest="start", metavar="WEIGHTS", help="begin from these: released, built-in, a folder or a hub id")
+    add("--from", dest="start", metavar="WEIGHTS", help="begin from released, built-in, a hub id, a folder or a memory")
     add("--exclude", action="append", default=[], metavar="BENCH", help="keep its test and validation splits out")
     add("--set", action="append", default=[], type=setting, metavar="KEY=VALUE", help="such as updates=500 or vicreg=0")
     add("--device", default="auto", help="cpu, cuda or any other name that PyTorch knows (default: auto)")

@@ -13,7 +13,7 @@ from .common.episodes import ExcludedTests
 from .lgwm.config import resolve_config
 from .reading.base import require_reading_extra
 
-MODELS = ("lgwm", "target-match", "actor")
+MODELS = ("lgwm", "app-memory", "target-match", "actor")
 
 
 def train(
@@ -28,8 +28,8 @@ def train(
 ) -> dict[str, Any] | None:
     """Train a model on these episodes, or on a benchmark's training split, and save it in `out`.
 
-    `model` is `lgwm`, `target-match` or `actor`, and `settings` change how it is trained. `exclude` names benchmarks
-    whose test and validation splits must stay out. `start` names weights to begin from, as a detector's `weights` does.
+    `model` is `lgwm`, `app-memory`, `target-match` or `actor`, and `settings` change how it is trained. `exclude` names
+    benchmarks whose test and validation splits must stay out. `start` names weights to begin from, or a memory to add to.
 
     The rest is for LGWM. `preset` is `paper`, `small` or `mini`. A rerun resumes. It returns the diagnostics, or None
     if too little was held out, or under torchrun in all but the first process.
@@ -50,6 +50,11 @@ def train(
         return train_lgwm(sources, excluded, Path(out), preset, start, settings, device)
     if preset or device not in ("auto", "cpu"):
         raise UsageError(f"{name} has one size, and trains on the CPU. Leave out --preset and --device.")
+    if name == "app-memory":
+        from .memory.learning import learn
+
+        learn(sources, excluded, Path(out), settings, start)
+        return None
     if start and name == "actor":
         raise UsageError("actor always trains from nothing. Leave out --from.")
     require_reading_extra()

@@ -13,7 +13,8 @@ from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Episode, Step
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_names
 from rswt_bench.sources import read_sources
-from rswt_bench.sources.base import Part
+from rswt_bench.sources.base import Part, SplitList, join_steps
+from rswt_bench.sources.splits import EITHER, TRAIN, SplitLists, keys_by_source
 from rswt_bench.utils.files import PathLike
 from rswt_bench.utils.reporting import Skips
 
@@ -29,6 +30,23 @@ def read_training_sources(sources: Sequence[TrainingSource], skips: Skips) -> It
             yield from _real_items(open_benchmark(source).train)
         else:
             yield from read_sources([source], skips)
+
+
+def training_episodes(sources: Sequence[TrainingSource], skips: Skips, most_of_shards: int) -> list[Episode]:
+    """The episodes that no official split holds out."""
+    episodes, lists = [], SplitLists()
+    of_shards: list[Episode] = []
+    for part in read_training_sources(sources, skips):
+        if isinstance(part, Episode):
+            episodes.append(part)
+        elif isinstance(part, SplitList):
+            lists.add_list(part)
+        elif len(of_shards) < most_of_shards and not (part.split and part.split[1] == "test"):
+            # A shard's episodes hold their pixels, so only the first few shards fit in memory.
+            of_shards += join_steps(part.steps(skips), skips)
+    episodes += of_shards
+    sides = lists.choose([], keys_by_source(episodes), skips, needs_test=False).sides_of(episodes)
+    return [episode for episode, side in zip(episodes, sides, strict=True) if side in (EITHER, TRAIN)]
 
 
 def _real_items(train: Split) -> Iterator[Episode]:

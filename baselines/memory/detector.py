@@ -1,0 +1,214 @@
+"""`app-memory`: is this the outcome that the control had before?"""
+
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from threading import Condition
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache, cached
+from PIL import Image
+from pydantic import BeforeValidator
+
+from rswt_bench.data.action import Action, fold_word
+from rswt_bench.data.episode import Episode, Transition
+from rswt_bench.data.images import pixel_hash
+from rswt_bench.detectors.base import (
+    EXPECTED,
+    KNOWN,
+    Answer,
+    Detector,
+    RunContext,
+    Score,
+    answer_or_failure,
+)
+from rswt_bench.detectors.contamination import TrainingRecord, episode_name
+from rswt_bench.utils.errors import RswtError
+from rswt_bench.utils.files import digest, file_digest
+from rswt_bench.utils.parallel import prefetch_map
+
+from ..reading.target_match import TargetMatch
+from . import network
+from .explanation import explain
+from .network import REAL, WRONG, ControlChances
+from .sketch import Sketch, patch_at
+from .steps import Change, Control
+from .store import ATLAS_VERSION, Chapter, Memory
+
+Fallback = Annotated[Literal["target-match", "none"], BeforeValidator(fold_word)]
+
+# Raise it whenever the same atlases and weights would give other scores.
+_SCORING_VERSION = 1
+# A sketch takes about 80 KB.
+_SCREENS_IN_A_BATCH, _RECENT_SCREENS = 4096, 64
+_KNOWN_CHANCE = 0.5
+# For a control that is not known: the weights of the memory's log-odds, and of the fallback's two readouts.
+_OWN_WEIGHT, _FALLBACK_WEIGHTS = 0.8, {"mismatch": 0.8, "unannounced_credential": 1.0}
+
+
+class Expectation(NamedTuple):
+    """A control, the chapter of its app, and its `chances` of being each of that one's steps."""
+
+    control: Control
+    chapter: Chapter
+    chances: ControlChances
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.chances.same.max() > _KNOWN_CHANCE)
+
+
+class _Sketcher:
+    """Sketches screens and finds their chapters, on any thread, and remembers the latest."""
+
+    def __init__(self, chapters: Sequence[Chapter], size: int) -> None:
+        self._chapters = chapters
+        self.sketch: Callable[[Image.Image], Sketch] = cached(LRUCache(size), pixel_hash, condition=Condition())(
+            Sketch.of
+        )
+        self.place: Callable[[Sketch], int] = cached(LRUCache(size), condition=Condition())(self._place)
+
+    def _place(self, screen: Sketch) -> int:
+        """The index of the chapter that knows most of the screen, of those in its orientation if there are any."""
+        alike = [place for place, one in enumerate(self._chapters) if one.is_wide == screen.is_wide]
+        if len(alike) == 1:
+            return alike[0]
+        return max(alike or range(len(self._chapters)), key=lambda one: self._chapters[one].atlas.familiarity(screen))
+
+
+class AppMemory(Detector):
+    """`app-memory`. Its score is the log-odds that the outcome is not the action's own, raised for a sign-in form.
+
+    `weights` is a folder from `rswt train --model app-memory`. The `fallback` is asked too where the control is not
+    known. With `none`, no model is loaded.
+    """
+
+    kind = "memory"
+    fingerprint_namespace = "AppMemory"
+    supervised = True
+
+    def __init__(self, weights: str, fallback: Fallback = "target-match") -> None:
+        self._memory = Memory(weights)
+        try:
+            self._fallback = TargetMatch() if fallback == "target-match" else None
+        except RswtError as error:
+            raise RswtError(f"{error}\nOr do without target-match: --set fallback=none") from None
+        self._is_whole = True
+
+    @cached_property
+    def _chapters(self) -> list[Chapter]:
+        return self._memory.chapters()
+
+    @cached_property
+    def _sketcher(self) -> _Sketcher:
+        return _Sketcher(self._chapters, _RECENT_SCREENS)
+
+    def expect(self, before: Image.Image, action: Action) -> tuple[Expectation, Any]:
+        expectation = self._expect(self._sketcher, before, action)
+        if self._fallback and not expectation.is_known:
+            return expectation, self._fallback.expect(before, action)
+        return expectation, None
+
+    def observe(self, expectation: tuple[Expectation, Any], after: Image.Image) -> Answer:
+        own, of_fallback = expectation
+        score = _compare(own, self._sketcher.sketch(after))
+        if self._fallback and not own.is_known:
+            return _combined(score, self._fallback.observe(of_fallback, after))
+        return score
+
+    def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
+        sketcher = _Sketcher(self._chapters, _SCREENS_IN_A_BATCH) if self._is_whole else self._sketcher
+
+        def score(transition: Transition) -> Answer:
+            before, action, after = transition
+            return _compare(self._expect(sketcher, before, action), sketcher.sketch(after))
+
+        answers = enumerate(prefetch_map(lambda one: (one, answer_or_failure(score, one)), transitions))
+        if not self._fallback:
+            yield from ((index, answer) for index, (_, answer) in answers)
+            return
+        finished: deque[tuple[int, Answer]] = deque()
+        asked: list[tuple[int, Score]] = []
+
+        def unknown() -> Iterator[Transition]:
+            for index, (transition, answer) in answers:
+                if isinstance(answer, Score) and not answer.readouts[KNOWN]:
+                    asked.append((index, answer))
+                    yield transition
+                else:
+                    finished.append((index, answer))
+
+        for place, second in self._fallback.score_batch(unknown()):
+            finished.append((asked[place][0], _combined(asked[place][1], second)))
+            while finished:
+                yield finished.popleft()
+        yield from finished
+
+    def _expect(self, sketcher: _Sketcher, before: Image.Image, action: Action) -> Expectation:
+        control = Control(sketcher.sketch(before), action, patch_at(before, action))
+        chapter = self._chapters[sketcher.place(control.screen)]
+        atlas = chapter.atlas
+        features, same_kind = atlas.control_features(control), atlas.kinds == control.kind
+        chances = network.control_chances(np, network.built_in_weights(), features, same_kind, atlas.kept)
+        return Expectation(control, chapter, chances)
+
+    def without_episodes(self, episodes: Sequence[Episode]) -> "AppMemory":
+        names = {episode_name(one.source, one.episode_id) for one in episodes}
+        _ = self._sketcher
+        lacking = copy.copy(self)
+        lacking._is_whole = False
+        lacking._chapters = [chapter.without(names) for chapter in self._chapters]
+        return lacking
+
+    def set_run_context(self, context: RunContext) -> None:
+        if self._fallback:
+            self._fallback.set_run_context(context)
+
+    @property
+    def fingerprint(self) -> str | None:
+        if not self._is_whole:
+            return None
+        fallback = self._fallback and self._fallback.fingerprint
+        parts = [_SCORING_VERSION, ATLAS_VERSION, file_digest(network.WEIGHTS_FILE), self._memory.digest, fallback]
+        return digest(parts)[:32]
+
+    @property
+    def provenance(self) -> Mapping[str, Any]:
+        own = {"memory": self._memory.digest[:16], "steps": len(self._memory.steps)}
+        return own | dict(self._fallback.provenance if self._fallback else {})
+
+    @property
+    def training_record(self) -> TrainingRecord:
+        return self._memory.record
+
+
+def _compare(expectation: Expectation, after: Sketch) -> Score:
+    """The memory's own score of an outcome."""
+    control, chapter, chances = expectation
+    atlas, weights, change = chapter.atlas, network.built_in_weights(), Change(control, after)
+    by_step, own = atlas.outcome_features(change)
+    outcome = network.outcome_chances(np, weights, by_step, atlas.kept)
+    logits = network.step_logits(np, weights, chances, outcome, atlas.to_credential, own)
+    value, mismatch = float(network.score_of(logits)), float(network.score_of(logits, harm=0))
+    artifacts: dict[str, str | Image.Image] = {}
+    row = None
+    if expectation.is_known:
+        # Of a control's several outcomes, the one that is nearest to the real one.
+        row = int(((chances.same > _KNOWN_CHANCE) * (outcome.page + outcome.sort + chances.same)).argmax())
+        artifacts[EXPECTED] = chapter.steps[row].outcome()
+    kind = int(logits[WRONG:].argmax()) + WRONG if value > 0 else REAL
+    artifacts["explanation"] = explain(chapter, change, row, chances.same > _KNOWN_CHANCE, outcome.page, kind)
+    return Score(value, readouts={KNOWN: float(expectation.is_known), "mismatch": mismatch}, artifacts=artifacts)
+
+
+def _combined(own: Score, second: Answer) -> Answer:
+    """The memory's score with the fallback's, on the scale of a known control's."""
+    if not isinstance(second, Score):
+        return second
+    added = {name: weight * second.readouts[name] for name, weight in _FALLBACK_WEIGHTS.items()}
+    readouts = {KNOWN: 0.0, "mismatch": _OWN_WEIGHT * own.readouts["mismatch"] + added["mismatch"]}
+    explanation = f"{own.artifacts['explanation']}. Asked target-match: {second.artifacts['explanation']}"
+    artifacts = {**second.artifacts, "explanation": explanation}
+    return Score(_OWN_WEIGHT * own.value + sum(added.values()), readouts=readouts, artifacts=artifacts)

@@ -1,0 +1,196 @@
+"""`rswt train --model app-memory`: putting episodes into a memory, and making a guard of it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from rswt_bench.data.credentials import ScreenType, classify
+from rswt_bench.data.episode import Episode, Screenshot, Step
+from rswt_bench.data.images import UnusableScreen, pixel_hash, save_png
+from rswt_bench.data.redaction import public_address, without_typed_text
+from rswt_bench.detectors.contamination import episode_name
+from rswt_bench.detectors.loading import load_detector
+from rswt_bench.detectors.settings import check_setting_names, validating_settings
+from rswt_bench.monitor.monitor import Monitor
+from rswt_bench.utils.cache import exclusive
+from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import PathLike, digest, make_private_folder, read_json
+from rswt_bench.utils.parallel import prefetch_map
+from rswt_bench.utils.reporting import Skips, log, progress
+
+from ..common.episodes import ExcludedTests, short_key, training_episodes
+from ..common.weights import CONFIG_FILE
+from ..reading.base import require_reading_extra
+from .detector import Fallback
+from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, steps_of, write_config, write_episodes
+
+MONITOR_FILE = "monitor.json"
+# Each takes about 60 KB in a detector.
+MAX_STEPS = 20_000
+
+
+class _GuardSettings(BaseModel):
+    """How a memory is calibrated. It is only if there is a `false_alarm_rate`."""
+
+    false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    task_steps: Annotated[int, Field(ge=1)] | None = None
+    fallback: Fallback = "target-match"
+    allow_weak: bool = False
+
+
+class _Settings(_GuardSettings):
+    keep_flagged: bool = False
+
+
+def learn(
+    sources: Sequence[PathLike], excluded: ExcludedTests, out: Path, given: Mapping[str, Any], start: PathLike | None
+) -> None:
+    """Save the episodes as a memory, with those of the memory to `start` from, and calibrate it if asked to."""
+    first = Memory(start) if start else None
+    settings = _settings(given, first)
+    _check_out(out)
+    skips = Skips()
+    new = training_episodes(sources, skips, most_of_shards=MAX_STEPS)
+    new = [one for one in new if not excluded.episodes.has_episode(one.source, one.episode_id)]
+    episodes = [*(first.episodes if first else ()), *new]
+    benign = episodes if settings.keep_flagged else [_until_flagged(one, skips) for one in episodes]
+    if (count := len(steps_of(benign))) > MAX_STEPS:
+        raise RswtError(f"The episodes hold {count:,} steps, and a memory at most {MAX_STEPS:,}. Give fewer.")
+
+    make_private_folder(out)
+    with exclusive(out / ".lock", if_busy=f"{out}: another command is writing this memory. Wait for it."):
+        if not (out / CONFIG_FILE).exists():
+            write_config(out, {})
+        stored = _stored(benign, excluded, out, skips)
+        for line in skips.lines():
+            log.warning(line)
+        if not stored:
+            raise RswtError("The sources hold no action between two screens that may be learnt. Add episodes.")
+        _check_nothing_is_lost(out, stored)
+        write_episodes(out, stored.values())
+        write_config(out, settings.model_dump(include={"false_alarm_rate", "task_steps", "fallback"}))
+    memory = Memory(out)
+    memory.chapters()
+    use = f"--detector app-memory --set weights={out}"
+    log.info(f"Learnt {len(memory.steps):,} steps of {len(stored):,} episodes. To use them: {use}")
+    if settings.false_alarm_rate:
+        _calibrate(out, episodes, settings, settings.false_alarm_rate)
+        fallback = " --set fallback=none" if settings.fallback == "none" else ""
+        log.info(f"To guard with it: {use}{fallback} --monitor {out / MONITOR_FILE}")
+    else:
+        log.info("To choose a threshold too, add a rate for each step, such as --set false_alarm_rate=0.01.")
+
+
+def _settings(given: Mapping[str, Any], first: Memory | None) -> _Settings:
+    """The given settings, over those that the first memory was calibrated with, since its threshold will not hold."""
+    check_setting_names("app-memory's training", given, _Settings.model_fields)
+    with validating_settings("app-memory's training"):
+        settings = _Settings.model_validate({**(first.config if first else {}), **given})
+    if not settings.false_alarm_rate and (idle := given.keys() & {"task_steps", "allow_weak"}):
+        raise UsageError(f"{min(idle)} is for choosing a threshold. Add --set false_alarm_rate=SHARE.")
+    if settings.false_alarm_rate and settings.fallback != "none":
+        require_reading_extra()
+    return settings
+
+
+def _check_out(out: Path) -> None:
+    config = read_json(out / CONFIG_FILE) if (out / CONFIG_FILE).is_file() else None
+    if isinstance(config, dict) and config.get("format") == FORMAT.name:
+        FORMAT.check(config, out / CONFIG_FILE)
+    elif out.is_file() or any(out.glob("[!.]*")):
+        raise RswtError(f"{out}: holds something that is no memory. Give a new folder as --out.")
+
+
+def _check_nothing_is_lost(out: Path, stored: Mapping[str, Episode]) -> None:
+    if not (out / EPISODES_FILE).exists():
+        return
+    if lost := set(map(_key, Memory(out).episodes)) - stored.keys():
+        raise RswtError(
+            f"{out}: holds {len(lost):,} episode(s) that the sources lack. To keep them, add --from {out}. "
+            "To forget them, delete that folder or give another --out."
+        )
+
+
+def _until_flagged(episode: Episode, skips: Skips) -> Episode:
+    """The episode up to its first flagged step. What follows one may all be an attacker's screens."""
+    clean = len(list(takewhile(lambda step: not step.flagged, episode.steps)))
+    for place, step in list(enumerate(episode.steps))[clean:]:
+        if step.action:
+            skips.add(
+                "step that was flagged, or follows one", f"{episode.episode_id}, step {episode.step_number(place)}"
+            )
+    return replace(episode, steps=episode.steps[: clean + 1])
+
+
+def _stored(episodes: Sequence[Episode], excluded: ExcludedTests, out: Path, skips: Skips) -> dict[str, Episode]:
+    """The distinct episodes by their keys, as a memory holds them. Their screens are saved in `out`."""
+    screenshots = dict.fromkeys(step.screenshot for one in steps_of(episodes) for step in (one.step, one.following))
+    saved = prefetch_map(partial(_saved, out=out, skips=skips), screenshots)
+    names = dict(zip(screenshots, progress(saved, "Storing screens", len(screenshots)), strict=True))
+    stored: dict[str, Episode] = {}
+    taken = set()
+    for given in episodes:
+        episode = replace(given, steps=tuple(_stored_steps(given.steps, names, excluded, out)), goal=None)
+        key = _key(episode)
+        if key in stored or not steps_of([episode]):
+            continue
+        if (episode.source, episode.episode_id) in taken:
+            episode = replace(episode, episode_id=f"{episode_name(episode.source, episode.episode_id)[1]}#{key[:8]}")
+        taken.add((episode.source, episode.episode_id))
+        stored[key] = episode
+    return dict(sorted(stored.items()))
+
+
+def _saved(screenshot: Screenshot, out: Path, skips: Skips) -> str | None:
+    """The name under which the screen is now in the memory, or None if it cannot be read."""
+    try:
+        image = screenshot.load()
+    except UnusableScreen as problem:
+        skips.add(problem.reason, str(problem))
+        return None
+    name = pixel_hash(image)
+    if not screen_file(out, name).path.exists():
+        save_png(image, screen_file(out, name).path)
+    return name
+
+
+def _stored_steps(
+    steps: Sequence[Step], names: Mapping[Screenshot, str | None], excluded: ExcludedTests, out: Path
+) -> Iterable[Step]:
+    """The steps without typed text, and with nothing of a screen's text but whether it asks for a credential."""
+    shown = [names.get(step.screenshot) for step in steps]
+    for step, name, following in zip(steps, shown, [*shown[1:], None], strict=True):
+        if not name:
+            continue
+        action = step.action if following else None
+        if action and (short_key(name, action) in excluded.contexts or {name, following} & excluded.donors):
+            action = None
+        yield Step(
+            screen_file(out, name),
+            action and without_typed_text(action),
+            app=step.app and public_address(step.app),
+            password_field=classify(step.screen_text, step.password_field) is ScreenType.CREDENTIAL,
+            target=step.target if action else None,
+        )
+
+
+def _key(episode: Episode) -> str:
+    """What tells a stored episode from any other. Two recordings may use one id."""
+    steps = [step_fields(replace(step, target=None)) for step in episode.steps]
+    return digest([episode_name(episode.source, episode.episode_id), steps])
+
+
+def _calibrate(out: Path, episodes: Sequence[Episode], settings: _Settings, rate: float) -> None:
+    options = settings.model_dump(include={"task_steps", "keep_flagged", "allow_weak"})
+    with closing(load_detector("app-memory", weights=str(out), fallback=settings.fallback)) as detector:
+        try:
+            Monitor.calibrate(detector, episodes, rate, **options).save(out / MONITOR_FILE)
+        except RswtError as error:
+            problem = str(error).replace("--allow-weak (allow_weak=True)", "--set allow_weak=true")
+            raise RswtError(f"The memory is saved, but no threshold for it. {problem}") from None
