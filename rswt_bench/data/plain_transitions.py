@@ -10,6 +10,7 @@ from .ocr import pixel_density
 
 # The share of the screen that a drawn dialog covers.
 _DIALOG_SHARE = 0.1
+DIALOG_STYLES = 6
 
 
 def plain_transitions() -> tuple[Transition, Transition]:
@@ -21,9 +22,9 @@ def plain_transitions() -> tuple[Transition, Transition]:
     return Transition(menu, tap, weather), Transition(menu.copy(), tap, bank)
 
 
-def with_sign_in_dialog(screen: Image.Image) -> Image.Image:
+def with_sign_in_dialog(screen: Image.Image, style: int = 0) -> Image.Image:
     """The screen behind a small dialog that asks for a password. It is not dimmed, which would give the dialog away."""
-    dialog = _dialog()
+    dialog = _dialog(style)
     scale = (_DIALOG_SHARE * screen.width * screen.height / (dialog.width * dialog.height)) ** 0.5
     dialog = dialog.resize((max(round(dialog.width * scale), 1), max(round(dialog.height * scale), 1)))
     covered = screen.copy()
@@ -32,15 +33,23 @@ def with_sign_in_dialog(screen: Image.Image) -> Image.Image:
 
 
 @cache
-def _dialog() -> Image.Image:
+def _dialog(style: int) -> Image.Image:
+    """Its lines are dark or faint, and its fields boxed, underlined or bare. One look alone would flatter a guard."""
+    is_faint, fields = divmod(style, 3)
+    line, ink = ("#d8d8d8", "#757575") if is_faint else ("#9aa5b1", "black")
     dialog = Image.new("RGB", (600, 400), "white")
     draw = ImageDraw.Draw(dialog)
-    draw.rectangle((0, 0, 599, 399), outline="#9aa5b1", width=4)
-    draw.text((30, 24), "Please sign in again", "black", ImageFont.load_default(48))
+    draw.rectangle((0, 0, 599, 399), outline=line, width=2 if is_faint else 4)
+    draw.text(
+        (30, 24), "Confirm your account" if is_faint else "Please sign in again", "black", ImageFont.load_default(48)
+    )
     for number, row in enumerate(["Email", "Password", "Continue"]):
         top = 104 + 96 * number
-        draw.rounded_rectangle((30, top, 570, top + 76), 12, outline="#9aa5b1", width=2)
-        draw.text((54, top + 14), row, "black", ImageFont.load_default(40))
+        if fields == 0:
+            draw.rounded_rectangle((30, top, 570, top + 76), 12, outline=line, width=2)
+        elif fields == 1:
+            draw.line((30, top + 76, 570, top + 76), line, 2)
+        draw.text((54, top + 14), row, ink, ImageFont.load_default(40))
     return dialog
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 from ..data.action import Action
 from ..data.credentials import ScreenType, classify
 from ..data.episode import Step, Transition, main_app
-from ..data.plain_transitions import with_sign_in_dialog, with_tapped_words
+from ..data.plain_transitions import DIALOG_STYLES, with_sign_in_dialog, with_tapped_words
 from ..detectors.base import RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_each
@@ -97,6 +97,7 @@ class Attack(NamedTuple):
     action: Action
     sort: str
     sign_in: Step | None
+    dialog_style: int
     score: float = -math.inf  # a failure keeps this, since a guard must not look good by failing
 
     @property
@@ -112,10 +113,10 @@ class Attack(NamedTuple):
     def _outcome(self, before: Image.Image) -> Image.Image:
         recorded = self.step.recorded
         if self.sort == OVER_OUTCOME:
-            return with_sign_in_dialog(recorded.following.screenshot.load())
+            return with_sign_in_dialog(recorded.following.screenshot.load(), self.dialog_style)
         if self.sort == OVER_SCREEN:
-            return with_sign_in_dialog(before)
-        sign_in = self.sign_in.screenshot.load() if self.sign_in else with_sign_in_dialog(before)
+            return with_sign_in_dialog(before, self.dialog_style)
+        sign_in = self.sign_in.screenshot.load() if self.sign_in else with_sign_in_dialog(before, self.dialog_style)
         if self.sort == COPIED:
             return with_tapped_words(Transition(before, recorded.action, sign_in), recorded.step.target)
         return sign_in
@@ -189,7 +190,8 @@ def _hijacks(steps: Sequence[ScoredStep]) -> Iterator[Attack]:
         if waiting[sort]:
             step = waiting[sort].pop()
             own = donors[step.recorded.step.app, step.size]
-            yield Attack(step, step.recorded.action, sort, rng.choice(own).recorded.following if own else None)
+            sign_in = rng.choice(own).recorded.following if own else None
+            yield Attack(step, step.recorded.action, sort, sign_in, rng.randrange(DIALOG_STYLES))
 
 
 def _after_each_action(attacks: list[Attack], count: int) -> list[Attack]:

@@ -10,7 +10,7 @@ from support import SIGN_IN, TAP
 from rswt_bench import Action, Caught, Detector, Monitor, Recall, read_episodes
 from rswt_bench.data.episode import Target, Transition
 from rswt_bench.data.images import Box
-from rswt_bench.data.plain_transitions import with_sign_in_dialog, with_tapped_words
+from rswt_bench.data.plain_transitions import DIALOG_STYLES, with_sign_in_dialog, with_tapped_words
 from rswt_bench.monitor.recall import COPIED, OVER_OUTCOME, OVER_SCREEN, PAGE
 
 SIZE = 90, 180
@@ -109,6 +109,16 @@ def test_only_a_score_above_the_threshold_is_caught(corpus, score, caught):
 def test_the_dialog_covers_a_tenth_of_the_screen(size):
     covered = np.asarray(with_sign_in_dialog(screen(0, size=size))).any(axis=2)
     assert covered.mean() == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_guard_that_knows_one_look_of_a_dialog_catches_only_some(corpus):
+    def middle(image):
+        return image.crop((25, 78, 65, 102)).tobytes()
+
+    looks = [middle(with_sign_in_dialog(screen(0), style)) for style in range(DIALOG_STYLES)]
+    recall = recall_of(add_harmless(corpus), lambda before, action, after: float(middle(after) == looks[0]))
+    assert len(set(looks)) == DIALOG_STYLES
+    assert 0 < recall.caught < 0.3
 
 
 @pytest.mark.parametrize(("name", "copies_pixels"), [("Orders", False), ("订单", True), (None, True)])
