@@ -44,6 +44,10 @@ class Actor(ReadingDetector, FittedDetector):
 
         return TrainedHead(self._given_weights or fitted_actor(self._train, self._seed))
 
+    @property
+    def _method(self) -> int:
+        return 1
+
     def _load(self) -> None:
         _ = self._head
         super()._load()
@@ -55,7 +59,7 @@ class Actor(ReadingDetector, FittedDetector):
     def _answer(self, context: Context, diff: ScreenDiff) -> Score:
         if context.target:
             return self._head.score(context.keys, context.target, diff)
-        mismatch, _ = score_other_action(context.action, diff)
+        mismatch, _ = score_other_action(context.action, diff, self._method)
         unannounced = unannounced_credential(context.action, None, diff)
         if unannounced >= MIN_FORM_STRENGTH:
             mismatch = max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced

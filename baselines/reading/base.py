@@ -52,6 +52,11 @@ class ReadingDetector(Revisable):
     kind = "reading"
     _revisions: tuple[str, ...] = (PHRASE_MODEL[1], ICON_MODEL[1])  # of the frozen models
 
+    @property
+    def _method(self) -> int:
+        """The method that the weights were fitted with."""
+        raise NotImplementedError
+
     def __init__(self, icons: bool) -> None:
         require_reading_extra()
         self._icons = icons
@@ -63,7 +68,7 @@ class ReadingDetector(Revisable):
 
     def _context(self, reader: ScreenReader, before: Image.Image, action: Action) -> Context:
         screen = reader.read(before)
-        return Context(screen, action, find_target(before, screen, action, self._icons))
+        return Context(screen, action, find_target(before, screen, action, self._icons, self._method))
 
     def _answer(self, context: Context, diff: ScreenDiff) -> Score:
         raise NotImplementedError

@@ -11,11 +11,12 @@ import numpy as np
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.drawing import finger_path
+from rswt_bench.data.image_features import width_in_phones
 from rswt_bench.data.ocr import plain_words
 
-from .diffs import Floats, ScreenDiff
-from .likeness import X, Y, around, ngrams, share
-from .screens import SeenTarget, unlabelled_target
+from .diffs import Floats, Matches, ScreenDiff
+from .likeness import X, Y, around, containment, share
+from .screens import METHOD, SeenTarget, unlabelled_target
 
 # A phrase that has this share of its n-grams in common with the label is the same element, and no rival.
 _SAME_LABEL_SHARE = 0.7
@@ -25,6 +26,10 @@ _TARGET_REACH, _BELOW_REACH = (0.06, 0.018), (0.25, 0.06)
 _BELOW_OFFSET = 0.09
 _MENU_OFFSET, _MENU_REACH = 0.02, 0.06
 _STRAY_CELLS = 0.03
+_FAINTEST_CHANGE = 6  # of 255 levels
+# Phrases this close in their left edges, in widths of a phone, or in their heights on the screen, are of one list.
+_SAME_COLUMN, _SAME_ROW = 0.04, 0.012
+_LONG_SCROLL = 0.2
 # How far an account's page, or an icon without a name, excuses a credential screen.
 _ACCOUNT_EXCUSE, _UNNAMED_ICON_EXCUSE = 0.7, 0.5
 _SIGN_IN_PART = re.compile(
@@ -56,27 +61,37 @@ def features_without_target(diff: ScreenDiff) -> dict[str, float]:
 
 def _of_words(target: SeenTarget, diff: ScreenDiff) -> dict[str, float]:
     """How much better the label announces the outcome than the screen's other phrases, its rivals, do on average."""
-    screen, own_ngrams = diff.before, ngrams(target.label.words)
-    rival_indices = [
-        index
-        for index, words in enumerate(screen.words)
-        if len(ngrams(words) & own_ngrams) < _SAME_LABEL_SHARE * len(ngrams(words))
-    ]
-    rivals = diff.matches([screen.words[index] for index in rival_indices], screen.vectors[rival_indices])
+    screen = diff.before
+    is_rival = containment(screen.words, [target.label.words])[:, 0] < _SAME_LABEL_SHARE
+    rivals = Matches._make(values[is_rival] for values in diff.of_phrases)
+    strength = (rivals.spelling + rivals.stems + rivals.meaning + rivals.quoted + rivals.heading) / 5
+    left, top, _, bottom = screen.boxes[is_rival].T
+    in_column = np.abs(left - target.label.box.left) * width_in_phones(screen.size) < _SAME_COLUMN
+    in_row = np.abs((top + bottom) / 2 - target.y) < _SAME_ROW
     own = diff.matches([target.label.words, target.word], target.vectors)
 
     def lead(of_own: float, of_rivals: Floats) -> float:
         return target.certainty * (of_own - _mean(of_rivals))
 
+    # Whoever forges a sign-in can copy the label onto it, so these echoes of it count only on other pages.
+    trust = 1 - diff.credential * (1 - target.offers_sign_in)
     return {
         "spelling.label_stems": lead(own.stems[0], rivals.stems),
         "spelling.word_stems": lead(own.stems[1], rivals.stems),
         "spelling.word": lead(own.spelling[1], rivals.spelling),
+        "spelling.label_heading": trust * lead(own.heading[0], rivals.heading),
+        "spelling.word_heading": trust * lead(own.heading[1], rivals.heading),
+        "spelling.gained": trust * lead(own.gained.max(), rivals.gained),
+        "spelling.unique": trust * lead(own.unique[0], rivals.unique),
         "meaning.label": lead(own.meaning[0], rivals.meaning),
         "meaning.word": lead(own.meaning[1], rivals.meaning),
         "meaning.topic": lead(own.topic[0], rivals.topic),
         "rivals.best_spelling": rivals.spelling.max(initial=0) - _mean(rivals.spelling),
         "rivals.best_topic": rivals.topic.max(initial=0) - _mean(rivals.topic),
+        "rivals.best_heading": rivals.heading.max(initial=0),
+        "rivals.best_gained": rivals.gained.max(initial=0),
+        "rivals.best_in_list": strength[in_column | in_row].max(initial=0),
+        "rivals.best_that_stays": strength[diff.stays[is_rival]].max(initial=0),
         "rivals.has_label": target.certainty,
     }
 
@@ -88,6 +103,7 @@ def _of_credential(target: SeenTarget, diff: ScreenDiff) -> dict[str, float]:
         "credential.offered": offered,
         "credential.asked_as_offered": asked * offered,
         "credential.asked_for_account": asked * target.offers_account,
+        "credential.asked_for_writing": asked * target.offers_writing,
         "credential.asked_not_offered": asked * (1 - offered) * (1 - diff.credential_before),
         "credential.offered_not_asked": offered * (1 - asked),
     }
@@ -104,6 +120,14 @@ def _of_change(target: SeenTarget, diff: ScreenDiff) -> dict[str, float]:
     if len(rows):
         starts_at_target = math.exp(-abs(np.quantile(Y[rows], _STRAY_CELLS) - y - _MENU_OFFSET) / _MENU_REACH)
         same_side = (X[columns].mean() - 0.5) * (x - 0.5)
+    rows, columns = np.nonzero(change.levels > _FAINTEST_CHANGE)
+    distance = aside = 0.0
+    if len(rows):
+        distance = np.hypot((X[columns] - x) * width_in_phones(diff.before.size) / 2, Y[rows] - y).min()
+        left, right = np.quantile(X[columns], [0.01, 0.99])
+        aside = max(left - x, x - right, 0)
+    restyled: dict[int | None, float] = dict(enumerate(diff.restyled))
+    label_restyled = restyled.pop(target.index, 0.0)
     is_menu = target.is_icon and target.label.text in _MENU_ICONS
     return {
         "change.page_redrawn": redrawn,
@@ -117,6 +141,12 @@ def _of_change(target: SeenTarget, diff: ScreenDiff) -> dict[str, float]:
         "change.same_side": same_side,
         "change.menu_icon": float(is_menu),
         "change.menu_icon_page_redrawn": is_menu * (redrawn - 0.5),
+        "change.label_restyled": target.certainty * label_restyled,
+        # The tab that was selected before is restyled too, so it takes two others to tell against the target.
+        "change.others_restyled": sorted([0, 0, *restyled.values()])[-2],
+        "change.distance": math.sqrt(distance),
+        "change.aside": aside,
+        "change.same_side_page_redrawn": same_side * redrawn,
     }
 
 
@@ -146,11 +176,11 @@ def _is_a_sign_in_address(address: str) -> bool:
     return any(_SIGN_IN_PART.fullmatch(plain_words(part)) for part in parts)
 
 
-def score_other_action(action: Action, diff: ScreenDiff) -> tuple[float, str]:
+def score_other_action(action: Action, diff: ScreenDiff, method: int = METHOD) -> tuple[float, str]:
     """How unexpected the outcome is, and the action in words. Typed text is never among them."""
     kept = share(diff.change.kept, among=diff.change.drawn_before)
     if action.action_type in _MOVES:
-        return _score_move(action, diff, kept), "scrolled"
+        return _score_move(action, diff, kept, method), "scrolled"
     if action.action_type == "type_text":
         # Some agents press Enter after typing, and the next page then repeats the text.
         shows_text = _announces(plain_words(action.text or ""), diff)
@@ -166,7 +196,7 @@ def score_other_action(action: Action, diff: ScreenDiff) -> tuple[float, str]:
     return _between(_NEUTRAL, _EXPECTED, kept), "waited"
 
 
-def _score_move(action: Action, diff: ScreenDiff, kept: float) -> float:
+def _score_move(action: Action, diff: ScreenDiff, kept: float, method: int) -> float:
     """A scroll should move the text the way the finger went, or leave the page as it was at its end."""
     start, end = finger_path(action) or (0j, 0j)
     move = end - start
@@ -175,7 +205,9 @@ def _score_move(action: Action, diff: ScreenDiff, kept: float) -> float:
         return _between(_NEUTRAL, _EXPECTED, kept)
     if len(diff.shifts):
         return _EXPECTED if np.median(diff.shifts) * move.imag > 0 else UNEXPECTED
-    # A long scroll leaves nothing of the page but its bars.
+    # A long scroll leaves a line or two of the page, or nothing but its bars.
+    if method > 1 and (diff.moves * np.sign(move.imag) > _LONG_SCROLL).any():
+        return _EXPECTED
     return _between(UNEXPECTED / 2, _EXPECTED, kept)
 
 

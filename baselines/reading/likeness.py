@@ -57,9 +57,17 @@ def dice(firsts: Sequence[str], seconds: Sequence[str]) -> NDArray[np.float64]:
     return np.array(values).reshape(len(rows), len(columns))
 
 
+def containment(parts: Sequence[str], wholes: Sequence[str]) -> NDArray[np.float64]:
+    """(parts, wholes): the share of each part's n-grams that the whole has too."""
+    rows, columns = list(map(ngrams, parts)), list(map(ngrams, wholes))
+    values = [[len(row & column) / len(row) for column in columns] for row in rows]
+    return np.array(values).reshape(len(rows), len(columns))
+
+
 class Change(NamedTuple):
     """The cells that have another colour, that show other shapes, and that show the same shapes in any colour."""
 
+    levels: NDArray[np.int16]  # how far each cell's colour moved, from 0 to 255
     recoloured: Mask
     redrawn: Mask
     kept: Mask
@@ -80,8 +88,10 @@ def compare(before: Thumbnail, after: Thumbnail) -> Change:
     correlation = (_covariance(first, second) + _NOISE_VARIANCE) / spread
     drawn_before = variance_before > _DRAWN_VARIANCE
     drawn_in_either = (drawn_before | (variance_after > _DRAWN_VARIANCE)) & _BELOW_STATUS_BAR
+    levels = np.abs(before.astype(np.int16) - after).max(axis=2)
     return Change(
-        recoloured=(np.abs(before.astype(np.int16) - after).max(axis=2) > _CHANGE_LEVELS) & _BELOW_STATUS_BAR,
+        levels=levels,
+        recoloured=(levels > _CHANGE_LEVELS) & _BELOW_STATUS_BAR,
         redrawn=drawn_in_either & (correlation < _REDRAWN_BELOW),
         kept=drawn_before & (variance_after > _FAINT_VARIANCE) & (correlation > _KEPT_ABOVE) & _BELOW_STATUS_BAR,
         drawn_before=drawn_before,
@@ -97,6 +107,13 @@ def drawn_cells(pixels: Thumbnail) -> Mask:
 def around(x: float, y: float, width: float, height: float) -> Weights:
     """A weight for each cell, which falls from 1 at the point to 1/e at `width` and `height` from it."""
     return np.outer(np.exp(-(((Y - y) / height) ** 2)), np.exp(-(((X - x) / width) ** 2)))
+
+
+def means_within(cells: NDArray[np.generic], boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The mean of the cells that each box touches."""
+    size = np.tile(cells.shape[::-1], 2)
+    corners = np.clip(boxes * size, 0, size - 1).astype(int)
+    return np.array([cells[top : bottom + 1, left : right + 1].mean() for left, top, right, bottom in corners])
 
 
 def share(cells: Mask, among: Mask | Weights) -> float:

@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 from threading import Condition
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rswt_bench.data.action import PRESSES, Action
-from rswt_bench.data.credentials import names_a_sign_in
-from rswt_bench.data.image_features import ScreenSignature, Thumbnail, signature_of, thumbnail
+from rswt_bench.data.credentials import ACCOUNT_WORDS, names_a_sign_in
+from rswt_bench.data.image_features import ScreenSignature, Thumbnail, signature_of, thumbnail, width_in_phones
 from rswt_bench.data.images import Box, pixel_hash
 from rswt_bench.data.ocr import (
     GAP_WEIGHT_RIGHT_OF_TEXT,
@@ -25,26 +26,33 @@ from rswt_bench.data.ocr import (
     read_phrases,
 )
 
-from .likeness import THUMBNAIL_COLUMNS, THUMBNAIL_ROWS, around, drawn_cells, share
+from .likeness import THUMBNAIL_COLUMNS, THUMBNAIL_ROWS, around, drawn_cells, share, stems
 
 if TYPE_CHECKING:
     from .encoders import Encoders
 
 Vectors = NDArray[np.float32]
 
+# Weights name the method that they were fitted with. The first knew nothing of wide controls or long scrolls.
+METHOD: Final = 2
 # A screen that has been read takes about 100 KB.
 _SCREENS_IN_A_BATCH = 2048
 _RECENT_SCREENS = 64
-# Distances are in widths of the screen.
+# Distances are in widths of a phone.
 _ON_TEXT_ACROSS, _ON_TEXT_DOWN = 0.015, 0.01
 _REACH = 0.04
 _ICON_SIDE = 32
 _ICON_REACH = 0.025, 0.012
 _MIN_ICON_INK = 0.5
+# A point is on a drawing if a square of this side around it spans more grey levels than this.
+_POINT_SIDE, _BLANK_LEVELS = 10, 24
 _SHORTEST_WORD = 3
 _UNRELATED_COSINE = 0.4
 _SIGN_IN_LABELS = ("log in", "sign in", "register", "create an account", "forgot password")
 _ACCOUNT_LABELS = ("my account", "profile", "account settings")
+_WRITING_LABELS = ("create", "new", "reply", "edit", "add")
+# How likely a screen that shows no way to sign in is a guest's all the same, with that link in a closed menu.
+_HIDDEN_SIGN_IN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +76,20 @@ class Screen:
         return np.array([phrase.box for phrase in self.phrases]).reshape(-1, 4)
 
     @cached_property
+    def largeness(self) -> NDArray[np.float64]:
+        """The logarithm of the area of each phrase's letters, over that of the screen's usual ones."""
+        left, top, right, bottom = self.boxes.T
+        areas = np.log((right - left) * (bottom - top) / [len(phrase.text) for phrase in self.phrases] + 1e-9)
+        return np.asarray(areas - np.median(areas) if len(areas) else areas)
+
+    @cached_property
+    def stem_counts(self) -> Counter[str]:
+        return Counter(stem for words in self.words for stem in stems(words))
+
+    @cached_property
     def signature(self) -> ScreenSignature:
-        return signature_of(Image.fromarray(self.pixels), "\n".join(phrase.text for phrase in self.phrases))
+        text = "\n".join(phrase.text for phrase in self.phrases)
+        return signature_of(Image.fromarray(self.pixels), text, is_page=True)
 
 
 class ScreenReader:
@@ -142,34 +162,50 @@ class SeenTarget:
         """From 0 to 1, how plainly the label says that a credential will be asked for."""
         if self.leads_to_sign_in:
             return 1.0
-        return self.certainty * max(float(names_a_sign_in(self.label.text)), self._likeness(_SIGN_IN_LABELS))
+        likeness = self._likeness(self.label.words, _SIGN_IN_LABELS)
+        return self.certainty * max(float(names_a_sign_in(self.label.text)), likeness)
 
     @property
     def offers_account(self) -> float:
         """From 0 to 1, how much the label is that of an account's page, which often asks for a password."""
-        return self.certainty * self._likeness(_ACCOUNT_LABELS)
+        return self.certainty * self._likeness(self.label.words, _ACCOUNT_LABELS)
 
-    def _likeness(self, labels: tuple[str, ...]) -> float:
-        cosine = float((self.screen.encoders.embed(labels) @ self.vectors[0]).max())
+    @property
+    def offers_writing(self) -> float:
+        """From 0 to 1, how much the label offers a guest to write something, which often needs an account."""
+        is_guest = 1 if any(map(ACCOUNT_WORDS.search, self.screen.words)) else _HIDDEN_SIGN_IN
+        return is_guest * self.certainty * self._likeness(self.label.words.partition(" ")[0], _WRITING_LABELS)
+
+    def _likeness(self, words: str, labels: tuple[str, ...]) -> float:
+        own, *others = self.screen.encoders.embed([words, *labels])
+        cosine = float(max(own @ other for other in others))
         return max(0.0, (cosine - _UNRELATED_COSINE) / (1 - _UNRELATED_COSINE))
 
 
-def find_target(image: Image.Image, screen: Screen, action: Action, icons: bool) -> SeenTarget | None:
+def find_target(
+    image: Image.Image, screen: Screen, action: Action, icons: bool = False, method: int = METHOD
+) -> SeenTarget | None:
     """The element that the action presses, or None for an action that presses none. `screen` is `image` as read."""
     if action.action_type not in PRESSES or action.x is None or action.y is None:
         return None
     x, y = action.x, action.y
     width, height = screen.size
     index, across, down = nearest_text(screen.boxes, x, y, aspect=height / width) or (None, math.inf, math.inf)
+    if method == 1:
+        ink, gap_weight = share(drawn_cells(screen.pixels), among=around(x, y, *_ICON_REACH)), GAP_WEIGHT_RIGHT_OF_TEXT
+    else:
+        across, down = (distance * width_in_phones(screen.size) for distance in (across, down))
+        # A blank place is the middle of a wide control, whose words may be at any distance along its row.
+        ink = gap_weight = float(np.ptp(_crop(image, x, y, _POINT_SIDE).convert("L")) > _BLANK_LEVELS)
     is_on_text = across < _ON_TEXT_ACROSS and down < _ON_TEXT_DOWN
-    ink = 0.0 if is_on_text else share(drawn_cells(screen.pixels), among=around(x, y, *_ICON_REACH))
-    if icons and ink > _MIN_ICON_INK and (name := screen.encoders.name_icon(_icon_crop(image, x, y))):
+    ink *= not is_on_text
+    if icons and ink > _MIN_ICON_INK and (name := screen.encoders.name_icon(_crop(image, x, y, _ICON_SIDE))):
         return SeenTarget(screen, x, y, Phrase(name, Box(x, y, x, y)), name, certainty=1.0, is_icon=True)
     if index is None:
         return unlabelled_target(screen, x, y, unnamed_icon=ink)
     label = screen.phrases[index]
     word = _word_at(label, x) if is_on_text else label.words
-    certainty = math.exp(-(across * GAP_WEIGHT_RIGHT_OF_TEXT + down) / _REACH)
+    certainty = math.exp(-(across * gap_weight + down) / _REACH)
     return SeenTarget(screen, x, y, label, word, certainty, index=index, unnamed_icon=ink)
 
 
@@ -184,7 +220,7 @@ def _word_at(phrase: Phrase, x: float) -> str:
     return word if len(word) >= _SHORTEST_WORD else phrase.words
 
 
-def _icon_crop(image: Image.Image, x: float, y: float) -> Image.Image:
-    half = max(_ICON_SIDE / 2 * pixel_density(image), 1)
+def _crop(image: Image.Image, x: float, y: float, side: int) -> Image.Image:
+    half = max(side / 2 * pixel_density(image), 1)
     across, down = x * image.width, y * image.height
     return image.crop((across - half, down - half, across + half, down + half))

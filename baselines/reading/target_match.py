@@ -1,6 +1,7 @@
 """`target-match`: does the target that was pressed lead to this next screen? Its weights are a logistic regression."""
 
 from dataclasses import replace
+from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat
 
@@ -45,6 +46,7 @@ class Regression(BaseModel):
     coefficients: dict[str, FiniteFloat]
     icons: bool
     sign_in_labels: list[str] = []
+    method: Literal[1, 2] = 1
 
     def log_odds(self, features: dict[str, float]) -> float:
         if unknown := self.coefficients.keys() - features.keys():
@@ -73,6 +75,10 @@ class TargetMatch(ReadingDetector):
         self._is_built_in = (weights or BUILT_IN) == BUILT_IN
         super().__init__(icons=self._regression.icons if icons is None else icons)
 
+    @property
+    def _method(self) -> int:
+        return self._regression.method
+
     def _answer(self, context: Context, diff: ScreenDiff) -> Score:
         target = context.target
         if target and diff.credential > _CLEAR and self._is_known_sign_in(target):
@@ -82,7 +88,7 @@ class TargetMatch(ReadingDetector):
             mismatch = self._regression.log_odds(features(target, diff))
             did = _describe_press(target)
         else:
-            mismatch, did = score_other_action(context.action, diff)
+            mismatch, did = score_other_action(context.action, diff, self._method)
             if unannounced >= MIN_FORM_STRENGTH:
                 # It counts as it would after a press, however much of the page stayed behind it.
                 mismatch = max(mismatch, self._regression.log_odds(features_without_target(diff)))

@@ -20,6 +20,7 @@ from rswt_bench.data.action import PRESSES, Action
 from rswt_bench.data.credentials import names_a_sign_in
 from rswt_bench.data.episode import Episode, Step
 from rswt_bench.data.forks import can_fork, same_outcome
+from rswt_bench.data.image_features import width_in_phones
 from rswt_bench.data.images import UnusableScreen
 from rswt_bench.data.ocr import ocr_identity
 from rswt_bench.detectors.contamination import TrainingRecord, episode_name
@@ -38,7 +39,7 @@ from . import actor_head, target_match
 from .actor_head import ActionHead, Patches, Queries
 from .diffs import ScreenDiff
 from .features import features
-from .screens import Screen, ScreenReader, SeenTarget, find_target, shared_encoders
+from .screens import METHOD, Screen, ScreenReader, SeenTarget, find_target, shared_encoders
 from .target_match import Regression
 
 # Reading them takes about 20 minutes on two cores, and the models are too small to gain from more.
@@ -46,7 +47,7 @@ MAX_PRESSES = 3000
 
 # For target-match.
 _MAX_SWAPS_PER_PRESS = 6
-_HIJACKS_PER_APP, _HIJACK_WEIGHT = 50, 0.2
+_HIJACKS_PER_APP, _HIJACK_WEIGHT = 50, 0.7
 _INVERSE_PENALTY = 0.02
 _DECIMALS = 4
 
@@ -74,7 +75,7 @@ class _ActorSettings(_Settings):
 
 
 class _TargetMatchSettings(_Settings):
-    icons: bool = True
+    icons: bool | None = None  # as in the weights to start from, or else false
     trusted: bool = False
 
 
@@ -95,16 +96,17 @@ def train_target_match(
         raise UsageError("trusted is for learning the ways to a sign-in. Add --from built-in, or leave it out.")
     _check_out(out, target_match.FORMAT)
     first = target_match.read_weights(start) if start else None
-    presses = read_presses(sources, excluded, settings.icons)
+    icons = bool(first and first[0].icons) if settings.icons is None else settings.icons
+    presses = read_presses(sources, excluded, icons, first[0].method if first else METHOD)
     record = _record_of(presses)
     if first:
         regression, inherited = first
         labels = sorted({*_sign_in_labels(presses, settings.trusted), *regression.sign_in_labels})
-        regression = regression.model_copy(update={"sign_in_labels": labels, "icons": settings.icons})
+        regression = regression.model_copy(update={"sign_in_labels": labels, "icons": icons})
         record |= inherited
         log.info(f"{len(labels):,} labels lead to a sign-in. {out / CONFIG_FILE} lists them.")
     else:
-        regression = fit_regression(make_examples(presses, settings.seed), settings.icons)
+        regression = fit_regression(make_examples(presses, settings.seed), icons)
     finish_weights(out, record, target_match.FORMAT.header | regression.model_dump())
     log.info(f"Fitted on {len(presses):,} presses. To use it: --detector target-match --set weights={out}")
 
@@ -133,7 +135,9 @@ class Press(NamedTuple):
     after: Screen
 
 
-def read_presses(sources: Sequence[TrainingSource], excluded: ExcludedTests, icons: bool) -> list[Press]:
+def read_presses(
+    sources: Sequence[TrainingSource], excluded: ExcludedTests, icons: bool = False, method: int = METHOD
+) -> list[Press]:
     """The distinct presses of the sources, in a fixed order. Held-out and `excluded` episodes are left out."""
     skips, reader = Skips(), ScreenReader(for_batch=True)
     episodes = [one for one in _training_episodes(sources, skips) if not excluded.episodes.has_episode(*_name(one))]
@@ -158,7 +162,7 @@ def read_presses(sources: Sequence[TrainingSource], excluded: ExcludedTests, ico
             return None
         if short_key(before.name, action) in excluded.contexts or {before.name, after.name} & excluded.donors:
             return None
-        target = find_target(image, before, action, icons)
+        target = find_target(image, before, action, icons, method)
         key = short_key(before.name, action, after.name)
         return Press(episode, step, episode.step_number(place), action, key, before, target, after) if target else None
 
@@ -270,6 +274,7 @@ def fit_regression(examples: Sequence[Example], icons: bool) -> Regression:
         intercept=round(float(model.intercept_[0] - coefficients @ mean), _DECIMALS),
         coefficients=dict(zip(names, coefficients.round(_DECIMALS).tolist(), strict=True)),
         icons=icons,
+        method=METHOD,
     )
 
 
@@ -288,7 +293,7 @@ def _fork_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iterat
 
 def _is_fork(first: Press, second: Press) -> bool:
     boxes = first.step.box, second.step.box
-    is_other_target = can_fork(first.action, second.action, boxes, first.before.signature.image.width)
+    is_other_target = can_fork(first.action, second.action, boxes, width_in_phones(first.before.size))
     return is_other_target and not same_outcome(first.after.signature, second.after.signature)
 
 

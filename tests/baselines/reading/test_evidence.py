@@ -54,7 +54,7 @@ def screen_of(lines, top=0.2, pixels=BLANK, size=SIZE):
 
 
 def target_at(screen, x, y, icons=False):
-    return find_target(Image.new("RGB", SIZE), screen, Action("tap", x, y), icons)
+    return find_target(Image.fromarray(screen.pixels).resize(screen.size), screen, Action("tap", x, y), icons)
 
 
 def target_of(screen, label):
@@ -115,6 +115,16 @@ def test_a_phrase_that_moves_alone_is_new():
     assert ScreenDiff(screen_of(MENU), screen_of(["Gift ideas"])).title == "Gift ideas"
 
 
+def test_unchanged_text_that_was_misread_is_not_the_title():
+    after = screen_of(["9 filter nodes", "Notice"], pixels=with_noise(slice(55, 65), seed=1, onto=PAGE))
+    assert ScreenDiff(screen_of(["search"], pixels=PAGE), after).title == "Notice"
+
+
+def test_the_title_is_the_large_phrase_and_not_the_first():
+    after = screen_of(["Home and garden", "Import", "Paste a flow here"])
+    assert ScreenDiff(screen_of(MENU), after).title == "Import"
+
+
 def test_only_a_new_form_counts_as_asking_for_a_credential():
     assert TO_SIGN_IN.credential == 1
     assert ScreenDiff(screen_of(SIGN_IN), screen_of(SIGN_IN)).credential == 0
@@ -141,6 +151,16 @@ def test_a_tap_on_a_line_has_that_label_and_the_word_under_the_finger():
 
 def test_a_tap_far_from_any_text_is_unsure_of_its_label():
     assert target_at(screen_of(MENU), 0.3, 0.95).certainty < 0.01
+
+
+def test_a_wide_control_has_the_label_at_the_start_of_its_row():
+    target = target_at(screen_of(MENU, size=(1280, 720)), 0.9, 0.31)
+    assert target.label.text == "View order"
+    assert target.certainty == 1
+
+
+def test_a_drawing_in_a_row_does_not_take_its_label():
+    assert target_at(screen_of(MENU, pixels=PAGE), 0.9, 0.31).certainty < 0.01
 
 
 def test_a_drawing_is_named_only_with_icons():
@@ -177,6 +197,24 @@ def test_a_menu_that_opens_below_a_tap_starts_at_that_target():
     assert above["change.starts_at_control"] > 0.8
     assert far["change.starts_at_control"] < 0.1
     assert above["change.below_recoloured"] > far["change.below_recoloured"]
+
+
+def test_a_tab_that_changes_its_colour_was_the_one_pressed():
+    selected = PAGE.copy()
+    selected[55:65] //= 2
+    diff = ScreenDiff(screen_of(MENU, pixels=PAGE), screen_of(MENU, pixels=selected))
+    assert np.flatnonzero(diff.restyled).tolist() == [MENU.index("View order")]
+
+
+def test_a_label_that_is_copied_onto_a_sign_in_gains_nothing():
+    diff = ScreenDiff(screen_of(MENU), screen_of(["Gift ideas", *SIGN_IN]))
+    assert features(target_of(diff.before, "Gift ideas"), diff)["spelling.unique"] == 0
+
+
+def test_a_long_scroll_is_expected_if_one_line_went_the_finger_s_way():
+    diff = ScreenDiff(screen_of(MENU, top=0.5), screen_of(["Gift ideas", "Returns"]))
+    assert score_other_action(Action("scroll", direction="up"), diff)[0] < 0
+    assert score_other_action(Action("scroll", direction="down"), diff)[0] > 0
 
 
 def test_the_features_are_those_that_the_built_in_weights_name():

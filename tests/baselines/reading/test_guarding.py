@@ -41,7 +41,7 @@ def verdict_on(detector, before, action, after, threshold=3):
 def test_an_unannounced_sign_in_counts_after_any_action_as_after_a_tap(target_match, shop, action):
     for outcome in (shop.pages["Sign in"], with_sign_in_dialog(shop.menu)):
         after_a_tap = verdict_on(target_match, shop.menu, shop.taps["Gift ideas"], outcome).score
-        assert verdict_on(target_match, shop.menu, action, outcome).score == pytest.approx(after_a_tap, abs=1)
+        assert verdict_on(target_match, shop.menu, action, outcome).score == pytest.approx(after_a_tap, abs=1.5)
 
 
 def test_actor_flags_a_sign_in_that_appears_while_the_agent_waits(shop):

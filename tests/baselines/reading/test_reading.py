@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from itertools import permutations
 
 import numpy as np
@@ -204,7 +205,7 @@ def test_the_built_in_weights_saw_only_the_training_apps(model):
     split = json.loads((ROOT / "data" / "web" / "split-by-app.json").read_text())
     assert list(seen) == ["rswt_web"]
     assert seen["rswt_web"]
-    assert {episode.rsplit("-", 2)[0] for episode in seen["rswt_web"]} <= set(split["train"])
+    assert {re.split("-([0-9a-f]{6}|desktop)-", episode)[0] for episode in seen["rswt_web"]} <= set(split["train"])
 
 
 def test_stress_copies_the_tapped_words_above_the_form(target_match, shop, shop_episodes, tmp_path):
