@@ -1,7 +1,6 @@
 """Leave-one-out scoring: for an episode that a detector has learnt, a copy of the detector that has not."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 from ..data.episode import Episode, Screenshot
@@ -32,17 +31,18 @@ def _relatives(episodes: Sequence[Episode]) -> list[list[int]]:
 
     Episodes that merely share a step are no relatives: a new episode would share some too.
     """
-    hash_of: Callable[[Screenshot], str] = cache(_hash)
+    screenshots = list({step.screenshot for episode in episodes for step in episode.steps})
+    hashes = dict(zip(screenshots, prefetch_map(_hash, screenshots), strict=True))
 
     def content_of(episode: Episode) -> set[Hashable]:
         # Points are left out, since two taps on one element seldom land on the same pixel.
         return {
-            (hash_of(step.screenshot), step.action.action_type, hash_of(following.screenshot))
+            (hashes[step.screenshot], step.action.action_type, hashes[following.screenshot])
             for step, following in pairwise(episode.steps)
             if step.action
         }
 
-    contents = list(prefetch_map(content_of, episodes))
+    contents = list(map(content_of, episodes))
     by_recording = grouped(range(len(episodes)), lambda place: recording_of(episodes[place]))
     by_step = grouped(((step, place) for place, steps in enumerate(contents) for step in steps), lambda pair: pair[0])
     relatives = []
