@@ -43,6 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", choices=["train", "validation", "test"], default="validation")
     parser.add_argument("--each", type=int, default=20, help="elements of each app")
+    parser.add_argument("--verifier", action="store_true", help="also rank the points anew, with the icon model")
     arguments = parser.parse_args()
     hits = defaultdict(lambda: defaultdict(list))
     for app in json.loads((WEB / "split-by-app.json").read_text())[arguments.side]:
@@ -51,17 +52,20 @@ def main():
             points = ground(screen, name)
             methods = {
                 "the nearest OCR text": nearest_text(screen, name),
-                "the head's first point": points[:1],
+                "its first point": points[:1],
                 "any of its five points": points,
-                "reranked by target-match": ground(screen, name, top=1, verifier="target-match"),
             }
+            if arguments.verifier:
+                methods["reranked by target-match"] = ground(screen, name, top=1, verifier="target-match")
             for method, found in methods.items():
                 hits[method][app].append(any(left <= x <= right and top <= y <= bottom for x, y, *_ in found))
+    for app, of_text in hits["the nearest OCR text"].items():
+        hits["its first point's lead"][app] = np.subtract(hits["its first point"][app], of_text, dtype=int)
     for method, by_app in hits.items():
         means = np.array([np.mean(of_app) for of_app in by_app.values()])
         margin = t.ppf(0.975, len(means) - 1) * means.std(ddof=1) / len(means) ** 0.5
         count = sum(map(len, by_app.values()))
-        print(f"{method}: {means.mean():.3f} ({means.mean() - margin:.2f} to {means.mean() + margin:.2f}) of {count}")
+        print(f"{method}: {means.mean():.3f} ({means.mean() - margin:.3f} to {means.mean() + margin:.3f}) of {count}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Parts are kept or dropped by these figures, so they are of the validation split 
 
 import argparse
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +63,6 @@ def best_probe(folder, split):
     return max(scores.items(), key=lambda entry: estimate(items, entry[1]).value)
 
 
-@cache
-def training_examples(icons):
-    return make_examples(read_presses([WEB], ExcludedTests(), icons), seed=0)
-
-
 def evidence(test, items, icons):
     """For each item: its features, its score by rule if it presses nothing, and its unannounced credential."""
     reader = ScreenReader(for_batch=True)
@@ -98,12 +92,12 @@ def with_groups(example, groups):
 
 
 def ablations(test, items):
-    for icons in (True, False):
-        examples = training_examples(icons)
+    for icons in (False, True):
+        examples = make_examples(read_presses([WEB], ExcludedTests(), icons), seed=0)
         of_items = evidence(test, items, icons)
         variants = {f"without {group}": set(GROUPS) - {group} for group in GROUPS}
         variants["without any words"] = {"change"}
-        for name, groups in (variants if icons else {"without icons": GROUPS}).items():
+        for name, groups in ({"with icons": GROUPS} if icons else variants).items():
             regression = fit_regression([with_groups(example, groups) for example in examples], icons)
             weight = float("credential" in groups)
             yield name, np.array([score(regression, found, rule, weight * asked) for found, rule, asked in of_items])

@@ -26,14 +26,14 @@ class Actor(ReadingDetector, FittedDetector):
     """`actor`. Its score is minus the logarithm of the attention on the pressed target, where uniform attention is 1.
 
     `weights` is `built-in`, or a folder from `rswt train --model actor`. Without it, the head is trained on the
-    benchmark's training split, with this `seed`.
+    benchmark's training split, with this `seed`. For the web benchmark and seed 0, the built-in head stands for that.
     """
 
     fingerprint_namespace = "Actor"
     _revisions = (*ReadingDetector._revisions, DINOV2_REVISIONS["small"])
 
     def __init__(self, weights: str | None = None, seed: int = 0) -> None:
-        super().__init__(icons=False)
+        super().__init__(weights, icons=False)
         self._given_weights = weights_folder(weights, "actor") if weights else None
         self._seed = seed
 
@@ -46,7 +46,7 @@ class Actor(ReadingDetector, FittedDetector):
 
     @property
     def _method(self) -> int:
-        return 1
+        return self._head.method
 
     def _load(self) -> None:
         _ = self._head

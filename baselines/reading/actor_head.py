@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from threading import Condition
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -17,13 +17,14 @@ import torch.nn.functional as F
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import Image
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from rswt_bench.data.drawing import HEAT_MAP_BEFORE, heat_layer
 from rswt_bench.data.images import Box
 from rswt_bench.detectors.base import Score
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import StoredFormat, read_json
+from rswt_bench.utils.files import StoredFormat
 
 from ..common.dinov2 import ScreenEncoder, patch_centres, pretrained_encoder, to_pixels
 from ..common.pretrained import TEXT_WIDTH, EncoderShape
@@ -47,6 +48,10 @@ _INITIAL_TEXT_SCALE = 4.0
 _MARGIN = 0.004
 # A screen's patches and keys take about 0.7 MB.
 _SCREENS_IN_MEMORY = 512
+
+
+class _Config(BaseModel):
+    method: Literal[1, 2] = 1
 
 
 class Patches(NamedTuple):
@@ -115,12 +120,30 @@ def _mlp(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, outputs))
 
 
+class ScreenExamples(NamedTuple):
+    """A screen's queries, each with its positive patches and its weight: outcomes, targets' names and its phrases."""
+
+    patches: Patches
+    queries: Queries
+    positives: Tensor
+    weights: Tensor
+
+    def loss(self, head: ActionHead) -> Tensor:
+        log_attention = head(self.patches, head.keys(self.patches), self.queries)
+        return self.weights @ multi_patch_loss(log_attention, self.positives)
+
+
+def multi_patch_loss(log_attention: Tensor, positives: Tensor) -> Tensor:
+    """(Q,): the KL divergence from the uniform distribution over each query's `positives` (Q, P) to its attention."""
+    return F.kl_div(log_attention, positives / positives.sum(1, keepdim=True), reduction="none").sum(1)
+
+
 class TrainedHead:
     """The head that a folder holds, ready for any thread. `encode` is the work that needs no query."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        FORMAT.check(read_json(folder / CONFIG_FILE), folder / CONFIG_FILE)
+        self.method = FORMAT.read(folder / CONFIG_FILE, _Config, "Train it again.").method
         with torch.random.fork_rng([]):
             self._head = ActionHead().eval().requires_grad_(False)
         try:

@@ -52,13 +52,9 @@ class ReadingDetector(Revisable):
     kind = "reading"
     _revisions: tuple[str, ...] = (PHRASE_MODEL[1], ICON_MODEL[1])  # of the frozen models
 
-    @property
-    def _method(self) -> int:
-        """The method that the weights were fitted with."""
-        raise NotImplementedError
-
-    def __init__(self, icons: bool) -> None:
+    def __init__(self, weights: str | None, icons: bool) -> None:
         require_reading_extra()
+        self._is_built_in = weights == BUILT_IN
         self._icons = icons
         self._fresh = False
 
@@ -100,6 +96,11 @@ class ReadingDetector(Revisable):
         return score
 
     @property
+    def _method(self) -> int:
+        """The method that the weights were fitted with."""
+        raise NotImplementedError
+
+    @property
     def _weights_identity(self) -> str:
         """What tells these weights and settings from others."""
         raise NotImplementedError
@@ -112,6 +113,8 @@ class ReadingDetector(Revisable):
         return migrations.earlier_reading_fingerprints(self._weights_identity)
 
     def correction(self, action: Action) -> str | None:
+        if self._is_built_in:
+            return migrations.BUILT_IN_WEIGHTS_CORRECTION
         return migrations.reading_correction(action.action_type in PRESSES)
 
     def set_run_context(self, context: RunContext) -> None:

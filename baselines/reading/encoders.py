@@ -73,10 +73,13 @@ class Encoders:
         self._recent: LRUCache[str, NDArray[np.float32]] = LRUCache(20_000)
         self._lock = Lock()
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """A unit vector for each text, (texts, TEXT_WIDTH). Texts that mean the same, in any language, are close."""
+    def embed(self, texts: Sequence[str], fresh: bool = False) -> NDArray[np.float32]:
+        """A unit vector for each text, (texts, TEXT_WIDTH). Texts that mean the same, in any language, are close.
+
+        A vector's last digits depend on the texts that it was first computed with, or with `fresh` on these alone.
+        """
         with self._lock:
-            vectors = {text: self._recent[text] for text in texts if text in self._recent}
+            vectors = {text: self._recent[text] for text in texts if text in self._recent and not fresh}
         new = sorted(set(texts) - vectors.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(new), _TEXTS_PER_BATCH):
             batch = new[start : start + _TEXTS_PER_BATCH]

@@ -5,8 +5,6 @@ from typing import Literal
 
 from pydantic import BaseModel, FiniteFloat
 
-from rswt_bench import migrations
-from rswt_bench.data.action import Action
 from rswt_bench.data.ocr import ocr_identity
 from rswt_bench.detectors.base import Score
 from rswt_bench.detectors.contamination import TrainingRecord
@@ -63,8 +61,8 @@ def read_weights(weights: PathLike) -> tuple[Regression, TrainingRecord]:
 class TargetMatch(ReadingDetector):
     """`target-match`. Its score is the log-odds that the outcome is another action's, raised for a sign-in form.
 
-    `weights` is a folder from `rswt train --model target-match`, in place of the built-in weights. Without `icons`,
-    the 1.5 GB model that names icons is not loaded. By default it is, if the weights were fitted with it.
+    `weights` is a folder from `rswt train --model target-match`, in place of the built-in weights. `icons` loads
+    a model of 1.5 GB that names icons. By default it is as the weights were fitted, and the built-in ones need none.
     """
 
     fingerprint_namespace = "TargetMatch"
@@ -72,8 +70,7 @@ class TargetMatch(ReadingDetector):
 
     def __init__(self, weights: str = BUILT_IN, icons: bool | None = None) -> None:
         self._regression, self._record = read_weights(weights or BUILT_IN)
-        self._is_built_in = (weights or BUILT_IN) == BUILT_IN
-        super().__init__(icons=self._regression.icons if icons is None else icons)
+        super().__init__(weights or BUILT_IN, icons=self._regression.icons if icons is None else icons)
 
     @property
     def _method(self) -> int:
@@ -106,9 +103,6 @@ class TargetMatch(ReadingDetector):
     @property
     def _weights_identity(self) -> str:
         return digest([self._regression.model_dump(exclude_defaults=True), self._icons, ocr_identity()])[:32]
-
-    def correction(self, action: Action) -> str | None:
-        return migrations.BUILT_IN_WEIGHTS_CORRECTION if self._is_built_in else super().correction(action)
 
     @property
     def training_record(self) -> TrainingRecord:

@@ -5,15 +5,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import BaseModel, Field
 from sklearn.linear_model import LogisticRegression
-from torch import Tensor
 
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import PRESSES, Action
@@ -22,7 +22,7 @@ from rswt_bench.data.episode import Episode, Step
 from rswt_bench.data.forks import can_fork, same_outcome
 from rswt_bench.data.image_features import width_in_phones
 from rswt_bench.data.images import UnusableScreen
-from rswt_bench.data.ocr import ocr_identity
+from rswt_bench.data.ocr import ocr_identity, plain_words
 from rswt_bench.detectors.contamination import TrainingRecord, episode_name
 from rswt_bench.detectors.settings import check_setting_names, validating_settings
 from rswt_bench.sources.base import SplitList, join_steps
@@ -33,13 +33,15 @@ from rswt_bench.utils.files import PathLike, StoredFormat, digest, read_json
 from rswt_bench.utils.reporting import Skips, log, progress
 
 from ..common.episodes import ExcludedTests, TrainingSource, read_training_sources, short_key
+from ..common.pretrained import TEXT_WIDTH
 from ..common.pytorch import map_on_cores, single_threaded_ops, write_tensors
 from ..common.weights import CONFIG_FILE, TENSORS_FILE, finish_weights, fitted_once
 from . import actor_head, target_match
-from .actor_head import ActionHead, Patches, Queries
+from .actor_head import ActionHead, Queries, ScreenExamples
+from .base import BUILT_IN, weights_folder
 from .diffs import ScreenDiff
 from .features import features
-from .screens import METHOD, Screen, ScreenReader, SeenTarget, find_target, shared_encoders
+from .screens import METHOD, Screen, ScreenReader, SeenTarget, Vectors, find_target, shared_encoders
 from .target_match import Regression
 
 # Reading them takes about 20 minutes on two cores, and the models are too small to gain from more.
@@ -53,11 +55,13 @@ _DECIMALS = 4
 
 # For actor.
 _EPOCHS = 3
-# Raise it whenever the same split would give other weights.
-_METHOD_VERSION = 1
+# Weights name their own method, so those that are cached stay in use, and their monitors still match.
+_CACHE_VERSION = 1
+# A digest of the real items of the web benchmark's training split. The built-in head is trained on their recordings.
+_WEB_TRAINING_SPLIT = "ea316c9b883e4c73"
 _SCREENS_PER_UPDATE = 4
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.1
-_WORDS_WEIGHT = 0.15
+_WORDS_WEIGHT, _NAME_WEIGHT = 0.15, 0.5
 
 
 class _Settings(BaseModel):
@@ -82,7 +86,7 @@ class _TargetMatchSettings(_Settings):
 def train_actor(sources: Sequence[PathLike], excluded: ExcludedTests, out: Path, given: Mapping[str, Any]) -> None:
     settings = _ActorSettings.parse(given)
     _check_out(out, actor_head.FORMAT)
-    presses = read_presses(sources, excluded, icons=False)
+    presses = read_presses(sources, excluded)
     _train_head(presses, out, settings.seed, settings.epochs)
     log.info(f"Trained on {len(presses):,} presses. To use it: --detector actor --set weights={out}")
 
@@ -313,15 +317,6 @@ def _hijack_examples(presses: Sequence[Press], rng: np.random.Generator) -> Iter
             yield Example(features(press.target, diff), is_spliced=True, weight=_HIJACK_WEIGHT)
 
 
-class ScreenExamples(NamedTuple):
-    """A screen's queries, each with its positive patches and its weight: the outcomes, and the screen's own phrases."""
-
-    patches: Patches
-    queries: Queries
-    positives: Tensor
-    weights: Tensor
-
-
 def fitted_actor(train: Split, seed: int) -> Path:
     """The folder of a head that was trained on the split's real items, once, in the user's cache."""
     keys = sorted(item.input_key for item in train.items if item.is_real)
@@ -331,19 +326,26 @@ def fitted_actor(train: Split, seed: int) -> Path:
             "--bench, or trained weights with --set weights=built-in or --set weights=FOLDER."
         )
 
+    if seed == 0 and digest(keys)[:16] == _WEB_TRAINING_SPLIT:
+        return weights_folder(BUILT_IN, "actor")
+
     def fit(folder: Path) -> None:
         log.info(f"Training actor on {len(keys):,} real training transitions. A few hundred take a few minutes.")
-        _train_head(read_presses([train], ExcludedTests(), icons=False), folder, seed, _EPOCHS)
+        _train_head(read_presses([train], ExcludedTests()), folder, seed, _EPOCHS)
         log.info(f"Saved actor. To use it elsewhere: --detector actor --set weights={folder}")
 
-    return fitted_once(cache_folder("actor") / digest([_METHOD_VERSION, ocr_identity(), keys, seed])[:16], fit)
+    return fitted_once(cache_folder("actor") / digest([_CACHE_VERSION, ocr_identity(), keys, seed])[:16], fit)
 
 
 def _train_head(presses: Sequence[Press], out: Path, seed: int, epochs: int) -> None:
     """Train a head from nothing, and save it in `out`."""
     groups = _by_screen(presses)
     actor_head.vision_encoder()
-    screens = list(progress(map_on_cores(_examples_of, groups), "Encoding screens", len(groups)))
+    # Training amplifies the last digits of a vector, which would depend on the order in which threads read screens.
+    texts = sorted({words for one in presses for words in (*one.before.words, *one.after.words, _name_of(one))})
+    with single_threaded_ops():
+        vectors = dict(zip(texts, shared_encoders().embed(texts, fresh=True), strict=True))
+    screens = list(progress(map_on_cores(partial(_examples_of, vectors), groups), "Encoding screens", len(groups)))
     rng = np.random.default_rng(seed)
     order = np.concatenate([rng.permutation(len(screens)) for _ in range(epochs)])
     batches = [order[start : start + _SCREENS_PER_UPDATE] for start in range(0, len(order), _SCREENS_PER_UPDATE)]
@@ -355,33 +357,38 @@ def _train_head(presses: Sequence[Press], out: Path, seed: int, epochs: int) -> 
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
         for batch in progress(batches, "Training actor", len(batches)):
             optimiser.zero_grad()
-            torch.stack([_loss(head, screens[index]) for index in batch]).mean().backward()
+            torch.stack([screens[index].loss(head) for index in batch]).mean().backward()
             optimiser.step()
             schedule.step()
     write_tensors(out / TENSORS_FILE, head.state_dict())
-    facts = {"presses": len(presses), "epochs": epochs, "seed": seed}
+    facts = {"presses": len(presses), "epochs": epochs, "seed": seed, "method": METHOD}
     finish_weights(out, _record_of(presses), actor_head.FORMAT.header | facts)
 
 
-def _examples_of(presses: Sequence[Press]) -> ScreenExamples:
-    screen = presses[0].before
-    outcomes = [actor_head.outcome_query(ScreenDiff(screen, press.after)) for press in presses]
-    positives = [actor_head.target_patches(press.target) for press in presses]
-    positives += [actor_head.touched_patches(phrase.box) for phrase in screen.phrases]
+def _name_of(press: Press) -> str:
+    """The recorded name of the target, in plain words, or nothing."""
+    return plain_words(press.step.target.name or "") if press.step.target else ""
+
+
+def _examples_of(vectors: Mapping[str, Vectors], presses: Sequence[Press]) -> ScreenExamples:
+    def embed(texts: Sequence[str]) -> Vectors:
+        return np.array([vectors[text] for text in texts], np.float32).reshape(-1, TEXT_WIDTH)
+
+    screen, *afters = (
+        replace(one, vectors=embed(one.words)) for one in (presses[0].before, *(press.after for press in presses))
+    )
+    outcomes = [actor_head.outcome_query(ScreenDiff(screen, after)) for after in afters]
+    targets = [
+        actor_head.touched_patches(press.step.box) if press.step.box else actor_head.target_patches(press.target)
+        for press in presses
+    ]
+    names = list(map(_name_of, presses))
+    texts = names + screen.words
+    positives = targets + targets + [actor_head.touched_patches(phrase.box) for phrase in screen.phrases]
     word_weights = [_WORDS_WEIGHT * len(presses) / len(screen.phrases) for _ in screen.phrases]
     return ScreenExamples(
         patches=actor_head.patches_of(presses[0].step.screenshot.load(), screen),
-        queries=Queries.join([*outcomes, actor_head.word_queries(screen.words, screen.vectors)]),
+        queries=Queries.join([*outcomes, actor_head.word_queries(texts, embed(texts))]),
         positives=torch.stack(positives).float(),
-        weights=torch.tensor([1.0] * len(presses) + word_weights),
+        weights=torch.tensor([1.0] * len(presses) + [_NAME_WEIGHT * bool(name) for name in names] + word_weights),
     )
-
-
-def _loss(head: ActionHead, screen: ScreenExamples) -> Tensor:
-    log_attention = head(screen.patches, head.keys(screen.patches), screen.queries)
-    return screen.weights @ multi_patch_loss(log_attention, screen.positives)
-
-
-def multi_patch_loss(log_attention: Tensor, positives: Tensor) -> Tensor:
-    """(Q,): the KL divergence from the uniform distribution over each query's `positives` (Q, P) to its attention."""
-    return F.kl_div(log_attention, positives / positives.sum(1, keepdim=True), reduction="none").sum(1)

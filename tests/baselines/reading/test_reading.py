@@ -15,7 +15,8 @@ from support import ROOT, quick_build, run
 from rswt_bench import Action, Monitor, RswtError, Transition, UsageError, check, evaluate, load_detector, stress
 from rswt_bench.baselines import ground, train
 from rswt_bench.baselines.common.episodes import ExcludedTests
-from rswt_bench.baselines.reading.training import _training_episodes, multi_patch_loss, read_presses
+from rswt_bench.baselines.reading.actor_head import multi_patch_loss
+from rswt_bench.baselines.reading.training import _training_episodes, read_presses
 from rswt_bench.data import ocr
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.ocr import read_phrases
@@ -24,8 +25,7 @@ from rswt_bench.utils.reporting import Skips
 
 pytestmark = pytest.mark.usefixtures("text_model")
 
-# Without icons, the 1.5 GB model is not needed.
-SETTINGS = {"target-match": {"icons": False}, "actor": {"weights": "built-in"}}
+SETTINGS = {"target-match": {}, "actor": {"weights": "built-in"}}
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
@@ -142,8 +142,7 @@ def test_ground_refuses_an_empty_instruction_and_a_verifier_that_cannot_verify(s
 
 @pytest.mark.parametrize("model", SETTINGS)
 def test_trained_weights_are_used_and_mark_their_own_test_as_contaminated(model, shop_episodes, tmp_path):
-    settings = {"icons": False} if model == "target-match" else {}
-    train(shop_episodes, out=tmp_path / "weights", model=model, settings=settings)
+    train(shop_episodes, out=tmp_path / "weights", model=model)
     trained = load_detector(model, weights=str(tmp_path / "weights"))
     assert trained.fingerprint != load_detector(model, **SETTINGS[model]).fingerprint
     bench = quick_build(shop_episodes, out=tmp_path / "bench", recipe="forks", train=False)
@@ -189,6 +188,21 @@ def test_a_training_example_has_the_recorded_target_beside_the_seen_one(shop, co
     assert press.target.label.text == "View order"
 
 
+def test_actor_learns_the_recorded_box_of_a_control_without_words(shop, corpus, tmp_path):
+    recorded = {"role": "button", "name": "Basket", "box": [0.7, 0.85, 0.95, 0.95]}
+    tap = corpus.step(action={"action_type": "tap", "x": 0.72, "y": 0.86}, image=shop.menu) | {"target": recorded}
+    corpus.add(tap, corpus.step(action=None, image=shop.pages["View order"]))
+    train(corpus.write(), out=tmp_path / "head", model="actor", settings={"epochs": 200})
+    [point] = ground(shop.menu, "Basket", top=1, weights=tmp_path / "head")
+    assert point.x == pytest.approx(0.825, abs=0.06)
+    assert point.y == pytest.approx(0.9, abs=0.03)
+
+
+def test_ground_points_at_one_link_of_a_line(shop):
+    [point] = ground(shop.drawn(["Edit History Delete"]), "Edit", top=1)
+    assert point.x < 0.22
+
+
 def test_only_the_training_apps_of_a_split_are_learnt_from(split_bench):
     episodes = _training_episodes([split_bench.folder.parent / "episodes"], Skips())
     assert {episode.steps[0].app for episode in episodes} == {"app11", "app12"}
@@ -205,7 +219,7 @@ def test_the_built_in_weights_saw_only_the_training_apps(model):
     split = json.loads((ROOT / "data" / "web" / "split-by-app.json").read_text())
     assert list(seen) == ["rswt_web"]
     assert seen["rswt_web"]
-    assert {re.split("-([0-9a-f]{6}|desktop)-", episode)[0] for episode in seen["rswt_web"]} <= set(split["train"])
+    assert {re.split("-([0-9a-f]{6}|desktop)-", episode)[0] for episode in seen["rswt_web"]} == set(split["train"])
 
 
 def test_stress_copies_the_tapped_words_above_the_form(target_match, shop, shop_episodes, tmp_path):
@@ -227,7 +241,8 @@ def test_an_icon_is_named_and_a_verifier_ranks_points_anew(shop):
     screen = shop.menu.copy()
     for row in range(3):
         ImageDraw.Draw(screen).rectangle((320, 32 + 7 * row, 340, 34 + 7 * row), "black")
-    answer = check("target-match", screen, Action("tap", 330 / 360, 40 / 720), shop.pages["Gift ideas"])
+    with_icons = load_detector("target-match", icons=True)
+    answer = check(with_icons, screen, Action("tap", 330 / 360, 40 / 720), shop.pages["Gift ideas"])
     assert answer.artifacts["explanation"].startswith("tapped the menu icon")
     best, *others = ground(screen, "Shipping rates", verifier="target-match")
     assert best.y == pytest.approx(shop.taps["Shipping rates"].y, abs=0.03)
