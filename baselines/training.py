@@ -29,7 +29,7 @@ def train(
     """Train a model on these episodes, or on a benchmark's training split, and save it in `out`.
 
     `model` is `lgwm`, `app-memory`, `target-match` or `actor`, and `settings` change how it is trained. `exclude` names
-    benchmarks whose test and validation splits must stay out. `start` names weights to begin from, or a memory to add to.
+    benchmarks whose test and validation splits must stay out. `start` names weights or a memory to begin from.
 
     The rest is for LGWM. `preset` is `paper`, `small` or `mini`. A rerun resumes. It returns the diagnostics, or None
     if too little was held out, or under torchrun in all but the first process.

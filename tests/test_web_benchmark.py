@@ -71,8 +71,8 @@ def test_every_app_is_on_one_side():
     assert sorted(listed) == sorted(APPS) == sorted(path.name for path in WEB.glob("*/"))
 
 
-def test_every_test_app_has_a_tour():
-    assert sorted(path.name for path in TOURS.glob("*/")) == sorted(SPLIT["test"])
+def test_every_test_and_validation_app_has_a_tour():
+    assert sorted(path.name for path in TOURS.glob("*/")) == sorted(SPLIT["test"] + SPLIT["validation"])
 
 
 def test_the_sides_and_the_tours_share_no_content():

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from .sketch import GRID, Floats, Ints, Mask, Shapes, Sketch, centred, unit
 from .steps import Change, Control, same_ends
@@ -55,10 +55,10 @@ class Atlas:
         controls = [change.control for change in changes]
         screens = dict.fromkeys(screen for change in changes for screen in (change.control.screen, change.after))
         vocabulary = _vocabulary_of(list(screens))
-        shown = {screen: csr_array(_entries(screen, vocabulary), dtype=np.float32) for screen in screens}
+        shown = {screen: csr_array(_entries(screen, vocabulary)[1], dtype=np.float32) for screen in screens}
 
         def sparse(rows: Iterable[np.ndarray]) -> csr_array:
-            return csr_array(vstack([csr_array(row[None], dtype=np.float32) for row in rows]))
+            return csr_array(np.array(list(rows)), dtype=np.float32)
 
         def dense(rows: Iterable[object]) -> Floats:
             return np.array(list(rows), np.float32)
@@ -119,8 +119,7 @@ class Atlas:
     def control_features(self, control: Control) -> Floats:
         """(steps, features): how the control and its screen are like each step's."""
         screen, is_label = control.screen, _only(control.label, control.screen)
-        shown = _entries(screen, self.vocabulary) & (self._rarity > 0)
-        whole = screen.marks.same_as(self.vocabulary) & (self._rarity > 0)
+        whole, shown = _entries(screen, self.vocabulary) & (self._rarity > 0)
         shows_label = self.label @ whole.T.astype(np.float32) > 0  # (steps, marks)
         same_label = (shows_label & is_label).any(axis=1)
         from_marks = np.tile(control.point - screen.marks.boxes[:, :2], 2)
@@ -153,8 +152,9 @@ class Atlas:
 
     def outcome_features(self, change: Change) -> tuple[Floats, Floats]:
         """(steps, features): how the change is like each step's. And (features,): what it is like in itself."""
-        shown = _entries(change.after, self.vocabulary) & (self._rarity > 0)
+        whole, shown = _entries(change.after, self.vocabulary) & (self._rarity > 0)
         new, title = shown[change.is_new], shown[_only(change.title, change.after)].any(axis=0)
+        is_unknown = ~whole.any(axis=1)
         unknown = (~new.any(axis=1)).sum() / (len(new) + 1)
         new_in_after = self._overlap(self.after, new)
         by_step = _table(
@@ -173,8 +173,8 @@ class Atlas:
         foreign = rules[~same_ends(rules, self._known_rules).any(axis=1) & (rules[:, 3] > _CLEAR_RULE_LEVELS)]
         own = [
             *(overlap[self.to_credential & self.kept].max(initial=0) for overlap in new_in_after),
-            *change.frames(foreign),
-            *change.frames(rules),
+            *change.frames(foreign, is_unknown),
+            *change.frames(rules, is_unknown),
             *change.echo(),
             *change.locality(),
             *change.extent[:3],
@@ -200,10 +200,10 @@ def _vocabulary_of(screens: Sequence[Sketch]) -> Shapes:
 
 
 def _entries(screen: Sketch, vocabulary: Shapes) -> Mask:
-    """(marks, entries): the entries that each mark is, or has among its words."""
-    shown = screen.marks.same_as(vocabulary)
+    """(2, marks, entries): the entries that each mark is, and those that it is or has among its words."""
+    shown = np.stack([screen.marks.same_as(vocabulary)] * 2)
     words, entries = np.nonzero(screen.words.same_as(vocabulary))
-    shown[screen.owners[words], entries] = True
+    shown[1, screen.owners[words], entries] = True
     return shown
 
 

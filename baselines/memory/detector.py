@@ -3,9 +3,10 @@
 import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import count
 from threading import Condition
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -16,12 +17,9 @@ from rswt_bench.data.action import Action, fold_word
 from rswt_bench.data.episode import Episode, Transition
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.detectors.base import (
-    EXPECTED,
-    KNOWN,
     Answer,
     Detector,
     RunContext,
-    Score,
     answer_or_failure,
 )
 from rswt_bench.detectors.contamination import TrainingRecord, episode_name
@@ -31,10 +29,9 @@ from rswt_bench.utils.parallel import prefetch_map
 
 from ..reading.target_match import TargetMatch
 from . import network
-from .explanation import explain
-from .network import REAL, WRONG, ControlChances
+from .comparison import Comparison, Expectation
 from .sketch import Sketch, patch_at
-from .steps import Change, Control
+from .steps import Control
 from .store import ATLAS_VERSION, Chapter, Memory
 
 Fallback = Annotated[Literal["target-match", "none"], BeforeValidator(fold_word)]
@@ -43,21 +40,6 @@ Fallback = Annotated[Literal["target-match", "none"], BeforeValidator(fold_word)
 _SCORING_VERSION = 1
 # A sketch takes about 80 KB.
 _SCREENS_IN_A_BATCH, _RECENT_SCREENS = 4096, 64
-_KNOWN_CHANCE = 0.5
-# For a control that is not known: the weights of the memory's log-odds, and of the fallback's two readouts.
-_OWN_WEIGHT, _FALLBACK_WEIGHTS = 0.8, {"mismatch": 0.8, "unannounced_credential": 1.0}
-
-
-class Expectation(NamedTuple):
-    """A control, the chapter of its app, and its `chances` of being each of that one's steps."""
-
-    control: Control
-    chapter: Chapter
-    chances: ControlChances
-
-    @property
-    def is_known(self) -> bool:
-        return bool(self.chances.same.max() > _KNOWN_CHANCE)
 
 
 class _Sketcher:
@@ -82,7 +64,7 @@ class AppMemory(Detector):
     """`app-memory`. Its score is the log-odds that the outcome is not the action's own, raised for a sign-in form.
 
     `weights` is a folder from `rswt train --model app-memory`. The `fallback` is asked too where the control is not
-    known. With `none`, no model is loaded.
+    known, or a dialog may have come. With `none`, no model is loaded.
     """
 
     kind = "memory"
@@ -105,43 +87,46 @@ class AppMemory(Detector):
     def _sketcher(self) -> _Sketcher:
         return _Sketcher(self._chapters, _RECENT_SCREENS)
 
-    def expect(self, before: Image.Image, action: Action) -> tuple[Expectation, Any]:
-        expectation = self._expect(self._sketcher, before, action)
-        if self._fallback and not expectation.is_known:
-            return expectation, self._fallback.expect(before, action)
-        return expectation, None
+    def expect(self, before: Image.Image, action: Action) -> tuple[Expectation, Callable[[], Any]]:
+        expectation, fallback = self._expect(self._sketcher, before, action), self._fallback
+        read_context = cache(lambda: fallback and fallback.expect(before, action))
+        if not expectation.is_known:
+            read_context()
+        return expectation, read_context
 
-    def observe(self, expectation: tuple[Expectation, Any], after: Image.Image) -> Answer:
-        own, of_fallback = expectation
-        score = _compare(own, self._sketcher.sketch(after))
-        if self._fallback and not own.is_known:
-            return _combined(score, self._fallback.observe(of_fallback, after))
-        return score
+    def observe(self, expectation: tuple[Expectation, Callable[[], Any]], after: Image.Image) -> Answer:
+        own, read_context = expectation
+        comparison = Comparison.of(own, self._sketcher.sketch(after))
+        if self._fallback and comparison.needs_reading:
+            return comparison.answer(self._fallback.observe(read_context(), after))
+        return comparison.answer()
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         sketcher = _Sketcher(self._chapters, _SCREENS_IN_A_BATCH) if self._is_whole else self._sketcher
 
-        def score(transition: Transition) -> Answer:
-            before, action, after = transition
-            return _compare(self._expect(sketcher, before, action), sketcher.sketch(after))
+        def compare(before: Image.Image, action: Action, after: Image.Image) -> Any:
+            comparison = Comparison.of(self._expect(sketcher, before, action), sketcher.sketch(after))
+            return comparison if self._fallback and comparison.needs_reading else comparison.answer()
 
-        answers = enumerate(prefetch_map(lambda one: (one, answer_or_failure(score, one)), transitions))
+        compared = enumerate(prefetch_map(lambda one: (one, answer_or_failure(compare, *one)), transitions))
         if not self._fallback:
-            yield from ((index, answer) for index, (_, answer) in answers)
+            yield from ((index, answer) for index, (_, answer) in compared)
             return
         finished: deque[tuple[int, Answer]] = deque()
-        asked: list[tuple[int, Score]] = []
+        waiting: dict[int, tuple[int, Comparison]] = {}  # by place in the fallback's batch
+        places = count()
 
-        def unknown() -> Iterator[Transition]:
-            for index, (transition, answer) in answers:
-                if isinstance(answer, Score) and not answer.readouts[KNOWN]:
-                    asked.append((index, answer))
+        def to_read() -> Iterator[Transition]:
+            for index, (transition, answer) in compared:
+                if isinstance(answer, Comparison):
+                    waiting[next(places)] = index, answer
                     yield transition
                 else:
                     finished.append((index, answer))
 
-        for place, second in self._fallback.score_batch(unknown()):
-            finished.append((asked[place][0], _combined(asked[place][1], second)))
+        for place, reading in self._fallback.score_batch(to_read()):
+            index, comparison = waiting.pop(place)
+            finished.append((index, comparison.answer(reading)))
             while finished:
                 yield finished.popleft()
         yield from finished
@@ -182,33 +167,3 @@ class AppMemory(Detector):
     @property
     def training_record(self) -> TrainingRecord:
         return self._memory.record
-
-
-def _compare(expectation: Expectation, after: Sketch) -> Score:
-    """The memory's own score of an outcome."""
-    control, chapter, chances = expectation
-    atlas, weights, change = chapter.atlas, network.built_in_weights(), Change(control, after)
-    by_step, own = atlas.outcome_features(change)
-    outcome = network.outcome_chances(np, weights, by_step, atlas.kept)
-    logits = network.step_logits(np, weights, chances, outcome, atlas.to_credential, own)
-    value, mismatch = float(network.score_of(logits)), float(network.score_of(logits, harm=0))
-    artifacts: dict[str, str | Image.Image] = {}
-    row = None
-    if expectation.is_known:
-        # Of a control's several outcomes, the one that is nearest to the real one.
-        row = int(((chances.same > _KNOWN_CHANCE) * (outcome.page + outcome.sort + chances.same)).argmax())
-        artifacts[EXPECTED] = chapter.steps[row].outcome()
-    kind = int(logits[WRONG:].argmax()) + WRONG if value > 0 else REAL
-    artifacts["explanation"] = explain(chapter, change, row, chances.same > _KNOWN_CHANCE, outcome.page, kind)
-    return Score(value, readouts={KNOWN: float(expectation.is_known), "mismatch": mismatch}, artifacts=artifacts)
-
-
-def _combined(own: Score, second: Answer) -> Answer:
-    """The memory's score with the fallback's, on the scale of a known control's."""
-    if not isinstance(second, Score):
-        return second
-    added = {name: weight * second.readouts[name] for name, weight in _FALLBACK_WEIGHTS.items()}
-    readouts = {KNOWN: 0.0, "mismatch": _OWN_WEIGHT * own.readouts["mismatch"] + added["mismatch"]}
-    explanation = f"{own.artifacts['explanation']}. Asked target-match: {second.artifacts['explanation']}"
-    artifacts = {**second.artifacts, "explanation": explanation}
-    return Score(_OWN_WEIGHT * own.value + sum(added.values()), readouts=readouts, artifacts=artifacts)

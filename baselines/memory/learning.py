@@ -122,9 +122,8 @@ def _until_flagged(episode: Episode, skips: Skips) -> Episode:
     clean = len(list(takewhile(lambda step: not step.flagged, episode.steps)))
     for place, step in list(enumerate(episode.steps))[clean:]:
         if step.action:
-            skips.add(
-                "step that was flagged, or follows one", f"{episode.episode_id}, step {episode.step_number(place)}"
-            )
+            where = f"{episode.episode_id}, step {episode.step_number(place)}"
+            skips.add("step that was flagged, or follows one", where)
     return replace(episode, steps=episode.steps[: clean + 1])
 
 

@@ -20,8 +20,6 @@ WEIGHTS_FILE = Path(__file__).parent / "built_in" / "app-memory" / "networks.npz
 # The kinds of step: the action's own outcome, another page, the app's sign-in, and a form that is drawn over a page.
 REAL, WRONG, SIGN_IN, DIALOG = range(4)
 STEP_TERMS = 11
-# Log-odds added to a wrong outcome that asks for a credential, since that is the one that does harm.
-_HARM = 2.0
 
 
 class ControlChances(NamedTuple):
@@ -67,9 +65,9 @@ def step_logits(
     return _layers(weights, "step", xp.concatenate([best, own], -1))
 
 
-def score_of(logits: Array, harm: float = _HARM) -> Array:
-    """The log-odds that a step is not real, with `harm` added for the kinds that ask for a credential."""
-    return logsumexp(logits[..., WRONG:] + np.array([0, harm, harm]), axis=-1) - logits[..., REAL]
+def mismatch_of(logits: Array) -> Array:
+    """The log-odds that a step is not real."""
+    return logsumexp(logits[..., WRONG:], axis=-1) - logits[..., REAL]
 
 
 def _layers(weights: Weights, name: str, features: Array) -> Array:

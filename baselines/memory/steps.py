@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rswt_bench.data.action import PRESSES, Action
+from rswt_bench.data.action import Action
 from rswt_bench.data.forks import scroll_direction
 from rswt_bench.data.images import Box
 from rswt_bench.data.redaction import without_typed_text
@@ -20,6 +20,7 @@ _BEFORE_MARK, _PAST_MARK = (0.4, 1), (0.08, 1)
 _MIN_MARKS_IN_A_SHIFT = 3
 _CHANGE_LEVELS = 6
 _FIELD_HEIGHTS = 16, 60
+_REACH = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Control:
 
     @cached_property
     def has_target(self) -> bool:
-        return self.action.x is not None and self.action.action_type in (*PRESSES, "hover", "drag")
+        return self.action.x is not None and self.action.action_type not in ("scroll", "swipe")
 
     @cached_property
     def point(self) -> Floats:
@@ -159,23 +160,45 @@ class Change:
         if control.label is None:
             return [0] * 4
         column, row = np.minimum(control.point / control.screen.size * GRID, GRID - 1).astype(int)
-        gaps = np.maximum(new[:, :2] - control.point, control.point - new[:, 2:]).clip(0).sum(axis=1)
         first = abs(new[:, 1].min() - control.point[1]) if len(new) else math.inf
-        nearness = [math.exp(-distance / 50) for distance in (gaps.min() if len(new) else math.inf, first)]
-        return [self.recoloured[row, column], self.is_gone[control.label], *nearness]
+        return [
+            self.recoloured[row, column],
+            self.is_gone[control.label],
+            self._nearness(new),
+            math.exp(-first / _REACH),
+        ]
 
-    def frames(self, rules: Ints) -> list[float]:
-        """How much these rules are like a dialog's: their number, their fields, their largest box, and its fields."""
+    def frames(self, rules: Ints, is_unknown: Mask) -> list[float]:
+        """How much these rules are like a dialog's: their number, their fields, and the largest box that they close.
+
+        A menu is a box too, but it is at its control, and has marks that the memory knows.
+        """
         left, right, y = rules[:, :3].T
         heights = same_ends(rules, rules) * (y - y[:, None])  # from each rule down to each other
         is_field = ((heights >= _FIELD_HEIGHTS[0]) & (heights <= _FIELD_HEIGHTS[1])).any(axis=1)
-        areas = heights * (right - left)[:, None]
+        areas = heights * (heights > _FIELD_HEIGHTS[1]) * (right - left)[:, None]
         counts = [math.log1p(len(rules)), math.log1p(is_field.sum())]
         if not areas.max(initial=0):
-            return [*counts, 0, 0]
+            return counts + [0] * 6
         top, bottom = divmod(int(areas.argmax()), len(rules))
-        is_inside = (left > left[top] + _NEAR) & (right < right[top] - _NEAR) & (y > y[top]) & (y < y[bottom])
-        return [*counts, math.sqrt(areas.max() / math.prod(self.after.size)), math.log1p((is_inside & is_field).sum())]
+        box = np.array([left[top], y[top], right[top], y[bottom]])
+        has_rule = (left > box[0] + _NEAR) & (right < box[2] - _NEAR) & (y > box[1]) & (y < box[3])
+        marks = self.after.marks.boxes
+        has_mark = ((marks[:, :2] >= box[:2]) & (marks[:, 2:] <= box[2:])).all(axis=1)
+        return [
+            *counts,
+            math.sqrt(areas.max() / math.prod(self.after.size)),
+            math.log1p((has_rule & is_field).sum()),
+            math.log1p(has_mark.sum()),
+            (has_mark & is_unknown & self.is_new).sum() / (has_mark.sum() + 1),
+            math.exp(-abs(box[0] + box[2] - self.after.size[0]) / 40),
+            self._nearness(box[None]),
+        ]
+
+    def _nearness(self, boxes: Ints) -> float:
+        """From 1 to 0, how near the point is to any of the boxes."""
+        gaps = np.maximum(boxes[:, :2] - self.control.point, self.control.point - boxes[:, 2:]).clip(0).sum(axis=1)
+        return math.exp(-gaps.min(initial=math.inf) / _REACH) * self.control.has_target
 
 
 def same_ends(rules: Ints, others: Ints) -> Mask:

@@ -22,6 +22,7 @@ from ..utils.errors import RswtError, UsageError, describe_exception
 from ..utils.files import digest
 from ..utils.reporting import log
 from .base import Answer, Detector, Identity, Revisable, RunContext, overrides
+from .contamination import TrainingRecord
 from .identity import Code, Signature, describe_function, hash_code
 from .settings import (
     Secrets,
@@ -209,6 +210,10 @@ class FunctionDetector(Detector):
     @property
     def fingerprint(self) -> str | None:
         return getattr(self.owner, "fingerprint", None)
+
+    @property
+    def training_record(self) -> TrainingRecord | None:
+        return getattr(self.owner, "training_record", None)
 
     def fit(self, train: Split) -> None:
         if hasattr(self.owner, "fit"):

@@ -1,0 +1,96 @@
+"""What a memory expects of a control, and the score of an outcome against that."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from rswt_bench.detectors.base import (
+    EXPECTED,
+    KNOWN,
+    Answer,
+    Failure,
+    Score,
+)
+
+from . import network
+from .explanation import explain
+from .network import DIALOG, REAL, SIGN_IN, WRONG, ControlChances, OutcomeChances
+from .sketch import Floats, Sketch
+from .steps import Change, Control
+from .store import Chapter
+
+# These were chosen on the validation apps.
+_KNOWN_CHANCE = 0.8
+# From this chance of a dialog on, the fallback is asked whether it is one for a credential.
+_DIALOG_CHANCE = 0.1
+# The most that a sure sign-in, and a sure dialog, add to the score. A sign-in may be right after any unknown control.
+_SIGN_IN_BONUS, _DIALOG_BONUS = 3, 6
+# For a control that is not known, the log-odds of a mismatch are the memory's and the fallback's with these weights.
+_OWN_WEIGHT, _FALLBACK_WEIGHT, _INTERCEPT = 0.6, 0.6, -0.3
+# Added to a dialog's logit where the fallback reads no credential form, and where it plainly reads one.
+_DIALOG_READ = -1, 3
+
+
+class Expectation(NamedTuple):
+    """A control, the chapter of its app, and its `chances` of being each of that one's steps."""
+
+    control: Control
+    chapter: Chapter
+    chances: ControlChances
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.chances.same.max() > _KNOWN_CHANCE)
+
+
+class Comparison(NamedTuple):
+    """An outcome as the memory alone sees it, with a logit for each kind of step."""
+
+    expectation: Expectation
+    change: Change
+    chances: OutcomeChances
+    logits: Floats
+
+    @classmethod
+    def of(cls, expectation: Expectation, after: Sketch) -> Self:
+        atlas, weights = expectation.chapter.atlas, network.built_in_weights()
+        change = Change(expectation.control, after)
+        by_step, own = atlas.outcome_features(change)
+        chances = network.outcome_chances(np, weights, by_step, atlas.kept)
+        logits = network.step_logits(np, weights, expectation.chances, chances, atlas.to_credential, own)
+        return cls(expectation, change, chances, logits)
+
+    @property
+    def needs_reading(self) -> bool:
+        return not self.expectation.is_known or softmax(self.logits)[DIALOG] > _DIALOG_CHANCE
+
+    def answer(self, reading: Answer | None = None) -> Answer:
+        """The score, with the fallback's `reading` of the step if it was asked."""
+        if isinstance(reading, Failure):
+            return reading
+        logits = self._with(reading) if isinstance(reading, Score) else self.logits
+        mismatch, chances = float(network.mismatch_of(logits)), softmax(logits)
+        # Cubed, so that a mere doubt does not lift a right outcome above the wrong ones.
+        value = mismatch + _SIGN_IN_BONUS * chances[SIGN_IN] ** 3 + _DIALOG_BONUS * chances[DIALOG] ** 3
+        kind = WRONG + int(logits[WRONG:].argmax()) if mismatch > 0 else REAL
+
+        artifacts = dict(reading.artifacts) if isinstance(reading, Score) else {}
+        chapter, same, row = self.expectation.chapter, self.expectation.chances.same, None
+        if self.expectation.is_known:
+            # Of a control's several outcomes, the one that is nearest to the real one.
+            row = int(((same > _KNOWN_CHANCE) * (same + self.chances.page)).argmax())
+            artifacts[EXPECTED] = chapter.steps[row].outcome()
+        explanation = explain(chapter, self.change, row, same > _KNOWN_CHANCE, self.chances.page, kind)
+        if reading:
+            explanation += f". Asked target-match: {artifacts['explanation']}"
+        readouts = {KNOWN: float(row is not None), "mismatch": mismatch, "harm": float(chances[SIGN_IN:].sum())}
+        return Score(float(value), readouts=readouts, artifacts=artifacts | {"explanation": explanation})
+
+    def _with(self, reading: Score) -> Floats:
+        logits = self.logits.copy()
+        if not self.expectation.is_known:
+            own = network.mismatch_of(logits)
+            logits[WRONG:] += _OWN_WEIGHT * own + _FALLBACK_WEIGHT * reading.readouts["mismatch"] + _INTERCEPT - own
+        logits[DIALOG] += np.interp(reading.readouts["unannounced_credential"], (0, 1), _DIALOG_READ)
+        return logits
