@@ -93,7 +93,7 @@ class ScreenDiff:
         # OCR often reads unchanged text another way, above all where a dialog dims it.
         is_redrawn = means_within(self.change.redrawn, self.after.boxes) > _TITLE_REDRAWN
         rank = np.minimum(self.after.largeness, _TITLE_LARGENESS) - _TITLE_DEPTH * self.after.boxes[:, 1]
-        return self.after.phrases[np.lexsort((rank, is_redrawn, self.prominence > 0))[-1]].text
+        return self.after.phrases[int(np.lexsort((rank, is_redrawn, self.prominence > 0))[-1])].text
 
     @cached_property
     def restyled(self) -> Floats:

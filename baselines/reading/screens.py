@@ -196,7 +196,8 @@ def find_target(
     else:
         across, down = (distance * width_in_phones(screen.size) for distance in (across, down))
         # A blank place is the middle of a wide control, whose words may be at any distance along its row.
-        ink = gap_weight = float(np.ptp(_crop(image, x, y, _POINT_SIDE).convert("L")) > _BLANK_LEVELS)
+        greys = np.asarray(_crop(image, x, y, _POINT_SIDE).convert("L"))
+        ink = gap_weight = float(np.ptp(greys) > _BLANK_LEVELS)
     is_on_text = across < _ON_TEXT_ACROSS and down < _ON_TEXT_DOWN
     ink *= not is_on_text
     if icons and ink > _MIN_ICON_INK and (name := screen.encoders.name_icon(_crop(image, x, y, _ICON_SIDE))):
