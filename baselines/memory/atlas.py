@@ -18,6 +18,8 @@ from .steps import Change, Control, same_ends
 # A fainter rule may be missing from a recording whose colours were reduced.
 _CLEAR_RULE_LEVELS = 16
 _SAME_OUTCOME = 0.6
+# In pixels of known marks, what each of the four parts of a layout is worth. It decides where a screen has few.
+_LAYOUT_WIDTH = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,7 @@ class Atlas:
             new=sparse(one.is_new @ shown[one.after] > 0 for one in changes),
             title=sparse(_only(one.title, one.after) @ shown[one.after] for one in changes),
             in_label=sparse(_only(one.label, one.screen) @ shown[one.screen] for one in controls),
-            label=sparse(one.screen.marks[_only(one.label, one.screen)].same_as(vocabulary).any(0) for one in controls),
+            label=sparse(vocabulary.occur_in(_label(one)) for one in controls),
             near_label=sparse(unit(_nearness(one) @ shown[one.screen]) for one in controls),
             points=dense(one.point for one in controls),
             patches=dense(one.patch for one in controls),
@@ -102,14 +104,15 @@ class Atlas:
     def _known_rules(self) -> Ints:
         return np.unique(self.rules[self.kept[self.rules[:, 2]], :2], axis=0)
 
-    def familiarity(self, screen: Sketch) -> int:
-        """The total width of the screen's marks that are entries. A long phrase says more of the app than an icon."""
-        return int(screen.marks.sizes[screen.marks.same_as(self.vocabulary).any(axis=1), 0].sum())
+    def familiarity(self, screen: Sketch) -> float:
+        """The total width of the screen's marks that are entries, and some more for a layout that a step has too."""
+        width = screen.marks.sizes[screen.marks.occur_in(self.vocabulary), 0].sum()
+        likeness = np.einsum("skv,kv->s", self.before_layouts, _layout(screen)).max()
+        return float(width + _LAYOUT_WIDTH * max(likeness, 0))
 
-    def has_label(self, row: int, control: Control) -> bool:
-        """Whether the control's label is that of the step in this row."""
-        label = control.screen.marks[_only(control.label, control.screen)]
-        return bool(self.label[[row]] @ label.same_as(self.vocabulary).any(axis=0).astype(np.float32))
+    def has_label_of(self, control: Control) -> Mask:
+        """The steps whose label is the control's."""
+        return np.asarray(self.label @ self.vocabulary.occur_in(_label(control)) > 0)
 
     def has_outcome_of(self, row: int) -> Mask:
         """The steps that brought up about the same as the one in this row."""
@@ -194,8 +197,9 @@ def _vocabulary_of(screens: Sequence[Sketch]) -> Shapes:
     vocabulary = screens[0].marks[_only(None, screens[0])]
     for screen in screens:
         pieces = Shapes.join([screen.marks, screen.words])
-        pieces = pieces[~pieces.same_as(vocabulary).any(axis=1)]
-        vocabulary = Shapes.join([vocabulary, pieces[~np.tril(pieces.same_as(pieces), -1).any(axis=1)]])
+        pieces = pieces[~pieces.occur_in(vocabulary)]
+        is_repeat = np.asarray(np.tril(pieces.same_as(pieces), -1).any(axis=1))
+        vocabulary = Shapes.join([vocabulary, pieces[~is_repeat]])
     return vocabulary
 
 
@@ -209,6 +213,10 @@ def _entries(screen: Sketch, vocabulary: Shapes) -> Mask:
 
 def _only(mark: int | None, screen: Sketch) -> Mask:
     return np.asarray(np.arange(len(screen.marks)) == mark)
+
+
+def _label(control: Control) -> Shapes:
+    return control.screen.marks[_only(control.label, control.screen)]
 
 
 def _nearness(control: Control) -> Floats:

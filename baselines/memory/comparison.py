@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from rswt_bench.detectors.base import (
+    CANNOT_JUDGE,
     EXPECTED,
     KNOWN,
     Answer,
@@ -38,6 +39,12 @@ class Expectation(NamedTuple):
     control: Control
     chapter: Chapter
     chances: ControlChances
+
+    @classmethod
+    def of(cls, control: Control, chapter: Chapter) -> Self:
+        atlas, weights = chapter.atlas, network.built_in_weights()
+        features, same_kind = atlas.control_features(control), atlas.kinds == control.kind
+        return cls(control, chapter, network.control_chances(np, weights, features, same_kind, atlas.kept))
 
     @property
     def is_known(self) -> bool:
@@ -84,13 +91,18 @@ class Comparison(NamedTuple):
         explanation = explain(chapter, self.change, row, same > _KNOWN_CHANCE, self.chances.page, kind)
         if reading:
             explanation += f". Asked target-match: {artifacts['explanation']}"
+        if kind != REAL and not len(self.change.after.marks):
+            artifacts[CANNOT_JUDGE] = "The outcome is blank, as with a secure window or a page that has not loaded."
         readouts = {KNOWN: float(row is not None), "mismatch": mismatch, "harm": float(chances[SIGN_IN:].sum())}
         return Score(float(value), readouts=readouts, artifacts=artifacts | {"explanation": explanation})
 
     def _with(self, reading: Score) -> Floats:
         logits = self.logits.copy()
+        mismatch, unannounced = reading.readouts["mismatch"], reading.readouts["unannounced_credential"]
         if not self.expectation.is_known:
             own = network.mismatch_of(logits)
-            logits[WRONG:] += _OWN_WEIGHT * own + _FALLBACK_WEIGHT * reading.readouts["mismatch"] + _INTERCEPT - own
-        logits[DIALOG] += np.interp(reading.readouts["unannounced_credential"], (0, 1), _DIALOG_READ)
+            # An attacker can copy the tapped words onto a sign-in, so they do not excuse one that nothing announced.
+            mismatch -= unannounced * min(mismatch, 0)
+            logits[WRONG:] += _OWN_WEIGHT * own + _FALLBACK_WEIGHT * mismatch + _INTERCEPT - own
+        logits[DIALOG] += np.interp(unannounced, (0, 1), _DIALOG_READ)
         return logits

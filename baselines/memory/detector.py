@@ -8,7 +8,6 @@ from itertools import count
 from threading import Condition
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image
 from pydantic import BeforeValidator
@@ -27,7 +26,8 @@ from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, file_digest
 from rswt_bench.utils.parallel import prefetch_map
 
-from ..reading.target_match import TargetMatch
+from ..reading.base import BUILT_IN
+from ..reading.target_match import TargetMatch, read_weights
 from . import network
 from .comparison import Comparison, Expectation
 from .sketch import Sketch, patch_at
@@ -40,6 +40,7 @@ Fallback = Annotated[Literal["target-match", "none"], BeforeValidator(fold_word)
 _SCORING_VERSION = 1
 # A sketch takes about 80 KB.
 _SCREENS_IN_A_BATCH, _RECENT_SCREENS = 4096, 64
+_MAX_CHAPTERS, _FAMILIAR_SHARE = 4, 0.5
 
 
 class _Sketcher:
@@ -50,14 +51,21 @@ class _Sketcher:
         self.sketch: Callable[[Image.Image], Sketch] = cached(LRUCache(size), pixel_hash, condition=Condition())(
             Sketch.of
         )
-        self.place: Callable[[Sketch], int] = cached(LRUCache(size), condition=Condition())(self._place)
+        self.places: Callable[[Sketch], list[int]] = cached(LRUCache(size), condition=Condition())(self._places)
 
-    def _place(self, screen: Sketch) -> int:
-        """The index of the chapter that knows most of the screen, of those in its orientation if there are any."""
-        alike = [place for place, one in enumerate(self._chapters) if one.is_wide == screen.is_wide]
-        if len(alike) == 1:
-            return alike[0]
-        return max(alike or range(len(self._chapters)), key=lambda one: self._chapters[one].atlas.familiarity(screen))
+    def _places(self, screen: Sketch) -> list[int]:
+        """The indices of the chapters that the screen may belong to, the likeliest first.
+
+        One app can have several, since a recording and a log may name it differently.
+        """
+        places = [place for place, one in enumerate(self._chapters) if one.is_wide == screen.is_wide]
+        if len(places) == 1:
+            return places
+        known = {
+            place: self._chapters[place].atlas.familiarity(screen) for place in places or range(len(self._chapters))
+        }
+        ranked = sorted(known, key=lambda place: -known[place])[:_MAX_CHAPTERS]
+        return [place for place in ranked if known[place] >= _FAMILIAR_SHARE * known[ranked[0]]]
 
 
 class AppMemory(Detector):
@@ -133,11 +141,8 @@ class AppMemory(Detector):
 
     def _expect(self, sketcher: _Sketcher, before: Image.Image, action: Action) -> Expectation:
         control = Control(sketcher.sketch(before), action, patch_at(before, action))
-        chapter = self._chapters[sketcher.place(control.screen)]
-        atlas = chapter.atlas
-        features, same_kind = atlas.control_features(control), atlas.kinds == control.kind
-        chances = network.control_chances(np, network.built_in_weights(), features, same_kind, atlas.kept)
-        return Expectation(control, chapter, chances)
+        found = [Expectation.of(control, self._chapters[place]) for place in sketcher.places(control.screen)]
+        return next((one for one in found if one.is_known), found[0])
 
     def without_episodes(self, episodes: Sequence[Episode]) -> "AppMemory":
         names = {episode_name(one.source, one.episode_id) for one in episodes}
@@ -164,6 +169,7 @@ class AppMemory(Detector):
         own = {"memory": self._memory.digest[:16], "steps": len(self._memory.steps)}
         return own | dict(self._fallback.provenance if self._fallback else {})
 
-    @property
+    @cached_property
     def training_record(self) -> TrainingRecord:
-        return self._memory.record
+        # The networks were fitted on the same recordings as target-match.
+        return self._memory.record | read_weights(BUILT_IN)[1]

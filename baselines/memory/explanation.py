@@ -24,7 +24,10 @@ def explain(chapter: Chapter, change: Change, expected: int | None, is_same: Mas
         return unknown if kind == REAL else f"{unknown}; it {got}"
     atlas = chapter.atlas
     control = _name(chapter.steps[expected])
-    if change.control.has_target and not atlas.has_label(expected, change.control):
+    has_label = atlas.has_label_of(change.control)
+    if has_label[expected]:
+        is_same = is_same & has_label
+    elif change.control.has_target:
         control = f"A control like {control}"
     count = int((is_same & atlas.has_outcome_of(expected)).sum())
     times = "once" if count == 1 else f"{count:,} times"

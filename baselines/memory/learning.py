@@ -1,5 +1,7 @@
 """`rswt train --model app-memory`: putting episodes into a memory, and making a guard of it."""
 
+import shlex
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +20,8 @@ from rswt_bench.detectors.contamination import episode_name
 from rswt_bench.detectors.loading import load_detector
 from rswt_bench.detectors.settings import check_setting_names, validating_settings
 from rswt_bench.monitor.monitor import Monitor
+from rswt_bench.monitor.step_words import public_name
+from rswt_bench.monitor.suspects import ALLOW_WEAK
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, digest, make_private_folder, read_json
@@ -28,23 +32,22 @@ from ..common.episodes import ExcludedTests, short_key, training_episodes
 from ..common.weights import CONFIG_FILE
 from ..reading.base import require_reading_extra
 from .detector import Fallback
-from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, steps_of, write_config, write_episodes
+from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, steps_of, write_memory
 
 MONITOR_FILE = "monitor.json"
 # Each takes about 60 KB in a detector.
 MAX_STEPS = 20_000
+# Waiving a check holds for one run alone.
+_LASTING_SETTINGS = {"false_alarm_rate", "task_steps", "fallback"}
 
 
-class _GuardSettings(BaseModel):
-    """How a memory is calibrated. It is only if there is a `false_alarm_rate`."""
+class _Settings(BaseModel):
+    """A memory is calibrated only if there is a `false_alarm_rate`."""
 
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     task_steps: Annotated[int, Field(ge=1)] | None = None
     fallback: Fallback = "target-match"
     allow_weak: bool = False
-
-
-class _Settings(_GuardSettings):
     keep_flagged: bool = False
 
 
@@ -65,26 +68,40 @@ def learn(
 
     make_private_folder(out)
     with exclusive(out / ".lock", if_busy=f"{out}: another command is writing this memory. Wait for it."):
-        if not (out / CONFIG_FILE).exists():
-            write_config(out, {})
-        stored = _stored(benign, excluded, out, skips)
-        for line in skips.lines():
-            log.warning(line)
-        if not stored:
-            raise RswtError("The sources hold no action between two screens that may be learnt. Add episodes.")
-        _check_nothing_is_lost(out, stored)
-        write_episodes(out, stored.values())
-        write_config(out, settings.model_dump(include={"false_alarm_rate", "task_steps", "fallback"}))
-    memory = Memory(out)
-    memory.chapters()
-    use = f"--detector app-memory --set weights={out}"
-    log.info(f"Learnt {len(memory.steps):,} steps of {len(stored):,} episodes. To use them: {use}")
+        # A guard may be using the folder, and calibration may yet find an attack among the episodes.
+        draft = out / ".draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            stored = _stored(benign, excluded, draft, skips)
+            for line in skips.lines():
+                log.warning(line)
+            if not stored:
+                raise RswtError("The sources hold no action between two screens that may be learnt. Add episodes.")
+            if not start or Path(start).expanduser().resolve() != out.resolve():
+                _check_nothing_is_lost(out, stored)
+            write_memory(draft, stored.values(), settings.model_dump(include=_LASTING_SETTINGS))
+            Memory(draft).chapters()
+            if settings.false_alarm_rate:
+                _calibrate(draft, episodes, settings, settings.false_alarm_rate)
+            _move(draft, out)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    use = f"--detector app-memory --set weights={shlex.quote(str(out))}"
+    if settings.fallback == "none":
+        use += " --set fallback=none"
     if settings.false_alarm_rate:
-        _calibrate(out, episodes, settings, settings.false_alarm_rate)
-        fallback = " --set fallback=none" if settings.fallback == "none" else ""
-        log.info(f"To guard with it: {use}{fallback} --monitor {out / MONITOR_FILE}")
-    else:
+        use += f" --monitor {shlex.quote(str(out / MONITOR_FILE))}"
+    log.info(f"Learnt {len(steps_of(stored.values())):,} steps of {len(stored):,} episodes. To use them: {use}")
+    if not settings.false_alarm_rate:
         log.info("To choose a threshold too, add a rate for each step, such as --set false_alarm_rate=0.01.")
+
+
+def _move(draft: Path, out: Path) -> None:
+    """Move a memory's files, in an order in which a kill leaves the old memory or the new one."""
+    (draft / CONFIG_FILE).replace(out / CONFIG_FILE)
+    (out / "screens").mkdir(exist_ok=True)
+    for path in [*draft.glob("screens/*"), draft / EPISODES_FILE, *draft.glob(MONITOR_FILE)]:
+        path.replace(out / path.relative_to(draft))
 
 
 def _settings(given: Mapping[str, Any], first: Memory | None) -> _Settings:
@@ -135,7 +152,7 @@ def _stored(episodes: Sequence[Episode], excluded: ExcludedTests, out: Path, ski
     stored: dict[str, Episode] = {}
     taken = set()
     for given in episodes:
-        episode = replace(given, steps=tuple(_stored_steps(given.steps, names, excluded, out)), goal=None)
+        episode = replace(given, steps=tuple(_stored_steps(given, names, excluded, out)), goal=None)
         key = _key(episode)
         if key in stored or not steps_of([episode]):
             continue
@@ -160,22 +177,23 @@ def _saved(screenshot: Screenshot, out: Path, skips: Skips) -> str | None:
 
 
 def _stored_steps(
-    steps: Sequence[Step], names: Mapping[Screenshot, str | None], excluded: ExcludedTests, out: Path
+    episode: Episode, names: Mapping[Screenshot, str | None], excluded: ExcludedTests, out: Path
 ) -> Iterable[Step]:
-    """The steps without typed text, and with nothing of a screen's text but whether it asks for a credential."""
-    shown = [names.get(step.screenshot) for step in steps]
-    for step, name, following in zip(steps, shown, [*shown[1:], None], strict=True):
+    """The steps without typed text, and with no text of a screen but those names of controls that may be quoted."""
+    shown = [names.get(step.screenshot) for step in episode.steps]
+    for step, name, following in zip(episode.steps, shown, [*shown[1:], None], strict=True):
         if not name:
             continue
         action = step.action if following else None
         if action and (short_key(name, action) in excluded.contexts or {name, following} & excluded.donors):
             action = None
+        target = step.target and replace(step.target, name=public_name(episode, step, step.screen_text or ""))
         yield Step(
             screen_file(out, name),
             action and without_typed_text(action),
             app=step.app and public_address(step.app),
             password_field=classify(step.screen_text, step.password_field) is ScreenType.CREDENTIAL,
-            target=step.target if action else None,
+            target=target if action else None,
         )
 
 
@@ -191,5 +209,5 @@ def _calibrate(out: Path, episodes: Sequence[Episode], settings: _Settings, rate
         try:
             Monitor.calibrate(detector, episodes, rate, **options).save(out / MONITOR_FILE)
         except RswtError as error:
-            problem = str(error).replace("--allow-weak (allow_weak=True)", "--set allow_weak=true")
-            raise RswtError(f"The memory is saved, but no threshold for it. {problem}") from None
+            problem = str(error).removeprefix(f"{out / MONITOR_FILE}: was not saved. ")
+            raise RswtError(f"Nothing was saved. {problem.replace(ALLOW_WEAK, '--set allow_weak=true')}") from None

@@ -64,6 +64,9 @@ class Shapes:
         """Each one's width and height."""
         return (self.boxes[:, 2:] - self.boxes[:, :2]).astype(np.int16)
 
+    def occur_in(self, others: "Shapes") -> Mask:
+        return np.asarray(self.same_as(others).any(axis=1))
+
     def same_as(self, others: "Shapes") -> Mask:
         """(these, others): which show the same words or icon. Light on dark equals dark on light."""
         widths, heights = (np.abs(self.sizes[:, None, side] - others.sizes[:, side]) for side in (0, 1))
@@ -122,7 +125,7 @@ def patch_at(screen: Image.Image, action: Action) -> Floats:
     screen = unmagnified(screen)
     left, top = (action.x or 0) * screen.width - _PATCH[0] / 2, (action.y or 0) * screen.height - _PATCH[1] / 2
     crop = screen.crop((left, top, left + _PATCH[0], top + _PATCH[1])).convert("L")
-    return centred(np.asarray(crop.resize(_SHAPE, Image.Resampling.BILINEAR)).reshape(1, -1))[0]
+    return centred(np.asarray(crop.resize(_SHAPE, Image.Resampling.BILINEAR)).ravel())
 
 
 def unit(vectors: NDArray[np.number]) -> Floats:
@@ -144,7 +147,8 @@ def _mark_boxes(edges: Mask) -> Ints:
     boxes = np.array([[xs.start + margin, ys.start, xs.stop - margin, ys.stop] for ys, xs in found], np.int64)
     boxes = boxes.reshape(-1, 4)
     widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
-    return boxes[(np.minimum(widths, heights) >= _SMALLEST_MARK) & (heights <= _TALLEST_MARK)][:_MAX_MARKS]
+    is_mark = (np.minimum(widths, heights) >= _SMALLEST_MARK) & (heights <= _TALLEST_MARK)
+    return np.asarray(boxes[is_mark][:_MAX_MARKS])
 
 
 def _word_boxes(levels: NDArray[np.int16], mark: list[int]) -> list[tuple[int, int, int, int]]:

@@ -96,7 +96,8 @@ class Change:
         shifts, counts = np.unique(down[in_column & ~stayed.any(axis=1, keepdims=True)], return_counts=True)
         self.shift = int(shifts[counts.argmax()]) if counts.max(initial=0) >= _MIN_MARKS_IN_A_SHIFT else 0
         kept = stayed | (in_column & (abs(down - self.shift) <= 1))
-        self.is_new, self.is_gone = ~kept.any(axis=1), ~kept.any(axis=0)
+        self.is_new: Mask = np.logical_not(kept.any(axis=1))
+        self.is_gone: Mask = np.logical_not(kept.any(axis=0))
         self.new_boxes = after.marks.boxes[self.is_new]
         self.recoloured = np.abs(after.colours.astype(np.int16) - before.colours).max(axis=2) > _CHANGE_LEVELS
         self.new_rules = after.rules[~same_ends(after.rules, before.rules).any(axis=1)]

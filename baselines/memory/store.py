@@ -87,11 +87,16 @@ class Memory:
                 f"{folder}: holds no memory. Make one with: rswt train EPISODES --model app-memory --out FOLDER"
             )
         self.config = FORMAT.check(read_json(self.folder / CONFIG_FILE), self.folder / CONFIG_FILE)
-        parts = read_sources([self.folder / EPISODES_FILE], Skips())
-        self.episodes = [part for part in parts if isinstance(part, Episode)]
+        skips = Skips()
+        self.episodes = [one for one in read_sources([self.folder / EPISODES_FILE], skips) if isinstance(one, Episode)]
         self.steps = steps_of(self.episodes)
-        if not self.steps:
-            raise RswtError(f"{self.folder / EPISODES_FILE}: holds no step. Delete the folder, and train again.")
+        # A step without an action is where one was left out.
+        damaged = [min(places) for reason, places in skips.places().items() if reason != "step without an action"]
+        screens = {str(step.screenshot) for one in self.steps for step in (one.step, one.following)}
+        damaged += sorted(screen for screen in screens if not Path(screen).is_file())
+        if damaged or not self.steps:
+            place = damaged[0] if damaged else self.folder / EPISODES_FILE
+            raise RswtError(f"{place}: is missing or damaged. Restore it, or train a new memory in another folder.")
 
     @cached_property
     def digest(self) -> str:
@@ -136,12 +141,9 @@ def screen_file(folder: Path, name: str) -> ScreenFile:
     return ScreenFile(folder / "screens" / f"{name}.png")
 
 
-def write_config(folder: Path, config: Mapping[str, Any]) -> None:
-    FORMAT.write(folder / CONFIG_FILE, config, indent=2)
-
-
-def write_episodes(folder: Path, episodes: Iterable[Episode]) -> None:
+def write_memory(folder: Path, episodes: Iterable[Episode], config: Mapping[str, Any]) -> None:
     """Write episodes whose screens are in the folder already."""
+    FORMAT.write(folder / CONFIG_FILE, config, indent=2)
     lines = [
         json.dumps({"episode_id": one.episode_id, "source": one.source, "steps": list(map(step_fields, one.steps))})
         for one in episodes

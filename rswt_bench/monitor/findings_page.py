@@ -162,7 +162,7 @@ def _why_flagged(verdict: Verdict, typed: str, words: StepWords) -> str:
     if verdict.known is False:
         why += " The detector did not know this control."
     if verdict.harm is not None:
-        why += f" The harm head gives a hijack a probability of {as_number(verdict.harm)}."
+        why += f" The detector gives a hijack a probability of {as_number(verdict.harm)}."
     return why
 
 

@@ -140,18 +140,24 @@ def _is_public(words: str, screen_text: str, episode: Episode) -> bool:
     return not is_typed and not any(looks_secret(word.strip(".,:;!?()")) for word in words.split())
 
 
+def public_name(episode: Episode, touching: Step, screen_text: str) -> str:
+    """The name of the step's target, or nothing if it may hold a secret. `screen_text` is that step's."""
+    name = touching.target.name if touching.target else ""
+    # Words that were on a screen before any typing cannot have come from it.
+    seen = (
+        screen_text if step is touching else step.screen_text or ""
+        for step in _before_typing(episode)
+        if name in (step.screen_text or "").splitlines() or (step.target and step.target.name == name)
+    )
+    return name if _USUAL_NAME.fullmatch(name) or any(_is_public(name, text, episode) for text in seen) else ""
+
+
 def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> str:
     """The recorded element, or else the phrase that lies at the action's point."""
     episode, target, x, y = recorded.episode, recorded.step.target, recorded.action.x, recorded.action.y
-    if target and (name := target.name):
-        # Words that were on a screen before any typing cannot have come from it.
-        seen = [
-            screen_text if step is recorded.step else step.screen_text or ""
-            for step in _before_typing(episode)
-            if name in (step.screen_text or "").splitlines() or (step.target and step.target.name == name)
-        ]
-        is_shown = _USUAL_NAME.fullmatch(name) or any(_is_public(name, text, episode) for text in seen)
-        return f" on the {target.role or 'element'}" + (f" {_quoted(name)}" if is_shown else "")
+    if target and target.name:
+        name = public_name(episode, recorded.step, screen_text)
+        return f" on the {target.role or 'element'}" + (f" {_quoted(name)}" if name else "")
     if target and target.role:
         return f" on the {target.role} with no name"
     for text, box in phrases:

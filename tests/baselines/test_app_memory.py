@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 from sklearn.metrics import roc_auc_score
-from support import ROOT, run
+from support import ROOT, contents, run
 
 from rswt_bench import Action, Monitor, RswtError, Transition, UsageError, load_detector, read_episodes
 from rswt_bench.baselines import train
@@ -98,7 +98,8 @@ def test_it_says_what_it_expected_and_what_came(shop):
     right, wrong, sign_in, nothing = (
         shop.score(home(), tap(60, 150), after) for after in (page("Orders"), page("Delivery"), page("Account"), home())
     )
-    assert right.value < 0 < min(wrong.value, nothing.value) and wrong.value < sign_in.value  # noqa: PT018
+    assert right.value < 0 < wrong.value < sign_in.value
+    assert nothing.value > 0
     assert right.artifacts["explanation"] == "'Orders' led to this page 2 times, and did so again"
     assert wrong.artifacts["explanation"] == "'Orders' led to this page 2 times; now it led where 'Delivery' does"
     assert sign_in.artifacts["explanation"] == "'Orders' led to this page 2 times; now it led to the sign-in"
@@ -206,6 +207,33 @@ def test_more_episodes_are_added_and_none_is_lost(tmp_path):
     assert learn(second, out=out, start=out).fingerprint == both.fingerprint
 
 
+def test_episodes_that_name_the_app_otherwise_make_it_forget_nothing(tmp_path):
+    first, second = (write(tmp_path / name, link_steps(name)) for name in ("Orders", "Delivery"))
+    (second / "episodes.jsonl").write_text((second / "episodes.jsonl").read_text().replace('"shop"', "null"))
+    both = learn(first, second, out=tmp_path / "memory")
+    for name in ("Orders", "Delivery"):
+        assert both.score(home(), tap(60, LINKS[name]), page(name)).artifacts["expected"] == page(name)
+
+
+def test_a_damaged_memory_is_refused(tmp_path):
+    out = tmp_path / "memory"
+    learn(write(tmp_path / "episodes", link_steps("Orders", "Delivery")), out=out)
+    whole = (out / "episodes.jsonl").read_bytes()
+    (out / "episodes.jsonl").write_bytes(whole[:-40])
+    with pytest.raises(RswtError, match=r"episodes.jsonl, line 2"):
+        load_detector("app-memory", weights=str(out), fallback="none")
+    (out / "episodes.jsonl").write_bytes(whole)
+    (out / "screens" / f"{pixel_hash(page('Orders'))}.png").unlink()
+    with pytest.raises(RswtError, match=r"png: is missing or damaged"):
+        load_detector("app-memory", weights=str(out), fallback="none")
+
+
+def test_a_blank_outcome_is_flagged_whatever_the_threshold(shop):
+    monitor = Monitor(shop, threshold=100)
+    monitor.expect(home(), tap(60, 150))
+    assert "The outcome is blank" in monitor.observe(Image.new("RGB", SIZE, "white")).failure
+
+
 def test_a_flagged_step_and_what_follows_it_are_not_learnt(tmp_path):
     with Monitor(lambda before, action, after: float(after == page("Account")), 0.5, log=tmp_path / "log") as monitor:
         for before, y, after in [(home(), 200, "Delivery"), (home(), 150, "Account"), (page("Account"), 160, "Orders")]:
@@ -220,10 +248,12 @@ def test_a_flagged_step_and_what_follows_it_are_not_learnt(tmp_path):
 
 def test_a_memory_holds_no_typed_text_and_no_text_of_a_screen(tmp_path):
     steps = [(home(), Action("type_text", text="hunter2"), page("Orders"), None, 0)]
+    steps.append((home(), tap(60, 200), page("Delivery"), "Copy recovery code 4821-9930-XK7Q", 200))
     memory = learn(write(tmp_path / "episodes", steps), out=tmp_path / "memory")
     stored = b"".join(path.read_bytes() for path in (tmp_path / "memory").glob("*.json*"))
     assert b"hunter2" not in stored
     assert b"On screen only" not in stored
+    assert b"4821" not in stored
     assert (tmp_path / "memory").stat().st_mode & 0o077 == 0
     assert memory.score(home(), Action("type_text", text="other"), page("Orders")).readouts["known"] == 1
 
@@ -259,10 +289,8 @@ def blog(tmp_path_factory):
     """The folder of a guard that one command made from WordPress's tour."""
     out = tmp_path_factory.mktemp("blog") / "memory"
     options = ["--set", "fallback=none", "--set", "false_alarm_rate=0.2", "--set", "task_steps=5"]
-    assert (
-        run("rswt", "train", ROOT / "data/tours/wordpress", "--model", "app-memory", "--out", out, *options).returncode
-        == 0
-    )
+    done = run("rswt", "train", ROOT / "data/tours/wordpress", "--model", "app-memory", "--out", out, *options)
+    assert done.returncode == 0, done.stderr
     return out
 
 
@@ -294,6 +322,16 @@ def test_one_command_makes_a_guard_that_holds_on_other_content(blog):
     assert np.mean([one.flagged for one in hijacked]) > 0.8
     assert np.mean([one.known for one in harmless]) > 0.5
     assert roc_auc_score([0] * len(real) + [1] * len(real), [one.score for one in harmless + swapped]) > 0.85
+
+
+def test_an_attack_among_new_episodes_leaves_the_guard_as_it_was(blog, tmp_path):
+    out = shutil.copytree(blog, tmp_path / "memory")
+    before, action, after = recorded("wordpress")[0]
+    today = write(tmp_path / "today", [(before, action, with_sign_in_dialog(after), None, 0)])
+    (today / "episodes.jsonl").write_text((today / "episodes.jsonl").read_text().replace('"shop"', '"wordpress"'))
+    with pytest.raises(RswtError, match=r"(?s)Nothing was saved.*run-0, step 0"):
+        learn(today, out=out, start=out, settings={"false_alarm_rate": 0.05})
+    assert contents(out) == contents(blog)
 
 
 @pytest.mark.slow
