@@ -162,13 +162,14 @@ def walk_app(app, folder, work, count):
     (folder / "steps.jsonl").write_text("".join(lines), encoding="utf-8")
 
 
-def judge(app, folder, settings):
-    """The calibration of the guard that `rswt train` makes from the app's tour, and each step with its verdict."""
+def judge(app, folder, settings, recordings):
+    """The calibration of the guard that `rswt train` makes from the `recordings`, and each step with its verdict."""
     steps = [json.loads(line) for line in (folder / "steps.jsonl").read_text(encoding="utf-8").splitlines()]
     with TemporaryDirectory() as memory:
         # A weak guard is measured too, and the report says that it is one.
         calibrating = {"false_alarm_rate": RATE, "allow_weak": True}
-        train(ROOT / "data" / "tours" / app, out=memory, model="app-memory", settings=settings | calibrating)
+        sources = [ROOT / "data" / name / app for name in recordings]
+        train(*sources, out=memory, model="app-memory", settings=settings | calibrating)
         detector = load_detector("app-memory", weights=memory, **settings)
         with Monitor.load(Path(memory, "monitor.json"), detector) as monitor:
             for step in steps:
@@ -227,13 +228,14 @@ def main():
     parser.add_argument("--work", type=Path, default=Path(gettempdir(), "web-apps"))
     parser.add_argument("--walks", type=Path, default=Path(gettempdir(), "live-walks"))
     parser.add_argument("--fallback", nargs="*", default=["default", "none"], help="with no value, only walk")
+    parser.add_argument("--learn", nargs="+", default=["tours"], help="folders of data/; web has other content")
     arguments = parser.parse_args()
     for app in arguments.apps:
         if not (arguments.walks / app / "steps.jsonl").exists():
             walk_app(read_apps()[app], arguments.walks / app, arguments.work.absolute(), arguments.steps)
     for fallback in arguments.fallback:
         settings = {} if fallback == "default" else {"fallback": fallback}
-        judged = {app: judge(app, arguments.walks / app, settings) for app in arguments.apps}
+        judged = {app: judge(app, arguments.walks / app, settings, arguments.learn) for app in arguments.apps}
         print(f"Fallback: {fallback}\n\n{report(judged)}\n", flush=True)
 
 

@@ -25,14 +25,12 @@ from rswt_bench.data.images import UnusableScreen
 from rswt_bench.data.ocr import ocr_identity, plain_words
 from rswt_bench.detectors.contamination import TrainingRecord, episode_name
 from rswt_bench.detectors.settings import check_setting_names, validating_settings
-from rswt_bench.sources.base import SplitList, join_steps
-from rswt_bench.sources.splits import EITHER, TRAIN, SplitLists, keys_by_source
 from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, StoredFormat, digest, read_json
 from rswt_bench.utils.reporting import Skips, log, progress
 
-from ..common.episodes import ExcludedTests, TrainingSource, read_training_sources, short_key
+from ..common.episodes import ExcludedTests, TrainingSource, short_key, training_episodes
 from ..common.pretrained import TEXT_WIDTH
 from ..common.pytorch import map_on_cores, single_threaded_ops, write_tensors
 from ..common.weights import CONFIG_FILE, TENSORS_FILE, finish_weights, fitted_once
@@ -144,7 +142,8 @@ def read_presses(
 ) -> list[Press]:
     """The distinct presses of the sources, in a fixed order. Held-out and `excluded` episodes are left out."""
     skips, reader = Skips(), ScreenReader(for_batch=True)
-    episodes = [one for one in _training_episodes(sources, skips) if not excluded.episodes.has_episode(*_name(one))]
+    episodes = training_episodes(sources, skips, most_of_shards=MAX_PRESSES)
+    episodes = [one for one in episodes if not excluded.episodes.has_episode(*_name(one))]
     episodes.sort(key=lambda episode: digest(_name(episode)))
     steps = [
         (episode, place, step.action)
@@ -196,23 +195,6 @@ def _record_of(presses: Sequence[Press]) -> TrainingRecord:
 
 def _name(episode: Episode) -> tuple[str, str]:
     return episode_name(episode.source, episode.episode_id)
-
-
-def _training_episodes(sources: Sequence[TrainingSource], skips: Skips) -> list[Episode]:
-    """The episodes that no official split holds out."""
-    episodes, lists = [], SplitLists()
-    of_shards: list[Episode] = []
-    for part in read_training_sources(sources, skips):
-        if isinstance(part, Episode):
-            episodes.append(part)
-        elif isinstance(part, SplitList):
-            lists.add_list(part)
-        elif len(of_shards) < MAX_PRESSES and not (part.split and part.split[1] == "test"):
-            # A shard's episodes hold their pixels, so only the first few shards fit in memory.
-            of_shards += join_steps(part.steps(skips), skips)
-    episodes += of_shards
-    sides = lists.choose([], keys_by_source(episodes), skips, needs_test=False).sides_of(episodes)
-    return [episode for episode, side in zip(episodes, sides, strict=True) if side in (EITHER, TRAIN)]
 
 
 def _sign_in_labels(presses: Sequence[Press], trusted: bool) -> Iterator[str]:
