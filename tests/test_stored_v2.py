@@ -301,10 +301,14 @@ def assert_holds(opened, saved):
             assert opened[key] == value, key
 
 
-def test_calibrating_a_judge_again_pays_for_no_step_and_no_attack(server):
-    with Monitor.calibrate(judge("openai"), read_episodes("episodes"), 0.2, splices=20) as monitor:
+def test_calibrating_a_judge_again_pays_for_no_step_and_once_for_each_new_attack(server):
+    with Monitor.calibrate(judge("openai"), read_episodes("episodes"), 0.2) as monitor:
         assert monitor.threshold == read("monitors/judge.json")["threshold"]
     assert server.calls == []
+    # That release spliced outcomes, and never asked about a drawn dialog.
+    for _ in range(2):
+        Monitor.calibrate(judge("openai"), read_episodes("episodes"), 0.2, splices=20).close()
+        assert len(server.calls) == 20
 
 
 @pytest.mark.parametrize(
