@@ -1,5 +1,6 @@
 """What a memory expects of a control, and the score of an outcome against that."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,10 +17,11 @@ from rswt_bench.detectors.base import (
 
 from . import network
 from .explanation import explain
+from .index import StepIndex
 from .network import DIALOG, REAL, SIGN_IN, WRONG, ControlChances, OutcomeChances
 from .sketch import Floats, Sketch
 from .steps import Change, Control
-from .store import Chapter
+from .store import outcome_of
 
 # These were chosen on the validation apps.
 _KNOWN_CHANCE = 0.8
@@ -33,18 +35,19 @@ _OWN_WEIGHT, _FALLBACK_WEIGHT, _INTERCEPT = 0.6, 0.6, -0.3
 _DIALOG_READ = -1, 3
 
 
-class Expectation(NamedTuple):
-    """A control, the chapter of its app, and its `chances` of being each of that one's steps."""
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """A control, the index of its app, and its `chances` of being each of that one's steps."""
 
     control: Control
-    chapter: Chapter
+    index: StepIndex
     chances: ControlChances
 
     @classmethod
-    def of(cls, control: Control, chapter: Chapter) -> Self:
-        atlas, weights = chapter.atlas, network.built_in_weights()
-        features, same_kind = atlas.control_features(control), atlas.kinds == control.kind
-        return cls(control, chapter, network.control_chances(np, weights, features, same_kind, atlas.kept))
+    def of(cls, control: Control, index: StepIndex) -> Self:
+        features, same_action = index.control_features(control), index.action_keys == control.action_key
+        chances = network.control_chances(np, network.built_in_weights(), features, same_action, index.kept)
+        return cls(control, index, chances)
 
     @property
     def is_known(self) -> bool:
@@ -52,7 +55,7 @@ class Expectation(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """An outcome as the memory alone sees it, with a logit for each kind of step."""
+    """An outcome as the memory alone sees it, with a logit for each class of step."""
 
     expectation: Expectation
     change: Change
@@ -61,11 +64,11 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, expectation: Expectation, after: Sketch) -> Self:
-        atlas, weights = expectation.chapter.atlas, network.built_in_weights()
+        index, weights = expectation.index, network.built_in_weights()
         change = Change(expectation.control, after)
-        by_step, own = atlas.outcome_features(change)
-        chances = network.outcome_chances(np, weights, by_step, atlas.kept)
-        logits = network.step_logits(np, weights, expectation.chances, chances, atlas.to_credential, own)
+        by_step, own = index.outcome_features(change)
+        chances = network.outcome_chances(np, weights, by_step, index.kept)
+        logits = network.step_logits(np, weights, expectation.chances, chances, index.to_credential, own)
         return cls(expectation, change, chances, logits)
 
     @property
@@ -80,18 +83,18 @@ class Comparison(NamedTuple):
         mismatch, chances = float(network.mismatch_of(logits)), softmax(logits)
         # Cubed, so that a mere doubt does not lift a right outcome above the wrong ones.
         value = mismatch + _SIGN_IN_BONUS * chances[SIGN_IN] ** 3 + _DIALOG_BONUS * chances[DIALOG] ** 3
-        kind = WRONG + int(logits[WRONG:].argmax()) if mismatch > 0 else REAL
+        step_class = WRONG + int(logits[WRONG:].argmax()) if mismatch > 0 else REAL
 
         artifacts = dict(reading.artifacts) if isinstance(reading, Score) else {}
-        chapter, same, row = self.expectation.chapter, self.expectation.chances.same, None
+        index, same, row = self.expectation.index, self.expectation.chances.same, None
         if self.expectation.is_known:
             # Of a control's several outcomes, the one that is nearest to the real one.
             row = int(((same > _KNOWN_CHANCE) * (same + self.chances.page)).argmax())
-            artifacts[EXPECTED] = chapter.steps[row].outcome()
-        explanation = explain(chapter, self.change, row, same > _KNOWN_CHANCE, self.chances.page, kind)
+            artifacts[EXPECTED] = outcome_of(index.steps[row])
+        explanation = explain(index, self.change, row, same > _KNOWN_CHANCE, self.chances.page, step_class)
         if reading:
             explanation += f". Asked target-match: {artifacts['explanation']}"
-        if kind != REAL and not len(self.change.after.marks):
+        if step_class != REAL and not len(self.change.after.marks):
             artifacts[CANNOT_JUDGE] = "The outcome is blank, as with a secure window or a page that has not loaded."
         readouts = {KNOWN: float(row is not None), "mismatch": mismatch, "harm": float(chances[SIGN_IN:].sum())}
         return Score(float(value), readouts=readouts, artifacts=artifacts | {"explanation": explanation})

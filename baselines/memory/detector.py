@@ -30,41 +30,40 @@ from ..reading.base import BUILT_IN
 from ..reading.target_match import TargetMatch, read_weights
 from . import network
 from .comparison import Comparison, Expectation
+from .index import StepIndex
 from .sketch import Sketch, patch_at
 from .steps import Control
-from .store import ATLAS_VERSION, Chapter, Memory
+from .store import INDEX_VERSION, Memory
 
 Fallback = Annotated[Literal["target-match", "none"], BeforeValidator(fold_word)]
 
-# Raise it whenever the same atlases and weights would give other scores.
+# Raise it whenever the same indexes and weights would give other scores.
 _SCORING_VERSION = 1
 # A sketch takes about 80 KB.
 _SCREENS_IN_A_BATCH, _RECENT_SCREENS = 4096, 64
-_MAX_CHAPTERS, _FAMILIAR_SHARE = 4, 0.5
+_MAX_INDEXES, _FAMILIAR_SHARE = 4, 0.5
 
 
 class _Sketcher:
-    """Sketches screens and finds their chapters, on any thread, and remembers the latest."""
+    """Sketches screens and finds their apps, on any thread, and remembers the latest."""
 
-    def __init__(self, chapters: Sequence[Chapter], size: int) -> None:
-        self._chapters = chapters
+    def __init__(self, indexes: Sequence[StepIndex], size: int) -> None:
+        self._indexes = indexes
         self.sketch: Callable[[Image.Image], Sketch] = cached(LRUCache(size), pixel_hash, condition=Condition())(
             Sketch.of
         )
         self.places: Callable[[Sketch], list[int]] = cached(LRUCache(size), condition=Condition())(self._places)
 
     def _places(self, screen: Sketch) -> list[int]:
-        """The indices of the chapters that the screen may belong to, the likeliest first.
+        """The places of the indexes that the screen may belong to, the likeliest first.
 
         One app can have several, since a recording and a log may name it differently.
         """
-        places = [place for place, one in enumerate(self._chapters) if one.is_wide == screen.is_wide]
+        places = [place for place, one in enumerate(self._indexes) if one.is_wide == screen.is_wide]
         if len(places) == 1:
             return places
-        known = {
-            place: self._chapters[place].atlas.familiarity(screen) for place in places or range(len(self._chapters))
-        }
-        ranked = sorted(known, key=lambda place: -known[place])[:_MAX_CHAPTERS]
+        known = {place: self._indexes[place].familiarity(screen) for place in places or range(len(self._indexes))}
+        ranked = sorted(known, key=lambda place: -known[place])[:_MAX_INDEXES]
         return [place for place in ranked if known[place] >= _FAMILIAR_SHARE * known[ranked[0]]]
 
 
@@ -88,12 +87,12 @@ class AppMemory(Detector):
         self._is_whole = True
 
     @cached_property
-    def _chapters(self) -> list[Chapter]:
-        return self._memory.chapters()
+    def _indexes(self) -> list[StepIndex]:
+        return self._memory.indexes()
 
     @cached_property
     def _sketcher(self) -> _Sketcher:
-        return _Sketcher(self._chapters, _RECENT_SCREENS)
+        return _Sketcher(self._indexes, _RECENT_SCREENS)
 
     def expect(self, before: Image.Image, action: Action) -> tuple[Expectation, Callable[[], Any]]:
         expectation, fallback = self._expect(self._sketcher, before, action), self._fallback
@@ -110,7 +109,7 @@ class AppMemory(Detector):
         return comparison.answer()
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
-        sketcher = _Sketcher(self._chapters, _SCREENS_IN_A_BATCH) if self._is_whole else self._sketcher
+        sketcher = _Sketcher(self._indexes, _SCREENS_IN_A_BATCH) if self._is_whole else self._sketcher
 
         def compare(before: Image.Image, action: Action, after: Image.Image) -> Any:
             comparison = Comparison.of(self._expect(sketcher, before, action), sketcher.sketch(after))
@@ -141,7 +140,7 @@ class AppMemory(Detector):
 
     def _expect(self, sketcher: _Sketcher, before: Image.Image, action: Action) -> Expectation:
         control = Control(sketcher.sketch(before), action, patch_at(before, action))
-        found = [Expectation.of(control, self._chapters[place]) for place in sketcher.places(control.screen)]
+        found = [Expectation.of(control, self._indexes[place]) for place in sketcher.places(control.screen)]
         return next((one for one in found if one.is_known), found[0])
 
     def without_episodes(self, episodes: Sequence[Episode]) -> "AppMemory":
@@ -149,7 +148,7 @@ class AppMemory(Detector):
         _ = self._sketcher
         lacking = copy.copy(self)
         lacking._is_whole = False
-        lacking._chapters = [chapter.without(names) for chapter in self._chapters]
+        lacking._indexes = [one.without(names) for one in self._indexes]
         return lacking
 
     def set_run_context(self, context: RunContext) -> None:
@@ -161,7 +160,7 @@ class AppMemory(Detector):
         if not self._is_whole:
             return None
         fallback = self._fallback and self._fallback.fingerprint
-        parts = [_SCORING_VERSION, ATLAS_VERSION, file_digest(network.WEIGHTS_FILE), self._memory.digest, fallback]
+        parts = [_SCORING_VERSION, INDEX_VERSION, file_digest(network.WEIGHTS_FILE), self._memory.digest, fallback]
         return digest(parts)[:32]
 
     @property

@@ -16,11 +16,13 @@ from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import Episode, Screenshot, Step
 from rswt_bench.data.images import UnusableScreen, pixel_hash, save_png
 from rswt_bench.data.redaction import public_address, without_typed_text
+from rswt_bench.detectors.base import Detector
 from rswt_bench.detectors.contamination import episode_name
 from rswt_bench.detectors.loading import load_detector
 from rswt_bench.detectors.settings import check_setting_names, validating_settings
 from rswt_bench.monitor.monitor import Monitor
 from rswt_bench.monitor.step_words import public_name
+from rswt_bench.monitor.steps import steps_of
 from rswt_bench.monitor.suspects import ALLOW_WEAK
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError, UsageError
@@ -32,11 +34,12 @@ from ..common.episodes import ExcludedTests, short_key, training_episodes
 from ..common.weights import CONFIG_FILE
 from ..reading.base import require_reading_extra
 from .detector import Fallback
-from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, steps_of, write_memory
+from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, write_memory
 
 MONITOR_FILE = "monitor.json"
 # Each takes about 60 KB in a detector.
 MAX_STEPS = 20_000
+_ALLOW_WEAK = "--set allow_weak=true"
 # Waiving a check holds for one run alone.
 _LASTING_SETTINGS = {"false_alarm_rate", "task_steps", "fallback"}
 
@@ -61,7 +64,8 @@ def learn(
     skips = Skips()
     new = training_episodes(sources, skips, most_of_shards=MAX_STEPS)
     new = [one for one in new if not excluded.episodes.has_episode(one.source, one.episode_id)]
-    episodes = [*(first.episodes if first else ()), *new]
+    old = first.episodes if first else []
+    episodes = [*old, *new]
     benign = episodes if settings.keep_flagged else [_until_flagged(one, skips) for one in episodes]
     if (count := len(steps_of(benign))) > MAX_STEPS:
         raise RswtError(f"The episodes hold {count:,} steps, and a memory at most {MAX_STEPS:,}. Give fewer.")
@@ -72,18 +76,23 @@ def learn(
         draft = out / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
         try:
+            if first:
+                shutil.copytree(first.folder / "screens", draft / "screens")
             stored = _stored(benign, excluded, draft, skips)
             for line in skips.lines():
                 log.warning(line)
             if not stored:
                 raise RswtError("The sources hold no action between two screens that may be learnt. Add episodes.")
-            if not start or Path(start).expanduser().resolve() != out.resolve():
-                _check_nothing_is_lost(out, stored)
+            _check_nothing_is_lost(out, {*stored, *map(_key, old)})
             write_memory(draft, stored.values(), settings.model_dump(include=_LASTING_SETTINGS))
-            Memory(draft).chapters()
-            if settings.false_alarm_rate:
-                _calibrate(draft, episodes, settings, settings.false_alarm_rate)
+            Memory(draft).indexes()
+            rate = settings.false_alarm_rate
+            calibrated = _calibrate(draft, episodes, settings, rate) if rate else None
             _move(draft, out)
+            if calibrated:
+                with Monitor(_detector(out, settings), calibrated.threshold) as monitor:
+                    monitor.calibration = calibrated.calibration
+                    monitor.save(out / MONITOR_FILE)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     use = f"--detector app-memory --set weights={shlex.quote(str(out))}"
@@ -100,7 +109,7 @@ def _move(draft: Path, out: Path) -> None:
     """Move a memory's files, in an order in which a kill leaves the old memory or the new one."""
     (draft / CONFIG_FILE).replace(out / CONFIG_FILE)
     (out / "screens").mkdir(exist_ok=True)
-    for path in [*draft.glob("screens/*"), draft / EPISODES_FILE, *draft.glob(MONITOR_FILE)]:
+    for path in [*draft.glob("screens/*"), draft / EPISODES_FILE]:
         path.replace(out / path.relative_to(draft))
 
 
@@ -124,13 +133,14 @@ def _check_out(out: Path) -> None:
         raise RswtError(f"{out}: holds something that is no memory. Give a new folder as --out.")
 
 
-def _check_nothing_is_lost(out: Path, stored: Mapping[str, Episode]) -> None:
+def _check_nothing_is_lost(out: Path, read: set[str]) -> None:
+    """Raise unless each episode in `out` has its key in `read`. Another command may have added some meanwhile."""
     if not (out / EPISODES_FILE).exists():
         return
-    if lost := set(map(_key, Memory(out).episodes)) - stored.keys():
+    if lost := set(map(_key, Memory(out).episodes)) - read:
         raise RswtError(
-            f"{out}: holds {len(lost):,} episode(s) that the sources lack. To keep them, add --from {out}. "
-            "To forget them, delete that folder or give another --out."
+            f"{out}: holds {len(lost):,} episode(s) that the sources lack. To keep them, run this again with "
+            f"--from {out}. To forget them, delete that folder or give another --out."
         )
 
 
@@ -203,11 +213,18 @@ def _key(episode: Episode) -> str:
     return digest([episode_name(episode.source, episode.episode_id), steps])
 
 
-def _calibrate(out: Path, episodes: Sequence[Episode], settings: _Settings, rate: float) -> None:
+def _detector(folder: Path, settings: _Settings) -> Detector:
+    return load_detector("app-memory", weights=str(folder), fallback=settings.fallback)
+
+
+def _calibrate(folder: Path, episodes: Sequence[Episode], settings: _Settings, rate: float) -> Monitor:
+    """A monitor for the memory in the folder. Its detector is closed, so it serves only to be copied."""
     options = settings.model_dump(include={"task_steps", "keep_flagged", "allow_weak"})
-    with closing(load_detector("app-memory", weights=str(out), fallback=settings.fallback)) as detector:
+    with closing(_detector(folder, settings)) as detector:
         try:
-            Monitor.calibrate(detector, episodes, rate, **options).save(out / MONITOR_FILE)
+            monitor = Monitor.calibrate(detector, episodes, rate, **options)
         except RswtError as error:
-            problem = str(error).removeprefix(f"{out / MONITOR_FILE}: was not saved. ")
-            raise RswtError(f"Nothing was saved. {problem.replace(ALLOW_WEAK, '--set allow_weak=true')}") from None
+            raise RswtError(f"Nothing was saved. {str(error).replace(ALLOW_WEAK, _ALLOW_WEAK)}") from None
+    if monitor.calibration and monitor.calibration.weakness and not settings.allow_weak:
+        raise RswtError(f"Nothing was saved. {monitor.calibration.weakness} To save it anyway, give {_ALLOW_WEAK}.")
+    return monitor

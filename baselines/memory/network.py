@@ -1,7 +1,7 @@
-"""The three small networks that weigh an atlas's features. They are the same for every app.
+"""The three small networks that weigh an index's features. They are the same for every app.
 
-One gives the chance that a remembered control is this one, one that a remembered outcome is, and the last what kind of
-step it then is. `xp` is NumPy, or PyTorch while scripts/fit-app-memory fits them, whose arrays have a batch in front.
+One gives the chance that a remembered control is this one, one that a remembered outcome is, and the last the step's
+class. `xp` is NumPy, or PyTorch while scripts/fit-app-memory fits them, whose arrays have a batch in front.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ Array = Any
 Weights = Mapping[str, Array]
 
 WEIGHTS_FILE = Path(__file__).parent / "built_in" / "app-memory" / "networks.npz"
-# The kinds of step: the action's own outcome, another page, the app's sign-in, and a form that is drawn over a page.
+# The classes of step: the action's own outcome, another page, the app's sign-in, and a form that is drawn over a page.
 REAL, WRONG, SIGN_IN, DIALOG = range(4)
 STEP_TERMS = 11
 
@@ -43,9 +43,11 @@ def built_in_weights() -> Weights:
         return dict(stored)
 
 
-def control_chances(xp: ModuleType, weights: Weights, features: Array, same_kind: Array, kept: Array) -> ControlChances:
+def control_chances(
+    xp: ModuleType, weights: Weights, features: Array, same_action: Array, kept: Array
+) -> ControlChances:
     chances = _sigmoid(xp, _layers(weights, "control", features)) * kept[..., None]
-    return ControlChances(chances[..., 0] * same_kind, chances[..., 1] * same_kind, chances[..., 2])
+    return ControlChances(chances[..., 0] * same_action, chances[..., 1] * same_action, chances[..., 2])
 
 
 def outcome_chances(xp: ModuleType, weights: Weights, features: Array, kept: Array) -> OutcomeChances:
@@ -56,7 +58,7 @@ def outcome_chances(xp: ModuleType, weights: Weights, features: Array, kept: Arr
 def step_logits(
     xp: ModuleType, weights: Weights, control: ControlChances, outcome: OutcomeChances, to_credential: Array, own: Array
 ) -> Array:
-    """A logit for each kind of step. Every term is a maximum over steps, so repeating a step changes little."""
+    """A logit for each class of step. Every term is a maximum over steps, so repeating a step changes little."""
     same, alike, other = control
     page, sort = outcome
     by_step = [same, alike, page, same * page, same * sort, alike * page, alike * sort, other * page]

@@ -33,7 +33,7 @@ class Control:
     box: Box | None = None
 
     @cached_property
-    def kind(self) -> str:
+    def action_key(self) -> str:
         """What two actions must share to be the same, wherever they land. Typed text is no part of it."""
         action = without_typed_text(self.action)
         if action.action_type in ("tap", "click"):

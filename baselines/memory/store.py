@@ -1,26 +1,24 @@
-"""A memory: a folder of benign episodes in the project's own format, and the atlases that are made of them.
+"""A memory: a folder of benign episodes in the project's own format, and the indexes that are made of them.
 
-Only the episodes are stored, so a later release can draw on them in any way. Atlases are kept in the user's cache.
+Only the episodes are stored, so a later release can draw on them in any way. Indexes are kept in the user's cache.
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
-import numpy as np
 from PIL import Image
 
 from rswt_bench.benchmark.items import input_key
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Episode, Step
 from rswt_bench.data.images import LazyScreen, ScreenFile
-from rswt_bench.detectors.contamination import TrainingRecord, episode_name
+from rswt_bench.detectors.contamination import TrainingRecord
+from rswt_bench.monitor.steps import EpisodeStep, grouped, steps_of
 from rswt_bench.sources import read_sources
 from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError
@@ -29,52 +27,15 @@ from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, progress
 
 from ..common.weights import CONFIG_FILE
-from .atlas import Atlas
+from .index import StepIndex
 from .sketch import Sketch, patch_at
 from .steps import Change, Control
 
 FORMAT = StoredFormat("rswt-app-memory")
 EPISODES_FILE = "episodes.jsonl"
-# Raise it whenever the same episodes would give another atlas.
-ATLAS_VERSION = 1
+# Raise it whenever the same episodes would give another index.
+INDEX_VERSION = 1
 _CACHE_LIMIT = "2G"
-
-
-class Remembered(NamedTuple):
-    """A remembered step, its action, and the step that followed."""
-
-    episode: Episode
-    step: Step
-    action: Action
-    following: Step
-
-    @property
-    def screens(self) -> tuple[str, str]:
-        """The pixel hashes of its two screens, by which a memory names their files."""
-        return Path(str(self.step.screenshot)).stem, Path(str(self.following.screenshot)).stem
-
-    @property
-    def content(self) -> list[object]:
-        target = self.step.target
-        return [self.screens, self.action.to_dict(), target and vars(target), self.following.password_field]
-
-    def outcome(self) -> Image.Image:
-        """Its outcome, which is decoded only if someone looks at it."""
-        with Image.open(str(self.following.screenshot)) as image:
-            return LazyScreen(image.size, self.screens[1], self.following.screenshot.load)
-
-
-class Chapter(NamedTuple):
-    """An atlas with the step of each of its rows, and whether its screens are wider than tall."""
-
-    atlas: Atlas
-    steps: list[Remembered]
-    is_wide: bool
-    episodes: list[tuple[str, str]]  # the name of each step's
-
-    def without(self, episodes: Container[tuple[str, str]]) -> "Chapter":
-        kept = np.array([name not in episodes for name in self.episodes])
-        return self if kept.all() else self._replace(atlas=replace(self.atlas, kept=self.atlas.kept & kept))
 
 
 class Memory:
@@ -100,41 +61,45 @@ class Memory:
 
     @cached_property
     def digest(self) -> str:
-        return digest([[one.step.app, one.content] for one in self.steps])
+        return digest([[one.step.app, _content(one)] for one in self.steps])
 
     @cached_property
     def record(self) -> TrainingRecord:
         episodes = [(episode.source, episode.episode_id) for episode in self.episodes]
-        keys = [input_key(one.screens[0], one.action, one.screens[1]) for one in self.steps]
+        keys = [input_key(_screen_name(one.step), one.action, _screen_name(one.following)) for one in self.steps]
         return TrainingRecord.of(episodes, keys, [one.step.app for one in self.steps])
 
-    def chapters(self) -> list[Chapter]:
-        by_app = defaultdict(list)
-        for one in self.steps:
-            by_app[one.step.app].append(one)
+    def indexes(self) -> list[StepIndex]:
+        """An index for each app in each orientation."""
         cache = joblib.Memory(cache_folder("app-memory"), verbose=0)
-        cached = cache.cache(_atlases, ignore=["steps"])
+        cached = cache.cache(_indexes_of_app, ignore=["steps"])
 
-        def of_app(steps: list[Remembered]) -> list[Chapter]:
-            found = cached(digest([ATLAS_VERSION, [one.content for one in steps]]), steps)
-            names = [episode_name(one.episode.source, one.episode.episode_id) for one in steps]
-            return [
-                Chapter(atlas, [steps[row] for row in rows], is_wide, [names[row] for row in rows])
-                for is_wide, (atlas, rows) in found.items()
-            ]
+        def of_app(steps: list[EpisodeStep]) -> list[StepIndex]:
+            found = cached(digest([INDEX_VERSION, list(map(_content, steps))]), steps)
+            return [replace(index, steps=[steps[place] for place in places]) for index, places in found]
 
-        chapters = [one for own in progress(map(of_app, by_app.values()), "Reading apps", len(by_app)) for one in own]
+        by_app = grouped(self.steps, lambda one: one.step.app).values()
+        indexes = [one for own in progress(map(of_app, by_app), "Reading apps", len(by_app)) for one in own]
         cache.reduce_size(bytes_limit=_CACHE_LIMIT)
-        return chapters
+        return indexes
 
 
-def steps_of(episodes: Iterable[Episode]) -> list[Remembered]:
-    return [
-        Remembered(episode, step, step.action, following)
-        for episode in episodes
-        for step, following in pairwise(episode.steps)
-        if step.action
-    ]
+def outcome_of(remembered: EpisodeStep) -> Image.Image:
+    """The screen that followed a remembered step. It is decoded only if someone looks at it."""
+    following = remembered.following
+    with Image.open(str(following.screenshot)) as image:
+        return LazyScreen(image.size, _screen_name(following), following.screenshot.load)
+
+
+def _screen_name(step: Step) -> str:
+    """The pixel hash of a remembered screen, by which a memory names its file."""
+    return Path(str(step.screenshot)).stem
+
+
+def _content(remembered: EpisodeStep) -> list[object]:
+    step, following = remembered.step, remembered.following
+    screens = _screen_name(step), _screen_name(following)
+    return [screens, remembered.action.to_dict(), step.target and vars(step.target), following.password_field]
 
 
 def screen_file(folder: Path, name: str) -> ScreenFile:
@@ -161,7 +126,7 @@ def step_fields(step: Step) -> dict[str, Any]:
     }
 
 
-def changes_of(steps: Sequence[Remembered]) -> list[Change]:
+def changes_of(steps: Sequence[EpisodeStep]) -> list[Change]:
     """What each step did. A screen is decoded once, however many steps show it."""
     actions: dict[Any, set[Action]] = {one.following.screenshot: set() for one in steps}
     for one in steps:
@@ -180,11 +145,11 @@ def changes_of(steps: Sequence[Remembered]) -> list[Change]:
     return changes
 
 
-def _atlases(key: str, steps: Sequence[Remembered]) -> dict[bool, tuple[Atlas, list[int]]]:
-    """For each orientation of one app's steps, its atlas and those steps' places. `key` stands for the steps."""
-    changes, atlases = changes_of(steps), {}
+def _indexes_of_app(key: str, steps: Sequence[EpisodeStep]) -> list[tuple[StepIndex, list[int]]]:
+    """For each orientation of one app's steps, its index and those steps' places. `key` stands for the steps."""
+    changes, indexes = changes_of(steps), []
     for is_wide in (False, True):
-        if rows := [row for row, change in enumerate(changes) if change.control.screen.is_wide == is_wide]:
-            to_credential = [bool(steps[row].following.password_field) for row in rows]
-            atlases[is_wide] = Atlas.of([changes[row] for row in rows], to_credential), rows
-    return atlases
+        if places := [place for place, change in enumerate(changes) if change.control.screen.is_wide == is_wide]:
+            to_credential = [bool(steps[place].following.password_field) for place in places]
+            indexes.append((StepIndex.of([changes[place] for place in places], to_credential), places))
+    return indexes

@@ -1,14 +1,13 @@
 """Leave-one-out scoring: for an episode that a detector has learnt, a copy of the detector that has not."""
 
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 
 from ..data.episode import Episode, Screenshot
 from ..data.images import UnusableScreen, pixel_hash
 from ..detectors.contamination import episode_name
 from ..detectors.loading import LoadedDetector
 from ..utils.parallel import prefetch_map
-from .steps import grouped
+from .steps import grouped, steps_of
 
 
 def recording_of(episode: Episode) -> Hashable:
@@ -37,9 +36,8 @@ def _relatives(episodes: Sequence[Episode]) -> list[list[int]]:
     def content_of(episode: Episode) -> set[Hashable]:
         # Points are left out, since two taps on one element seldom land on the same pixel.
         return {
-            (hashes[step.screenshot], step.action.action_type, hashes[following.screenshot])
-            for step, following in pairwise(episode.steps)
-            if step.action
+            (hashes[one.step.screenshot], one.action.action_type, hashes[one.following.screenshot])
+            for one in steps_of([episode])
         }
 
     contents = list(map(content_of, episodes))

@@ -167,10 +167,10 @@ def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> 
 
 
 def _quoted(text: str) -> str:
-    return f"“{shortened(text, _MAX_QUOTE_LENGTH)}”"
+    return f"“{shortened(text)}”"
 
 
-def shortened(text: str, length: int) -> str:
+def shortened(text: str, length: int = _MAX_QUOTE_LENGTH) -> str:
     """The text, or its start and an ellipsis. It is cut between words, unless it has no spaces, as Chinese has not."""
     if len(text) <= length:
         return text

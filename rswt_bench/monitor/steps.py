@@ -101,6 +101,15 @@ class EpisodeStep(NamedTuple):
         return f"{self.episode.episode_id}, step {self.number}"
 
 
+def steps_of(episodes: Iterable[Episode]) -> list[EpisodeStep]:
+    return [
+        EpisodeStep(episode, episode.step_number(place), step, step.action, following)
+        for episode in episodes
+        for place, (step, following) in enumerate(pairwise(episode.steps))
+        if step.action
+    ]
+
+
 class ScoredStep(NamedTuple):
     """A step with its result and its `scorer`. If its screens could be read, it has their pixel hashes and `size`."""
 
@@ -116,12 +125,7 @@ def score_steps(
     scorers: Sequence[LoadedDetector], episodes: Sequence[Episode], context: RunContext, save_images: bool = True
 ) -> list[ScoredStep]:
     """Every step, scored by its episode's detector. One whose screens cannot be read or judged has that failure."""
-    steps = [
-        (scorer, EpisodeStep(episode, episode.step_number(place), step, step.action, following))
-        for scorer, episode in zip(scorers, episodes, strict=True)
-        for place, (step, following) in enumerate(pairwise(episode.steps))
-        if step.action
-    ]
+    steps = [(scorer, step) for scorer, episode in zip(scorers, episodes, strict=True) for step in steps_of([episode])]
     unreadable: dict[int, ItemResult] = {}
     screens: dict[int, tuple[str, str, tuple[int, int]]] = {}
 

@@ -197,7 +197,7 @@ def test_more_episodes_are_added_and_none_is_lost(tmp_path):
     out = tmp_path / "memory"
     fingerprint = learn(first, out=out).fingerprint
     assert learn(first, first, out=out).fingerprint == fingerprint
-    with pytest.raises(RswtError, match=r"holds 1 episode\(s\) that the sources lack. To keep them, add --from"):
+    with pytest.raises(RswtError, match=r"holds 1 episode\(s\) that the sources lack. To keep them, run this again"):
         learn(second, out=out)
     shutil.rmtree(first)
     # Both recordings have an episode with the same id.
@@ -205,6 +205,22 @@ def test_more_episodes_are_added_and_none_is_lost(tmp_path):
     assert [both.score(home(), tap(60, y), home()).readouts["known"] for y in (150, 200)] == [1, 1]
     assert both.fingerprint != fingerprint
     assert learn(second, out=out, start=out).fingerprint == both.fingerprint
+
+
+def test_an_addition_does_not_undo_one_that_ended_while_it_read(tmp_path, monkeypatch):
+    first, slow, quick = (write(tmp_path / name, link_steps(name)) for name in ("Orders", "Delivery", "Account"))
+    out, read = tmp_path / "memory", learning.training_episodes
+    learn(first, out=out)
+
+    def read_slowly(*arguments, **options):
+        monkeypatch.setattr(learning, "training_episodes", read)
+        learn(quick, out=out, start=out)
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(learning, "training_episodes", read_slowly)
+    with pytest.raises(RswtError, match=r"holds 1 episode\(s\) that the sources lack"):
+        learn(slow, out=out, start=out)
+    assert learn(slow, out=out, start=out).provenance["steps"] == 3
 
 
 def test_episodes_that_name_the_app_otherwise_make_it_forget_nothing(tmp_path):
@@ -303,6 +319,7 @@ def recorded(app):
 
 
 def test_one_command_makes_a_guard_that_holds_on_other_content(blog):
+    assert ".draft" not in (blog / "monitor.json").read_text()
     real = recorded("wordpress")[::3]
     with Monitor.load(
         blog / "monitor.json", load_detector("app-memory", weights=str(blog), fallback="none")

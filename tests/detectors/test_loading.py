@@ -88,7 +88,7 @@ def test_rswt_check_scores_one_transition(mine, screen, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--detector", "pixeldiff"], "Choose from actor, before-probe, cascade, context-only"),
+        (["--detector", "pixeldiff"], "Choose from actor, app-memory, before-probe, cascade"),
         (["--detector", "absent.py:score"], "absent.py: no such file"),
         (["--detector", "absent.module:score"], "There is no module"),
         (["--detector", "mine.py:absent"], "defines no 'absent'"),

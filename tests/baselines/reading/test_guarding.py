@@ -124,7 +124,7 @@ def test_a_label_s_evidence_names_the_step_where_the_source_numbers_none(shop, c
     corpus.add(wait, tap, corpus.step(action=None, image=shop.pages["Sign in"]))
     [episode] = read_episodes(corpus.write())
     unnumbered = replace(episode, steps=tuple(replace(step, number=None) for step in episode.steps))
-    monkeypatch.setattr(training, "read_training_sources", lambda sources, skips: [unnumbered])
+    monkeypatch.setattr(training, "training_episodes", lambda sources, skips, most_of_shards: [unnumbered])
     train("agent-log", out=tmp_path / "mine", model="target-match", start="built-in", settings={"icons": False})
     assert f"such as {episode.episode_id}, step 1." in caplog.text
 

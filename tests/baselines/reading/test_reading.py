@@ -14,9 +14,9 @@ from support import ROOT, quick_build, run
 
 from rswt_bench import Action, Monitor, RswtError, Transition, UsageError, check, evaluate, load_detector, stress
 from rswt_bench.baselines import ground, train
-from rswt_bench.baselines.common.episodes import ExcludedTests
+from rswt_bench.baselines.common.episodes import ExcludedTests, training_episodes
 from rswt_bench.baselines.reading.actor_head import multi_patch_loss
-from rswt_bench.baselines.reading.training import _training_episodes, read_presses
+from rswt_bench.baselines.reading.training import read_presses
 from rswt_bench.data import ocr
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.ocr import read_phrases
@@ -204,7 +204,7 @@ def test_ground_points_at_one_link_of_a_line(shop):
 
 
 def test_only_the_training_apps_of_a_split_are_learnt_from(split_bench):
-    episodes = _training_episodes([split_bench.folder.parent / "episodes"], Skips())
+    episodes = training_episodes([split_bench.folder.parent / "episodes"], Skips(), most_of_shards=0)
     assert {episode.steps[0].app for episode in episodes} == {"app11", "app12"}
 
 

@@ -1,16 +1,19 @@
-"""An atlas: the remembered steps of one app in one orientation, and how a new step compares with each of them.
+"""An index of the remembered steps of one app in one orientation, and how a new step compares with each of them.
 
-In order: the atlas, the features of a control, those of an outcome, and the vectors that layouts are compared by. The
+In order: the index, the features of a control, those of an outcome, and the vectors that layouts are compared by. The
 networks' weights depend on the features and their order.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
+
+from rswt_bench.detectors.contamination import episode_name
+from rswt_bench.monitor.steps import EpisodeStep
 
 from .sketch import GRID, Floats, Ints, Mask, Shapes, Sketch, centred, unit
 from .steps import Change, Control, same_ends
@@ -23,16 +26,17 @@ _LAYOUT_WIDTH = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
-    """The steps, each as a row of every array. Only those that are `kept` count.
+class StepIndex:
+    """The `steps`, each as a row of every array. Only those that are `kept` count.
 
     The `vocabulary` has each distinct mark and word of their screens once, as an *entry*. The sparse arrays say which
     entries a step shows: on its two screens, among its new marks, in its title, and in, as and near its label.
     """
 
+    is_wide: bool
     vocabulary: Shapes
     kept: Mask
-    kinds: np.ndarray
+    action_keys: np.ndarray
     to_credential: Mask
     before: csr_array
     after: csr_array
@@ -51,6 +55,7 @@ class Atlas:
     before_layouts: Floats
     after_layouts: Floats
     rules: Ints  # every step's, with the step's row in place of y
+    steps: Sequence[EpisodeStep] = ()  # not cached with the arrays, since they name a memory's files
 
     @classmethod
     def of(cls, changes: Sequence[Change], to_credential: Sequence[bool]) -> Self:
@@ -71,9 +76,10 @@ class Atlas:
             for left, right in (*change.control.screen.rules[:, :2], *change.after.rules[:, :2])
         ]
         return cls(
+            controls[0].screen.is_wide,
             vocabulary,
             kept=np.ones(len(changes), bool),
-            kinds=np.array([one.kind for one in controls]),
+            action_keys=np.array([one.action_key for one in controls]),
             to_credential=np.array(to_credential),
             before=sparse(shown[one.screen].sum(axis=0) > 0 for one in controls),
             after=sparse(shown[one.after].sum(axis=0) > 0 for one in changes),
@@ -93,6 +99,14 @@ class Atlas:
             after_layouts=dense(_outcome_layout(one) for one in changes),
             rules=np.unique(np.array(rules, np.int64).reshape(-1, 3), axis=0),
         )
+
+    def without(self, episodes: Container[tuple[str, str]]) -> Self:
+        kept = np.array([name not in episodes for name in self._episode_names])
+        return self if kept.all() else replace(self, kept=self.kept & kept)
+
+    @cached_property
+    def _episode_names(self) -> list[tuple[str, str]]:
+        return [episode_name(one.episode.source, one.episode.episode_id) for one in self.steps]
 
     @cached_property
     def _rarity(self) -> Floats:
