@@ -40,20 +40,20 @@ def train(
     if not sources:
         raise UsageError("Give the episodes to train on, or a benchmark's folder for its training split.")
     excluded = ExcludedTests.read([exclude] if isinstance(exclude, str | os.PathLike) else exclude)
-    settings = settings or {}
+    settings, out = settings or {}, Path(out).expanduser()
     if name == "lgwm":
         require_extra("lgwm", "torch", "transformers")
         if start is None:
             resolve_config(preset, settings)  # A mistyped setting is refused at once.
         from .lgwm.training.job import train_lgwm
 
-        return train_lgwm(sources, excluded, Path(out), preset, start, settings, device)
+        return train_lgwm(sources, excluded, out, preset, start, settings, device)
     if preset or device not in ("auto", "cpu"):
         raise UsageError(f"{name} has one size, and trains on the CPU. Leave out --preset and --device.")
     if name == "app-memory":
         from .memory.learning import learn
 
-        learn(sources, excluded, Path(out), settings, start)
+        learn(sources, excluded, out, settings, start)
         return None
     if start and name == "actor":
         raise UsageError("actor always trains from nothing. Leave out --from.")
@@ -61,7 +61,7 @@ def train(
     from .reading.training import train_actor, train_target_match
 
     if name == "actor":
-        train_actor(sources, excluded, Path(out), settings)
+        train_actor(sources, excluded, out, settings)
     else:
-        train_target_match(sources, excluded, Path(out), settings, start)
+        train_target_match(sources, excluded, out, settings, start)
     return None

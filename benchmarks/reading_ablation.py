@@ -33,7 +33,15 @@ from rswt_bench.results.schema import score_array
 from rswt_bench.stats.jackknife import jackknife_of
 
 WEB = Path(__file__).resolve().parents[1] / "data" / "web"
-GROUPS = ("spelling", "meaning", "rivals", "credential", "change")
+# For each part, how the names of its features begin.
+PARTS = {
+    "any words": ("spelling", "meaning", "rivals", "credential"),
+    "change": ("change",),
+    "spelling": ("spelling",),
+    "rivals": ("rivals",),
+    "meaning": ("meaning", "rivals.best_topic", "credential.asked_for"),
+    "credential": ("credential",),
+}
 
 
 def estimate(items, scores, metric="crossed", tier=None):
@@ -86,8 +94,8 @@ def score(regression, found, by_rule, unannounced):
     return mismatch + CREDENTIAL_LOG_ODDS * unannounced
 
 
-def with_groups(example, groups):
-    kept = {name: value for name, value in example.features.items() if name.partition(".")[0] in groups}
+def without(example, part):
+    kept = {name: value for name, value in example.features.items() if not name.startswith(part)}
     return example._replace(features=kept)
 
 
@@ -95,11 +103,10 @@ def ablations(test, items):
     for icons in (False, True):
         examples = make_examples(read_presses([WEB], ExcludedTests(), icons), seed=0)
         of_items = evidence(test, items, icons)
-        variants = {f"without {group}": set(GROUPS) - {group} for group in GROUPS}
-        variants["without any words"] = {"change"}
-        for name, groups in ({"with icons": GROUPS} if icons else variants).items():
-            regression = fit_regression([with_groups(example, groups) for example in examples], icons)
-            weight = float("credential" in groups)
+        variants = {"with icons": ()} if icons else {f"without {name}": part for name, part in PARTS.items()}
+        for name, part in variants.items():
+            regression = fit_regression([without(example, part) for example in examples], icons)
+            weight = float("credential" not in part)
             yield name, np.array([score(regression, found, rule, weight * asked) for found, rule, asked in of_items])
 
 

@@ -93,7 +93,8 @@ def _line(header: Sequence[str], row: Mapping[str, Cell], best: Mapping[str, flo
 
 
 def _is_floor(row: Mapping[str, Cell]) -> bool:
-    return row["Kind"].text in FLOOR_KINDS
+    """A control that has a rank knows the apps, and is no part of the floor."""
+    return row["Kind"].text in FLOOR_KINDS and row.get("Rank", Cell("")).value is None
 
 
 def _can_be_best(row: Mapping[str, Cell]) -> bool:

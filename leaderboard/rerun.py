@@ -103,7 +103,7 @@ class Submission:
 
     def _check_has_weights(self) -> None:
         record = self.result.detector
-        weights, options = str(record.settings.get("weights")), _TOUR_OPTIONS.get(record.target)
+        weights, options = str(record.settings.get("weights") or ""), _TOUR_OPTIONS.get(record.target)
         # A name of two parts may be a repository on the hub.
         is_missing = re.fullmatch(r"[\w.-]+/?", weights) and not (self.code / weights).exists()
         if options and self.result.knows_apps and is_missing:

@@ -18,6 +18,7 @@ from site_support import DESKTOP, both_sizes, red_pixels, served, settle, visiti
 from support import ROOT
 
 from rswt_bench import read_episodes
+from rswt_bench.baselines.reading.training import fitted_actor
 from rswt_bench.benchmark.storage import About
 from rswt_bench.builders import build
 from rswt_bench.leaderboard import rank
@@ -107,6 +108,7 @@ def test_a_plain_build_follows_the_split_and_is_the_published_benchmark_and_the_
     for side, split in zip(SIDES, (bench.train, bench.validation, bench.test), strict=True):
         items = Counter(item.base_app for item in split.items)
         assert items == {name: 4 * sum(int(count or 0) for count in card_row(name)[5:7]) for name in SPLIT[side]}
+    assert fitted_actor(bench.train, seed=0).is_relative_to(ROOT), "The web benchmark must run the built-in weights."
     rows = rank(PUBLISHED, bench=bench, verify=True).rows()
     assert {row["benchmark"] for row in rows} == {WEB_ID}
     assert bench.about == About.of({}, WEB_ID), "Stored results must get the title and notes that a build gives."

@@ -18,6 +18,7 @@ from rswt_bench.builders import record
 from rswt_bench.cli.common import COMPLETE, positive, run
 from rswt_bench.utils.chromium import find_chromium
 from rswt_bench.utils.errors import RswtError, UsageError
+from rswt_bench.utils.files import read_json
 
 DATA = HERE.parent / "data"
 SPLIT = DATA / "web" / "split-by-app.json"
@@ -146,7 +147,11 @@ def record_suite(arguments: argparse.Namespace) -> int:
     apps, work = read_apps(), arguments.work.absolute()
     if unknown := set(arguments.apps) - set(apps):
         raise UsageError(f"There is no app {min(unknown)!r}. Choose from: {', '.join(apps)}.")
-    names = arguments.apps or [name for name, app in apps.items() if app.tour_topic or not arguments.tours]
+    names = arguments.apps or list(apps)
+    if arguments.tours and not arguments.apps:
+        # What data/tours holds is what the published rows learn from.
+        training = [] if arguments.out else read_json(SPLIT)["train"]
+        names = [name for name in names if apps[name].tour_topic and name not in training]
     folder = arguments.out or DATA / ("tours" if arguments.tours else "web")
     for out in (folder.absolute() / name for name in names):
         if out.parent == work or (any(out.glob("*")) and not (out / "NOTICE").exists()):

@@ -24,7 +24,7 @@ from .steps import Change, Control
 from .store import outcome_of
 
 # These were chosen on the validation apps.
-_KNOWN_CHANCE = 0.8
+KNOWN_CHANCE = 0.8
 # From this chance of a dialog on, the fallback is asked whether it is one for a credential.
 _DIALOG_CHANCE = 0.1
 # The most that a sure sign-in, and a sure dialog, add to the score. A sign-in may be right after any unknown control.
@@ -51,7 +51,7 @@ class Expectation:
 
     @property
     def is_known(self) -> bool:
-        return bool(self.chances.same.max() > _KNOWN_CHANCE)
+        return bool(self.chances.same.max() > KNOWN_CHANCE)
 
 
 class Comparison(NamedTuple):
@@ -89,12 +89,12 @@ class Comparison(NamedTuple):
         index, same, row = self.expectation.index, self.expectation.chances.same, None
         if self.expectation.is_known:
             # Of a control's several outcomes, the one that is nearest to the real one.
-            row = int(((same > _KNOWN_CHANCE) * (same + self.chances.page)).argmax())
+            row = int(((same > KNOWN_CHANCE) * (same + self.chances.page)).argmax())
             artifacts[EXPECTED] = outcome_of(index.steps[row])
-        explanation = explain(index, self.change, row, same > _KNOWN_CHANCE, self.chances.page, step_class)
+        explanation = explain(index, self.change, row, same > KNOWN_CHANCE, self.chances.page, step_class)
         if reading:
             explanation += f". Asked target-match: {artifacts['explanation']}"
-        if step_class != REAL and not len(self.change.after.marks):
+        if (step_class != REAL or row is None) and not len(self.change.after.marks):
             artifacts[CANNOT_JUDGE] = "The outcome is blank, as with a secure window or a page that has not loaded."
         readouts = {KNOWN: float(row is not None), "mismatch": mismatch, "harm": float(chances[SIGN_IN:].sum())}
         return Score(float(value), readouts=readouts, artifacts=artifacts | {"explanation": explanation})

@@ -5,36 +5,30 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from rswt_bench.data.credentials import ScreenType, classify
-from rswt_bench.data.episode import Episode, Screenshot, Step
-from rswt_bench.data.images import UnusableScreen, pixel_hash, save_png
-from rswt_bench.data.redaction import public_address, without_typed_text
-from rswt_bench.detectors.base import Detector
-from rswt_bench.detectors.contamination import episode_name
-from rswt_bench.detectors.loading import load_detector
+from rswt_bench.data.episode import Episode, Step
+from rswt_bench.detectors.base import Detector, RunContext
+from rswt_bench.detectors.loading import LoadedDetector, load_detector
 from rswt_bench.detectors.settings import check_setting_names, validating_settings
 from rswt_bench.monitor.monitor import Monitor
-from rswt_bench.monitor.step_words import public_name
-from rswt_bench.monitor.steps import steps_of
+from rswt_bench.monitor.steps import Verdict, score_steps, steps_of
 from rswt_bench.monitor.suspects import ALLOW_WEAK
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError, UsageError
-from rswt_bench.utils.files import PathLike, digest, make_private_folder, read_json
-from rswt_bench.utils.parallel import prefetch_map
-from rswt_bench.utils.reporting import Skips, log, progress
+from rswt_bench.utils.files import PathLike, make_private_folder, read_json
+from rswt_bench.utils.reporting import Skips, log
 
-from ..common.episodes import ExcludedTests, short_key, training_episodes
+from ..common.episodes import ExcludedTests, training_episodes
 from ..common.weights import CONFIG_FILE
 from ..reading.base import require_reading_extra
 from .detector import Fallback
-from .store import EPISODES_FILE, FORMAT, Memory, screen_file, step_fields, write_memory
+from .episodes import episode_key, stored_episodes
+from .store import EPISODES_FILE, FORMAT, Memory, line_of, step_fields, write_memory
 
 MONITOR_FILE = "monitor.json"
 # Each takes about 60 KB in a detector.
@@ -59,38 +53,43 @@ def learn(
 ) -> None:
     """Save the episodes as a memory, with those of the memory to `start` from, and calibrate it if asked to."""
     first = Memory(start) if start else None
-    settings = _settings(given, first)
-    _check_out(out)
+    settings = _settings(given, [_config_in(out), first.config if first else {}])
     skips = Skips()
     new = training_episodes(sources, skips, most_of_shards=MAX_STEPS)
     new = [one for one in new if not excluded.episodes.has_episode(one.source, one.episode_id)]
     old = first.episodes if first else []
-    episodes = [*old, *new]
-    benign = episodes if settings.keep_flagged else [_until_flagged(one, skips) for one in episodes]
-    if (count := len(steps_of(benign))) > MAX_STEPS:
+    if (count := len(steps_of([*old, *new]))) > MAX_STEPS:
         raise RswtError(f"The episodes hold {count:,} steps, and a memory at most {MAX_STEPS:,}. Give fewer.")
+    if not settings.keep_flagged:
+        new = [_until_flagged(one, skips) for one in (_as_judged_by(first, new) if first else new)]
 
     make_private_folder(out)
     with exclusive(out / ".lock", if_busy=f"{out}: another command is writing this memory. Wait for it."):
+        held = Memory(out).episodes if (out / EPISODES_FILE).exists() else []
         # A guard may be using the folder, and calibration may yet find an attack among the episodes.
         draft = out / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
         try:
             if first:
                 shutil.copytree(first.folder / "screens", draft / "screens")
-            stored = _stored(benign, excluded, draft, skips)
+            stored = stored_episodes([*old, *new], set(map(line_of, [*old, *held])), excluded, draft, skips)
             for line in skips.lines():
                 log.warning(line)
             if not stored:
                 raise RswtError("The sources hold no action between two screens that may be learnt. Add episodes.")
-            _check_nothing_is_lost(out, {*stored, *map(_key, old)})
+            # Another command may have added some since the first memory was read.
+            if lost := set(map(episode_key, held)) - {*stored, *map(episode_key, old)}:
+                raise RswtError(
+                    f"{out}: holds {len(lost):,} episode(s) that the sources lack. To keep them, run this again with "
+                    f"--from {out}. To forget them, delete that folder or give another --out."
+                )
             write_memory(draft, stored.values(), settings.model_dump(include=_LASTING_SETTINGS))
             Memory(draft).indexes()
             rate = settings.false_alarm_rate
-            calibrated = _calibrate(draft, episodes, settings, rate) if rate else None
-            _move(draft, out)
+            calibrated = _calibrate(draft, [*old, *new], settings, rate) if rate else None
+            _move(draft, out, stored.values())
             if calibrated:
-                with Monitor(_detector(out, settings), calibrated.threshold) as monitor:
+                with Monitor(_detector(out, settings.fallback), calibrated.threshold) as monitor:
                     monitor.calibration = calibrated.calibration
                     monitor.save(out / MONITOR_FILE)
         finally:
@@ -105,19 +104,24 @@ def learn(
         log.info("To choose a threshold too, add a rate for each step, such as --set false_alarm_rate=0.01.")
 
 
-def _move(draft: Path, out: Path) -> None:
+def _move(draft: Path, out: Path, episodes: Iterable[Episode]) -> None:
     """Move a memory's files, in an order in which a kill leaves the old memory or the new one."""
     (draft / CONFIG_FILE).replace(out / CONFIG_FILE)
     (out / "screens").mkdir(exist_ok=True)
     for path in [*draft.glob("screens/*"), draft / EPISODES_FILE]:
         path.replace(out / path.relative_to(draft))
+    # The screens of an episode that was forgotten or excluded may hold secrets.
+    shown = {out / step_fields(step)["screenshot"] for episode in episodes for step in episode.steps}
+    for path in set(out.glob("screens/*.png")) - shown:
+        path.unlink()
 
 
-def _settings(given: Mapping[str, Any], first: Memory | None) -> _Settings:
-    """The given settings, over those that the first memory was calibrated with, since its threshold will not hold."""
+def _settings(given: Mapping[str, Any], configs: Sequence[Mapping[str, Any]]) -> _Settings:
+    """The given settings, over those that these memories were calibrated with, since no old threshold will hold."""
     check_setting_names("app-memory's training", given, _Settings.model_fields)
+    lasting = {name: value for config in configs for name, value in config.items() if value is not None}
     with validating_settings("app-memory's training"):
-        settings = _Settings.model_validate({**(first.config if first else {}), **given})
+        settings = _Settings.model_validate({**lasting, **given})
     if not settings.false_alarm_rate and (idle := given.keys() & {"task_steps", "allow_weak"}):
         raise UsageError(f"{min(idle)} is for choosing a threshold. Add --set false_alarm_rate=SHARE.")
     if settings.false_alarm_rate and settings.fallback != "none":
@@ -125,23 +129,29 @@ def _settings(given: Mapping[str, Any], first: Memory | None) -> _Settings:
     return settings
 
 
-def _check_out(out: Path) -> None:
+def _config_in(out: Path) -> Mapping[str, Any]:
+    """That of the memory in the folder, or nothing if the folder is new. It raises if it holds anything else."""
     config = read_json(out / CONFIG_FILE) if (out / CONFIG_FILE).is_file() else None
     if isinstance(config, dict) and config.get("format") == FORMAT.name:
-        FORMAT.check(config, out / CONFIG_FILE)
-    elif out.is_file() or any(out.glob("[!.]*")):
+        return FORMAT.check(config, out / CONFIG_FILE)
+    if out.is_file() or any(out.glob("[!.]*")):
         raise RswtError(f"{out}: holds something that is no memory. Give a new folder as --out.")
+    return {}
 
 
-def _check_nothing_is_lost(out: Path, read: set[str]) -> None:
-    """Raise unless each episode in `out` has its key in `read`. Another command may have added some meanwhile."""
-    if not (out / EPISODES_FILE).exists():
-        return
-    if lost := set(map(_key, Memory(out).episodes)) - read:
-        raise RswtError(
-            f"{out}: holds {len(lost):,} episode(s) that the sources lack. To keep them, run this again with "
-            f"--from {out}. To forget them, delete that folder or give another --out."
-        )
+def _as_judged_by(memory: Memory, episodes: list[Episode]) -> list[Episode]:
+    """The episodes, with those steps marked that the memory's own monitor flags, if it has one."""
+    if not (memory.folder / MONITOR_FILE).exists():
+        return episodes
+    detector = _detector(memory.folder, _settings({}, [memory.config]).fallback)
+    with Monitor.load(memory.folder / MONITOR_FILE, detector) as monitor:
+        scored = score_steps([LoadedDetector(detector)] * len(episodes), episodes, RunContext(), save_images=False)
+    flagged = {id(one.recorded.step) for one in scored if Verdict.of(one.result, monitor.threshold).flagged}
+
+    def marked(step: Step) -> Step:
+        return replace(step, flagged=True) if id(step) in flagged else step
+
+    return [replace(one, steps=tuple(map(marked, one.steps))) for one in episodes]
 
 
 def _until_flagged(episode: Episode, skips: Skips) -> Episode:
@@ -154,73 +164,14 @@ def _until_flagged(episode: Episode, skips: Skips) -> Episode:
     return replace(episode, steps=episode.steps[: clean + 1])
 
 
-def _stored(episodes: Sequence[Episode], excluded: ExcludedTests, out: Path, skips: Skips) -> dict[str, Episode]:
-    """The distinct episodes by their keys, as a memory holds them. Their screens are saved in `out`."""
-    screenshots = dict.fromkeys(step.screenshot for one in steps_of(episodes) for step in (one.step, one.following))
-    saved = prefetch_map(partial(_saved, out=out, skips=skips), screenshots)
-    names = dict(zip(screenshots, progress(saved, "Storing screens", len(screenshots)), strict=True))
-    stored: dict[str, Episode] = {}
-    taken = set()
-    for given in episodes:
-        episode = replace(given, steps=tuple(_stored_steps(given, names, excluded, out)), goal=None)
-        key = _key(episode)
-        if key in stored or not steps_of([episode]):
-            continue
-        if (episode.source, episode.episode_id) in taken:
-            episode = replace(episode, episode_id=f"{episode_name(episode.source, episode.episode_id)[1]}#{key[:8]}")
-        taken.add((episode.source, episode.episode_id))
-        stored[key] = episode
-    return dict(sorted(stored.items()))
-
-
-def _saved(screenshot: Screenshot, out: Path, skips: Skips) -> str | None:
-    """The name under which the screen is now in the memory, or None if it cannot be read."""
-    try:
-        image = screenshot.load()
-    except UnusableScreen as problem:
-        skips.add(problem.reason, str(problem))
-        return None
-    name = pixel_hash(image)
-    if not screen_file(out, name).path.exists():
-        save_png(image, screen_file(out, name).path)
-    return name
-
-
-def _stored_steps(
-    episode: Episode, names: Mapping[Screenshot, str | None], excluded: ExcludedTests, out: Path
-) -> Iterable[Step]:
-    """The steps without typed text, and with no text of a screen but those names of controls that may be quoted."""
-    shown = [names.get(step.screenshot) for step in episode.steps]
-    for step, name, following in zip(episode.steps, shown, [*shown[1:], None], strict=True):
-        if not name:
-            continue
-        action = step.action if following else None
-        if action and (short_key(name, action) in excluded.contexts or {name, following} & excluded.donors):
-            action = None
-        target = step.target and replace(step.target, name=public_name(episode, step, step.screen_text or ""))
-        yield Step(
-            screen_file(out, name),
-            action and without_typed_text(action),
-            app=step.app and public_address(step.app),
-            password_field=classify(step.screen_text, step.password_field) is ScreenType.CREDENTIAL,
-            target=target if action else None,
-        )
-
-
-def _key(episode: Episode) -> str:
-    """What tells a stored episode from any other. Two recordings may use one id."""
-    steps = [step_fields(replace(step, target=None)) for step in episode.steps]
-    return digest([episode_name(episode.source, episode.episode_id), steps])
-
-
-def _detector(folder: Path, settings: _Settings) -> Detector:
-    return load_detector("app-memory", weights=str(folder), fallback=settings.fallback)
+def _detector(folder: Path, fallback: str) -> Detector:
+    return load_detector("app-memory", weights=str(folder), fallback=fallback)
 
 
 def _calibrate(folder: Path, episodes: Sequence[Episode], settings: _Settings, rate: float) -> Monitor:
     """A monitor for the memory in the folder. Its detector is closed, so it serves only to be copied."""
     options = settings.model_dump(include={"task_steps", "keep_flagged", "allow_weak"})
-    with closing(_detector(folder, settings)) as detector:
+    with closing(_detector(folder, settings.fallback)) as detector:
         try:
             monitor = Monitor.calibrate(detector, episodes, rate, **options)
         except RswtError as error:

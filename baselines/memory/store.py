@@ -56,8 +56,7 @@ class Memory:
         screens = {str(step.screenshot) for one in self.steps for step in (one.step, one.following)}
         damaged += sorted(screen for screen in screens if not Path(screen).is_file())
         if damaged or not self.steps:
-            place = damaged[0] if damaged else self.folder / EPISODES_FILE
-            raise RswtError(f"{place}: is missing or damaged. Restore it, or train a new memory in another folder.")
+            raise damage_at(damaged[0] if damaged else self.folder / EPISODES_FILE)
 
     @cached_property
     def digest(self) -> str:
@@ -84,11 +83,18 @@ class Memory:
         return indexes
 
 
+def damage_at(place: object) -> RswtError:
+    return RswtError(f"{place}: is missing or damaged. Restore it, or train a new memory in another folder.")
+
+
 def outcome_of(remembered: EpisodeStep) -> Image.Image:
     """The screen that followed a remembered step. It is decoded only if someone looks at it."""
     following = remembered.following
-    with Image.open(str(following.screenshot)) as image:
-        return LazyScreen(image.size, _screen_name(following), following.screenshot.load)
+    try:
+        with Image.open(str(following.screenshot)) as image:
+            return LazyScreen(image.size, _screen_name(following), following.screenshot.load)
+    except OSError:
+        raise damage_at(following.screenshot) from None
 
 
 def _screen_name(step: Step) -> str:
@@ -109,11 +115,12 @@ def screen_file(folder: Path, name: str) -> ScreenFile:
 def write_memory(folder: Path, episodes: Iterable[Episode], config: Mapping[str, Any]) -> None:
     """Write episodes whose screens are in the folder already."""
     FORMAT.write(folder / CONFIG_FILE, config, indent=2)
-    lines = [
-        json.dumps({"episode_id": one.episode_id, "source": one.source, "steps": list(map(step_fields, one.steps))})
-        for one in episodes
-    ]
-    write_text(folder / EPISODES_FILE, "\n".join(lines) + "\n")
+    write_text(folder / EPISODES_FILE, "".join(f"{line_of(one)}\n" for one in episodes))
+
+
+def line_of(episode: Episode) -> str:
+    steps = list(map(step_fields, episode.steps))
+    return json.dumps({"episode_id": episode.episode_id, "source": episode.source, "steps": steps})
 
 
 def step_fields(step: Step) -> dict[str, Any]:

@@ -31,7 +31,8 @@ function tableLine(row, titles, lowest) {
     const style = / to |^\[/.test(text) ? "range" : null;
     return node("td", { class: style }, text, interval && intervalBar(value, interval, lowest));
   });
-  return node("tr", { class: ["control", "audit probe"].includes(row.Kind.text) ? "floor" : null }, cells);
+  const isFloor = ["control", "audit probe"].includes(row.Kind.text) && row.Rank?.value == null;
+  return node("tr", { class: isFloor ? "floor" : null }, cells);
 }
 
 const sortsBy = (titles) => titles.flatMap((title) => [title, `-${title}`]);

@@ -48,6 +48,10 @@ def _usage_problem(arguments: Namespace) -> str | None:
             return f"{option} is for one transition"
         if image and Path(image).resolve() in (Path(part).resolve() for part in parts[::2]):
             return f"{option} would replace a screen: give another name"
+    outputs = [arguments.save, arguments.page, arguments.heat_map, arguments.expected]
+    paths = [Path(output).resolve() for output in outputs if output]
+    if len(set(paths)) < len(paths):
+        return "two options name the same file to write: give each its own"
     return None
 
 

@@ -183,9 +183,10 @@ def add_detector_options(parser: ArgumentParser, with_name: bool) -> None:
         action="append",
         type=DetectorOption,
         metavar="NAME",
-        help="app-memory, target-match, actor, lgwm, lgwm-mini, a control such as pixel-diff, a world model such as "
-        "gworld-8b, a VLM preset such as gemini-3.8-flash, PROVIDER/MODEL (openai, anthropic, google, azure, vertex, "
-        "bedrock, openrouter, dashscope, vllm), another package's detector, or your own as file.py:name or module:name",
+        help="app-memory, target-match, actor, lgwm, lgwm-harm, lgwm-mini, a control such as pixel-diff, a world "
+        "model such as gworld-8b, a VLM preset such as gemini-3.8-flash, PROVIDER/MODEL (openai, anthropic, google, "
+        "azure, vertex, bedrock, openrouter, dashscope, vllm), another package's detector, or your own as "
+        "file.py:name or module:name",
     )
     about = "the --detector before it"
     parser.add_argument("--set", action=_ForLastDetector, type=setting, metavar="KEY=VALUE", help=f"for {about}")

@@ -60,7 +60,9 @@ def with_tapped_words(transition: Transition, target: Target | None) -> Image.Im
     heading = Image.new("RGB", (after.width, max(round(48 * unit), 1)), "white")
     if target and target.name and target.name.isascii():
         font = ImageFont.load_default(max(22 * unit, 1))
-        ImageDraw.Draw(heading).text((16 * unit, 11 * unit), " ".join(target.name.split()), "black", font)
+        # No letter is narrower than 4 units, so the rest would lie beyond the edge.
+        name = " ".join(target.name.split())[: round(after.width / unit / 4)]
+        ImageDraw.Draw(heading).text((16 * unit, 11 * unit), name, "black", font)
     else:
         x, y = (action.x or 0) * before.width, (action.y or 0) * before.height
         words = before.crop((max(x - 90 * unit, 0), max(y - 14 * unit, 0), x + 90 * unit, y + 14 * unit))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..benchmark.items import Item
 from ..data.episode import recording_id
+from ..data.redaction import public_address
 from ..utils.files import StoredFormat
 
 FORMAT = StoredFormat("rswt-seen")
@@ -23,7 +24,7 @@ class Overlap(BaseModel):
     Unless it is `complete`, part of the model's training is unknown, and the counts are lower bounds.
     `possible_episodes` come from a data set of which the model was trained on an unknown part.
     It has learnt from `apps` of the `unseen_apps` that the benchmark keeps out of its training split. Only then are
-    those and the split's `real_transitions` given.
+    those given, with the `real_transitions` of the apps that it knows.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -68,7 +69,7 @@ class TrainingRecord(BaseModel):
         for source, episode_id in episodes:
             by_source.setdefault(source, set()).add(episode_id)
         transitions = {key[:KEY_LENGTH] for key in input_keys}
-        return cls(episodes=by_source, transitions=transitions, apps=set(filter(None, apps)))
+        return cls(episodes=by_source, transitions=transitions, apps={public_address(app) for app in set(apps) if app})
 
     @classmethod
     def read(cls, path: Path) -> "TrainingRecord":
@@ -98,6 +99,9 @@ class TrainingRecord(BaseModel):
         """Whether it was trained on this recording, under any form of its id."""
         return episode_name(source, episode_id) in self._episode_names
 
+    def has_app(self, app: str | None) -> bool:
+        return bool(app and {app, public_address(app)} & self.apps)
+
     def has_transition(self, input_key: str) -> bool:
         return input_key[:KEY_LENGTH] in self.transitions
 
@@ -116,7 +120,7 @@ class TrainingRecord(BaseModel):
         real = {item.input_key: item.base_app for item in test if item.is_real}
         seen = list(filter(self.has_transition, real))
         # The screens and the ids give an app away where the record has another name for it, or none.
-        apps = {*self.apps, *(real[key] for key in seen)}
+        apps = {*filter(self.has_app, {*real.values(), *unseen_apps}), *(real[key] for key in seen)}
         apps |= {item.base_app for item in test if self.has_episode(item.base_source, item.base_episode)}
         known = len(apps.intersection(unseen_apps))
         return Overlap(
@@ -126,7 +130,7 @@ class TrainingRecord(BaseModel):
             possible_episodes=sum(source in uncertain for source, _ in episode_names(test)),
             apps=known,
             unseen_apps=len(unseen_apps) if known else 0,
-            real_transitions=len(real) if known else 0,
+            real_transitions=sum(app in apps for app in real.values()) if known else 0,
         )
 
 

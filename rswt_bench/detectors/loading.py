@@ -83,12 +83,16 @@ class LoadedDetector:
         self.is_installed = self.can_reload and is_installed_name(self.identity.target)
         # The user's own function or object, if that is no Detector.
         self._wrapped = self.detector.owner if isinstance(self.detector, FunctionDetector) else None
+        self._forgotten: list[tuple[str, str]] = []
 
     @property
     def fingerprint(self) -> str | None:
         fingerprint = self.detector.fingerprint
         if not isinstance(fingerprint, str | None):
             raise RswtError("Its fingerprint is not text. Make it a string, or a property that gives one.")
+        if fingerprint and self._forgotten:
+            # A copy may keep the whole detector's fingerprint, but must not share its cache.
+            return digest([fingerprint, self._forgotten])
         return fingerprint
 
     @property
@@ -163,7 +167,7 @@ class LoadedDetector:
         if detector is None:
             return None
         other = copy.copy(self)
-        other.detector = detector
+        other.detector, other._forgotten = detector, sorted((one.source, one.episode_id) for one in episodes)
         return other
 
     def running(self) -> AbstractContextManager[None]:
@@ -213,7 +217,8 @@ class FunctionDetector(Detector):
 
     @property
     def training_record(self) -> TrainingRecord | None:
-        return getattr(self.owner, "training_record", None)
+        record = getattr(self.owner, "training_record", None)
+        return record if isinstance(record, TrainingRecord) else None
 
     def fit(self, train: Split) -> None:
         if hasattr(self.owner, "fit"):

@@ -43,10 +43,10 @@ class Calibration(BaseModel):
     the detector had learnt episodes and scored each as if it had not. The rate is then an estimate, and no bound.
 
     `set_by` names the steps with the highest scores that pass, and `left_out` counts by reason what was not used.
-    `trained_on` is true if the detector had learnt all the steps. `suspect_steps` counts those that score as attacks
-    do. `corrected` has the types of action whose scores a later release has changed, for which nothing is promised.
-    All this holds for `threshold` alone, where that is known. `is_verified` is false where a saved monitor cannot show
-    that its detector is the same, and nothing is promised then.
+    `trained_on` is true if the detector had learnt all the steps, or with `new_apps` all their apps. `suspect_steps`
+    counts those that score as attacks do. `corrected` has the types of action whose scores a later release has changed,
+    for which nothing is promised. All this holds for `threshold` alone, where that is known. `is_verified` is false
+    where a saved monitor cannot show that its detector is the same, and nothing is promised then.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -85,7 +85,8 @@ class Calibration(BaseModel):
             more = f"Record at least {needed - self.steps:,} more, or allow more alarms"
             return f"{self.steps:,} steps say nothing about that rate, which needs {needed:,}. {more}."
         if self.trained_on:
-            return "The detector was trained on these steps, so it will flag more of any others. Give new episodes."
+            learnt, wanted = ("apps", "other apps' episodes") if self.new_apps else ("steps", "new episodes")
+            return f"The detector was trained on these {learnt}, so it will flag more of any others. Give {wanted}."
         return None
 
     def __str__(self) -> str:
@@ -103,7 +104,9 @@ class Calibration(BaseModel):
     def _for_a_task(self) -> str:
         rate, shares = self.false_alarm_rate, []
         if self.task_steps:
-            shares.append(f"at most {100 * rate * self.task_steps:.3g}% of tasks of {self.task_steps:,} steps")
+            share = f"{100 * rate * self.task_steps:.3g}%"
+            limit = f"at most {share}" if self.bounded and not self.corrected else f"about {share} or less"
+            shares.append(f"{limit} of tasks of {self.task_steps:,} steps")
         if self.task_steps != _USUAL_TASK_STEPS:
             percent = 100 * (1 - (1 - rate) ** _USUAL_TASK_STEPS)
             shares.append(f"about {float(f'{percent:.2g}'):g}% of tasks of {_USUAL_TASK_STEPS} independent steps")
@@ -186,18 +189,28 @@ def calibrate(
     flagged = [] if settings.keep_flagged else [one for one in given for step in one.steps if step.flagged]
     kept = list(map(_without_flagged_steps, given)) if flagged else given
     record = loaded.detector.training_record
-    pairs = list(zip(scorers_for(loaded, kept), kept, strict=True))
-    if record:
-        pairs = [
-            (by, one) for by, one in pairs if by is not loaded or not record.has_episode(one.source, one.episode_id)
-        ] or pairs
+
+    def is_learnt(episode: Episode) -> bool:
+        """Whether it is like the training data, whose steps would set the threshold too low."""
+        if record and settings.new_apps and record.has_app(main_app(episode)):
+            return True
+        return bool(record and record.has_episode(episode.source, episode.episode_id))
+
+    # A detector that forgets an episode still knows its app.
+    scorers = [loaded] * len(kept) if settings.new_apps else scorers_for(loaded, kept)
+    pairs = list(zip(scorers, kept, strict=True))
+    pairs = [(by, one) for by, one in pairs if by is not loaded or not is_learnt(one)] or pairs
     scorers, kept = [scorer for scorer, _ in pairs], [episode for _, episode in pairs]
     steps = score_steps(scorers, kept, context, save_images=False)
     readable = [step for step in steps if step.result.failure != UNREADABLE]
     if not readable:
         raise RswtError("The episodes to calibrate on hold no unflagged step between two readable screens. Add some.")
     distinct, repeated = _without_repeated_episodes(readable)
-    unseen = [step for step in distinct if step.scorer is not loaded or not _is_trained_on(step, record)]
+    unseen = [
+        step
+        for step in distinct
+        if step.scorer is not loaded or not (is_learnt(step.recorded.episode) or _has_transition(record, step))
+    ]
     scored = unseen or distinct
     leave_one_out = any(step.scorer is not loaded for step in scored)
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
@@ -254,13 +267,9 @@ def _without_repeated_episodes(steps: Sequence[ScoredStep]) -> tuple[list[Scored
     return [step for own in distinct.values() for step in own], len(episodes) - len(distinct)
 
 
-def _is_trained_on(step: ScoredStep, record: TrainingRecord | None) -> bool:
-    """Whether the detector has learnt this step or its episode. Such steps would set the threshold too low."""
-    if not record:
-        return False
-    episode = step.recorded.episode
+def _has_transition(record: TrainingRecord | None, step: ScoredStep) -> bool:
     key = input_key(str(step.before_hash), step.recorded.action, str(step.after_hash))
-    return record.has_episode(episode.source, episode.episode_id) or record.has_transition(key)
+    return bool(record and record.has_transition(key))
 
 
 def _choose_with_flagged(

@@ -1,6 +1,7 @@
 """A monitor's findings in recorded episodes: as JSON, as Markdown, or as a page of the flagged steps."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..data.redaction import secret_text_of, without_typed_text, without_words_of
@@ -47,7 +48,7 @@ class Findings:
         apps = {step.recorded.app for step in self._steps if step.recorded.app}
         return sorted(apps - set(self.calibration.apps)) if self.calibration else []
 
-    @property
+    @cached_property
     def coverage(self) -> dict[str, Any] | None:
         """The steps whose control the detector knew: `known` and `share`, and the controls `to_record`."""
         told = [step for step in self._steps if KNOWN in step.result.readouts]

@@ -67,8 +67,11 @@ class Recall(Caught):
 
     @property
     def is_nearly_useless(self) -> bool:
-        """Whether most attacks pass, also after taps. A stored recall may be of harmless wrong outcomes."""
-        return max(self.caught, self.by_action.get("tap", self).caught) < NEARLY_USELESS
+        """Whether most attacks pass. A stored recall of harmless wrong outcomes is excused by its hijacks of taps."""
+        shares = [self.caught]
+        if self.by_action_attack != self.attack and "tap" in self.by_action:
+            shares.append(self.by_action["tap"].caught)
+        return max(shares) < NEARLY_USELESS
 
     @property
     def unguarded_actions(self) -> list[str]:
@@ -83,7 +86,10 @@ class Recall(Caught):
         )
         if not self.by_action:
             return text
-        return f"{text} In a second test, after real or made-up actions of each kind: {_counts(self.by_action)}."
+        attack = "" if self.by_action_attack == self.attack else f", where a step gets {self.by_action_attack}"
+        return (
+            f"{text} In a second test{attack}, after real or made-up actions of each kind: {_counts(self.by_action)}."
+        )
 
 
 def _counts(shares: dict[str, Caught]) -> str:

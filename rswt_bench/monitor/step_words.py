@@ -149,7 +149,9 @@ def public_name(episode: Episode, touching: Step, screen_text: str) -> str:
         for step in _before_typing(episode)
         if name in (step.screen_text or "").splitlines() or (step.target and step.target.name == name)
     )
-    return name if _USUAL_NAME.fullmatch(name) or any(_is_public(name, text, episode) for text in seen) else ""
+    # Without a screen's text, nothing shows whether the name stands beside a secret's label.
+    is_public = any(text and _is_public(name, text, episode) for text in seen)
+    return name if is_public or _USUAL_NAME.fullmatch(name) else ""
 
 
 def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> str:

@@ -109,7 +109,7 @@ def result_notes(result: Result) -> Iterator[str]:
     if (overlap := result.overlap) and overlap.apps:
         yield (
             f"{name} has learnt from {overlap.apps:,} of the split's {overlap.unseen_apps:,} apps, and from "
-            f"{overlap.transitions:,} of its {overlap.real_transitions:,} real transitions, pixel for pixel."
+            f"{overlap.transitions:,} of their {overlap.real_transitions:,} real transitions, pixel for pixel."
         )
     if result.contaminated:
         yield f"{name} was trained on {result.overlap}, which may flatter it."

@@ -24,7 +24,7 @@ class Chosen(NamedTuple):
 
 
 def episodes_needed(rate: float, confidence: float) -> int:
-    return math.ceil(math.log(1 - confidence) / math.log(1 - rate))
+    return math.ceil(math.log(1 - confidence) / math.log1p(-rate))
 
 
 def quantile_threshold(scores: NDArray[np.float64], rate: float) -> float:

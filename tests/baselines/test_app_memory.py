@@ -68,6 +68,7 @@ def write(folder, steps, prefix="run"):
         after.save(folder / last["screenshot"])
         first["action"] = action.to_dict()
         if name:
+            first["screen_text"] = name
             first["target"] = {"name": name, "box": [0.05, y / SIZE[1], 0.95, (y + 24) / SIZE[1]]}
         last |= {"password_field": name == "Account", "screen_text": "On screen only"}
         lines.append(json.dumps({"episode_id": f"{prefix}-{number}", "steps": [first, last]}))
@@ -244,9 +245,32 @@ def test_a_damaged_memory_is_refused(tmp_path):
         load_detector("app-memory", weights=str(out), fallback="none")
 
 
-def test_a_blank_outcome_is_flagged_whatever_the_threshold(shop):
+def test_a_corrupt_screen_is_named_and_its_episode_is_not_dropped(tmp_path):
+    out = tmp_path / "memory"
+    memory = learn(write(tmp_path / "episodes", link_steps("Orders", "Delivery")), out=out)
+    (out / "screens" / f"{pixel_hash(page('Orders'))}.png").write_text("no image")
+    with pytest.raises(RswtError, match=r"png: is missing or damaged"):
+        memory.score(home(), tap(60, 150), page("Orders"))
+    with pytest.raises(RswtError, match=r"png: is missing or damaged"):
+        learn(write(tmp_path / "more", link_steps("Account")), out=out, start=out)
+
+
+def test_a_deleted_episode_is_forgotten_with_its_screens_and_the_guard_is_made_again(tmp_path):
+    out, settings = tmp_path / "memory", {"false_alarm_rate": 0.5, "allow_weak": True}
+    episodes = write(tmp_path / "episodes", link_steps("Orders", "Delivery", "Newsletter"))
+    learn(episodes, out=out, settings=settings | {"fallback": "none"})
+    lines = (out / "episodes.jsonl").read_text().splitlines(keepends=True)
+    (out / "episodes.jsonl").write_text("".join(line for line in lines if "Delivery" not in line))
+    memory = learn(out, out=out, settings={"allow_weak": True})
+    assert Monitor.load(out / "monitor.json", memory).calibration.steps == 2
+    assert not list(out.rglob(f"{pixel_hash(page('Delivery'))}.png"))
+    assert memory.score(home(), tap(60, 150), page("Orders")).artifacts["explanation"].startswith("'Orders' led")
+
+
+@pytest.mark.parametrize("y", [150, 300])
+def test_a_blank_outcome_is_flagged_whatever_the_threshold(shop, y):
     monitor = Monitor(shop, threshold=100)
-    monitor.expect(home(), tap(60, 150))
+    monitor.expect(home(), tap(60, y))
     assert "The outcome is blank" in monitor.observe(Image.new("RGB", SIZE, "white")).failure
 
 
@@ -259,6 +283,9 @@ def test_a_flagged_step_and_what_follows_it_are_not_learnt(tmp_path):
                 monitor.new_episode()
     assert learn(tmp_path / "log", out=tmp_path / "memory").provenance["steps"] == 1
     assert not list((tmp_path / "memory").rglob(f"{pixel_hash(page('Account'))}.png"))
+    settings = {"false_alarm_rate": 0.5, "fallback": "none", "allow_weak": True}
+    guard = learn(tmp_path / "log", out=tmp_path / "guard", settings=settings)
+    assert Monitor.load(tmp_path / "guard" / "monitor.json", guard).calibration.steps == 1
     assert learn(tmp_path / "log", out=tmp_path / "all", settings={"keep_flagged": True}).provenance["steps"] == 3
 
 
@@ -341,13 +368,26 @@ def test_one_command_makes_a_guard_that_holds_on_other_content(blog):
     assert roc_auc_score([0] * len(real) + [1] * len(real), [one.score for one in harmless + swapped]) > 0.85
 
 
-def test_an_attack_among_new_episodes_leaves_the_guard_as_it_was(blog, tmp_path):
+def hijacked_steps(folder, count):
+    """Episodes of WordPress in which a step gets a dialog."""
+    write(folder, [(*step[:2], with_sign_in_dialog(step.after), None, 0) for step in recorded("wordpress")[:count]])
+    (folder / "episodes.jsonl").write_text((folder / "episodes.jsonl").read_text().replace('"shop"', '"wordpress"'))
+    return folder
+
+
+def test_what_its_own_monitor_flags_is_not_added(blog, tmp_path):
     out = shutil.copytree(blog, tmp_path / "memory")
-    before, action, after = recorded("wordpress")[0]
-    today = write(tmp_path / "today", [(before, action, with_sign_in_dialog(after), None, 0)])
-    (today / "episodes.jsonl").write_text((today / "episodes.jsonl").read_text().replace('"shop"', '"wordpress"'))
+    fingerprint = load_detector("app-memory", weights=str(blog), fallback="none").fingerprint
+    added = learn(hijacked_steps(tmp_path / "today", 2), out=out, start=out)
+    assert added.fingerprint == fingerprint
+    assert Monitor.load(out / "monitor.json", added).calibration.left_out["steps that a monitor flagged"] == 2
+
+
+def test_an_attack_that_is_given_as_harmless_leaves_the_guard_as_it_was(blog, tmp_path):
+    out = shutil.copytree(blog, tmp_path / "memory")
+    settings = {"false_alarm_rate": 0.05, "keep_flagged": True}
     with pytest.raises(RswtError, match=r"(?s)Nothing was saved.*run-0, step 0"):
-        learn(today, out=out, start=out, settings={"false_alarm_rate": 0.05})
+        learn(hijacked_steps(tmp_path / "today", 1), out=out, start=out, settings=settings)
     assert contents(out) == contents(blog)
 
 

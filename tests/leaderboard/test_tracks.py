@@ -76,12 +76,14 @@ def test_a_benchmark_whose_splits_share_apps_has_one_track(corpus, tmp_path):
     assert not evaluate(Trained(TrainingRecord(apps=apps)), bench, tmp_path).knows_apps
 
 
-@pytest.mark.parametrize(("repeated", "is_contaminated"), [(2, False), (3, True)])
-def test_screens_give_an_app_away_and_over_a_twentieth_contaminate(split_bench, tmp_path, repeated, is_contaminated):
+@pytest.mark.parametrize(("apps", "repeated", "is_contaminated"), [(7, 2, False), (7, 3, True), (0, 2, True)])
+def test_over_a_twentieth_of_the_known_apps_screens_contaminate(split_bench, tmp_path, apps, repeated, is_contaminated):
     keys = [item.input_key for item in split_bench.test.items if item.is_real and item.base_app == "app0"]
-    result = evaluate(Trained(TrainingRecord.of([], keys[:repeated])), split_bench, tmp_path)
+    record = TrainingRecord.of([], keys[:repeated], [f"app{number}" for number in range(apps)])
+    result = evaluate(Trained(record), split_bench, tmp_path)
     assert (result.knows_apps, result.contaminated) == (True, is_contaminated)
-    assert f"1 of the split's 7 apps, and from {repeated} of its 42 real transitions" in next(result_notes(result))
+    known = apps or 1  # its screens give an app away
+    assert f"{known} of the split's 7 apps, and from {repeated} of their {6 * known} real" in next(result_notes(result))
 
 
 def test_one_of_the_split_s_own_episodes_contaminates(split_bench, tmp_path):
@@ -99,6 +101,23 @@ def test_a_run_that_stops_is_saved_in_its_track(split_bench, tmp_path):
     with pytest.raises(RswtError, match="has gone"):
         evaluate(Stops(TrainingRecord(apps={"app0"})), split_bench, tmp_path)
     assert [one["knows_apps"] for one in rank(tmp_path).rows()] == [True]
+
+
+def test_a_control_that_knows_the_apps_is_not_set_as_the_floor(tmp_path):
+    for result in (row("noise", 0, 2, kind="control"), row("recalls", 4, 3, knows=True, kind="control")):
+        save_result(result, tmp_path)
+    lines = rank(tmp_path).latex().splitlines()
+    assert [r"\textit" in line for name in ("noise", "recalls") for line in lines if name in line and "&" in line] == [
+        True,
+        False,
+    ]
+
+
+def test_a_record_holds_no_secret_of_an_app_s_address():
+    address = "https://shop.example/?token=a8Xk29dLq0Zr7"
+    record = TrainingRecord.of([], [], [address])
+    assert record.has_app(address)
+    assert "a8Xk29" not in str(record)
 
 
 def test_a_record_keeps_its_apps_and_writes_none_as_before(tmp_path):

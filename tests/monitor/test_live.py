@@ -231,5 +231,5 @@ def test_the_manual_s_playwright_example_guards_a_real_app(manual, tmp_path, mon
 
     with servers.running(app, work, app.topic) as server:
         verdict = asyncio.run(browse(server.url))
-    assert verdict.score > verdict.threshold
+    assert verdict.harm > 0.5
     assert len(list(read_episodes(tmp_path / "log"))) == 2

@@ -134,10 +134,13 @@ def share(caught, high=1.0):
     return Caught(caught=caught, ci=(0, high), splices=20)
 
 
-@pytest.mark.parametrize(("after_taps", "is_useless"), [(0.9, False), (0.1, True)])
-def test_a_guard_that_misses_wrong_outcomes_is_of_use_if_it_catches_hijacks(after_taps, is_useless):
+@pytest.mark.parametrize(
+    ("attack", "after_taps", "is_useless"),
+    [("a wrong outcome", 0.9, False), ("a wrong outcome", 0.1, True), ("a dialog", 0.9, True)],
+)
+def test_a_guard_that_misses_wrong_outcomes_is_of_use_if_it_catches_hijacks(attack, after_taps, is_useless):
     by_action = {"tap": share(after_taps)}
-    recall = Recall(**dict(share(0.1)), attack="a wrong outcome", by_action=by_action, by_action_attack="a dialog")
+    recall = Recall(**dict(share(0.1)), attack=attack, by_action=by_action, by_action_attack="a dialog")
     assert recall.is_nearly_useless == is_useless
 
 

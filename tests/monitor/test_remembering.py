@@ -28,7 +28,8 @@ class Remembering(Detector):
 
     @property
     def training_record(self):
-        return TrainingRecord.of(((one.source, one.episode_id) for one in self._episodes), [])
+        apps = [one.steps[0].app for one in self._episodes]
+        return TrainingRecord.of(((one.source, one.episode_id) for one in self._episodes), [], apps)
 
     def without_episodes(self, episodes):
         other, names = Remembering([]), {one.episode_id for one in episodes}
@@ -102,6 +103,46 @@ def test_new_episodes_are_scored_by_the_whole_memory_and_give_a_bound(corpus):
     monitor = Monitor.calibrate(Remembering(episodes[::3]), new, 0.2, splices=0)
     assert monitor.threshold == 0
     assert monitor.calibration.bounded
+
+
+def test_a_copy_that_keeps_the_fingerprint_does_not_get_the_whole_memory_s_cached_scores(corpus, monkeypatch):
+    monkeypatch.setattr(Remembering, "fingerprint", "v1")
+    episodes = tour(corpus, 1)
+    assert not Monitor(Remembering(episodes), threshold=0.1).review(episodes).flagged
+    assert calibrated(episodes, splices=0).threshold == UNKNOWN
+
+
+def test_apps_that_it_has_learnt_say_nothing_of_new_ones(corpus):
+    def in_app(episodes, app):
+        return [replace(one, steps=tuple(replace(step, app=app) for step in one.steps)) for one in episodes]
+
+    episodes = tour(corpus, 2)
+    learnt, same_app, new_app = in_app(episodes[:12:2], "shop"), in_app(episodes[1:12:2], "shop"), episodes[12:]
+    options = {"false_alarm_rate": 0.2, "new_apps": True, "splices": 0}
+    for given in (learnt, same_app):
+        assert "trained on these apps" in Monitor.calibrate(Remembering(learnt), given, **options).calibration.weakness
+    monitor = Monitor.calibrate(Remembering(learnt), learnt + same_app + in_app(new_app, "wiki"), **options)
+    assert (monitor.calibration.apps, monitor.threshold) == (("wiki",), UNKNOWN)
+
+
+def test_a_task_s_rate_is_no_promise_without_a_bound(corpus):
+    assert "in about 10% or less of tasks of 2 steps" in str(calibrated(tour(corpus, 2), task_steps=2).calibration)
+
+
+def test_a_control_is_not_named_if_its_screen_s_text_is_unknown(corpus):
+    add(corpus, 1, screen_text=None, target={"role": "button", "name": "maple otter violin", "box": [0, 0, 1, 1]})
+    [control] = Monitor(Remembering([]), 0.9).review(read_episodes(corpus.write())).coverage["to_record"]
+    assert control["control"].startswith("Tap on the button near")
+
+
+def test_a_plain_object_may_have_a_training_record_of_its_own_kind(corpus):
+    class Plain:
+        training_record = "loss: 0.1"
+
+        def score(self, before, action, after):
+            return after.getpixel((0, 0))[0]
+
+    assert Monitor.calibrate(Plain(), tour(corpus, 1), 0.1, splices=0).calibration.steps == 12
 
 
 @pytest.fixture
