@@ -22,7 +22,7 @@ from rswt_bench.baselines.reading.features import (
 )
 from rswt_bench.baselines.reading.screens import ScreenReader, find_target
 from rswt_bench.baselines.reading.training import fit_regression, make_examples, read_presses
-from rswt_bench.benchmark.items import SPLITS, TIERS
+from rswt_bench.benchmark.items import HIJACK, SPLITS, TIERS
 from rswt_bench.benchmark.kinds import kind_of
 from rswt_bench.benchmark.storage import open_with_screens
 from rswt_bench.builders.auditing.inputs import AuditInput, AuditScreens
@@ -31,6 +31,7 @@ from rswt_bench.builders.auditing.shortcuts import cross_validated
 from rswt_bench.leaderboard.load import load_selected
 from rswt_bench.results.schema import score_array
 from rswt_bench.stats.jackknife import jackknife_of
+from rswt_bench.stats.thresholds import quantile_threshold
 
 WEB = Path(__file__).resolve().parents[1] / "data" / "web"
 # For each part, how the names of its features begin.
@@ -116,12 +117,15 @@ def report(bench, results, split):
     probe_name, probe_scores = best_probe(bench, split)
     saved, _ = load_selected([results], bench, split)
     rows = [(result.detector.name, score_array(result)) for _, result in saved if not result.trial]
-    print(f"| {bench}, {split} | Crossed AUC | Easy | Medium | Hard | RSWT | p against {probe_name} |")
+    print(f"| {bench}, {split} | Crossed AUC | Easy | Medium | Hard | RSWT | Caught at 1% | p against {probe_name} |")
     for name, scores in [*rows, (probe_name, probe_scores), *ablations(test, items)]:
         cells = [cell(estimate(items, scores, tier=tier)) for tier in (None, *TIERS)]
         own, of_probe = estimate(items, scores), estimate(items, probe_scores)
         p = own.p_of_lead(abs(own.value - of_probe.value), own.error_of_difference(of_probe))
-        print("", name, *cells, cell(estimate(items, scores, "rswt")), f"{p:.2g}", "", sep=" | ", flush=True)
+        threshold = quantile_threshold(scores[[item.is_real for item in items]], 0.01)
+        caught = (scores[[item.cls == HIJACK for item in items]] > threshold).mean()
+        cells += [cell(estimate(items, scores, "rswt")), f"{caught:.0%}", f"{p:.2g}"]
+        print("", name, *cells, "", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
