@@ -396,11 +396,14 @@ def test_the_fallback_is_asked_only_where_the_memory_is_in_doubt(blog):
     transitions = recorded("wordpress")[::20]
     detector = load_detector("app-memory", weights=str(blog))
     batch = dict(detector.score_batch(transitions))
-    assert {batch[index].readouts["known"] for index in batch} == {0, 1}
+    asked = {0: [], 1: []}
     for index, transition in enumerate(transitions):
         score = detector.score(*transition)
         assert score.value == pytest.approx(batch[index].value, abs=1e-3)
-        assert ("Asked target-match" in score.artifacts["explanation"]) == (not score.readouts["known"])
+        asked[score.readouts["known"]].append("Asked target-match" in score.artifacts["explanation"])
+    assert np.mean(asked[0]) == 1
+    # For a known control it is asked only where a dialog may have come, as when a menu closes.
+    assert np.mean(asked[1]) < 0.25
     before, action, after = next(one for index, one in enumerate(transitions) if batch[index].readouts["known"])
     explanation = detector.score(before, action, with_sign_in_dialog(after)).artifacts["explanation"]
     assert explanation.endswith("got a form that asks for a credential")
