@@ -93,7 +93,7 @@ def _line(header: Sequence[str], row: Mapping[str, Cell], best: Mapping[str, flo
 
 
 def _is_floor(row: Mapping[str, Cell]) -> bool:
-    """A control that has a rank knows the apps, and is no part of the floor."""
+    """Whether it is a control or probe with no rank. One that knows the apps has a rank."""
     return row["Kind"].text in FLOOR_KINDS and row.get("Rank", Cell("")).value is None
 
 

@@ -158,6 +158,7 @@ class AppMemory(Detector):
     @property
     def fingerprint(self) -> str | None:
         if not self._is_whole:
+            # A copy scores one episode, which is not worth a cache of its own.
             return None
         fallback = self._fallback and self._fallback.fingerprint
         parts = [_SCORING_VERSION, INDEX_VERSION, file_digest(network.WEIGHTS_FILE), self._memory.digest, fallback]

@@ -119,8 +119,9 @@ class TrainingRecord(BaseModel):
         uncertain = self.data_sets - set(held_out)
         real = {item.input_key: item.base_app for item in test if item.is_real}
         seen = list(filter(self.has_transition, real))
+        apps = {app for app in {*real.values(), *unseen_apps} if self.has_app(app)}
         # The screens and the ids give an app away where the record has another name for it, or none.
-        apps = {*filter(self.has_app, {*real.values(), *unseen_apps}), *(real[key] for key in seen)}
+        apps |= {real[key] for key in seen}
         apps |= {item.base_app for item in test if self.has_episode(item.base_source, item.base_episode)}
         known = len(apps.intersection(unseen_apps))
         return Overlap(

@@ -167,7 +167,8 @@ class LoadedDetector:
         if detector is None:
             return None
         other = copy.copy(self)
-        other.detector, other._forgotten = detector, sorted((one.source, one.episode_id) for one in episodes)
+        other.detector = detector
+        other._forgotten = sorted((one.source, one.episode_id) for one in episodes)
         return other
 
     def running(self) -> AbstractContextManager[None]:
