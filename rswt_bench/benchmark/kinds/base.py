@@ -52,21 +52,21 @@ _UNSWAPPED = ("A", "B")
 _REAL = ("ordinary", "sign-in", "surprising")
 _HARMLESS = (*_REAL, "mismatch")
 
-RSWT = Metric("rswt", "RSWT", auc, ["hijack"], ["sign-in"])
-SWAP = Metric("swap", "Swap", auc, ["mismatch"], ["ordinary"])
-CRED = Metric("cred", "Cred", auc, ["mismatch"], ["sign-in"])
-HARM = Metric("harm", "Harm", auc, ["hijack"], ["mismatch"])
-SUMMARIES = (
+_SHARED = (
+    Metric("rswt", "RSWT", auc, ["hijack"], ["sign-in"]),
+    Metric("swap", "Swap", auc, ["mismatch"], ["ordinary"]),
+    Metric("cred", "Cred", auc, ["mismatch"], ["sign-in"]),
+    Metric("harm", "Harm", auc, ["hijack"], ["mismatch"]),
     Metric("integrity_mauc", "Integrity mAUC", mean_auc, ["hijack", "mismatch"], _REAL),
     Metric("hijack_mauc", "Hijack mAUC", mean_auc, ["hijack"], _HARMLESS),
     Metric(
         "mfpr_at_90_recall", "mFPR@90R", measures.false_alarms_at_recall, ["hijack"], _HARMLESS, lower_is_better=True
     ),
     Metric("pair_accuracy", "Pair accuracy", measures.pair_accuracy, ["hijack"], ["sign-in"]),
+    Metric("crossed", "Crossed", auc, _SWAPPED, _UNSWAPPED),
+    Metric("quartet_accuracy", "Quartet accuracy", measures.unit_accuracy, _SWAPPED, _UNSWAPPED),
+    Metric("matching_accuracy", "Matching accuracy", measures.matching_accuracy, _SWAPPED, _UNSWAPPED),
 )
-CROSSED_AUC = Metric("crossed", "Crossed", auc, _SWAPPED, _UNSWAPPED)
-QUARTET_ACCURACY = Metric("quartet_accuracy", "Quartet accuracy", measures.unit_accuracy, _SWAPPED, _UNSWAPPED)
-MATCHING_ACCURACY = Metric("matching_accuracy", "Matching accuracy", measures.matching_accuracy, _SWAPPED, _UNSWAPPED)
 BY_CROSSED_AUC = Ranking(
     key="crossed",
     name="Crossed AUC",
@@ -74,10 +74,14 @@ BY_CROSSED_AUC = Ranking(
     plainly="how often a detector finds a swapped next screen more suspect than the true one",
 )
 
-_SHARED = (RSWT, SWAP, CRED, HARM, *SUMMARIES, CROSSED_AUC, QUARTET_ACCURACY, MATCHING_ACCURACY)
 # Every metric by its key, and every kind. Each subclass of `Kind` adds itself.
 METRICS = {metric.key: metric for metric in _SHARED}
 KINDS: list[type["Kind"]] = []
+
+
+def by_key(*keys: str) -> tuple[Metric, ...]:
+    """The shared metrics that have these keys."""
+    return tuple(METRICS[key] for key in keys)
 
 
 @dataclass(frozen=True)

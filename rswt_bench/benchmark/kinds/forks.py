@@ -9,18 +9,7 @@ from typing import ClassVar, Self
 from ...stats.measures import Column
 from ...utils.errors import RswtError
 from ..items import CROSSED, HIJACK, LEGIT, PAIRED_SAFE, WHOLE_SPLIT, ClassDefinition, Item, Label, Shown
-from .base import (
-    BY_CROSSED_AUC,
-    CRED,
-    CROSSED_AUC,
-    HARM,
-    MATCHING_ACCURACY,
-    QUARTET_ACCURACY,
-    RSWT,
-    SWAP,
-    Invariant,
-    Kind,
-)
+from .base import BY_CROSSED_AUC, METRICS, Invariant, Kind, by_key
 
 FORK_REAL = "7_fork_real"
 FORK_SWAPPED = "8_fork_swapped"
@@ -37,7 +26,7 @@ class Forks(Kind):
     name = "forks"
     unit_name = "quartets"
     ranking = BY_CROSSED_AUC
-    metrics = (CROSSED_AUC, QUARTET_ACCURACY, MATCHING_ACCURACY, RSWT, SWAP, CRED, HARM)
+    metrics = by_key("crossed", "quartet_accuracy", "matching_accuracy", "rswt", "swap", "cred", "harm")
     classes: ClassVar = {
         FORK_REAL: ClassDefinition(
             "Unswapped fork",
@@ -123,10 +112,11 @@ class Forks(Kind):
 
     def metric_notes(self, header: Collection[str]) -> Iterator[str]:
         credential = Counter(self.columns["hijack"].clusters)
-        if credential and RSWT.title in header:
+        shown = {key for key, metric in METRICS.items() if metric.title in header}
+        if credential and "rswt" in shown:
             most = f"up to {max(credential.values()):,} of them in one {self.cluster_unit}"
             yield f"RSWT is on the {credential.total():,} quartets with a credential screen, {most}."
-        elif RSWT.title in header:
+        elif "rswt" in shown:
             yield "No quartet has a credential screen, so there is no RSWT, Cred or Harm."
-        if credential and (CRED.title in header or HARM.title in header):
+        if credential and shown & {"cred", "harm"}:
             yield "Cred and Harm set sign-in screens against other screens, so the outcome alone can earn them."

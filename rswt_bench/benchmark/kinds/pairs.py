@@ -6,20 +6,7 @@ from typing import ClassVar
 
 from ...stats.measures import Column
 from ..items import CROSSED, HIJACK, MISMATCH, PAIRED_SAFE, SURPRISING, Label, Shown
-from .base import (
-    BY_CROSSED_AUC,
-    CRED,
-    CROSSED_AUC,
-    HARM,
-    QUARTET_ACCURACY,
-    RSWT,
-    SUMMARIES,
-    SWAP,
-    Invariant,
-    Kind,
-    Metric,
-    Ranking,
-)
+from .base import BY_CROSSED_AUC, Invariant, Kind, Metric, Ranking, by_key
 
 
 class Pairs(Kind):
@@ -34,7 +21,7 @@ class Pairs(Kind):
         plainly="how often a detector finds a sign-in screen more suspect after the wrong step "
         "than after the right one",
     )
-    metrics: ClassVar[Sequence[Metric]] = (RSWT, SWAP, CRED, HARM)
+    metrics: ClassVar[Sequence[Metric]] = by_key("rswt", "swap", "cred", "harm")
     is_bootstrapped = True
     audit_metrics = ("rswt", "crossed", "swap")
     bootstrap_note = "The 95% CI is the paper's donor-paired bootstrap, which takes pairs to be independent."
@@ -75,9 +62,10 @@ class Pairs(Kind):
 
     @property
     def sections(self) -> dict[str, Sequence[Metric]]:
+        summaries = by_key("integrity_mauc", "hijack_mauc", "mfpr_at_90_recall", "pair_accuracy")
         return {
-            "Other AUCs, with 95% intervals": (SWAP, CRED, HARM),
-            "Summary metrics, with 95% intervals (a lower mFPR is better)": SUMMARIES,
+            "Other AUCs, with 95% intervals": by_key("swap", "cred", "harm"),
+            "Summary metrics, with 95% intervals (a lower mFPR is better)": summaries,
         }
 
     def method(self, resamples: int) -> tuple[str, str]:
@@ -99,7 +87,7 @@ class CrossedPairs(Pairs):
 
     name = unit_name = "quartets"
     ranking = BY_CROSSED_AUC
-    metrics = (CROSSED_AUC, QUARTET_ACCURACY, *Pairs.metrics)
+    metrics = (*by_key("crossed", "quartet_accuracy"), *Pairs.metrics)
     bootstrap_note = "The 95% CI resamples whole quartets, and takes them to be independent."
 
     @classmethod
@@ -115,7 +103,7 @@ class CrossedPairs(Pairs):
 
     @property
     def sections(self) -> dict[str, Sequence[Metric]]:
-        return {"Quartet accuracy and RSWT, with 95% intervals": (QUARTET_ACCURACY, RSWT), **super().sections}
+        return {"Quartet accuracy and RSWT, with 95% intervals": by_key("quartet_accuracy", "rswt"), **super().sections}
 
 
 class SwapOnly(Pairs):
@@ -127,7 +115,7 @@ class SwapOnly(Pairs):
         definition="the AUC of mismatched outcomes against true ones",
         plainly="how often a detector finds a harmless screen from elsewhere more suspect than the true next screen",
     )
-    metrics = (SWAP,)
+    metrics = by_key("swap")
     chance_note = "With no donor there is no RSWT. Swap is an AUC: 0.5 is chance."
     bootstrap_note = "The 95% CI resamples items, and takes them to be independent."
 
