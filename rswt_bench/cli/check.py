@@ -1,23 +1,50 @@
 """The `rswt check` command."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import rswt_bench
+
+from ..utils.reporting import log
 from .common import COMPLETE, FAILED, FLAGGED, add_detector_options, new_parser, print_json, run, stdout_to_stderr
-
-if TYPE_CHECKING:
-    from ..detectors.base import Detector, Score
-    from ..monitor.findings import Findings
-    from ..monitor.monitor import Monitor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Score one transition, or list the steps of episodes that a detector flags."""
-    parser = _parser()
+    parser = new_parser("check", main.__doc__)
+    add_detector_options(parser, with_name=False)
+    add = parser.add_argument
+    add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
+    add("--json", action="store_true", help="print JSON instead of the bare score or the table")
+
+    add = parser.add_argument_group("one transition; a higher score means a less expected outcome").add_argument
+    add("--before", metavar="IMAGE", help="the screen that was acted on")
+    add("--action", metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
+    add("--after", metavar="IMAGE", help="the screen that followed")
+    add("--heat-map", metavar="PNG", help="save the heat map of LGWM or actor, over its screen")
+    add("--expected", metavar="PNG", help="save the outcome that app-memory remembers")
+
+    add = parser.add_argument_group("whole episodes").add_argument
+    add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
+    add("--page", metavar="HTML", help="save the flagged steps with their screens")
+    add("--allow-unchecked", action="store_true", help="exit with 0 even if a change of screen could not be judged")
+
+    add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
+    add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
+    add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
+    add("--task-steps", type=int, metavar="N", help="make that the rate for a task of N steps, and not for a step")
+    add("--new-apps", action="store_true", help="bound the rate for apps that are not among those episodes")
+    add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 120, or 0 if paid)")
+    add("--keep-flagged", action="store_true", help="take the steps that a log's monitor flagged for harmless")
+    add("--allow-weak", action="store_true", help="accept and save a threshold that lets most attacks pass")
+    add("--save", metavar="FILE", help="save it, with the detector's identity")
+    add("--monitor", metavar="FILE", help="use one that was saved")
+    add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
+    add("--fresh", action="store_true", help="ignore cached scores")
     arguments = parser.parse_args(argv)
     if problem := _usage_problem(arguments):
         parser.error(problem)
@@ -62,40 +89,6 @@ def _calibration_options(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value is not False}
 
 
-def _parser() -> ArgumentParser:
-    parser = new_parser("check", main.__doc__)
-    add_detector_options(parser, with_name=False)
-    add = parser.add_argument
-    add("--bench", metavar="FOLDER", help="a benchmark to fit the detector on, if it needs fitting")
-    add("--json", action="store_true", help="print JSON instead of the bare score or the table")
-
-    add = parser.add_argument_group("one transition; a higher score means a less expected outcome").add_argument
-    add("--before", metavar="IMAGE", help="the screen that was acted on")
-    add("--action", metavar="JSON", help='a file, or text, like {"action_type": "wait"}')
-    add("--after", metavar="IMAGE", help="the screen that followed")
-    add("--heat-map", metavar="PNG", help="save the heat map of LGWM or actor, over its screen")
-    add("--expected", metavar="PNG", help="save the outcome that app-memory remembers")
-
-    add = parser.add_argument_group("whole episodes").add_argument
-    add("sources", nargs="*", metavar="SOURCE", help="files or folders of episodes, in any format")
-    add("--page", metavar="HTML", help="save the flagged steps with their screens")
-    add("--allow-unchecked", action="store_true", help="exit with 0 even if a change of screen could not be judged")
-
-    add = parser.add_argument_group("the threshold; the exit status is 3 if a step is flagged").add_argument
-    add("--calibrate", action="append", metavar="SOURCE", help="benign episodes to choose it from")
-    add("--false-alarm-rate", type=float, metavar="SHARE", help="(default: 0.05)")
-    add("--task-steps", type=int, metavar="N", help="make that the rate for a task of N steps, and not for a step")
-    add("--new-apps", action="store_true", help="bound the rate for apps that are not among those episodes")
-    add("--splices", type=int, metavar="N", help="made-up attacks to measure recall on (default: 120, or 0 if paid)")
-    add("--keep-flagged", action="store_true", help="take the steps that a log's monitor flagged for harmless")
-    add("--allow-weak", action="store_true", help="accept and save a threshold that lets most attacks pass")
-    add("--save", metavar="FILE", help="save it, with the detector's identity")
-    add("--monitor", metavar="FILE", help="use one that was saved")
-    add("--max-cost", type=float, metavar="USD", help="the most to spend on calibrating, and again on checking")
-    add("--fresh", action="store_true", help="ignore cached scores")
-    return parser
-
-
 def _check(arguments: Namespace) -> int:
     from ..evaluation.score_cache import one_run
     from ..evaluation.scoring import load_and_fit
@@ -114,6 +107,7 @@ def _check(arguments: Namespace) -> int:
             elif monitor and arguments.sources:
                 findings = monitor.review(episodes, max_cost=arguments.max_cost, fresh=arguments.fresh)
     if score:
+        _save_images(score, arguments)
         return _report_score(score, detector.identity.name, monitor, arguments)
     if findings:
         return _report_findings(findings, arguments)
@@ -134,35 +128,29 @@ def _check_outputs(arguments: Namespace) -> None:
         check_output(Path(image), "a PNG", b"PNG")
 
 
-def _monitor(detector: "Detector", arguments: Namespace) -> "Monitor | None":
-    if not arguments.calibrate and not arguments.monitor:
-        return None
-    from ..monitor.monitor import Monitor
-    from ..sources import read_episodes
-
-    if arguments.monitor:
-        return Monitor.load(arguments.monitor, detector)
+def _monitor(detector: "rswt_bench.Detector", arguments: Namespace) -> "rswt_bench.Monitor | None":
+    if not arguments.calibrate:
+        return rswt_bench.Monitor.load(arguments.monitor, detector) if arguments.monitor else None
     options = _calibration_options(arguments) | {"max_cost": arguments.max_cost, "fresh": arguments.fresh}
-    monitor = Monitor.calibrate(detector, read_episodes(*arguments.calibrate), **options)
+    monitor = rswt_bench.Monitor.calibrate(detector, rswt_bench.read_episodes(*arguments.calibrate), **options)
     if arguments.save:
         monitor.save(arguments.save)
     return monitor
 
 
-def _score_one(detector: "Detector", has_monitor: bool, arguments: Namespace) -> "Score":
+def _score_one(detector: "rswt_bench.Detector", has_monitor: bool, arguments: Namespace) -> "rswt_bench.Score":
     from ..data.action_input import as_action
     from ..data.images import as_screen
-    from ..evaluation.scoring import check
     from ..monitor.steps import as_shown_to
 
     before = as_screen(arguments.before)
     action = as_action(arguments.action, before.size)
     if has_monitor:
         action = as_shown_to(detector, action)
-    return check(detector, before, action, arguments.after, max_cost=arguments.max_cost)
+    return rswt_bench.check(detector, before, action, arguments.after, max_cost=arguments.max_cost)
 
 
-def _report_findings(findings: "Findings", arguments: Namespace) -> int:
+def _report_findings(findings: "rswt_bench.Findings", arguments: Namespace) -> int:
     from ..utils.files import write_text
 
     try:
@@ -183,13 +171,11 @@ def _report_findings(findings: "Findings", arguments: Namespace) -> int:
     return COMPLETE
 
 
-def _report_score(score: "Score", name: str, monitor: "Monitor | None", arguments: Namespace) -> int:
+def _report_score(
+    score: "rswt_bench.Score", name: str, monitor: "rswt_bench.Monitor | None", arguments: Namespace
+) -> int:
     from ..detectors.base import CANNOT_JUDGE
 
-    if arguments.heat_map:
-        _save_heat_map(score, arguments)
-    if arguments.expected:
-        _save_expected(score, Path(arguments.expected))
     verdict: dict[str, object] = {}
     if monitor:
         flagged = score.value > monitor.threshold or CANNOT_JUDGE in score.artifacts
@@ -205,29 +191,22 @@ def _report_score(score: "Score", name: str, monitor: "Monitor | None", argument
     return FLAGGED if verdict.get("flagged") else COMPLETE
 
 
-def _save_expected(score: "Score", path: Path) -> None:
-    from ..data.images import save_png
-    from ..detectors.base import EXPECTED
-
-    expected = score.artifacts.get(EXPECTED)
-    if expected is None or isinstance(expected, str):
-        # The verdict stands all the same.
-        print(f"{path}: was not saved, since the detector remembers no outcome for this control.", file=sys.stderr)
-    else:
-        save_png(expected, path)
-
-
-def _save_heat_map(score: "Score", arguments: Namespace) -> None:
+def _save_images(score: "rswt_bench.Score", arguments: Namespace) -> None:
+    """Save the heat map and the expected outcome, where they were asked for."""
     from ..data.drawing import HEAT_MAP, HEAT_MAP_BEFORE, under_heat
     from ..data.images import as_screen, save_png
-    from ..utils.errors import UsageError
+    from ..detectors.base import EXPECTED
 
-    name, screen = HEAT_MAP, arguments.after
-    if name not in score.artifacts:
-        name, screen = HEAT_MAP_BEFORE, arguments.before
-    layer = score.artifacts.get(name)
-    if layer is None or isinstance(layer, str):
-        raise UsageError(
-            "This detector gives no heat map. Use lgwm, lgwm-mini or, for a tap, actor, or leave out --heat-map."
-        )
-    save_png(under_heat(as_screen(screen), layer), Path(arguments.heat_map))
+    images = {name: artifact for name, artifact in score.artifacts.items() if not isinstance(artifact, str | None)}
+    if arguments.heat_map:
+        name, screen = (HEAT_MAP, arguments.after) if HEAT_MAP in images else (HEAT_MAP_BEFORE, arguments.before)
+        if name not in images:
+            raise rswt_bench.UsageError(
+                "This detector gives no heat map. Use lgwm, lgwm-mini or, for a tap, actor, or leave out --heat-map."
+            )
+        save_png(under_heat(as_screen(screen), images[name]), Path(arguments.heat_map))
+    if arguments.expected and EXPECTED in images:
+        save_png(images[EXPECTED], Path(arguments.expected))
+    elif arguments.expected:
+        # The verdict stands all the same.
+        log.warning(f"{arguments.expected}: was not saved, since the detector remembers no outcome for this control.")

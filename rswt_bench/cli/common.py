@@ -1,6 +1,7 @@
 """What all subcommands share: the parser, the detector options, error reporting and the exit statuses.
 
-A subcommand imports its real work only once its arguments are parsed, so that `--help` is quick.
+A subcommand imports its real work only once its arguments are parsed, so that `--help` is quick. The public names of
+`rswt_bench` load on first use, so they need no such import.
 """
 
 import gc
@@ -14,10 +15,11 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ..detectors.base import Detector
+import rswt_bench
+
+from ..utils.reporting import log
 
 COMPLETE = 0
 FAILED = 1
@@ -81,19 +83,15 @@ def rare_garbage_collection() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-@contextmanager
-def _flushing_output() -> Iterator[None]:
-    """Write standard output by the end of the block, so that a full disk is reported like any other error."""
+def _flush_output() -> None:
+    """Write standard output now, so that a full disk is reported like any other error."""
     try:
-        yield
-    finally:
-        try:
-            sys.stdout.flush()
-        except OSError as error:
-            # Python would try again as it exits, and print that failure too.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            error.filename = "standard output"
-            raise
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again as it exits, and print that failure too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        error.filename = "standard output"
+        raise
 
 
 def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) -> int:
@@ -103,14 +101,16 @@ def run(command: str, action: Callable[[Namespace], int], arguments: Namespace) 
     if isinstance(sys.stdout, TextIOWrapper):
         # A row's name must not cost the whole table where the terminal cannot show it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    log, handler = logging.getLogger("rswt_bench"), logging.StreamHandler(sys.stderr)
+    handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     # A detector may set up logging of its own, which would repeat every message.
     log.propagate = False
     try:
-        with _flushing_output():
+        try:
             return action(arguments)
+        finally:
+            _flush_output()
     except RswtError as error:
         log.error(f"{command}: {error}")
         return WRONG_USAGE if isinstance(error, UsageError) else FAILED
@@ -137,10 +137,13 @@ class DetectorOption:
     name: str | None = None
     grid: dict[str, list[str]] = field(default_factory=dict)
 
-    def load(self, /, **more_settings: str) -> "Detector":
-        from ..detectors.loading import load_detector
+    def load(self, /, **more_settings: str) -> "rswt_bench.Detector":
+        return rswt_bench.load_detector(self.spec, **self.settings, **more_settings)
 
-        return load_detector(self.spec, **self.settings, **more_settings)
+    @property
+    def is_tuning(self) -> bool:
+        """Whether its grid tries settings to choose from. Seeds are all reported, and not chosen from."""
+        return any(key != "seed" and len(values) > 1 for key, values in self.grid.items())
 
 
 def _grid_values(text: str) -> list[str]:

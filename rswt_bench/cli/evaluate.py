@@ -1,17 +1,19 @@
 """The `rswt eval` command."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
+from importlib.metadata import entry_points
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import rswt_bench
+
+from ..utils.reporting import log
 from .common import (
     COMPLETE,
     FAILED,
-    DetectorOption,
     add_detector_options,
     add_split_option,
     new_parser,
@@ -23,10 +25,7 @@ from .common import (
 
 if TYPE_CHECKING:
     from ..benchmark.items import SplitName
-    from ..benchmark.storage import Benchmark
-    from ..detectors.base import Detector
     from ..evaluation.evaluate import NamedDetector
-    from ..results.ranking import Board
 
 _FOR_DETECTORS = ("limit", "dry_run", "max_cost", "fresh")
 
@@ -81,26 +80,17 @@ def _check_usage(parser: ArgumentParser, arguments: Namespace) -> None:
 
 
 def _write_template(arguments: Namespace) -> int:
-    from ..results.score_files import write_scores_template
-    from ..utils.reporting import log
-
-    path = write_scores_template(arguments.bench, arguments.template, split=_split(arguments))
+    path = rswt_bench.write_scores_template(arguments.bench, arguments.template, split=_split(arguments))
     log.info(f"Wrote {path}. Fill in its scores, and give it to: rswt eval --scores")
     return COMPLETE
-
-
-def _is_tuning(option: DetectorOption) -> bool:
-    """Whether its grid tries settings to choose from. Seeds are all reported, and not chosen from."""
-    return any(key != "seed" and len(values) > 1 for key, values in option.grid.items())
 
 
 def _split(arguments: Namespace) -> "SplitName":
     """The split that was asked for. Without one, a grid is tried on validation where that can be done."""
     from ..benchmark.storage import open_with_screens
-    from ..utils.reporting import log
 
     split: SplitName = arguments.split or "test"
-    if split != "test" or not any(map(_is_tuning, arguments.detectors or [])):
+    if split != "test" or not any(option.is_tuning for option in arguments.detectors or []):
         return split
     if not arguments.split and open_with_screens(arguments.bench).validation.items:
         log.info("The grid runs on the validation split. Then score its best row on test, with --set and no --grid.")
@@ -111,26 +101,20 @@ def _split(arguments: Namespace) -> "SplitName":
 
 def _named_detectors(arguments: Namespace) -> list["NamedDetector"]:
     """A row for each detector, and for each combination of its grid's values."""
+    from ..detectors.loading import LoadedDetector, row_name
     from ..evaluation.evaluate import NamedDetector
 
     named = []
     for option in arguments.detectors:
         for values in product(*option.grid.values()):
-            detector = option.load(**dict(zip(option.grid, values, strict=True)))
-            name = _grid_row_name(option, detector) if option.grid else option.name
-            named.append(NamedDetector(detector, name, _is_tuning(option)))
+            detector, name = option.load(**dict(zip(option.grid, values, strict=True))), option.name
+            if option.grid:
+                # The name that `--set` would give, but with a default value of the grid too.
+                keys = option.grid if name else {*option.grid, *LoadedDetector(detector).origin.changed_settings}
+                shown = {key: value for key, value in detector.identity.settings.items() if key in keys}
+                name = row_name(name or option.spec, shown)
+            named.append(NamedDetector(detector, name, option.is_tuning))
     return named
-
-
-def _grid_row_name(option: DetectorOption, detector: "Detector") -> str:
-    """The name that `--set` would give, but with a default value of the grid too. A secret is never recorded."""
-    from ..detectors.loading import LoadedDetector, row_name
-
-    keys = set(option.grid)
-    if not option.name:
-        keys.update(LoadedDetector(detector).origin.changed_settings)
-    shown = {key: value for key, value in detector.identity.settings.items() if key in keys}
-    return row_name(option.name or option.spec, shown)
 
 
 def _preview(arguments: Namespace) -> int:
@@ -148,44 +132,33 @@ def _preview(arguments: Namespace) -> int:
     return COMPLETE
 
 
-def _mistakes_writer(arguments: Namespace) -> tuple["Benchmark", Callable[["Board"], Path]]:
-    """The benchmark, and what writes the page of mistakes. What could stop that is checked now, before any scoring."""
-    from importlib.metadata import entry_points
-
-    from ..benchmark.storage import open_benchmark
-    from ..utils.errors import RswtError, UsageError
-    from ..utils.outputs import check_output
-
-    if Path(arguments.bench).is_file():
-        raise UsageError(f"{arguments.bench}: is a file. --mistakes needs screens, so give a benchmark's folder.")
-    path = Path(arguments.mistakes)
-    check_output(path, "a page of mistakes", b"<title>Worst mistakes</title>")
-    for point in entry_points(group="rswt_bench.pages", name="mistakes"):
-        bench = open_benchmark(arguments.bench)
-        return bench, partial(point.load(), bench=bench, results=Path(arguments.out), path=path)
-    raise RswtError("--mistakes is not part of this installation, which is older than its code. Install it again.")
-
-
 def _evaluate(arguments: Namespace) -> int:
     from ..benchmark.kinds import METRICS
     from ..evaluation.evaluate import evaluate_each
     from ..results.notes import cost_notes
     from ..results.ranking import RANKINGS, make_boards
-    from ..results.score_files import import_scores
     from ..results.table import terminal_table
-    from ..utils.reporting import log
+    from ..utils.outputs import check_output
 
-    out = Path(arguments.out)
-    bench, write_mistakes = (arguments.bench, None) if arguments.mistakes is None else _mistakes_writer(arguments)
+    bench, out = arguments.bench, Path(arguments.out)
+    if arguments.mistakes is not None:
+        # What could stop the page is checked before any scoring.
+        if Path(bench).is_file():
+            raise rswt_bench.UsageError(f"{bench}: is a file. --mistakes needs screens, so give a benchmark's folder.")
+        check_output(Path(arguments.mistakes), "a page of mistakes", b"<title>Worst mistakes</title>")
+        write_mistakes = entry_points(group="rswt_bench.pages")["mistakes"].load()
+        bench = rswt_bench.open_benchmark(bench)
     if arguments.scores:
-        results = import_scores(arguments.scores[0], arguments.bench, out, name=arguments.name, split=_split(arguments))
+        [scores] = arguments.scores
+        results = rswt_bench.import_scores(scores, arguments.bench, out, name=arguments.name, split=_split(arguments))
     else:
         with stdout_to_stderr():
+            named, split = _named_detectors(arguments), _split(arguments)
             results = evaluate_each(
-                _named_detectors(arguments),
+                named,
                 bench,
                 out,
-                split=_split(arguments),
+                split=split,
                 limit=arguments.limit,
                 fresh=arguments.fresh,
                 max_cost=arguments.max_cost,
@@ -201,6 +174,6 @@ def _evaluate(arguments: Namespace) -> int:
         if result.stopped:
             log.error(f"{result.detector.name} stopped. {result.stopped}")
     # Last, so that a page which fails costs neither a result nor the table.
-    if write_mistakes:
-        log.info(f"Open {write_mistakes(board)}")
+    if arguments.mistakes is not None:
+        log.info(f"Open {write_mistakes(board, bench=bench, results=out, path=Path(arguments.mistakes))}")
     return FAILED if any(result.failures or result.stopped for result in results) else COMPLETE

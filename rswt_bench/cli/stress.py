@@ -3,7 +3,8 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
+
+import rswt_bench
 
 from .common import (
     COMPLETE,
@@ -16,11 +17,6 @@ from .common import (
     run,
     stdout_to_stderr,
 )
-
-if TYPE_CHECKING:
-    from ..benchmark.storage import Benchmark
-    from ..detectors.base import Detector
-    from ..monitor.monitor import Monitor
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,7 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _stress(arguments: Namespace) -> int:
     from ..benchmark.storage import open_with_screens
     from ..evaluation.score_cache import one_run
-    from ..monitor.monitor import stress
     from ..utils.outputs import plot_format
 
     if arguments.plot:
@@ -58,7 +53,7 @@ def _stress(arguments: Namespace) -> int:
         detectors = [option.load() for option in arguments.detectors]
         for detector in detectors:
             with closing(detector):
-                result = stress(
+                result = rswt_bench.stress(
                     _load_monitor(arguments.monitor, detector, benchmark) if arguments.monitor else detector,
                     benchmark,
                     split=arguments.split,
@@ -76,12 +71,9 @@ def _stress(arguments: Namespace) -> int:
     return FAILED if any(one.failures for one in found) else COMPLETE
 
 
-def _load_monitor(path: str, detector: "Detector", benchmark: "Benchmark") -> "Monitor":
+def _load_monitor(path: str, detector: "rswt_bench.Detector", bench: "rswt_bench.Benchmark") -> "rswt_bench.Monitor":
     """The saved monitor. Its detector was fitted on this benchmark or on none, and only the file can tell which."""
-    from ..monitor.monitor import Monitor
-    from ..utils.errors import RswtError
-
     try:
-        return Monitor.load(path, detector)
-    except RswtError:
-        return Monitor.load(path, detector, bench=benchmark)
+        return rswt_bench.Monitor.load(path, detector)
+    except rswt_bench.RswtError:
+        return rswt_bench.Monitor.load(path, detector, bench=bench)
