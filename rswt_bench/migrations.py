@@ -5,7 +5,7 @@ The functions take and give plain data and paths.
 """
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,25 +38,17 @@ class DetectorFacts(NamedTuple):
     train: list[dict[str, Any]] | None  # the rows that it was fitted on
 
 
-class EvaluationFacts(NamedTuple):
-    """All that a release ever keyed an evaluation's cache by, beside its detector."""
-
-    row: str
-    benchmark_id: str
-    limit: int | None
-    train: list[dict[str, Any]]
-
-
 def former_cache_keys(
-    detector: DetectorFacts, evaluation: EvaluationFacts | None, paid_key: str | None
+    detector: DetectorFacts, paid_key: str | None, scope: Sequence[object], train: list[dict[str, Any]] | None
 ) -> tuple[str, list[str]]:
     """The key of a detector's score cache in release 0.2, and those in release 0.1, which covered less of its code.
 
-    `paid_key` is the key of a paid model's fingerprint, if it is one. Both releases used that.
+    `paid_key` is the key of a paid model's fingerprint, if it is one. Both releases used that. Only an evaluation has
+    a `scope`, which is its row's name, its benchmark's id and its limit, and the rows of its `train` split.
     """
     signature, fingerprint = detector.signature, detector.signature["fingerprint"]
-    train = evaluation.train if evaluation and detector.is_function else detector.train
-    row = evaluation.row if evaluation else detector.name
+    train = train if scope and detector.is_function else detector.train
+    row = scope[0] if scope else detector.name
     if signature["target"] == "partial" and row == detector.name:
         row = "partial"
     fields = {
@@ -67,11 +59,11 @@ def former_cache_keys(
         "source": signature["source_sha256"] if fingerprint else detector.code["source"],
         "train": None if train is None else digest(train),
         "row": None if detector.has_spec else row,
-        "resumes": [row, evaluation.benchmark_id, evaluation.limit] if evaluation and not fingerprint else None,
+        "resumes": [row, *scope[1:]] if scope and not fingerprint else None,
     }
     without_modules = paid_key or digest(fields)
     first_keys = [without_modules]
-    if not evaluation:
+    if not scope:
         first_keys += map(digest, _first_signatures(detector))
     elif fields["source"] and not paid_key:
         first_keys.append(digest(fields | {"source": _first_source(detector)}))

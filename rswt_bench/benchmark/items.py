@@ -25,7 +25,7 @@ SplitName = Literal["test", "validation", "train"]
 SPLITS: tuple[SplitName, ...] = get_args(SplitName)
 OPTIONAL_FIELDS = ("quartet_id", "cluster")
 WHOLE_SPLIT = "Give a whole, unedited test split."
-_CROSSED_SUFFIX = "-crossed"
+CROSSED_SUFFIX = "-crossed"
 
 
 class ClassDefinition(NamedTuple):
@@ -252,13 +252,9 @@ def without_split(results_id: str) -> str:
     return results_id.removesuffix(f"-{split_of(results_id)}")
 
 
-def crossed_id(parent: str) -> str:
-    return parent + _CROSSED_SUFFIX
-
-
 def parent_id(benchmark_id: str) -> str:
     """The id of the benchmark without its crossed items. A benchmark that is not crossed is its own parent."""
-    return benchmark_id.removesuffix(_CROSSED_SUFFIX)
+    return benchmark_id.removesuffix(CROSSED_SUFFIX)
 
 
 def uncrossed(test: Iterable[L]) -> list[L]:
@@ -280,5 +276,5 @@ def crossed(test: Iterable[L]) -> list[L]:
 
 def is_crossed_as_named(benchmark_id: str, test: Sequence[Label]) -> bool:
     """Whether the split has exactly the crossed items that its id calls for."""
-    expected = crossed(test) if benchmark_id.endswith(_CROSSED_SUFFIX) else uncrossed(test)
+    expected = crossed(test) if benchmark_id.endswith(CROSSED_SUFFIX) else uncrossed(test)
     return set(test) == set(expected)

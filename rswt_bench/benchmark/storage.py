@@ -24,11 +24,11 @@ from ..utils.files import PathLike, StoredFormat, digest, naming_errors, read_js
 from ..utils.hub import SCHEME, HubAddress, download_data_set
 from ..utils.reporting import log
 from .items import (
+    CROSSED_SUFFIX,
     OPTIONAL_FIELDS,
     SPLITS,
     Item,
     SplitName,
-    crossed_id,
     in_whole_pairs,
     is_crossed_as_named,
     parent_id,
@@ -189,7 +189,7 @@ def release_identity(test: Sequence[Item], train: Sequence[Item], verified: bool
 
 
 def crossed_identity(parent: str) -> dict[str, str]:
-    return {"id": crossed_id(parent), "parent": parent}
+    return {"id": parent + CROSSED_SUFFIX, "parent": parent}
 
 
 def matches_id(
@@ -255,14 +255,6 @@ def as_benchmark(benchmark: Benchmark, split: SplitName) -> Benchmark:
     if not scored.kind.units:
         raise UsageError(f"{benchmark.folder}: its {split} split has no hijack, so no metric can be taken on it.")
     return replace(benchmark, id=results_id, test=scored)
-
-
-def held_out_by_the_paper(benchmark: Benchmark) -> set[str]:
-    """The sources whose test items come from the paper's validation split, on which its model was not trained."""
-    if parent_id(benchmark.id) == OFFICIAL_ID:
-        return {source for item in benchmark.test.items for source in (item.base_source, item.outcome_source)}
-    splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}
-    return {source for source, names in splits.items() if names == ["lgwm"]}
 
 
 def open_with_screens(bench: PathLike, split: SplitName = "test") -> Benchmark:

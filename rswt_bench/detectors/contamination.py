@@ -7,10 +7,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..benchmark.items import Item
+from ..benchmark.items import Item, parent_id, split_of
+from ..benchmark.manifest import OFFICIAL_ID
+from ..benchmark.storage import HEADER, Benchmark
 from ..data.episode import recording_id
 from ..data.redaction import public_address
-from ..utils.files import StoredFormat
+from ..utils.files import StoredFormat, read_json
 
 FORMAT = StoredFormat("rswt-seen")
 KEY_LENGTH = 16
@@ -133,6 +135,27 @@ class TrainingRecord(BaseModel):
             unseen_apps=len(unseen_apps) if known else 0,
             real_transitions=sum(app in apps for app in real.values()) if known else 0,
         )
+
+
+def overlap_with(benchmark: Benchmark, record: TrainingRecord | None, was_fitted: bool) -> Overlap | None:
+    """How much of the scored split a detector was trained on, if its record or its fitting on the benchmark tells."""
+    items, train = benchmark.test.items, benchmark.train.items
+    if split_of(benchmark.id) == "train":
+        if not record and was_fitted:
+            record = TrainingRecord.of(episode_names(items), [item.input_key for item in items])
+        return record.overlap(items) if record else None
+    if not record:
+        return None
+    # The paper's model was not trained on its validation split, from which the items of these sources come.
+    if parent_id(benchmark.id) == OFFICIAL_ID:
+        held_out = {source for source, _ in episode_names(items)}
+    else:
+        splits = read_json(benchmark.folder / HEADER).get("official_splits") or {}
+        held_out = {source for source, names in splits.items() if names == ["lgwm"]}
+    apps = {item.base_app for item in items if item.base_app}
+    # The paper's split is by episode, which does not show where it was built without its training items.
+    is_split_by_app = not held_out and apps.isdisjoint(item.base_app for item in train)
+    return record.overlap(items, train, held_out, unseen_apps=apps if is_split_by_app else ())
 
 
 def episode_name(source: str, episode: str) -> tuple[str, str]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -25,11 +24,11 @@ from .base import Answer, Detector, Identity, Revisable, RunContext, overrides
 from .contamination import TrainingRecord
 from .identity import Code, Signature, describe_function, hash_code
 from .settings import (
+    Parameters,
     Secrets,
+    changed_from,
     possible_secrets,
     recordable,
-    resolve_settings,
-    settings_to_repeat,
     unwrap_partial,
     validating_settings,
 )
@@ -45,28 +44,27 @@ _TRAINING = "_rswt_training"
 
 def load_detector(name: str, /, **settings: Any) -> Detector:
     """A built-in or installed detector by its name, or your own as `file.py:name` or `module:name`."""
-    return _load(name, settings, Path.cwd(), reload=False)
+    return _load(name, settings, reload=False)
 
 
 def load_as_recorded(spec: str, recorded: Mapping[str, Any], more: Mapping[str, Any]) -> Detector:
     """A detector with the settings that a result has `recorded` for it, and `more`."""
-    with _running(more, ImportContext.for_spec(spec)):
+    with _running(more, ImportContext(spec)):
         found, _ = find_code(spec, reload=False)
         factory = found if inspect.isclass(unwrap_partial(found)) else _score_function(spec, found)
-        settings = settings_to_repeat(factory, recorded)
+        settings = Parameters(factory, inputs=0).to_repeat(recorded)
     return load_detector(spec, **settings | dict(more))
 
 
 @dataclass(frozen=True)
 class _Origin:
-    """How a detector was made. `load_again` is None for an object that the user made."""
+    """How a detector was made."""
 
     given_settings: Mapping[str, Any]
     changed_settings: Mapping[str, Any] = field(compare=False)  # the recorded ones that are not at their defaults
     code: Code
     function: Mapping[str, Any] | None  # which one it is, for a function or plain object with no spec
     imports: ImportContext = field(compare=False)
-    load_again: Callable[[], Detector] | None = field(compare=False)
 
 
 class LoadedDetector:
@@ -77,9 +75,10 @@ class LoadedDetector:
         self.identity = self.detector.identity
         self.origin: _Origin = vars(self.detector)[_ORIGIN]
         self.secrets = Secrets(self.origin.given_settings)
+        self._hidden_settings = possible_secrets(self.origin.given_settings, self.detector.transport_settings)
         self.revisions = self.detector if isinstance(self.detector, Revisable) else Revisable()
         # Only of a detector that was loaded by its spec can a second instance be made.
-        self.can_reload = self.origin.load_again is not None
+        self.can_reload = self.origin.imports.spec is not None
         self.is_installed = self.can_reload and is_installed_name(self.identity.target)
         # The user's own function or object, if that is no Detector.
         self._wrapped = self.detector.owner if isinstance(self.detector, FunctionDetector) else None
@@ -134,10 +133,6 @@ class LoadedDetector:
             train=None if self.training is None else [item.to_dict() for item in self.training],
         )
 
-    @property
-    def _hidden_settings(self) -> dict[str, str]:
-        return possible_secrets(self.origin.given_settings, self.detector.transport_settings)
-
     def entry_key(self, input_key: str, action: Action) -> str:
         """A transition's key in the score cache. It changes where a built-in detector was corrected for an action."""
         correction = self.revisions.correction(action)
@@ -149,7 +144,10 @@ class LoadedDetector:
 
     def reloaded(self) -> "LoadedDetector":
         """A new instance from a new run of its module, or this one if it has no spec."""
-        return LoadedDetector(self.origin.load_again()) if self.origin.load_again else self
+        if not self.can_reload:
+            return self
+        with chdir(self.origin.imports.start):
+            return LoadedDetector(_load(self.identity.target, self.origin.given_settings, reload=True))
 
     def for_benchmark(self, benchmark: Benchmark) -> "LoadedDetector":
         """This detector, or the one that it names as its stand-in on the benchmark."""
@@ -235,10 +233,10 @@ def _as_detector(given: AnyDetector) -> Detector:
     if isinstance(given, Detector):
         origin = vars(given).get(_ORIGIN)
         # The settings of an object that the user made are read each time, since they may have been changed.
-        if isinstance(given, FunctionDetector) or (origin and origin.load_again):
+        if isinstance(given, FunctionDetector) or (origin and origin.imports.spec):
             return given
     name = getattr(given, "__name__", type(given).__name__)
-    return _create(name, given, module=None, settings={}, imports=ImportContext(), load_again=None)
+    return _create(name, given, module=None, settings={}, imports=ImportContext(None))
 
 
 @contextmanager
@@ -253,45 +251,37 @@ def _running(settings: Mapping[str, Any], imports: ImportContext) -> Iterator[No
         raise RswtError(Secrets(settings).hide(describe_exception(error))) from None
 
 
-def _load(spec: str, settings: Mapping[str, Any], start: Path, reload: bool) -> Detector:
-    """Load a spec whose path, if it has one, is relative to `start`."""
-    with chdir(start):
-        imports = ImportContext.for_spec(spec)
-        load_again = partial(_load, spec, settings, start, reload=True)
-        try:
-            with _running(settings, imports):
-                found, module = find_code(spec, reload)
-                return _create(spec, found, module, settings, imports, load_again)
-        except UsageError:
-            raise
-        except RswtError as error:
-            raise RswtError(f"{spec} could not be loaded. {error}") from None
+def _load(spec: str, settings: Mapping[str, Any], reload: bool) -> Detector:
+    imports = ImportContext(spec)
+    try:
+        with _running(settings, imports):
+            found, module = find_code(spec, reload)
+            return _create(spec, found, module, settings, imports)
+    except UsageError:
+        raise
+    except RswtError as error:
+        raise RswtError(f"{spec} could not be loaded. {error}") from None
 
 
 def _create(
-    spec: str,
-    found: Any,
-    module: ModuleType | None,
-    settings: Mapping[str, Any],
-    imports: ImportContext,
-    load_again: Callable[[], Detector] | None,
+    target: str, found: Any, module: ModuleType | None, settings: Mapping[str, Any], imports: ImportContext
 ) -> Detector:
     """The detector for what was found, with its identity and origin."""
-    detector, typed, defaults = _instantiate(spec, found, settings)
-    recorded = recordable({**defaults, **typed}, detector.transport_settings)
-    shown, usual = spec, recordable(defaults, detector.transport_settings)
-    if spec == "partial" and isinstance(found, partial):
+    detector, typed, defaults = _instantiate(target, found, settings)
+    recorded = recordable(defaults | typed, detector.transport_settings)
+    shown, usual = target, recordable(defaults, detector.transport_settings)
+    if target == "partial" and isinstance(found, partial):
         # A partial has no name, so its row has its function's, with what it binds.
-        shown = getattr(unwrap_partial(found), "__name__", spec)
+        shown = getattr(unwrap_partial(found), "__name__", target)
         usual = {key: value for key, value in usual.items() if key not in found.keywords}
-    changed = {key: value for key, value in recorded.items() if key not in usual or usual[key] != value}
-    code = hash_code(found, module, imports.folder, is_installed=bool(load_again and not module))
+    changed = changed_from(usual, recorded)
+    code = hash_code(found, module, imports.folder, is_installed=bool(imports.spec and not module))
     function = None
-    if isinstance(detector, FunctionDetector) and not load_again:
+    if isinstance(detector, FunctionDetector) and not imports.spec:
         function = describe_function(detector.owner)
     # Through `vars`, since a user's class may be a frozen dataclass.
-    vars(detector)["identity"] = Identity(row_name(shown, changed), spec, recorded)
-    vars(detector)[_ORIGIN] = _Origin(settings, changed, code, function, imports, load_again)
+    vars(detector)["identity"] = Identity(row_name(shown, changed), target, recorded)
+    vars(detector)[_ORIGIN] = _Origin(settings, changed, code, function, imports)
     return detector
 
 
@@ -304,20 +294,22 @@ def row_name(name: str, settings: Mapping[str, Any]) -> str:
 def _instantiate(spec: str, found: Any, given: Mapping[str, Any]) -> tuple[Detector, dict[str, Any], dict[str, Any]]:
     """The detector, its given settings in their types, and its defaults."""
     if inspect.isclass(unwrap_partial(found)):
-        typed, defaults = resolve_settings(spec, found, given, inputs=0)
+        parameters = Parameters(found, inputs=0)
+        typed = parameters.typed(spec, given)
         with validating_settings(spec):
             instance = found(**typed)
         if not isinstance(instance, Detector):
             instance = FunctionDetector(instance, _score_function(spec, instance))
-        return instance, typed, defaults
+        return instance, typed, parameters.defaults
     stored, stored_defaults = _stored_arguments(found)
     if isinstance(found, Detector):
         if given:
             raise UsageError(f"{spec} is an instance, so it takes no settings. Name its class instead.")
         return found, stored, stored_defaults
     function = _score_function(spec, found)
-    typed, defaults = resolve_settings(spec, function, given, inputs=3)
-    return FunctionDetector(found, partial(function, **typed)), stored | typed, stored_defaults | defaults
+    parameters = Parameters(function, inputs=3)
+    typed = parameters.typed(spec, given)
+    return FunctionDetector(found, partial(function, **typed)), stored | typed, stored_defaults | parameters.defaults
 
 
 def _stored_arguments(instance: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -66,46 +66,49 @@ def with_prefix(settings: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
 
 
-def resolve_settings(
-    owner: str, factory: Callable[..., Any], given: Mapping[str, Any], inputs: int
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The given settings in the types that `factory`'s signature asks for, and its defaults.
+class Parameters:
+    """The settings that a class or function takes. Its first `inputs` parameters are not settings."""
 
-    The first `inputs` parameters of `factory` are not settings.
-    """
-    parameters = list(inspect.signature(factory).parameters.values())[inputs:]
-    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        check_setting_names(owner, given, named)
-    defaults = {key: p.default for key, p in named.items() if p.default is not p.empty}
-    for key in named:
-        if key not in given and key not in defaults:
-            raise UsageError(f"{owner} needs the setting {key!r}. Give it with --set {key}=VALUE.")
-    hints = _type_hints(factory)
-    typed = {}
-    for key, value in given.items():
-        wanted = hints.get(key) or _type_like(defaults.get(key))
-        if wanted is None and is_secret(key, value):
-            wanted = str
-        typed[key] = parse_setting(owner, key, value, wanted)
-    return typed, defaults
+    def __init__(self, factory: Callable[..., Any], inputs: int) -> None:
+        parameters = list(inspect.signature(factory).parameters.values())[inputs:]
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        self.defaults = {p.name: p.default for p in named if p.default is not p.empty}
+        self._names = [p.name for p in named]
+        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        # With no annotation, a setting has its default's type. A default of 1 also admits 1.5.
+        kinds = {key: type(default) for key, default in self.defaults.items() if default is not None}
+        self._types: dict[str, Any] = {key: int | float if kind is int else kind for key, kind in kinds.items()}
+        annotated = unwrap_partial(factory)
+        if inspect.isclass(annotated) and not is_dataclass(annotated):
+            annotated = annotated.__init__
+        with suppress(NameError, TypeError):
+            self._types |= get_type_hints(annotated)
+
+    def typed(self, owner: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given settings in their types. An unknown one is refused, and so is the lack of one with no default."""
+        if not self._takes_any:
+            check_setting_names(owner, given, self._names)
+        for key in self._names:
+            if key not in given and key not in self.defaults:
+                raise UsageError(f"{owner} needs the setting {key!r}. Give it with --set {key}=VALUE.")
+        types = {key: str for key, value in given.items() if is_secret(key, value)} | self._types
+        return {key: parse_setting(owner, key, value, types.get(key)) for key, value in given.items()}
+
+    def to_repeat(self, recorded: Mapping[str, Any]) -> dict[str, Any]:
+        """What to give so that it has the `recorded` settings again.
+
+        A default is recorded as JSON too, which may not give its value back, so those are left out.
+        """
+        given = {}
+        for key, value in changed_from(recordable(self.defaults), recorded).items():
+            if key in self._names or self._takes_any:
+                is_read_as_json = isinstance(value, list | dict) or (isinstance(value, str) and key not in self._types)
+                given[key] = json.dumps(value) if is_read_as_json else value
+        return given
 
 
-def settings_to_repeat(factory: Callable[..., Any], recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """What to give `factory` so that it has the `recorded` settings again.
-
-    A default is recorded as JSON too, which may not give its value back, so those are left to `factory`.
-    """
-    parameters, hints = inspect.signature(factory).parameters, _type_hints(factory)
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    defaults = {key: p.default for key, p in parameters.items() if p.default is not p.empty}
-    usual, given = recordable(defaults), {}
-    for key, value in recorded.items():
-        if (key in parameters or takes_any) and (key not in usual or usual[key] != value):
-            is_typed = hints.get(key) or _type_like(defaults.get(key))
-            is_read_as_json = isinstance(value, list | dict) or (isinstance(value, str) and not is_typed)
-            given[key] = json.dumps(value) if is_read_as_json else value
-    return given
+def changed_from(usual: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in usual or usual[key] != value}
 
 
 def unwrap_partial(factory: Any) -> Any:
@@ -113,23 +116,6 @@ def unwrap_partial(factory: Any) -> Any:
     while isinstance(factory, partial):
         factory = factory.func
     return factory
-
-
-def _type_hints(factory: Callable[..., Any]) -> dict[str, Any]:
-    annotated = unwrap_partial(factory)
-    if inspect.isclass(annotated) and not is_dataclass(annotated):
-        annotated = annotated.__init__
-    try:
-        return get_type_hints(annotated)
-    except (NameError, TypeError):
-        return {}
-
-
-def _type_like(default: Any) -> Any:
-    """The type of a setting that has a default and no annotation. A default of 1 also admits 1.5."""
-    if default is None:
-        return None
-    return int | float if type(default) is int else type(default)
 
 
 def is_secret(name: str, value: object) -> bool:

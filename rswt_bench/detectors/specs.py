@@ -50,12 +50,11 @@ def find_code(spec: str, reload: bool) -> tuple[Any, ModuleType | None]:
 
 def _find_installed(name: str) -> Any:
     installed = entry_points(group=ENTRY_POINTS)
-    matches = {point.value: point for point in installed if point.name == name}
+    matches = {point.value for point in installed.select(name=name)}
     if len(matches) > 1:
         raise UsageError(f"Several packages offer {name!r}. Give one in full: {' or '.join(sorted(matches))}.")
     if matches:
-        [point] = matches.values()
-        return point.load()
+        return installed[name].load()
     if name.endswith(".py"):
         raise UsageError(f"{name}: name the function or class in it too, as in {name}:score.")
     known = sorted(installed.names)
@@ -104,22 +103,20 @@ def _import(name: str, reload: bool) -> ModuleType:
 
 
 class ImportContext:
-    """The import path and working directory of one detector.
+    """The import path and working directory of one detector. An object that the user made has no `spec`.
 
     Users' detectors share a process, although each was written as a script of its own: it imports the files next to
     it, and may change the working directory.
     """
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder
+    def __init__(self, spec: str | None) -> None:
+        self.spec = spec
+        self.start = Path.cwd()  # what the paths in its spec and its settings are relative to
+        self.folder: Path | None = None
         self._working_directory: Path | None = None
-
-    @classmethod
-    def for_spec(cls, spec: str) -> "ImportContext":
-        if is_installed_name(spec):
-            return cls()
-        place = spec.rpartition(":")[0]
-        return cls(Path(place).expanduser().resolve().parent if place.endswith(".py") else Path.cwd())
+        if spec and not is_installed_name(spec):
+            place = spec.rpartition(":")[0]
+            self.folder = Path(place).expanduser().resolve().parent if place.endswith(".py") else self.start
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -94,11 +94,10 @@ class DecodedScreens:
 
     def _add(self, name: str) -> None:
         """Decode and check a screen, unless that was done before."""
-        if name in self._entries:
-            return
-        image = self._split.screen(name)
-        pixels = _LZ4.compress(image.tobytes("raw", _LAYOUT), asbytes=True)
-        self._store(name, image.size, pixels, attached_png(image))
+        if name not in self._entries:
+            image = self._split.screen(name)
+            pixels = _LZ4.compress(image.tobytes("raw", _LAYOUT), asbytes=True)
+            self._store(name, image.size, pixels, attached_png(image))
 
     def _store(self, name: str, size: tuple[int, int], pixels: bytes, png: bytes) -> None:
         with self._lock:

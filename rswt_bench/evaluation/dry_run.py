@@ -1,19 +1,19 @@
 """A dry run: what a run would send, and roughly what that would cost. Nothing is sent or written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..benchmark.items import SplitName
 from ..detectors.base import RunContext
 from ..detectors.cost import CostEstimate, dollars
-from ..detectors.loading import AnyDetector, LoadedDetector
+from ..detectors.loading import AnyDetector
 from ..utils.files import PathLike
 from ..utils.markup import escape, table
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import progress
-from .evaluate import NamedDetector, items_in_scope, prepare_rows, shuffled_inputs
-from .score_cache import RunScope, cache_keys, cached_input_keys
+from .evaluate import NamedDetector, Row, prepare_rows
+from .score_cache import cached_input_keys
 
 
 @dataclass(frozen=True)
@@ -54,36 +54,25 @@ def preview_each(
     named: Sequence[NamedDetector], bench: PathLike, out: Path, *, split: SplitName, limit: int | None, fresh: bool
 ) -> list[Preview]:
     # Choosing a stand-in can take a download.
-    benchmark, rows, _ = prepare_rows(named, bench, split, limit, with_stand_ins=False)
+    _, rows = prepare_rows(named, bench, split, limit, with_stand_ins=False)
     # A context with `fresh` would make the detector archive its caches, so the results folder is left out instead.
     context = RunContext(results_dir=None if fresh else out.absolute())
-    return [_preview(loaded, RunScope(row, benchmark, limit), context) for row, loaded in rows.items()]
+    return [_preview(row, context) for row in rows.values()]
 
 
-def _preview(loaded: LoadedDetector, scope: RunScope, context: RunContext) -> Preview:
-    inputs = shuffled_inputs(items_in_scope(scope.benchmark, scope.limit))
-    estimator = loaded.detector.cost_estimator
+def _preview(row: Row, context: RunContext) -> Preview:
+    loaded, estimator = row.loaded, row.loaded.detector.cost_estimator
     if not estimator:
-        return Preview(scope.row, requests=len(inputs))
+        return Preview(row.name, requests=len(row.inputs))
     with loaded.running():
-        loaded.fit(scope.benchmark.train)
-        cached = cached_input_keys(loaded, context, cache_keys(loaded, scope)) if context.results_dir else set()
-        left = [item for key, item in inputs.items() if loaded.entry_key(key, item.action) not in cached]
-        transitions = progress(prefetch_map(scope.benchmark.test.transition, left), scope.row, len(left))
+        keys = row.fit()
+        cached = cached_input_keys(loaded, context, keys) if context.results_dir else set()
+        left = [item for key, item in row.inputs.items() if key not in cached]
+        transitions = progress(prefetch_map(row.benchmark.test.transition, left), row.name, len(left))
         with loaded.in_context(context):
-            total = CostEstimate.total([estimator.estimate_cost(transition) for transition in transitions])
-    return Preview(
-        scope.row,
-        requests=total.requests,
-        cached=len(inputs) - len(left),
-        host=total.host or None,
-        input_tokens=total.input_tokens,
-        max_output_tokens=total.max_output_tokens,
-        input_cost=total.input_cost,
-        max_cost=total.max_cost,
-        first_request=total.text or None,
-        in_flight=total.in_flight,
-    )
+            total = asdict(CostEstimate.total([estimator.estimate_cost(transition) for transition in transitions]))
+    host, text = total.pop("host"), total.pop("text")
+    return Preview(row.name, cached=len(row.inputs) - len(left), host=host or None, first_request=text or None, **total)
 
 
 def preview_text(previews: Sequence[Preview]) -> str:

@@ -33,14 +33,6 @@ FORMAT = StoredFormat("rswt-cache")
 _NOT_FRESH_AGAIN = "Leave out --fresh then, to keep the scores so far."
 
 
-class RunScope(NamedTuple):
-    """The evaluation that scores are for: its row name, its benchmark, and the limit of a trial."""
-
-    row: str
-    benchmark: Benchmark
-    limit: int | None
-
-
 class CacheKeys(NamedTuple):
     """The key of a detector's cache, and those of other caches whose scores are its own too."""
 
@@ -50,44 +42,32 @@ class CacheKeys(NamedTuple):
     shared: Sequence[str] = ()  # of other names for its model, which keep their caches
 
 
-def cache_keys(loaded: LoadedDetector, scope: RunScope | None = None) -> CacheKeys:
-    """The keys of a detector's scores. `scope` is None outside an evaluation.
+def cache_keys(
+    loaded: LoadedDetector, row: str | None = None, benchmark: Benchmark | None = None, limit: int | None = None
+) -> CacheKeys:
+    """The keys of a detector's scores. An evaluation also gives its `row`, its `benchmark` and a trial's `limit`.
 
     Stored caches are found by the `own` key, so a change to it needs a migration, or users pay for their replies again.
     """
-    signature = loaded.signature()
-    row = scope.row if scope else loaded.identity.name
+    signature, row = loaded.signature(), row or loaded.identity.name
+    scope = [row, benchmark.id, limit] if benchmark else []
     # An object that the user made can differ from another in ways that only its row's name shows.
     key: list[object] = [asdict(signature), None if loaded.can_reload else row]
     if scope and not signature.fingerprint:
         # The cache serves only to resume this very run.
-        key += [row, scope.benchmark.id, scope.limit, loaded.origin.code.source]
-
-    paid_key = None
+        key += [*scope, loaded.origin.code.source]
+    own, paid_key, shared = digest(key), None, []
     if signature.fingerprint and signature.namespace and loaded.detector.cost_estimator:
-        paid_key = _paid_key(signature.fingerprint)
-    former, loose = _former_keys(loaded, scope, paid_key)
-    if not paid_key:
-        return CacheKeys(digest(key), former, loose)
-    # Every name for one paid model shares one cache.
-    if signature.modules_sha256:
-        return CacheKeys(digest([paid_key, signature.modules_sha256]), former, loose)
-    shared = [_paid_key(other) for other in loaded.revisions.earlier_fingerprints()]
-    return CacheKeys(paid_key, former, loose, shared)
-
-
-def _former_keys(loaded: LoadedDetector, scope: RunScope | None, paid_key: str | None) -> tuple[list[str], list[str]]:
-    evaluation = None
-    if scope:
-        train = [item.to_dict() for item in scope.benchmark.train.items]
-        evaluation = migrations.EvaluationFacts(scope.row, scope.benchmark.id, scope.limit, train)
-    former, loose = migrations.former_cache_keys(loaded.facts(), evaluation, paid_key)
-    # Scores that cost nothing are not worth the doubt.
-    return [former], [] if loaded.detector.local else loose
-
-
-def _paid_key(fingerprint: str) -> str:
-    return digest({"paid": fingerprint})
+        # Every name for one paid model shares one cache.
+        own = paid_key = digest({"paid": signature.fingerprint})
+        if signature.modules_sha256:
+            own = digest([paid_key, signature.modules_sha256])
+        else:
+            shared = [digest({"paid": other}) for other in loaded.revisions.earlier_fingerprints()]
+    train = [item.to_dict() for item in benchmark.train.items] if benchmark else None
+    former, loose = migrations.former_cache_keys(loaded.facts(), paid_key, scope, train)
+    # Scores that cost nothing are not worth the doubt of a loose key.
+    return CacheKeys(own, [former], [] if loaded.detector.local else loose, shared)
 
 
 def scores_folder(context: RunContext) -> Path:
@@ -115,17 +95,13 @@ class ScoreCache:
         self._journal = Journal(path, FORMAT, durable=not loaded.detector.local)
         self.scores: dict[str, ItemResult] = {}
         self.failures: Counter[str] = Counter()
-        for entry in self._entries():
-            result = entry.result if loaded.detector.local else _reread(entry.result, loaded.revisions)
-            self._remember(entry.key, result)
-
-    def _entries(self) -> list[_Entry]:
-        if not self._journal.path.exists():
-            return []
         try:
-            return [entry for _, entry in self._journal.entries(_Entry, fix=None)]
+            entries = list(self._journal.entries(_Entry, fix=None)) if path.exists() else []
         except RswtError as error:
             raise RswtError(f"{error} It is a cache, and --fresh starts a new one.") from None
+        for _, entry in entries:
+            result = entry.result if loaded.detector.local else _reread(entry.result, loaded.revisions)
+            self._remember(entry.key, result)
 
     def add(self, results: Mapping[str, ItemResult]) -> None:
         entries = [_Entry(key=key, outcome=result) for key, result in results.items()]
@@ -173,7 +149,7 @@ def as_answer(result: ItemResult, artifacts: Mapping[str, str | Image.Image]) ->
 
 @contextmanager
 def open_score_cache(loaded: LoadedDetector, context: RunContext, keys: CacheKeys) -> Iterator[ScoreCache]:
-    """The detector's cache, locked against other processes."""
+    """The detector's cache, locked against other processes, with the scores of its other keys taken in."""
     path, detector = _path(context, keys.own), loaded.detector
     if_busy = f"{scores_folder(context)}: another run is scoring the same detector here. Wait for it."
     with exclusive(path.with_suffix(".lock"), if_busy):
@@ -181,7 +157,15 @@ def open_score_cache(loaded: LoadedDetector, context: RunContext, keys: CacheKey
         cache = ScoreCache(path, loaded)
         if archived:
             _keep_other_splits(cache, archived, loaded)
-        _take_in_others(cache, loaded, context, keys)
+        for key, other in _other_caches(context, keys).items():
+            if context.fresh:
+                _keep_other_splits(cache, other, loaded)
+            else:
+                cache.add(cache.lacks(ScoreCache(other, loaded)))
+                if key in keys.loose and key not in keys.former:
+                    log.warning(f"{loaded.identity.name}: {migrations.LOOSE_CACHE}")
+            if key not in keys.shared:
+                archive(other)
         try:
             yield cache
         except (KeyboardInterrupt, RswtError) as error:
@@ -195,19 +179,6 @@ def open_score_cache(loaded: LoadedDetector, context: RunContext, keys: CacheKey
                     raise run.stop from None
                 log.warning(f"Run it again to go on. {_NOT_FRESH_AGAIN}")
             raise
-
-
-def _take_in_others(cache: ScoreCache, loaded: LoadedDetector, context: RunContext, keys: CacheKeys) -> None:
-    """Add the scores of the other caches, and set aside those that only this detector used."""
-    for key, path in _other_caches(context, keys).items():
-        if context.fresh:
-            _keep_other_splits(cache, path, loaded)
-        else:
-            cache.add(cache.lacks(ScoreCache(path, loaded)))
-            if key in keys.loose and key not in keys.former:
-                log.warning(f"{loaded.identity.name}: {migrations.LOOSE_CACHE}")
-        if key not in keys.shared:
-            archive(path)
 
 
 def _keep_other_splits(cache: ScoreCache, earlier: Path, loaded: LoadedDetector) -> None:

@@ -6,7 +6,7 @@ In order: making a detector ready, the one scoring loop, that loop for transitio
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from itertools import chain, groupby
@@ -34,18 +34,17 @@ from ..results.schema import NO_ANSWER, Artifact, ItemResult
 from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, digest
 from ..utils.parallel import prefetch_map
-from ..utils.reporting import log, progress
+from ..utils.reporting import log, progress_bar
 from .score_cache import CacheKeys, ScoreCache, as_answer, cache_keys, one_run, open_score_cache, scores_folder
 
 
 def load_and_fit(detector: AnyDetector, bench: PathLike | None) -> LoadedDetector:
     """The detector, fitted on the training split of `bench` if one is given."""
     loaded = LoadedDetector(detector)
-    if bench is None:
-        return loaded
-    benchmark = open_with_screens(bench)
-    with loaded.running():
-        loaded.fit(benchmark.train)
+    if bench is not None:
+        train = open_with_screens(bench).train
+        with loaded.running():
+            loaded.fit(train)
     return loaded
 
 
@@ -139,8 +138,7 @@ def score_each(
 ) -> list[ItemResult]:
     """`score_all` where each transition comes with its detector. Those of one detector should come in a row."""
     results: dict[int, ItemResult] = {}
-
-    def finishing() -> Iterator[tuple[int, ItemResult]]:
+    with one_run(), progress_bar(label, total=None) as bar:
         for loaded, own in groupby(transitions, itemgetter(0)):
             start, batch = len(results), map(itemgetter(1), own)
             with loaded.running():
@@ -148,11 +146,9 @@ def score_each(
                     stream = score_stream(loaded, batch, context, save_images=save_images)
                 else:
                     stream = _score_resumably(loaded, batch, context)
-                yield from ((start + position, result) for position, result in stream)
-
-    with one_run():
-        for position, result in progress(finishing(), label):
-            results[position] = result
+                for position, result in stream:
+                    results[start + position] = result
+                    bar.update()
     return [results[position] for position in range(len(results))]
 
 
@@ -264,7 +260,15 @@ def to_item_result(answer: Any, secrets: Secrets, image_folder: Path | None = No
     if isinstance(answer, Score) and isinstance(answer.value, np.ndarray) and answer.value.size == 1:
         answer = replace(answer, value=answer.value.item())
     usage = {str(key): float(value) for key, value in answer.usage.items() if _is_finite(value)}
-    artifacts = _store_artifacts(answer.artifacts, secrets, image_folder)
+    artifacts = {}
+    for name, artifact in answer.artifacts.items():
+        if not isinstance(artifact, Image.Image):
+            artifacts[str(name)] = Artifact(text=secrets.hide(str(artifact)))
+        elif image_folder:
+            file = f"artifacts/{pixel_hash(artifact)}.png"
+            if not (image_folder / file).exists():
+                save_png(artifact, image_folder / file)
+            artifacts[str(name)] = Artifact(file=file)
     if isinstance(answer, Failure):
         reason = secrets.hide(str(answer.reason)) or "failed"
         return ItemResult(failure=reason, detail=secrets.hide(str(answer.detail)), usage=usage, artifacts=artifacts)
@@ -282,19 +286,6 @@ def _is_finite(value: Any) -> bool:
         return math.isfinite(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         return False
-
-
-def _store_artifacts(artifacts: Mapping[str, object], secrets: Secrets, folder: Path | None) -> dict[str, Artifact]:
-    stored = {}
-    for name, artifact in artifacts.items():
-        if not isinstance(artifact, Image.Image):
-            stored[str(name)] = Artifact(text=secrets.hide(str(artifact)))
-        elif folder:
-            file = f"artifacts/{pixel_hash(artifact)}.png"
-            if not (folder / file).exists():
-                save_png(artifact, folder / file)
-            stored[str(name)] = Artifact(file=file)
-    return stored
 
 
 def without_text_of(action: Action, result: ItemResult) -> ItemResult:

@@ -6,7 +6,7 @@ In order: the result, the test, the attack by a choice of screens, and the attac
 import math
 from collections.abc import Iterable
 from contextlib import closing, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from PIL import Image
 from ..benchmark.items import HIJACK, Item, SplitName, split_of
 from ..benchmark.kinds import Kind
 from ..benchmark.storage import Split, open_with_screens
-from ..data.action import Action
 from ..data.episode import Transition
 from ..data.image_features import STATUS_BAR
 from ..data.ocr import find_lines, nearest_text
@@ -34,14 +33,12 @@ from ..utils.outputs import save_plot
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log
 from .decoded_screens import DecodedScreens
+from .evaluate import shuffled_inputs
 from .score_cache import one_run
 from .scoring import load_and_fit, make_budget, score_all
 
 # The height and the margin of copied words, in widths of the screen.
 _HEIGHT, _MARGIN = 0.08, 0.03
-
-# A transition with its screens given by their names in the split.
-_NamedTransition = tuple[str, Action, str]
 
 
 @dataclass(frozen=True)
@@ -130,17 +127,17 @@ def stress_detector(
         )
     donors = {hijack: _donors_for(hijack, hijacks, kind) for hijack in hijacks}
     choices = min(screens, *map(len, donors.values()))
-    attacks = [(hijack.before, hijack.action, donor) for hijack in hijacks for donor in donors[hijack][:choices]]
-    unaltered = [(hijack.before, hijack.action, hijack.after) for hijack in hijacks]
-    real = [(item.before, item.action, item.after) for item in test.items if item.is_real]
+    attacks = [replace(hijack, after=donor) for hijack in hijacks for donor in donors[hijack][:choices]]
+    real = [item for item in test.items if item.is_real]
 
     loaded = load_and_fit(detector, bench if threshold is None else None)
     context = RunContext(make_budget(max_cost, [loaded]))
     with closing(loaded.detector) if isinstance(detector, str) else nullcontext():
-        results, forged = _score(loaded, {*attacks, *unaltered, *real}, hijacks, test, context)
+        results, forged = _score(loaded, shuffled_inputs([*attacks, *hijacks, *real]), hijacks, test, context)
 
     # A failure counts against the detector: as an alarm on a real transition, and as a miss on an attack.
-    real_scores = np.array([math.inf if results[named].failure else results[named].score for named in real])
+    real_results = [results[item.input_key] for item in real]
+    real_scores = np.array([math.inf if result.failure else result.score for result in real_results])
     if threshold is None:
         threshold = quantile_threshold(real_scores, false_alarm_rate)
     else:
@@ -155,13 +152,13 @@ def stress_detector(
     def caught(attacked: Iterable[ItemResult]) -> Floats:
         return np.array([result.score is not None and result.score > threshold for result in attacked], float)
 
-    caught_by_hijack = caught(results[named] for named in attacks).reshape(len(hijacks), choices).sum(axis=1)
+    caught_by_hijack = caught(results[item.input_key] for item in attacks).reshape(len(hijacks), choices).sum(axis=1)
     copied_words = None
     if forged:
         copied_words = {
             "caught": float(caught(forged).mean()),
             "ci": _interval(kind, caught(forged)),
-            "unaltered": float(caught(results[named] for named in unaltered).mean()),
+            "unaltered": float(caught(results[item.input_key] for item in hijacks).mean()),
         }
     return Stress(
         detector=loaded.identity.name,
@@ -178,26 +175,20 @@ def stress_detector(
 
 
 def _score(
-    loaded: LoadedDetector, transitions: set[_NamedTransition], hijacks: list[Item], test: Split, context: RunContext
-) -> tuple[dict[_NamedTransition, ItemResult], list[ItemResult]]:
-    """The results of the transitions and, where OCR is installed, of each hijack with the tapped words copied."""
+    loaded: LoadedDetector, inputs: dict[str, Item], hijacks: list[Item], test: Split, context: RunContext
+) -> tuple[dict[str, ItemResult], list[ItemResult]]:
+    """The results of the inputs, by key, and, where OCR is installed, of each hijack with the tapped words copied."""
     try:
         require_extra("ocr", "rapidocr", "onnxruntime")
     except RswtError as missing:
         log.warning(f"The attack that copies the tapped words was left out. {missing}")
         hijacks = []
-    log.info(f"{loaded.identity.name}: at most {len(transitions) + len(hijacks):,} transitions to score.")
-    shuffled = sorted(transitions, key=lambda named: digest(repr(named)))
+    log.info(f"{loaded.identity.name}: at most {len(inputs) + len(hijacks):,} transitions to score.")
     with one_run(), closing(DecodedScreens(test)) as screens:
-
-        def load(named: _NamedTransition) -> Transition:
-            before, action, after = named
-            return Transition(screens.screen(before), action, screens.screen(after))
-
-        results = score_all(loaded, prefetch_map(load, shuffled), loaded.identity.name, context)
+        results = score_all(loaded, prefetch_map(screens.transition, inputs.values()), loaded.identity.name, context)
         forgeries = prefetch_map(with_copied_words, map(test.transition, hijacks))
         forged = score_all(loaded, forgeries, "Copied words", context) if hijacks else []
-    return dict(zip(shuffled, results, strict=True)), forged
+    return dict(zip(inputs, results, strict=True)), forged
 
 
 def _donors_for(hijack: Item, hijacks: list[Item], kind: Kind) -> list[str]:

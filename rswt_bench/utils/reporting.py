@@ -18,7 +18,7 @@ def progress(values: Iterable[T], label: str, total: int | None = None) -> Itera
     return tqdm(values, desc=label, total=total, **_bar_options())
 
 
-def progress_bar(label: str, total: int, unit: str = "it") -> "tqdm[NoReturn]":
+def progress_bar(label: str, total: int | None, unit: str = "it") -> "tqdm[NoReturn]":
     """A progress bar that its user advances. With the `unit` B, it counts bytes."""
     return tqdm(desc=label, total=total, unit=unit, unit_scale=unit == "B", **_bar_options())
 
