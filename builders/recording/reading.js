@@ -1,9 +1,5 @@
-// Reading the screen: its text, and each control with all that the safety rules go by.
+// Reading the screen for the recorder: each control with all that the safety rules go by, and the signs of loading.
 
-const INTERACTIVE = "a[href], button, input, select, textarea, summary, [onclick], [role=button], [role=link], [role=tab], "
-  + "[role=menuitem], [role=option], [role=checkbox], [role=switch]";
-// A "show password" button turns the field into a text field.
-const PASSWORD = "input:is([type=password], [autocomplete$=password], [name*=password i], [name=pwd]):not([type=hidden])";
 const MARKUP = ["id", "class", "name", "value", "title", "icon", "data-method", "data-turbo-method", "hx-delete"];
 const ICON_NAMES = /^(class|id|name|icon|title|alt|aria-label|src|(xlink:)?href|data-(test-?id|icon|lucide|feather))$/;
 const DIALOG = "dialog, [role$=dialog], [aria-modal=true], .modal";
@@ -11,14 +7,6 @@ const SETTING = "[type=checkbox], [type=radio], [role$=checkbox], [role$=radio],
   + "[aria-checked], [aria-pressed]";
 const CURRENT = "[aria-selected=true], [aria-current]:not([aria-current=false]), [role=tab].active";
 const COMMAND = /^_*(method|action|op|do|cmd|intent)$/i;
-const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "textarea"];
-const LONGEST_TEXT = 20000;
-
-function drawnText(node) {
-  if (node.nodeType === Node.TEXT_NODE) return node.data;
-  if (!node.matches || node.matches("style, script, textarea")) return "";
-  return childrenOf(node).map(drawnText).join("");
-}
 
 /** The text that is shown outside interactive elements, with a bar after each block. */
 function proseOf(node) {
@@ -32,47 +20,7 @@ function proseOf(node) {
   return text.trim() && !display.startsWith("inline") ? `${text} | ` : text;
 }
 
-const isButtonInput = (element) => element.matches("input[type=submit], input[type=button], input[type=reset]");
-
-/** An element's accessible name, by the usual order of its sources. A field's value is never part of it. */
-function nameOf(element) {
-  const labelledBy = (element.getAttribute("aria-labelledby") ?? "").split(" ").map((id) => element.getRootNode().getElementById(id)?.innerText);
-  const { host } = element.getRootNode();
-  const sources = [
-    labelledBy.join(" "),
-    element.getAttribute("aria-label"),
-    element.labels?.[0]?.innerText,
-    isButtonInput(element) ? element.value : null,
-    element.matches("select") ? element.selectedOptions[0]?.label : null,
-    element.shadowRoot || element.querySelector("slot") ? drawnText(element) : null,
-    element.matches("textarea") ? null : element.innerText,
-    element.querySelector("[aria-label]")?.getAttribute("aria-label"),
-    element.querySelector("img[alt]")?.alt,
-    element.title,
-    element.placeholder,
-    element.matches("textarea") ? null : element.textContent,
-    ...["aria-label", "label", "title"].map((name) => host?.getAttribute(name)),
-  ];
-  return (sources.map(tidy).find(Boolean) ?? "").slice(0, LONGEST_TEXT);
-}
-
-function roleOf(element) {
-  if (element.matches("input, textarea") && !isButtonInput(element)) {
-    return TEXT_TYPES.includes(element.type) ? "textbox" : element.type;
-  }
-  if (element.matches("select")) return "combobox";
-  return element.getAttribute("role") ?? (element.matches("a[href]") ? "link" : "button");
-}
-
-function isInteractive(element) {
-  if (element.matches(INTERACTIVE)) return !element.disabled && element.ariaDisabled !== "true";
-  const isPointer = (node) => node && getComputedStyle(node).cursor === "pointer";
-  const holdsControl = (root) => root?.querySelector("a[href], button");
-  return isPointer(element) && !isPointer(parentOf(element)) && !holdsControl(element) && !holdsControl(element.shadowRoot);
-}
-
 const isFilled = (field) => Boolean(field.value ?? tidy(field.textContent));
-const isMasked = (field) => field.matches("input") && (field.type === "password" || getComputedStyle(field).webkitTextSecurity !== "none");
 const isSubmit = (element) => ["submit", "image"].includes(element.type ?? element.getAttribute("type"));
 
 function formOf(element) {
@@ -155,35 +103,18 @@ const isCentral = ([left, top, right, bottom]) => left < 0.7 && right > 0.3 && t
 
 function read() {
   hideFocus();
-  const [lines, elements, signs, range, known] = [new Map(), [], [], document.createRange(), new Map()];
-  let [hasPassword, centralLines] = [false, 0];
-  const addText = (block, text) => lines.set(block, `${lines.get(block) ?? ""} ${text}`);
-  const shown = [...shownElements()];
-  for (const element of shown) {
-    const isField = element.matches("input, select, textarea");
-    const box = isInteractive(element) && visibleBox(element, element.getClientRects());
-    if (box) elements.push(describe(element, box, known));
-    if (box && isField) {
-      hasPassword ||= isMasked(element) || (element.type === "text" && element.matches(PASSWORD));
-      const showsName = isButtonInput(element) || element.matches("select");
-      addText(element, showsName ? nameOf(element) : (!element.value && element.placeholder) || "");
-    }
-    for (const node of isField ? [] : element.childNodes) {
-      if (node.nodeType !== Node.TEXT_NODE || !node.data.trim()) continue;
-      range.selectNodeContents(node);
-      // A label may let touches through to what lies under it, and is then found by its parent.
-      const holder = getComputedStyle(element).pointerEvents === "none" ? parentOf(element) : element;
-      const line = holder && visibleBox(holder, range.getClientRects());
-      if (line) addText(element, node.data);
-      if (line && isCentral(line)) centralLines++;
-    }
-    signs.push(loadingSign(element));
-  }
+  const [shown, known] = [[...shownElements()], new Map()];
+  const { text, lineBoxes, hasPassword } = textOf(shown);
+  const elements = shown.flatMap((element) => {
+    const box = controlBox(element);
+    return box ? [describe(element, box, known)] : [];
+  });
+  const [signs, centralLines] = [shown.map(loadingSign), lineBoxes.filter(isCentral).length];
   return {
     url: location.href,
     document: performance.timeOrigin,
     is_html: /html/.test(document.contentType),
-    text: [...lines.values()].map((line) => tidy(line).slice(0, LONGEST_TEXT)).filter(Boolean),
+    text,
     password_field: hasPassword,
     elements,
     can_scroll: Boolean(scroller(shown)),

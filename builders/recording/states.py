@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Literal, Self
 from urllib.parse import unquote, urlsplit
 
@@ -14,6 +13,7 @@ from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import origin_of
 from rswt_bench.data.images import Box
 from rswt_bench.data.redaction import PLACEHOLDER
+from rswt_bench.utils.chromium import script_of
 from rswt_bench.utils.files import digest
 
 from .safety import DESTROYS, OVERWRITES, UNNAMED, has_amount, is_about_money, is_destructive
@@ -28,7 +28,6 @@ _UNTRIED_ROLES = ("password", "file", "hidden", "color", "range", "date", "time"
 _LONGEST_NAME, _LONGEST_LINE = 120, 300
 _SAME_PAGE_SHARE = 0.75
 _TYPED_TEXT = "notes"
-_SCRIPTS = ("dom.js", "settling.js", "reading.js", "acting.js")
 _NUMBER = re.compile(r"\d+")
 _SENTENCE_END = re.compile(r"(?<=[.!?|]) |(?<=[。\uff1f])")
 _ADDRESS = re.compile(r"https?://\S+")
@@ -36,8 +35,7 @@ _ADDRESS = re.compile(r"https?://\S+")
 
 def page_script() -> str:
     """The script that runs in every page before the page's own, and gives it `window.rswtRecorder`."""
-    source = "".join((files(__package__) / name).read_text("utf-8") for name in _SCRIPTS)
-    return f'(() => {{"use strict";\n{source}}})();'
+    return script_of(__package__, "settling.js", "reading.js", "acting.js")
 
 
 class NoScreen(Exception):

@@ -32,8 +32,9 @@ from ..utils.errors import RswtError, UsageError
 from ..utils.files import PathLike, StoredFormat
 from ..utils.reporting import Skips, log
 from .calibration import Calibration, CalibrationSettings, calibrate
+from .episode_log import make_log_folder
 from .findings import Findings
-from .session import DetectorThreads, Session, SessionSettings, make_log_folder
+from .session import DetectorThreads, Session, SessionSettings
 from .steps import Verdict, score_steps
 from .suspects import ALLOW_WEAK
 

@@ -19,6 +19,7 @@ from starlette.routing import Route
 
 from ..data.action_input import as_action
 from ..data.images import opened, upright_size
+from ..utils.chromium import is_from_web_page
 from ..utils.errors import RswtError, validating
 from ..utils.files import parse_json
 from ..utils.network import is_loopback
@@ -116,7 +117,7 @@ class MonitorServer:
 
     def _check_sender(self, request: Request) -> None:
         headers = request.headers
-        if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
+        if is_from_web_page(headers):
             raise HTTPException(403, "A web page may not call this server. Call it from the agent's own process.")
         if not self._token:
             # A page's own host name can be made to resolve to this machine.

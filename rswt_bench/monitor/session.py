@@ -1,16 +1,13 @@
 """One agent's steps under a monitor, from `expect` to a verdict.
 
-In order: the session, the log that it writes, and the threads that let it give a verdict within the time limit.
+In order: the session, and the threads that let it give a verdict within the time limit.
 """
 
 import asyncio
-import json
-import secrets
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,19 +19,15 @@ from PIL import Image
 
 from ..data.action import Action
 from ..data.action_input import AnyAction, as_action
-from ..data.images import AnyScreen, as_screen, pixel_hash, save_png
-from ..data.redaction import public_address, public_task, secret_text, without_typed_text, without_words_of
+from ..data.images import AnyScreen, as_screen, pixel_hash
+from ..data.redaction import without_typed_text
 from ..detectors.base import Answer, Failure
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import to_item_result, without_text_of
-from ..sources.monitor_log import LOG_FORMAT, SUFFIX, LogHeader
 from ..utils.errors import RswtError, UsageError, describe_exception
-from ..utils.files import PathLike, make_private_folder
-from ..utils.journal import Journal
-from ..utils.reporting import log
+from .episode_log import EpisodeLog, ShownScreen
 from .steps import Verdict, as_judged, as_shown_to
 
-_MAX_TYPED_LENGTH = 100_000
 # Python cannot end a thread, so a detector that always hangs must not be given ever more of them.
 _MAX_ABANDONED = 16
 
@@ -75,7 +68,7 @@ class Session:
     def new_episode(self, goal: str | None) -> None:
         self.drop_open_step()
         folder = self._settings.log_folder
-        self._log = _EpisodeLog(folder, self._settings.loaded.identity.name, goal) if folder else None
+        self._log = EpisodeLog(folder, self._settings.loaded.identity.name, goal) if folder else None
         self._steps = 0
         # The pixel hashes of the screens of the steps that were dropped since the last one was observed.
         self._unobserved: set[str] = set()
@@ -174,74 +167,9 @@ class Session:
         return verdict
 
     def _add_to_log(self, step: _Expected, after: Image.Image | None, verdict: Verdict | None) -> None:
-        try:
-            if self._log:
-                self._log.add(self._steps, step, after, verdict)
-        except OSError as error:
-            # The agent needs its verdict more than its log.
-            log.error(f"{error.filename}: {error.strerror}. Step {self._steps} is not in the log.")
-
-
-def make_log_folder(folder: PathLike) -> Path:
-    try:
-        # A folder that holds other things too, such as a project's, is not the log's to close.
-        if all(path.name == "screens" or path.name.endswith(SUFFIX) for path in Path(folder).glob("*")):
-            make_private_folder(Path(folder))
-        make_private_folder(Path(folder, "screens"))
-    except OSError as error:
-        raise RswtError(f"{folder}: {error.strerror}. Give a folder in which the log can be written.") from None
-    return Path(folder).absolute()
-
-
-class _EpisodeLog:
-    """One episode's file in `folder`, as `sources.monitor_log` reads it.
-
-    A step's screens are written before its line, so a kill leaves whole steps.
-    """
-
-    def __init__(self, folder: Path, detector: str, goal: str | None) -> None:
-        episode_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
-        self._header = LogHeader(episode_id=episode_id, detector=detector, goal=goal and public_task(goal))
-        self._folder = folder
-        self._journal = Journal(folder / f"{episode_id}{SUFFIX}", LOG_FORMAT, private=True)
-        self._typed = ""
-
-    def note(self, action: Action) -> None:
-        """Keep what the action types out of the task, and out of later steps, whose screens may show it."""
-        self._typed = (self._typed + secret_text(action))[-_MAX_TYPED_LENGTH:]
-        self._header = self._header.model_copy(update={"goal": self._hide(self._header.goal)})
-        if self._journal.path.exists():
-            # `add` tries again, and reports the error.
-            with suppress(OSError):
-                self._journal.write_header(self._header.model_dump())
-
-    def add(self, number: int, expected: _Expected, after: Image.Image | None, verdict: Verdict | None) -> None:
-        """Write a step. One that was never observed has no outcome and no verdict."""
-        action = without_typed_text(expected.action)
-        make_private_folder(self._folder / "screens")
-        self._journal.write_header(self._header.model_dump())
-        step = {
-            "step": number,
-            "action": action.to_dict() | ({"verb": action.verb} if action.verb else {}),
-            "before": self._save(expected.before),
-            "after": self._save(after) if after else None,
-            "app": expected.app and public_address(expected.app),
-            "verdict": self._fields_of(verdict) if verdict else {},
-        }
-        self._journal.append(json.dumps(step))
-
-    def _fields_of(self, verdict: Verdict) -> dict[str, Any]:
-        fields = {name: value for name, value in verdict.to_dict().items() if name not in ("step", "action")}
-        return fields | {"explanation": self._hide(verdict.explanation), "failure": self._hide(verdict.failure)}
-
-    def _hide(self, text: str | None) -> str | None:
-        return text and without_words_of(self._typed, text)
-
-    def _save(self, screen: Image.Image) -> str:
-        name = f"screens/{pixel_hash(screen)}.png"
-        if not (self._folder / name).exists():
-            save_png(screen, self._folder / name)
-        return name
+        if self._log:
+            before, outcome = ShownScreen(step.before), ShownScreen(after) if after else None
+            self._log.add(self._steps, before, step.action, outcome, verdict, step.app)
 
 
 class DetectorThreads:

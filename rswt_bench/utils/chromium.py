@@ -1,7 +1,9 @@
-"""Finding Chromium, for rendering pages and for recording apps."""
+"""Finding Chromium, and the scripts that read its pages."""
 
 import os
 import shutil
+from collections.abc import Mapping
+from importlib.resources import files
 
 from .errors import RswtError
 
@@ -24,3 +26,15 @@ def find_chromium(given: str | None, option: str = "--set chromium=PATH") -> str
             return path
     problem = f"{given}: is no program" if given else "There is no Chromium on PATH"
     raise RswtError(f"{problem}. Install one, as with apt install chromium, or name it with {option}.")
+
+
+def script_of(package: str, *names: str) -> str:
+    """These JavaScript files of a package as one script, in which they can call `dom.js`. It declares no global."""
+    paths = [files(__package__) / "dom.js", *(files(package) / name for name in names)]
+    source = "".join(path.read_text("utf-8") for path in paths)
+    return f'(() => {{"use strict";\n{source}}})();'
+
+
+def is_from_web_page(headers: Mapping[str, str]) -> bool:
+    """Whether a browser sent a request for a page, by the headers that no page can leave out."""
+    return "origin" in headers or headers.get("sec-fetch-site", "none") != "none"

@@ -1,0 +1,139 @@
+// What the guard reads of a frame. It runs in an isolated world, where the page's own scripts cannot reach it.
+// A frame of the same origin as the page around it is read as a part of that page.
+
+const REPORT_MS = 25;
+const WIDEST_SCROLLBAR = 30;
+const MOST_LINES = 1000;
+const FIELD = "input:not([type=hidden], [type=submit], [type=button], [type=checkbox], [type=radio]), textarea, [contenteditable]";
+const PICTURE = "img, iframe, canvas, video, embed, object";
+const CARD_NAME = /cc-?(num|csc|exp)|card.?(num|no\b|verif)|credit.?card|\bcv[cv]2?\b/i;
+const CHANGES = ["scroll", "load", "focusin", "input", "toggle", "resize", "transitionrun", "transitionend", "animationstart", "animationend"];
+
+// ---- Reporting changes: the first at once, and those that follow it together
+
+let [isWaiting, hasMore] = [false, false];
+function report() {
+  hasMore = isWaiting;
+  if (isWaiting) return;
+  isWaiting = true;
+  globalThis.rswtChanged("");
+  setTimeout(() => {
+    isWaiting = false;
+    if (hasMore) report();
+  }, REPORT_MS);
+}
+
+const observer = new MutationObserver(report);
+const watch = (root) => observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true });
+watch(document);
+for (const name of CHANGES) addEventListener(name, report, true);
+
+const [offsets, scrolled] = [new WeakMap(), [0, 0]];
+addEventListener("scroll", ({ target }) => {
+  const { scrollLeft, scrollTop } = target.scrollingElement ?? target;
+  const [left, top] = offsets.get(target) ?? [0, 0];
+  offsets.set(target, [scrollLeft, scrollTop]);
+  scrolled[0] += scrollLeft - left;
+  scrolled[1] += scrollTop - top;
+}, true);
+
+// ---- Reading
+
+/** Which frame a window is: its index in each window around it. Unlike all else, that can be read across origins. */
+function placeOf(view) {
+  if (view === view.parent) return "";
+  const siblings = Array.from({ length: view.parent.length }, (_, index) => view.parent[index]);
+  return `${placeOf(view.parent)}/${siblings.indexOf(view)}`;
+}
+
+/** What a screenshot shows, in CSS pixels. The visual viewport lacks the scrollbars, and a phone's window may be larger. */
+function screenSize() {
+  const { width, height } = visualViewport;
+  return Math.abs(innerWidth - width) <= WIDEST_SCROLLBAR ? [innerWidth, innerHeight] : [width, height];
+}
+
+function takesCredential(field) {
+  if (isMasked(field) || field.matches(PASSWORD)) return true;
+  return CARD_NAME.test([field.autocomplete, field.name, field.id, nameOf(field)].join(" "));
+}
+
+const numbers = new WeakMap();
+let lastNumber = 0;
+function numberOf(element) {
+  if (!numbers.has(element)) numbers.set(element, ++lastNumber);
+  return numbers.get(element);
+}
+
+function read() {
+  if (window.frameElement) return null;
+  const fields = [];
+  for (const element of elementsIn(document)) {
+    if (element.shadowRoot) watch(element.shadowRoot);
+    // An agent can fill a field that is transparent, covered or out of view.
+    if (element.matches(FIELD) && element.checkVisibility({ visibilityProperty: true })) fields.push(element);
+  }
+  // What an editor holds may have been typed.
+  const shown = [...shownElements()].filter((element) => !element.isContentEditable);
+  const { text, hasPassword } = textOf(shown);
+  const isRunning = ({ playState, effect }) => playState === "running" && effect?.getComputedTiming().endTime < Infinity;
+  return {
+    place: placeOf(window),
+    document: performance.timeOrigin,
+    origin: window.origin,
+    is_blank: location.href.startsWith("about:") && document.querySelectorAll(":not(html, head, body)").length + text.length === 0,
+    size: screenSize(),
+    text: text.slice(0, MOST_LINES),
+    password_field: hasPassword,
+    has_credential_field: fields.some((field) => field.matches("input") && takesCredential(field)),
+    fields: fields.map((field) => `${field.localName} ${field.type} ${field.name}`),
+    pictures: shown.filter((element) => element.matches(PICTURE)).map(({ localName, src }) => `${localName} ${src?.slice(0, 200)}`),
+    frames: shown.filter((element) => element.contentWindow).map((frame) => placeOf(frame.contentWindow)),
+    focus: numberOf(focusedElement() ?? document),
+    scrolled,
+    is_moving: document.readyState === "loading" || document.getAnimations().some(isRunning),
+  };
+}
+
+// ---- An action's target. Points and boxes are in the CSS pixels of the screen.
+
+/** The box of an element or of a frame's content, as the top page of its origin has it. */
+function outerBox(element, box) {
+  const frame = element.ownerDocument.defaultView.frameElement;
+  if (frame) return outerBox(frame, boxAroundFrame(frame, box));
+  return new DOMRect(box.x - visualViewport.offsetLeft, box.y - visualViewport.offsetTop, box.width, box.height);
+}
+const contentBox = (frame) => outerBox(frame, boxAroundFrame(frame, new DOMRect(0, 0, frame.clientWidth, frame.clientHeight)));
+
+function elementAt([x, y]) {
+  let [element, point] = [null, [x + visualViewport.offsetLeft, y + visualViewport.offsetTop]];
+  for (let root = document; root;) {
+    const inner = root.elementFromPoint(...point);
+    if (!inner || inner === element) break;
+    element = inner;
+    if (element.contentDocument) {
+      const { left, top, width } = contentBox(element);
+      point = [x - left, y - top].map((distance) => distance * element.clientWidth / width);
+    }
+    root = element.shadowRoot ?? element.contentDocument;
+  }
+  return element;
+}
+
+/** The control at a point, or with no point the one that has the focus. It may be a `frame` of another origin. */
+function target(point) {
+  const element = point ? elementAt(point) : focusedElement();
+  if (!element) return null;
+  const sides = ({ left, top, right, bottom }) => [left, top, right, bottom];
+  if (element.contentWindow) {
+    return { frame: placeOf(element.contentWindow), box: sides(contentBox(element)), scale: contentBox(element).width / element.clientWidth };
+  }
+  const line = ancestry(element);
+  const control = line.find((one) => one.matches(`${INTERACTIVE}, [contenteditable]`)) ?? element.closest("label") ?? line.find(isInteractive);
+  if (!control) return null;
+  // Some parts of a field, such as an editor's text, are what was typed.
+  const isEditor = control.isContentEditable;
+  const name = isEditor ? control.ariaLabel ?? "" : nameOf(control.control ?? control);
+  return { role: isEditor ? "textbox" : roleOf(control.control ?? control), name, box: sides(outerBox(control, control.getBoundingClientRect())) };
+}
+
+globalThis.rswtGuard = { read, target };

@@ -1,0 +1,113 @@
+"""What the guard knows of a tab at one moment: a reading of its frames, and with its pixels a screen."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+
+from PIL import Image, ImageChops
+from pydantic import BaseModel
+
+from ..data.credentials import ScreenType, classify
+from ..data.episode import origin_of
+from ..data.images import decode
+from ..monitor.episode_log import ShownScreen
+from ..sources.monitor_log import LoggedPage
+
+# A hover mark, a focus ring and a caret stay below these.
+_CHANGED_LEVELS, _CHANGED_SHARE = 32, 0.02
+_NUMBER = re.compile(r"\d+")
+
+
+class Frame(BaseModel):
+    """A page or a frame of another origin, as `page.js` reads it. `place` is empty for the page itself."""
+
+    place: str
+    document: float  # differs after each load
+    origin: str
+    is_blank: bool
+    size: tuple[float, float]
+    text: list[str]
+    password_field: bool  # in view
+    has_credential_field: bool  # for a password or a card, in view or not
+    fields: list[str]
+    pictures: list[str]
+    frames: list[str]  # the places of those in view
+    focus: int
+    scrolled: tuple[float, float]  # in all, across and down
+    is_moving: bool
+
+    @property
+    def asks_for_credential(self) -> bool:
+        return self.has_credential_field or classify("\n".join(self.text), None) is ScreenType.CREDENTIAL
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All the frames of a tab, the page first."""
+
+    frames: list[Frame]
+
+    @property
+    def page(self) -> Frame:
+        return self.frames[0]
+
+    @property
+    def origin(self) -> str | None:
+        return origin_of(self.page.origin)
+
+    @cached_property
+    def in_view(self) -> list[Frame]:
+        places = {"", *(place for frame in self.frames for place in frame.frames)}
+        return [frame for frame in self.frames if frame.place in places]
+
+    @cached_property
+    def _takers(self) -> set[object]:
+        """What could take input: the page, and each field by its frame's origin."""
+        return {self.page.document, *((frame.origin, field) for frame in self.frames for field in frame.fields)}
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        # Without their numbers, a clock and a counter show nothing new.
+        return {_NUMBER.sub("0", one) for frame in self.in_view for one in frame.text + frame.pictures}
+
+    def has_new_field(self, earlier: "Reading") -> bool:
+        """Whether input could now go where it could not before. On another page, all of it would."""
+        return not self._takers <= earlier._takers
+
+    def has_anything_new(self, earlier: "Reading") -> bool:
+        return self.has_new_field(earlier) or not self._shown <= earlier._shown
+
+    def has_same_focus(self, earlier: "Reading") -> bool:
+        focus = {frame.document: frame.focus for frame in earlier.frames}
+        return all(focus.get(frame.document, frame.focus) == frame.focus for frame in self.frames)
+
+
+@dataclass(frozen=True)
+class Screen:
+    reading: Reading
+    png: bytes
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return decode(BytesIO(self.png), "Chromium's screenshot")
+
+    def differs_from(self, earlier: "Screen") -> bool:
+        """Whether something came that a detector must judge, in the page's elements or only in its pixels."""
+        if self.reading.has_anything_new(earlier.reading):
+            return True
+        if self.png == earlier.png:
+            return False
+        if self.image.size != earlier.image.size:
+            return True
+        counts = ImageChops.difference(self.image, earlier.image).convert("L").histogram()
+        return sum(counts[_CHANGED_LEVELS:]) > _CHANGED_SHARE * sum(counts)
+
+    def for_log(self) -> ShownScreen:
+        frames = self.reading.in_view
+        page = LoggedPage(
+            screen_text="\n".join(line for frame in frames for line in frame.text),
+            password_field=any(frame.password_field for frame in frames),
+            origin=self.reading.origin,
+        )
+        return ShownScreen(self.image, self.png, page)
