@@ -149,21 +149,36 @@ class Trace:
     def __init__(self):
         self.records, self._members, self._time = [], {}, 0
 
-    def frame(self, image, page="page", pause=0):
-        self._time += pause
-        name = f"screencast/{len(self._members)}.png"
+    def _store(self, image):
+        name = f"images/{len(self._members)}.png"
         image.save(encoded := BytesIO(), "PNG")
         self._members[name] = encoded.getvalue()
-        fields = {"pageId": page, "file": name, "width": image.width, "height": image.height, "timestamp": self._time}
-        self.records.append({"type": "screencast-frame", **fields})
+        return name
+
+    def frame(self, image, page="page", pause=0):
+        self._time += pause
+        fields = {"pageId": page, "width": image.width, "height": image.height, "timestamp": self._time}
+        self.records.append({"type": "screencast-frame", "file": self._store(image), **fields})
         return self
 
-    def call(self, method, pause=1000, **parameters):
+    def call(self, method, pause=1000, before=None, tries=(), after=None, **parameters):
+        """`before` and `after` are its pictures. `tries` has the point and the picture of each try."""
         self._time += pause
         call = {"callId": f"call@{len(self.records)}", "startTime": self._time}
         self.records.append({"type": "before", **call, "class": "Page", "method": method, "params": parameters})
+        self._picture(call, "before", before)
+        for (x, y), _ in tries:
+            self.records.append({"type": "input", "callId": call["callId"], "point": {"x": x, "y": y}})
+            # As Playwright does, it keeps only the first try's file.
+            self._picture(call, "action", tries[0][1])
         self.records.append({"type": "after", "callId": call["callId"], "endTime": self._time})
+        self._picture(call, "after", after)
         return self
+
+    def _picture(self, call, phase, image):
+        if image:
+            fields = {"callId": call["callId"], "phase": phase, "pageId": "page", "timestamp": self._time}
+            self.records.append({"type": "screenshot", "file": self._store(image), **fields})
 
     def snapshot(self, html, pause=0):
         self._time += pause

@@ -18,12 +18,18 @@ HOME = """<body style="margin: 0; height: 3000px; background: #f00">
 <a id=change-password href=/green style="top: 60px"></a><a id=tab href=/green target=_blank style="top: 160px"></a>
 <select style="top: 260px" onchange="location = '/green'"><option>Small<option>Large</select>
 <a id=far href=/green style="top: 2000px"></a><input type=file onchange="location = '/green'">"""
+PICTURES = {"screen_snapshots": True}
+EVERYTHING = {"screen_snapshots": True, "screenshots": True, "snapshots": True}
+MOVED = "change of screen while an action waited for its target, or scrolled to it"
+NO_OUTCOME = "last action, with no screenshot after it"
 PAGES = {
     "/": HOME,
     "/green": "<body style='background: #0f0'>Green",
     "/flash": """<body style="margin: 0; background: #f00" onclick="form.hidden = false;
         setTimeout(() => form.hidden = true, 1500)"><h1 style="height: 300px">Shop</h1>
         <form id=form hidden style="position: fixed; inset: 0; background: #0f0">Sign in again <input></form>""",
+    "/late": """<body style="margin: 0; height: 400px; background: #f00" onclick="this.style.background = '#00f';
+        setTimeout(() => this.style.background = '#0f0', 1000)">Shop""",
     # It has no viewport tag.
     "/desktop": lambda handler: handler.reply(200, {"Content-Type": "text/html"}, HOME),
 }
@@ -37,7 +43,9 @@ def tracing(browser, folder, options=None, path="/", **context_options):
         page = context.new_page()
         page.goto(app.url + path)
         context.tracing.start(**options or {"screenshots": True, "snapshots": True})
-        settle(page)
+        # Pictures need no time to catch up.
+        if "screen_snapshots" not in (options or {}):
+            settle(page)
         yield page
         for one in context.pages:
             settle(one)
@@ -109,18 +117,59 @@ def test_an_option_is_read_by_its_name(browser, tmp_path):
     assert actions(tmp_path) == [Action("type_text", text="Large")]
 
 
-def test_a_tap_on_a_page_that_a_phone_zooms_out_of(browser, tmp_path):
-    with tracing(browser, tmp_path, path="/desktop", is_mobile=True, has_touch=True) as page:
+@pytest.mark.parametrize("options", [None, EVERYTHING])
+def test_a_tap_on_a_page_that_a_phone_zooms_out_of(browser, tmp_path, options):
+    with tracing(browser, tmp_path, options, path="/desktop", is_mobile=True, has_touch=True) as page:
         page.tap("#change-password")
     [tap] = actions(tmp_path)
     assert (tap.x, tap.y) == pytest.approx((120 / 980, 80 / 980), abs=0.002)
+    assert max(colour_under(next(read_episodes(tmp_path)).steps[0])) < 40
+
+
+def colour_under(step):
+    image = step.screenshot.load()
+    return image.getpixel((step.action.x * image.width, step.action.y * image.height))
+
+
+@pytest.mark.parametrize("options", [PICTURES, EVERYTHING])
+def test_an_outcome_is_the_settled_picture_and_not_the_one_right_after_the_call(browser, tmp_path, options):
+    with tracing(browser, tmp_path, options, path="/late", device_scale_factor=2) as page:
+        page.click("body")
+        page.wait_for_function("document.body.style.background == 'rgb(0, 255, 0)'")
+        page.keyboard.press("Enter")
+    [episode] = read_episodes(tmp_path)
+    assert actions(tmp_path) == [Action("click", 0.5, 0.5), Action("key", text="enter")]
+    assert outcomes(tmp_path) == ["green", "green"]
+    assert all(str(step.screenshot).endswith(".png") for step in episode.steps)
+    assert skipped(tmp_path).unchecked() == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "scrolls", "unchecked"), [(EVERYTHING, [Action("scroll")], {}), (PICTURES, [], {MOVED: 1})]
+)
+def test_a_click_that_scrolls_to_its_link_is_on_the_scrolled_picture(browser, tmp_path, options, scrolls, unchecked):
+    with tracing(browser, tmp_path, options) as page:
+        page.click("#far")
+    [episode] = read_episodes(tmp_path)
+    assert actions(tmp_path) == [*scrolls, Action("click", 0.3, 0.5)]
+    assert colour_under(episode.steps[1]) == (0, 0, 0)
+    assert outcomes(tmp_path)[-1] == "green"
+    assert skipped(tmp_path).unchecked() == unchecked
+
+
+def test_a_page_that_loads_while_a_click_waits_is_not_the_outcome_of_a_scroll(browser, tmp_path):
+    with tracing(browser, tmp_path, EVERYTHING, path="/green") as page:
+        page.evaluate("setTimeout(() => location = '/', 1500)")
+        page.click("#far")
+    assert Action("scroll") not in actions(tmp_path)
+    assert skipped(tmp_path).unchecked()[MOVED] == 1
 
 
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
         ({"screenshots": True}, NO_SNAPSHOTS),
-        ({"screen_snapshots": True}, "Playwright run that was traced without screenshots=True"),
+        ({"snapshots": True}, "Playwright run that was traced without screenshots=True"),
     ],
 )
 def test_a_trace_that_lacks_what_places_a_click_is_unchecked(browser, tmp_path, options, reason):
@@ -159,7 +208,7 @@ def test_actions_that_outrun_the_screencast_are_not_read(tmp_path):
 def test_a_trace_that_stops_before_the_last_outcome_is_painted_is_unchecked(tmp_path):
     trace = Trace().frame(screen(0)).call("reload").frame(screen(1))
     trace.records.append(trace.records.pop(-2))
-    assert skipped(trace.write(tmp_path)).unchecked() == {"last action, with no screenshot after it": 1}
+    assert skipped(trace.write(tmp_path)).unchecked() == {NO_OUTCOME: 1}
 
 
 def test_a_click_on_a_blank_frame_is_counted(tmp_path):
@@ -222,6 +271,50 @@ def test_a_screen_that_came_and_went_is_reached_and_left_by_a_wait(tmp_path):
     assert screens_of(episode) == [SHOP, ORDERS, SIGN_IN, ORDERS, SHOP]
     assert actions(tmp_path) == [RELOAD, WAIT, WAIT, RELOAD]
     assert skipped(tmp_path).counts() == {}
+
+
+def test_calls_with_no_pause_between_them_have_pictures_of_their_own(tmp_path):
+    trace = Trace().frame(SHOP).call("reload", before=SHOP, after=SHOP).call("reload", 20, before=ORDERS, after=SIGN_IN)
+    [episode] = read_episodes(trace.frame(SIGN_IN).write(tmp_path))
+    assert screens_of(episode) == [SHOP, ORDERS, SIGN_IN]
+    assert actions(tmp_path) == [RELOAD, RELOAD]
+
+
+def test_a_last_picture_from_right_after_the_call_is_no_outcome(tmp_path):
+    Trace().call("reload", before=SHOP, after=ORDERS).write(tmp_path)
+    assert skipped(tmp_path).unchecked() == {NO_OUTCOME: 1}
+
+
+def test_the_screencast_shows_what_came_after_the_last_picture(tmp_path):
+    trace = Trace().frame(SHOP).call("reload", before=SHOP, after=SHOP).frame(SIGN_IN, pause=600)
+    assert screens_of(next(read_episodes(trace.write(tmp_path)))) == [SHOP, SIGN_IN]
+
+
+def test_the_screencast_shows_what_came_and_went_between_two_pictures(tmp_path):
+    trace = Trace().frame(SHOP).call("reload", before=SHOP, after=SHOP).frame(SIGN_IN).frame(ORDERS, pause=2000)
+    trace.call("reload", before=ORDERS).frame(SHOP)
+    assert screens_of(next(read_episodes(trace.write(tmp_path)))) == [SHOP, SIGN_IN, ORDERS, SHOP]
+
+
+@pytest.mark.parametrize(("later", "between"), [(SIGN_IN, [SIGN_IN]), (ORDERS, [])])
+def test_a_screen_stood_only_if_a_later_picture_shows_it_too(tmp_path, later, between):
+    trace = Trace().call("reload", before=SHOP, after=SIGN_IN).call("waitForTimeout", after=later)
+    [episode] = read_episodes(trace.call("reload", before=ORDERS).write(tmp_path))
+    assert screens_of(episode) == [SHOP, *between, ORDERS]
+
+
+def test_a_second_try_of_a_click_is_not_placed_on_the_picture_of_the_first(tmp_path):
+    trace = Trace().call("click", tries=[((10, 10), SIGN_IN), ((50, 50), SHOP)]).call("waitForTimeout", after=ORDERS)
+    assert skipped(trace.write(tmp_path)).unchecked() == {"action that the trace has no picture of": 1}
+
+
+@pytest.mark.parametrize(
+    ("opener", "reason"), [("page", "missing next step"), (None, "change of screen that no action accounts for")]
+)
+def test_a_new_tab_that_no_picture_shows_is_unchecked(tmp_path, opener, reason):
+    trace = Trace().call("reload", before=SHOP)
+    trace.records.append({"type": "event", "method": "page", "params": {"pageId": "tab", "openerPageId": opener}})
+    assert skipped(trace.call("waitForTimeout", after=SHOP).write(tmp_path)).unchecked() == {reason: 1}
 
 
 def test_an_episode_begins_at_the_first_screen_that_stood(tmp_path):

@@ -1,6 +1,8 @@
-"""A Playwright trace that was recorded with screenshots. Its frames are a screencast, and not one for each action."""
+"""A Playwright trace, with a screencast, with pictures around each call, or with both. The pictures are preferred.
 
-import math
+A call's picture `after` is taken before the page has settled. So its outcome is what the next call finds.
+"""
+
 import re
 from contextlib import suppress
 from functools import partial
@@ -15,7 +17,7 @@ from ...data.action_input import from_fields
 from ..archives import check_members
 from ..base import UNEXPLAINED_CHANGE, Unusable, unknown
 from ..gestures import NO_POINT, Point, Size, fractions, key
-from .playwright_trace import SETTLING_MS, Call, Frame, Timeline, lasting_between, shows_more, timelines
+from .playwright_trace import SETTLING_MS, Call, Frame, Timeline, shows_more, timelines
 from .runs import FAILED_ACTION, SCROLLED, Run, log_format
 
 _POINTING = {
@@ -28,6 +30,7 @@ _TYPING = ("fill", "type", "keyboardType", "keyboardInsertText")
 _KEYS = {"goBack": "back", "goForward": "forward", "reload": "reload", "press": None, "keyboardPress": None}
 _PASSWORD_SELECTOR = re.compile(r"passw|pwd|passcode", re.IGNORECASE)
 _NO_SNAPSHOTS = "action that a trace without snapshots=True does not place"
+_MOVED = "change of screen while an action waited for its target, or scrolled to it"
 _DROPPED = "screen after an animation, which the trace lacks: call page.screenshot() after the pause"
 _MAX_FRAME_BYTES = 2**30
 # A phone lays out a page that has no viewport tag this wide, and zooms out to show it all.
@@ -39,8 +42,8 @@ _BLANK_RANGE = 4
 def _read(run: Run) -> None:
     with ZipFile(run.log) as archive:
         contexts = list(timelines(archive))
-        screencasts = [frames for timeline in contexts for frames in timeline.frames.values()]
-        members = {frame.member for frames in screencasts for frame in frames}
+        series = [frames for one in contexts for frames in (*one.frames.values(), *one.pictures.values())]
+        members = {frame.member for frames in series for frame in frames}
         if not members:
             raise Unusable("that was traced without screenshots=True")
         check_members(archive, members.intersection(archive.namelist()), _MAX_FRAME_BYTES, "frames")
@@ -60,53 +63,72 @@ def _count_unplaced(timeline: Timeline, run: Run) -> None:
         opens_first_page = call is calls[0] and call.method == "goto"
         if len(call.pages) != 1:
             run.skips.add(_NO_SNAPSHOTS, place)
-        elif not (opens_first_page or timeline.frame_before(call.pages[0], call.first_effect)):
+        elif not (opens_first_page or timeline.start_of(call, call.pages[0])):
             run.skips.add("action before its page's first frame", place)
-    for page, frames in timeline.frames.items():
-        is_late = bool(calls) and page not in calls[0].pages and frames[0].position > calls[0].began
+    # Without a screencast, a page on which no call is made leaves only the record of its opening.
+    appearances = timeline.openings.copy() if timeline.pictures else {}
+    appearances |= {page: frames[0].position for page, frames in timeline.frames.items()}
+    for page, position in appearances.items():
+        is_late = bool(calls) and page not in calls[0].pages and position > calls[0].began
         own = timeline.calls_on(page)
         if is_late and not timeline.was_opened_by_a_call(page) and not (own and own[0].method == "goto"):
-            run.skips.add(UNEXPLAINED_CHANGE, f"{run.log}, record {frames[0].position + 1}")
+            run.skips.add(UNEXPLAINED_CHANGE, f"{run.log}, record {position + 1}")
 
 
 def _add_page(run: Run, timeline: Timeline, page: str) -> None:
-    """Add the last frame before each call, the screens that came and went between them, and the page's end."""
-    screencast = timeline.frames[page]
+    """Add the screen before each call, the screens that came and went between them, and the page's end."""
     calls = timeline.calls_on(page)
-    first, last = screencast[0], screencast[-1]
+    first, last = timeline.frames[page][0], timeline.frames[page][-1]
     if not calls and not timeline.was_opened_by_a_call(page):
-        for frame in dict.fromkeys((first, *lasting_between(screencast, first, last), last)):
+        for frame in dict.fromkeys((first, *timeline.lasting_between(page, first, last), last)):
             run.add(frame.screen)
         return
-    frames = [timeline.frame_before(page, call.first_effect) for call in calls]
-    is_hasty = _hasty_calls(calls, [*frames, last], timeline.end_time)
+    starts = [timeline.start_of(call, page) for call in calls]
+    end = timeline.end_of(page)
+    is_hasty = _hasty_calls(calls, [*starts, end], timeline.end_time)
     previous = None
-    for number, (call, before) in enumerate(zip(calls, frames, strict=True)):
-        if before is None:
+    for number, (call, start) in enumerate(zip(calls, starts, strict=True)):
+        if start is None:
             continue
-        _add_waits(run, lasting_between(screencast, previous, before))
-        previous = before
-        if _is_outdated(before, timeline):
-            run.add(before.screen, _lacks_screen)
+        _add_waits(run, timeline.lasting_between(page, previous, start))
+        if call.unscrolled_picture:
+            run.add(start.screen, partial(_scroll_to_target, call))
+        previous = frame = call.picture or start
+        if _is_outdated(frame, timeline):
+            run.add(frame.screen, _lacks_screen)
         elif call.pages == [page]:
             shares_frame = any(is_hasty[max(number - 1, 0) : number + 1])
             has_password_field = call.method in _TYPING and bool(_PASSWORD_SELECTOR.search(call.parameters.selector))
-            read_action = partial(_action, call, before, shares_frame, timeline.is_mobile)
-            run.add(before.screen, read_action, password_field=has_password_field or None)
+            read_action = partial(_action, call, frame, shares_frame, timeline.is_mobile)
+            run.add(frame.screen, read_action, password_field=has_password_field or None)
         else:
             # A call whose page is unknown still ends the outcome of the one before it.
-            run.add(before.screen)
+            run.add(frame.screen)
         if call.opened_page:
             _add_new_tab(run, timeline, call.opened_page)
-    # A frame from while the last call ran may show no more than a pressed button.
-    if calls and last.position < calls[-1].ended and timeline.end_time - calls[-1].end_time < SETTLING_MS:
+    if calls and not _shows_outcome(last, calls[-1], timeline.end_time):
         return
-    lasting = lasting_between(screencast, previous, last)
-    is_outdated = _is_outdated(last, timeline)
+    lasting = timeline.lasting_between(page, previous, last)
+    is_outdated = _is_outdated(end, timeline)
     # A new tab that only ever showed one screen is its opener's outcome already.
     if calls or lasting or is_outdated:
         _add_waits(run, lasting)
-        run.add(last.screen, _lacks_screen if is_outdated else None)
+        run.add(end.screen, _lacks_screen if is_outdated else None)
+
+
+def _shows_outcome(last: Frame, call: Call, end_time: float) -> bool:
+    """Whether a page's last frame is late enough for its last call. It may show no more than a pressed button."""
+    if last.is_picture:
+        return last.time - call.end_time >= SETTLING_MS
+    return last.position >= call.ended or end_time - call.end_time >= SETTLING_MS
+
+
+def _scroll_to_target(call: Call, _: Size) -> Action:
+    """What led from a call's first picture to the one that it acted on. A scroll alone changes no text."""
+    before, after = (call.snapshots[phase].get("") for phase in ("before", "action"))
+    if before is None or after is None or before.characters != after.characters:
+        raise Unusable(_MOVED)
+    return Action("scroll")
 
 
 def _add_waits(run: Run, frames: list[Frame]) -> None:
@@ -117,8 +139,8 @@ def _add_waits(run: Run, frames: list[Frame]) -> None:
 def _add_new_tab(run: Run, timeline: Timeline, page: str) -> None:
     """Add the frame that a new tab's own steps begin with, as the outcome of the call that opened it."""
     calls = timeline.calls_on(page)
-    if end := timeline.frame_before(page, calls[0].first_effect if calls else math.inf):
-        lasting = lasting_between(timeline.frames[page], None, end)
+    if page in timeline.frames and (end := timeline.start_of(calls[0], page) if calls else timeline.frames[page][-1]):
+        lasting = timeline.lasting_between(page, None, end)
         run.add(lasting[0].screen if lasting else end.screen)
     else:
         run.steps.append(None)
@@ -143,7 +165,7 @@ def _hasty_calls(calls: list[Call], frames: list[Frame | None], end_time: float)
     ]
 
 
-def _action(call: Call, frame: Frame, shares_frame: bool, is_mobile: bool, _: Size) -> Action:
+def _action(call: Call, frame: Frame, shares_frame: bool, is_mobile: bool, size: Size) -> Action:
     method = call.method
     parameters = call.parameters
     if call.failed:
@@ -153,7 +175,7 @@ def _action(call: Call, frame: Frame, shares_frame: bool, is_mobile: bool, _: Si
     if shares_frame:
         raise Unusable("action with no new frame between it and its neighbour")
     if method in _POINTING:
-        x, y = _point(call, frame, is_mobile)
+        x, y = _point(call, frame, frame.size or size, is_mobile)
         if np.ptp(np.asarray(frame.screen.load().convert("L"))) <= _BLANK_RANGE:
             raise Unusable("action on a frame that is still blank")
         if parameters.button not in ("left", "right"):
@@ -180,25 +202,27 @@ def _as_written(method: str) -> str:
     return method.replace("Expression", "")
 
 
-def _point(call: Call, frame: Frame, is_mobile: bool) -> Point:
+def _point(call: Call, frame: Frame, viewport: Size, is_mobile: bool) -> Point:
     """The call's point, in fractions of the frame. It is logged in the page's pixels, after scrolling to it."""
     snapshot = call.snapshots["action"].get("")
+    if frame.is_picture and frame is not call.picture:
+        raise Unusable("action that the trace has no picture of")
     if call.parameters.x is not None and call.parameters.y is not None:
         x, y = call.parameters.x, call.parameters.y
         snapshot = snapshot or call.snapshots["before"].get("")
     elif call.point is None:
         raise Unusable(NO_POINT)
-    elif snapshot is None:
+    elif snapshot is None and not frame.is_picture:
         raise Unusable(_NO_SNAPSHOTS)
-    elif call.has_scrolled:
+    elif call.has_scrolled and not frame.is_picture:
         raise Unusable(SCROLLED)
     else:
         x, y = call.point
     if not is_mobile:
-        return fractions((x, y), frame.size)
+        return fractions((x, y), viewport)
     if snapshot is None:
         raise Unusable(_NO_SNAPSHOTS)
-    width, height = frame.size
+    width, height = viewport
     for layout_width in (width, _DESKTOP_WIDTH):
         if abs(snapshot.width - layout_width) <= 1:
             return fractions((x, y), (layout_width, height * layout_width / width))

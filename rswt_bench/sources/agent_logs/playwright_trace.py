@@ -1,6 +1,7 @@
 """What a Playwright trace holds: each page's frames, and the calls that may have changed them.
 
-First its records are gathered into a `Timeline`. Then frames are compared, to find the screens that came and went among
+A frame is from the screencast, or is a *picture*: a PNG that `screen_snapshots=True` saves around a call.
+First the records are gathered into a `Timeline`. Then frames are compared, to find the screens that came and went among
 those of loading and animation.
 """
 
@@ -9,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
@@ -45,13 +46,20 @@ _MIN_NEW_PIXELS = 400
 
 
 class Frame(NamedTuple):
-    """A picture, which is scaled down from `size`. `position` is its record's place in the trace. `time` is in ms."""
+    """An image of a page. `position` is its record's place in the trace, and `time` is in ms.
+
+    A screencast's frame is scaled down from `size`. A picture has none, since it is in the viewport's own pixels.
+    """
 
     position: int
     time: float
     member: str
-    size: Size
+    size: Size | None
     unpack: Callable[[str], EncodedScreen]
+
+    @property
+    def is_picture(self) -> bool:
+        return self.size is None
 
     @property
     def screen(self) -> EncodedScreen:
@@ -59,9 +67,10 @@ class Frame(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """Of a snapshot of the DOM: the sum of its scroll offsets, and the width that it is laid out in."""
+    """Of a snapshot of the DOM: the sum of its scroll offsets, its length of text, and the width it is laid out in."""
 
     scroll: float
+    characters: int
     width: float
 
 
@@ -85,7 +94,8 @@ class Parameters(BaseModel):
 class Call:
     """An action. `began`, `acted` and `ended` are the positions of its records. Times are in ms.
 
-    `pages` are those that it may have acted on. `snapshots` are by phase, and then by frame with the main one as "".
+    `pages` are those that it may have acted on. `pictures` and `snapshots` are by phase: before, action or after.
+    The latter are then by frame, with the main one as "".
     """
 
     method: str
@@ -99,6 +109,7 @@ class Call:
     point: Point | None = None
     failed: bool = False
     snapshots: defaultdict[str, dict[str, Snapshot]] = field(default_factory=lambda: defaultdict(dict))
+    pictures: dict[str, Frame] = field(default_factory=dict)
     opened_page: str | None = None
 
     @property
@@ -108,25 +119,47 @@ class Call:
         return any(snapshot.scroll != before.get(frame, 0) for frame, snapshot in self.snapshots["action"].items())
 
     @property
+    def picture(self) -> Frame | None:
+        """The picture of the screen that it acted on. Of a call that tries again, only the first try has one."""
+        picture = self.pictures.get("before" if self.acted == self.began else "action")
+        return picture if picture and picture.position > self.acted else None
+
+    @cached_property
+    def unscrolled_picture(self) -> Frame | None:
+        """The picture from before it scrolled to its target, if it did. Without snapshots, any change may be that."""
+        before = self.pictures.get("before")
+        if not before or not self.picture:
+            return None
+        if self.snapshots["action"]:
+            return before if self.has_scrolled else None
+        return before if _differ(before, self.picture) else None
+
+    @property
     def first_effect(self) -> int:
         """The position from which frames may show an effect of the call. Until it acts, it only waits and scrolls."""
         return self.began if self.has_scrolled else self.acted
 
 
 class Timeline:
-    """What happened in one browser context. Call `add` for each of its records, which come in the order of time."""
+    """What happened in one browser context. Call `add` for each of its records, which come in the order of time.
+
+    A page's `frames` are its screencast, or else its `pictures`. The two are never compared: their edges differ.
+    """
 
     def __init__(self, unpack: Callable[[str], EncodedScreen]) -> None:
         self._unpack = unpack
         self.frames: defaultdict[str, list[Frame]] = defaultdict(list)
+        self.pictures: defaultdict[str, list[Frame]] = defaultdict(list)
         self.calls: dict[str, Call] = {}
+        # The position at which each page was opened.
+        self.openings: dict[str, int] = {}
         # The last frame of each animation that came with a change of the DOM, and the frame before it.
         self.animation_ends: dict[Frame, Frame] = {}
         self.is_mobile = False
         self.end_time = 0.0
         self._open_pages: set[str] = set()
         self._snapshot_times: dict[str, float] = {}
-        self._scrolls: defaultdict[str, list[list[float]]] = defaultdict(list)
+        self._totals: defaultdict[str, list[list[tuple[float, int]]]] = defaultdict(list)
 
     def add(self, position: int, record: dict[str, Any]) -> None:
         kind = record["type"]
@@ -143,12 +176,14 @@ class Timeline:
                 self._open_pages.add(page)
             size = record["width"], record["height"]
             self.frames[page].append(Frame(position, record["timestamp"], member, size, self._unpack))
+        elif kind == "screenshot":
+            self._add_picture(Frame(position, record["timestamp"], record["file"], None, self._unpack), record)
         elif kind == "frame-snapshot":
             self._add_snapshot(record["snapshot"])
         elif kind == "event" and record["method"] == "pageClosed":
             self._open_pages.discard(record["params"].get("pageId"))
         elif kind == "event" and record["method"] == "page" and "pageId" in record["params"]:
-            self._add_page(record["params"]["pageId"], record["params"].get("openerPageId"))
+            self._add_page(position, record["params"]["pageId"], record["params"].get("openerPageId"))
         elif kind == "before":
             self._add_call(position, record)
         elif kind == "input" and call:
@@ -172,6 +207,25 @@ class Timeline:
         count = bisect_left(frames, position, key=lambda frame: frame.position)
         return frames[count - 1] if count else None
 
+    def start_of(self, call: Call, page: str) -> Frame | None:
+        """The last sight of a page before a call can have changed it."""
+        return call.unscrolled_picture or call.picture or self.frame_before(page, call.first_effect)
+
+    def end_of(self, page: str) -> Frame:
+        """The last sight of a page: its last picture, unless the screencast shows a change after that."""
+        last = self.frames[page][-1]
+        if page not in self.pictures:
+            return last
+        picture = self.pictures[page][-1]
+        then = self.frame_before(page, picture.position + 1)
+        return last if then is None or _differ(then, last) else picture
+
+    def lasting_between(self, page: str, start: Frame | None, end: Frame) -> list[Frame]:
+        """A frame of each screen that came and went on a page between two sights of it."""
+        first = self.frame_before(page, start.position + 1) if start else None
+        last = self.frame_before(page, end.position + 1)
+        return _lasting_between(self.frames[page], first, last) if last else []
+
     def _add_call(self, position: int, record: dict[str, Any]) -> None:
         if _IDLE_CLASS.fullmatch(record.get("class", "")) or _IDLE_METHOD.fullmatch(record["method"]):
             return
@@ -185,21 +239,31 @@ class Timeline:
         time = record.get("startTime", 0)
         self.calls[record["callId"]] = Call(record["method"], parameters, pages, position, position, time, time)
 
-    def _add_page(self, page: str, opener: str | None) -> None:
+    def _add_page(self, position: int, page: str, opener: str | None) -> None:
+        self.openings[page] = position
         self._open_pages.add(page)
         call = next(reversed(self.calls.values()), None)
         if call and call.pages == [opener] and not call.opened_page:
             call.opened_page = page
 
+    def _add_picture(self, picture: Frame, record: dict[str, Any]) -> None:
+        if call := self.calls.get(record["callId"]):
+            # The record of a later try names the file of the first.
+            if record["phase"] in call.pictures:
+                return
+            call.pictures[record["phase"]] = picture
+            call.pages = [record["pageId"]]
+        self.pictures[record["pageId"]].append(picture)
+
     def _add_snapshot(self, snapshot: dict[str, Any]) -> None:
         self._note_animation_end(snapshot)
-        earlier = self._scrolls[snapshot["frameId"]]
+        earlier = self._totals[snapshot["frameId"]]
         earlier.append([])
-        scroll = _total_scroll(snapshot["html"], earlier)
+        scroll, characters = _totals(snapshot["html"], earlier)
         if call := self.calls.get(snapshot.get("callId", "")):
             phase = snapshot.get("phase") or snapshot["snapshotName"].partition("@")[0].replace("input", "action")
             frame = "" if snapshot["isMainFrame"] else snapshot["frameId"]
-            call.snapshots[phase][frame] = Snapshot(scroll, snapshot["viewport"]["width"])
+            call.snapshots[phase][frame] = Snapshot(scroll, characters, snapshot["viewport"]["width"])
             call.pages = [snapshot["pageId"]]
 
     def _note_animation_end(self, snapshot: dict[str, Any]) -> None:
@@ -220,20 +284,23 @@ def _is_reference(node: Any) -> bool:
     return isinstance(node, list) and isinstance(node[0], list)
 
 
-def _total_scroll(node: Any, snapshots: list[list[float]]) -> float:
-    """The sum of the scroll offsets in a node. It is also added to the last of `snapshots`.
+def _totals(node: Any, snapshots: list[list[tuple[float, int]]]) -> tuple[float, int]:
+    """The sum of the scroll offsets in a node, and the length of its text. They are added to the last of `snapshots`.
 
     A node is text, `[name, attributes, *children]`, or `[[n, k]]` for the k-th node to end in the n-th snapshot back.
     """
     if _is_reference(node):
         back, index = node[0]
         return snapshots[-1 - back][index]  # type: ignore[no-any-return]
-    total = 0.0
+    scroll = 0.0
+    characters = len(node) if isinstance(node, str) else 0
     if isinstance(node, list) and len(node) > 1:
-        total += sum(float(node[1].get(name, 0)) for name in _SCROLL_ATTRIBUTES)
-        total += sum(_total_scroll(child, snapshots) for child in node[2:])
-    snapshots[-1].append(total)
-    return total
+        children = [_totals(child, snapshots) for child in node[2:]]
+        scroll += sum(float(node[1].get(name, 0)) for name in _SCROLL_ATTRIBUTES)
+        scroll += sum(offset for offset, _ in children)
+        characters += sum(length for _, length in children)
+    snapshots[-1].append((scroll, characters))
+    return scroll, characters
 
 
 def timelines(archive: ZipFile) -> Iterator[Timeline]:
@@ -250,10 +317,12 @@ def timelines(archive: ZipFile) -> Iterator[Timeline]:
             if len(line) > MAX_LINE_LENGTH:
                 raise Unusable(f"with over {MAX_LINE_LENGTH >> 20} MiB in one record")
             timeline.add(position, parse_json(line.decode(), name))
+        for page, pictures in timeline.pictures.items():
+            timeline.frames.setdefault(page, pictures)
         yield timeline
 
 
-def lasting_between(frames: list[Frame], start: Frame | None, end: Frame) -> list[Frame]:
+def _lasting_between(frames: list[Frame], start: Frame | None, end: Frame) -> list[Frame]:
     """A frame of each screen that stood for a while after `start`, up to the last that shows what `end` does not.
 
     Frames are compared by their edges, which is where text and elements are. So a change of colour adds nothing, nor
@@ -271,7 +340,9 @@ def lasting_between(frames: list[Frame], start: Frame | None, end: Frame) -> lis
     found: list[Frame] = []
     needed = 0
     for frame in early:
-        later = sampled[bisect_right(sampled, frame.time + _LASTING_MS, key=lambda one: one.time) - 1]
+        count = bisect_right(sampled, frame.time + _LASTING_MS, key=lambda one: one.time)
+        # A screencast's frame stands until the next one. A picture does not, so a later picture must show the same.
+        later = sampled[count if frame.is_picture else count - 1]
         new = (contrast(frame) >= _EDGE) & (contrast(later) >= _EDGE)
         if previous:
             new &= contrast(previous) < _FAINT_EDGE
@@ -288,6 +359,10 @@ def shows_more(frame: Frame, than: Frame) -> bool:
     size = frame.screen.load().size
     new = (_contrast(frame, size) >= _EDGE) & (_contrast(than, size) < _FAINT_EDGE)
     return bool(new.sum() >= _MIN_NEW_PIXELS)
+
+
+def _differ(first: Frame, second: Frame) -> bool:
+    return first is not second and (shows_more(first, than=second) or shows_more(second, than=first))
 
 
 def _contrast(frame: Frame, size: tuple[int, int]) -> NDArray[np.int16]:
