@@ -4,14 +4,11 @@ A manifest lists the items of a split. Each item refers to rows of the data set'
 """
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from rswt_bench.benchmark import items as crossing
 from rswt_bench.benchmark.items import Item, class_counts
@@ -24,10 +21,9 @@ from rswt_bench.benchmark.storage import (
     open_benchmark,
     release_identity,
 )
-from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources.base import Unusable
-from rswt_bench.sources.lgwm_data import IndexRow, Span, index_batches, rows_of
+from rswt_bench.sources.lgwm_data import IndexRow, Span, index_rows
 from rswt_bench.utils.download import BadResponse, Downloader, get_whole
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, file_digest, replacing
@@ -72,16 +68,18 @@ def build_official(
     wanted = _transitions_by_index(manifests.values())
 
     data_set = _open_data_set(data)
-    index_files = {name: data_set.index(name) for name in wanted}
-    checks = _check_files(manifests, index_files)
-    indexes = {name: _find_rows(path, name, wanted[name]) for name, path in index_files.items()}
-    resolved = {split: list(_resolve(found, indexes)) for split, found in manifests.items()}
+    indexes = {name: data_set.index(name) for name in wanted}
+    checks = _check_files(manifests, indexes)
+    rows = {(name, row.transition_id): row for name in wanted for row in _find_rows(indexes[name], name, wanted[name])}
+    resolved = {split: list(_resolve(found, rows)) for split, found in manifests.items()}
 
-    frames = data_set.frames({span for rows in resolved.values() for row in rows for span in (row.before, row.after)})
-    names = _screen_names(frames, workers)
+    spans = sorted({span for unread in resolved.values() for one in unread for span in (one.before, one.after)})
+    frames = data_set.frames(spans)
+    hashes = prefetch_map(lambda span: pixel_hash(frames[span].load()), spans, workers)
+    names = dict(zip(spans, progress(hashes, "Reading frames", len(spans)), strict=True))
     splits: dict[str, list[Item]] = {"test": [], "train": []}
-    for split, rows in resolved.items():
-        splits[split] = [replace(row.item, before=names[row.before], after=names[row.after]) for row in rows]
+    for split, unread in resolved.items():
+        splits[split] = [replace(one.item, before=names[one.before], after=names[one.after]) for one in unread]
     check_donors(splits["test"], manifests["test"].path, "Give a whole, unedited test manifest.")
     _warn_of_directions(splits["test"])
 
@@ -178,12 +176,6 @@ def _warn_of_directions(test: Iterable[Item]) -> None:
         )
 
 
-def _screen_names(frames: Mapping[Span, Screenshot], workers: int | None) -> dict[Span, str]:
-    spans = sorted(frames)
-    hashes = prefetch_map(lambda span: pixel_hash(frames[span].load()), spans, workers)
-    return dict(zip(spans, progress(hashes, "Reading frames", len(spans)), strict=True))
-
-
 def _index_name(reference: Reference) -> str:
     return f"{reference.source}_{reference.split}.parquet"
 
@@ -200,18 +192,15 @@ def _transitions_by_index(manifests: Iterable[Manifest]) -> dict[str, set[str]]:
     return dict(sorted(wanted.items()))
 
 
-def _find_rows(path: Path, name: str, transitions: Collection[str]) -> dict[str, IndexRow]:
-    """An index's row for each of these transitions, by id."""
-    wanted = pa.array(sorted(transitions))
-    found: dict[str, IndexRow] = {}
-    for batch in index_batches(path):
-        for row in rows_of(batch.filter(pc.is_in(batch["transition_id"], value_set=wanted))):
-            if row.transition_id in found:
-                raise RswtError(f"{name}: has two rows for {row.transition_id}. {_FIX}")
-            found[row.transition_id] = row
-    if missing := set(transitions) - found.keys():
+def _find_rows(path: Path, name: str, transitions: set[str]) -> list[IndexRow]:
+    """An index's one row for each of these transitions."""
+    rows = list(index_rows(path, transitions))
+    counts = Counter(row.transition_id for row in rows)
+    if repeated := [transition for transition, count in counts.items() if count > 1]:
+        raise RswtError(f"{name}: has two rows for {repeated[0]}. {_FIX}")
+    if missing := transitions - counts.keys():
         raise RswtError(f"{name}: lacks {len(missing):,} of the manifest's transitions, such as {min(missing)}. {_FIX}")
-    return found
+    return rows
 
 
 class _Unread(NamedTuple):
@@ -222,11 +211,10 @@ class _Unread(NamedTuple):
     after: Span
 
 
-def _resolve(manifest: Manifest, indexes: Mapping[str, Mapping[str, IndexRow]]) -> Iterator[_Unread]:
+def _resolve(manifest: Manifest, indexed: Mapping[tuple[str, str], IndexRow]) -> Iterator[_Unread]:
     """Each row of a manifest. No item may be left out, so a row that cannot be used stops the build."""
     for row in manifest.rows:
-        base = indexes[_index_name(row.base)][row.base.transition_id]
-        outcome = indexes[_index_name(row.obs)][row.obs.transition_id]
+        base, outcome = (indexed[_index_name(one), one.transition_id] for one in (row.base, row.obs))
         try:
             before, after = base.frames()[0], outcome.frames()[1]
             if not before.size or not after.size or base.step is None or outcome.step is None:

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import google_crc32c
 from pydantic import BaseModel, ValidationError
 
-from rswt_bench.utils.download import BadResponse, Downloader, RemoteFile, file_in_pieces, get_range, get_whole
+from rswt_bench.utils.download import BadResponse, Downloader, RemoteFile, get_range, get_whole, in_ranges
 from rswt_bench.utils.errors import RswtError
 
 from .planning import Fetcher, Plan
@@ -99,4 +99,4 @@ def _remote_file(one: _Object) -> RemoteFile:
         return bool(base64.b64encode(checksum.digest()).decode() == one.crc32c)
 
     url = f"{_host()}/{_BUCKET}/{quote(one.name)}?{urlencode({'generation': one.generation})}"
-    return file_in_pieces(one.path, one.size, partial(get_range, url), has_its_checksum, _PIECE_BYTES)
+    return RemoteFile(one.path, in_ranges(partial(get_range, url), one.size, _PIECE_BYTES), has_its_checksum)

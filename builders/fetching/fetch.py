@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,15 +76,13 @@ def fetch(data_set: str, *, out: PathLike, max_gb: float = DEFAULT_MAX_GB, dry_r
         raise UsageError("The most to fetch must be a number of GB above 0, such as 4 or 0.5.")
     downloader = Downloader(FIX)
     earlier = _earlier_record(folder, name)
-    pinned = earlier.revisions if earlier else {}
     sha256 = earlier.sha256 if earlier else {}
-    fetcher_in = partial(Fetcher, int(max_gb * 1e9), pinned, downloader)
+    fetcher = Fetcher(int(max_gb * 1e9), earlier.revisions if earlier else {}, downloader, folder / _WORK)
     if dry_run:
         with TemporaryDirectory() as work:
-            plan = _PLANNERS[name](fetcher_in(Path(work)))
+            plan = _PLANNERS[name](replace(fetcher, work=Path(work)))
         return _describe(name, plan, _missing(plan, folder, sha256))
     with exclusive(folder / _WORK / "lock", f"{folder}: another fetch is writing here. Wait for it."):
-        fetcher = fetcher_in(folder / _WORK)
         plan = _PLANNERS[name](fetcher)
         if earlier and earlier.files > len(plan.files):
             raise UsageError(

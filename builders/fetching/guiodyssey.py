@@ -4,7 +4,6 @@ That archive is a ZIP in parts (.z01, .z02, .zip). `zipfile` refuses it as a who
 and unpacks and checks each member.
 """
 
-import json
 import re
 import struct
 import zlib
@@ -15,7 +14,7 @@ from itertools import accumulate
 from pathlib import Path
 from zipfile import BadZipFile, ZipExtFile, ZipFile, ZipInfo
 
-from rswt_bench.utils.download import REQUEST_BYTES, BadResponse, RemoteFile, file_in_pieces, get_whole, whole_file
+from rswt_bench.utils.download import REQUEST_BYTES, BadResponse, Piece, RemoteFile, get_whole, in_ranges
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, read_json
 from rswt_bench.utils.hub import HubDataSet
@@ -48,17 +47,14 @@ def plan(fetcher: Fetcher) -> Plan:
     for info in _members_in(directory):
         if name := _SCREENSHOT.fullmatch(info.filename):
             by_episode[name[2]].append(archive.member(info, f"screenshots/{name[1]}"))
-    split_file = fetcher.needed_to_plan(_json_file(hub, _SPLIT_FILE, size=0))
+    split_file = fetcher.needed_to_plan(_json_file(hub, _SPLIT_FILE))
     held_out = {name.removesuffix(".json") for name in read_json(split_file)["test"]} & by_episode.keys()
     if not held_out:
         raise RswtError(f"{REPOSITORY}: its archive has no screenshot of a held-out episode. Please report that.")
-    episodes = (
-        [*by_episode[name], _json_file(hub, f"annotations/{name}.json", _ANNOTATION_BYTES)]
-        for name in sorted(held_out, key=digest)
-    )
-    split_bytes = split_file.read_bytes()
-    chosen = fetcher.as_many_as_fit(episodes, total_size, len(split_bytes))
-    split = whole_file(_SPLIT_FILE, len(split_bytes), lambda: split_bytes, lambda data: data == split_bytes)
+    episodes = ([*by_episode[one], _json_file(hub, f"annotations/{one}.json")] for one in sorted(held_out, key=digest))
+    lists = split_file.read_bytes()
+    split = RemoteFile(_SPLIT_FILE, [Piece(len(lists), lambda: lists)], lambda copy: copy.read_bytes() == lists)
+    chosen = fetcher.as_many_as_fit(episodes, total_size, split.size)
     return Plan(
         summary=f"{len(chosen):,} of the {len(held_out):,} held-out episodes of GUIOdyssey's split random",
         licence="CC BY 4.0, and its authors ask that it be used for research.",
@@ -68,14 +64,15 @@ def plan(fetcher: Fetcher) -> Plan:
     )
 
 
-def _json_file(hub: HubDataSet, name: str, size: int) -> RemoteFile:
-    def is_json(data: bytes) -> bool:
-        try:
-            return isinstance(json.loads(data), dict)
-        except (ValueError, RecursionError):
-            return False
+def _json_file(hub: HubDataSet, name: str) -> RemoteFile:
+    return RemoteFile(name, [Piece(_ANNOTATION_BYTES, partial(get_whole, hub.url(name)))], _is_json)
 
-    return whole_file(name, size, partial(get_whole, hub.url(name)), is_json)
+
+def _is_json(path: Path) -> bool:
+    try:
+        return isinstance(read_json(path), dict)
+    except RswtError:
+        return False
 
 
 class _SplitZip:
@@ -93,15 +90,12 @@ class _SplitZip:
         if signature not in tail:
             raise BadResponse("what arrives is not the end of a ZIP archive")
         _, part, size, offset = record.unpack_from(tail, tail.rfind(signature))
-
-        def get(start: int, end: int) -> bytes:
-            first = self._starts[part] + offset
-            return self._read(first + start, first + end)
-
-        return file_in_pieces("directory", size, get, lambda path: bool(_members_in(path)), REQUEST_BYTES)
+        pieces = in_ranges(self._read, size, REQUEST_BYTES, first=self._starts[part] + offset)
+        return RemoteFile("directory", pieces, lambda copy: bool(_members_in(copy)))
 
     def member(self, info: ZipInfo, path: str) -> RemoteFile:
-        return whole_file(path, info.file_size, partial(self._unpack, info), lambda data: zlib.crc32(data) == info.CRC)
+        whole = Piece(info.file_size, partial(self._unpack, info))
+        return RemoteFile(path, [whole], lambda copy: zlib.crc32(copy.read_bytes()) == info.CRC)
 
     def _unpack(self, info: ZipInfo) -> bytes:
         start = self._starts[info.volume] + info.header_offset

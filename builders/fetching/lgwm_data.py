@@ -4,13 +4,11 @@
 small shard of their own, and rewrites the indexes to fit.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
-from itertools import accumulate
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -19,18 +17,10 @@ import pyarrow.parquet as pq
 
 from rswt_bench.data.images import ScreenFile, UnusableScreen, decode
 from rswt_bench.sources.base import Unusable
-from rswt_bench.sources.lgwm_data import (
-    INDEX_FOLDER,
-    IndexRow,
-    ShardFrame,
-    Span,
-    UnreadableIndex,
-    index_batches,
-    rows_of,
-)
+from rswt_bench.sources.lgwm_data import INDEX_FOLDER, IndexRow, ShardFrame, Span, UnreadableIndex, index_rows
 from rswt_bench.utils.cache import cache_folder, exclusive
-from rswt_bench.utils.download import REQUEST_BYTES, BadResponse, Downloader, RemoteFile, file_in_pieces
-from rswt_bench.utils.errors import RswtError, require_extra
+from rswt_bench.utils.download import REQUEST_BYTES, BadResponse, Downloader, Piece, RemoteFile, in_ranges
+from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, file_digest, replacing, write_text
 from rswt_bench.utils.hub import HubDataSet
 from rswt_bench.utils.reporting import log, progress
@@ -58,6 +48,15 @@ def downloads() -> Path:
     return cache_folder("official") / "v1"
 
 
+class _ByteRange(NamedTuple):
+    """Neighbouring frames of a shard, which one request fetches."""
+
+    shard: str
+    start: int
+    end: int
+    spans: list[Span]
+
+
 class LocalCopy:
     """The data set in a folder. Links are followed, since a snapshot in the hub's cache is made of them."""
 
@@ -83,14 +82,13 @@ class HubCopy:
     """
 
     def __init__(self, repository: str, revision: str | None) -> None:
-        require_extra("hub", "huggingface_hub")
+        self._downloader = Downloader(
+            "Check your connection, or download the data set and name its folder with --data."
+        )
         from huggingface_hub import constants
 
         fix = "No folder has that name either. Check --data and your connection; a private data set needs HF_TOKEN."
         self._hub = hub = HubDataSet(repository, revision, INDEX_FOLDER, fix)
-        self._downloader = Downloader(
-            "Check your connection, or download the data set and name its folder with --data."
-        )
         self._folder = downloads() / digest([constants.ENDPOINT, repository, hub.revision])[:32]
         self.origin = {"kind": "hub", "repository": repository, "revision": hub.revision}
         log.info(f"Reading {repository} at revision {hub.revision[:12]}.")
@@ -101,29 +99,33 @@ class HubCopy:
         with exclusive(path.with_name("lock")):
             if not _is_cached(path, file.verify):
                 log.info(f"Fetching {file.path}.")
-                unfinished = path.with_name("partial")
-                self._downloader.download(file, unfinished)
-                write_text(path.with_suffix(".sha256"), file_digest(unfinished))
-                unfinished.replace(path)
+                self._downloader.download(file, path, unfinished=path.with_name("partial"))
+                write_text(path.with_suffix(".sha256"), file_digest(path))
         return path
 
     def frames(self, spans: Collection[Span]) -> dict[Span, ScreenFile]:
         paths = {span: self._path_of(span) for span in spans}
-        missing = [span for span, path in paths.items() if not _is_cached(path, partial(_is_frame, span))]
+        missing = [span for span, path in paths.items() if not _is_cached(path, partial(_holds, {span: 0}, span.size))]
         if ranges := _merge(missing):
-            megabytes = sum(wanted.size for wanted in ranges) / 1e6
+            megabytes = sum(wanted.end - wanted.start for wanted in ranges) / 1e6
             cached = f" {len(paths) - len(missing):,} more are here already." if len(paths) > len(missing) else ""
             log.info(f"Fetching {len(missing):,} frames: {megabytes:,.1f} MB in {len(ranges):,} ranges.{cached}")
             done = self._downloader.run_each(self._fetch, ranges, _CONNECTIONS)
             list(progress(done, "Fetching frames", len(ranges)))
         return {span: ScreenFile(path) for span, path in paths.items()}
 
-    def _fetch(self, wanted: "_ByteRange") -> None:
-        data = self._downloader.run(partial(wanted.get, self._hub), f"{self._hub.repository}/{wanted.shard}")
-        for span in wanted.spans:
+    def _fetch(self, wanted: _ByteRange) -> None:
+        def get() -> dict[Span, bytes]:
+            data = self._hub.get(wanted.shard, wanted.start, wanted.end)
+            frames = {span: data[span.offset - wanted.start : span.end - wanted.start] for span in wanted.spans}
+            if broken := [span for span, frame in frames.items() if not _is_image(frame)]:
+                raise BadResponse(f"what arrives for byte {broken[0].offset:,} is not an image")
+            return frames
+
+        for span, frame in self._downloader.run(get, f"{self._hub.repository}/{wanted.shard}").items():
             path = self._path_of(span)
             with replacing(path) as scratch:
-                scratch.write_bytes(wanted.cut(data, span))
+                scratch.write_bytes(frame)
                 write_text(path.with_suffix(".sha256"), file_digest(scratch))
 
     def _folder_of(self, file: str) -> Path:
@@ -138,9 +140,7 @@ def _is_cached(path: Path, verify: Callable[[Path], bool]) -> bool:
     checksum = path.with_suffix(".sha256")
     if not path.exists():
         return False
-    if checksum.exists():
-        return checksum.read_bytes() == file_digest(path).encode()
-    return verify(path)
+    return checksum.read_bytes() == file_digest(path).encode() if checksum.exists() else verify(path)
 
 
 def _only_index(files: Iterable[str], name: str, place: object) -> str:
@@ -157,12 +157,13 @@ def _only_index(files: Iterable[str], name: str, place: object) -> str:
 
 def _remote_index(hub: HubDataSet, name: str) -> RemoteFile:
     file = _only_index(hub.sizes, name, hub.repository)
-    return file_in_pieces(file, hub.sizes[file], partial(hub.get, file), _is_index, REQUEST_BYTES)
+    return RemoteFile(file, in_ranges(partial(hub.get, file), hub.sizes[file], REQUEST_BYTES), _is_index)
 
 
 def _is_index(path: Path) -> bool:
     try:
-        deque(index_batches(path), maxlen=0)
+        # Every column is decoded to find that no row is wanted.
+        list(index_rows(path, transitions=[]))
     except UnreadableIndex:
         return False
     return True
@@ -177,34 +178,10 @@ def _is_image(data: bytes) -> bool:
     return True
 
 
-def _is_frame(span: Span, path: Path) -> bool:
-    return path.stat().st_size == span.size and _is_image(path.read_bytes())
-
-
-@dataclass
-class _ByteRange:
-    """Neighbouring frames of a shard, which one request fetches."""
-
-    shard: str
-    start: int
-    end: int
-    spans: list[Span]
-
-    @property
-    def size(self) -> int:
-        return self.end - self.start
-
-    def get(self, hub: HubDataSet) -> bytes:
-        """The range's bytes, if each of its frames decodes."""
-        data = hub.get(self.shard, self.start, self.end)
-        for span in self.spans:
-            if not _is_image(self.cut(data, span)):
-                raise BadResponse(f"what arrives for byte {span.offset:,} is not an image")
-        return data
-
-    def cut(self, data: bytes, span: Span) -> bytes:
-        """One frame, from the range's bytes."""
-        return data[span.offset - self.start : span.end - self.start]
+def _holds(offsets: dict[Span, int], size: int, path: Path) -> bool:
+    """Whether a file has this size, and a frame that decodes at each of these offsets."""
+    data = path.read_bytes()
+    return len(data) == size and all(_is_image(data[start : start + span.size]) for span, start in offsets.items())
 
 
 def _merge(spans: Iterable[Span]) -> list[_ByteRange]:
@@ -212,8 +189,7 @@ def _merge(spans: Iterable[Span]) -> list[_ByteRange]:
     for span in sorted(spans):
         last = ranges[-1] if ranges and ranges[-1].shard == span.shard else None
         if last and span.offset - last.end <= _WIDEST_GAP_BYTES and span.end - last.start <= REQUEST_BYTES:
-            last.end = max(last.end, span.end)
-            last.spans.append(span)
+            ranges[-1] = last._replace(end=max(last.end, span.end), spans=[*last.spans, span])
         else:
             ranges.append(_ByteRange(span.shard, span.offset, span.end, [span]))
     return ranges
@@ -227,79 +203,54 @@ def plan(fetcher: Fetcher) -> Plan:
         index = fetcher.needed_to_plan(_remote_index(hub, name)._replace(path=f"{hub.revision}/{name}"))
         if file_digest(index) != SHA256.get(name):
             log.warning(f"{name} differs from the one that the paper was published with.")
-        episodes += _episodes(name, index)
-    episodes.sort(key=lambda episode: episode.shard)
-    chosen = fetcher.as_many_as_fit(episodes, lambda episode: episode.size)
+        episodes += [_episode(hub, name, rows) for rows in _rows_by_episode(index)]
+    episodes.sort(key=lambda episode: episode.shard.path)
+    chosen = fetcher.as_many_as_fit(episodes, lambda episode: episode.shard.size)
     transitions = sum(len(episode.rows) for episode in chosen)
     return Plan(
         summary=f"{transitions:,} validation transitions, in {len(chosen):,} of {len(episodes):,} episodes",
         licence="that of each screen's source: none stated for AITW, and CC BY 4.0 for GUIOdyssey.",
         revisions={DATA_SET: hub.revision},
-        files=[RemoteFile(one.shard, one.size, partial(one.add_range, hub), one.is_in) for one in chosen],
+        files=[episode.shard for episode in chosen],
         finish=partial(_write_indexes, chosen),
         needs_ocr=True,
     )
 
 
 class _Episode(NamedTuple):
-    """An episode's rows in the index of this name, and the ranges that make up its new shard."""
+    """An episode's new shard, and the rows that point into it, for the index of this name."""
 
     index_name: str
     rows: list[IndexRow]
-    ranges: list[_ByteRange]
-
-    @property
-    def shard(self) -> str:
-        return f"processed/{digest([self.index_name, self.rows[0].episode_id])[:24]}.bin"
-
-    @property
-    def size(self) -> int:
-        return sum(one.size for one in self.ranges)
-
-    def placed_ranges(self) -> Iterator[tuple[_ByteRange, int]]:
-        """Each range, and where it starts in the new shard."""
-        return zip(self.ranges, accumulate((one.size for one in self.ranges), initial=0), strict=False)
-
-    def moved_rows(self) -> Iterator[IndexRow]:
-        offsets: dict[Span, int] = {}
-        for one, start in self.placed_ranges():
-            offsets |= {span: start + span.offset - one.start for span in one.spans}
-        for row in self.rows:
-            before, after = row.frames()
-            yield row._replace(shard=self.shard, off_t=offsets[before], off_t1=offsets[after])
-
-    def add_range(self, hub: HubDataSet, shard: Path) -> bool:
-        """Fetch the first range that the new shard does not hold whole, and say whether there was none."""
-        with shard.open("ab") as stream:
-            for wanted, start in self.placed_ranges():
-                if stream.tell() < start + wanted.size:
-                    stream.truncate(start)
-                    stream.write(hub.get(wanted.shard, wanted.start, wanted.end))
-                    return False
-        return True
-
-    def is_in(self, shard: Path) -> bool:
-        """Whether the file has the new shard's size, and each frame in it decodes."""
-        data = shard.read_bytes()
-        frames = {span for row in self.moved_rows() for span in row.frames()}
-        return len(data) == self.size and all(_is_image(data[span.offset : span.end]) for span in frames)
+    shard: RemoteFile
 
 
-def _episodes(name: str, index: Path) -> Iterator[_Episode]:
+def _episode(hub: HubDataSet, index_name: str, rows: list[IndexRow]) -> _Episode:
+    shard = f"processed/{digest([index_name, rows[0].episode_id])[:24]}.bin"
+    pieces = []
+    offsets: dict[Span, int] = {}
+    size = 0
+    for wanted in _merge({span for row in rows for span in row.frames()}):
+        pieces.append(Piece(wanted.end - wanted.start, partial(hub.get, wanted.shard, wanted.start, wanted.end)))
+        offsets |= {span: size + span.offset - wanted.start for span in wanted.spans}
+        size += pieces[-1].size
+    moved = [row._replace(shard=shard, off_t=offsets[row.frames()[0]], off_t1=offsets[row.frames()[1]]) for row in rows]
+    return _Episode(index_name, moved, RemoteFile(shard, pieces, partial(_holds, offsets, size)))
+
+
+def _rows_by_episode(index: Path) -> Iterable[list[IndexRow]]:
     by_episode = defaultdict(list)
-    for batch in index_batches(index):
-        for row in rows_of(batch):
-            with suppress(Unusable):
-                if all(span.size for span in row.frames()):
-                    by_episode[row.episode_id].append(row)
-    for rows in by_episode.values():
-        yield _Episode(name, rows, _merge({span for row in rows for span in row.frames()}))
+    for row in index_rows(index):
+        with suppress(Unusable):
+            if all(span.size for span in row.frames()):
+                by_episode[row.episode_id].append(row)
+    return by_episode.values()
 
 
 def _write_indexes(episodes: list[_Episode], folder: Path) -> None:
     by_index = defaultdict[str, list[IndexRow]](list)
     for episode in episodes:
-        by_index[episode.index_name] += episode.moved_rows()
+        by_index[episode.index_name] += episode.rows
     for name, rows in by_index.items():
         with replacing(folder / INDEX_FOLDER / name) as scratch:
             pq.write_table(pa.Table.from_pylist([row._asdict() for row in rows]), scratch)

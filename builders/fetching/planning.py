@@ -52,10 +52,7 @@ class Fetcher:
 
     def save(self, folder: Path, file: RemoteFile) -> None:
         """Download the file to its path in `folder`. Until it is whole, it is in `work`."""
-        path, unfinished = folder / file.path, self.work / f"{digest(file.path)[:32]}.part"
-        self.downloader.download(file, unfinished)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.replace(path)
+        self.downloader.download(file, folder / file.path, self.work / f"{digest(file.path)[:32]}.part")
 
     def needed_to_plan(self, file: RemoteFile) -> Path:
         """A copy of the file in `work`, which a killed fetch may have left there."""

@@ -93,22 +93,17 @@ def read_episodes(*sources: PathLike) -> Iterator[Episode]:
 def read_sources(sources: Sequence[PathLike], skips: Skips) -> Iterator[Part]:
     """The sources' episodes, split lists and unread shards. A source that has none of them is an error."""
     for source in sources:
-        is_on_hub = isinstance(source, str) and source.startswith(SCHEME)
-        parts = aitw.read_from_hub(str(source)) if is_on_hub else _read_local(Path(source), skips)
-        is_empty = True
-        for part in parts:
-            is_empty = False
-            yield part
-        if is_empty:
-            raise RswtError(f"{source}: {_why_empty(is_on_hub, skips)}")
+        if isinstance(source, str) and source.startswith(SCHEME):
+            yield from aitw.read_from_hub(source)
+            continue
+        parts = _read_local(Path(source), skips)
+        if (first := next(parts, None)) is None:
+            raise RswtError(f"{source}: {_why_empty(skips)}")
+        yield first
+        yield from parts
 
 
-def _why_empty(is_on_hub: bool, skips: Skips) -> str:
-    if is_on_hub:
-        return (
-            "is no Parquet mirror of AITW, and nothing else is streamed from the hub. "
-            "To download AITW, GUIOdyssey or the paper's validation data, run: rswt fetch"
-        )
+def _why_empty(skips: Skips) -> str:
     if skips.counts().keys() - {_UNKNOWN_FORMAT}:
         return "\n".join(["holds no episode that can be read. Mend or complete the following.", *skips.lines()])
     layouts = "".join(f"\n  - {source_format.layout}" for source_format in FORMATS)

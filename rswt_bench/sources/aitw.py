@@ -119,10 +119,7 @@ def _lines(row: list[_OcrWord]) -> list[str]:
 
 def _flatten(boxes: Any) -> list[Any]:
     """The boxes' values in one list. Some copies have a list for each box."""
-    values = []
-    for box in boxes or ():
-        values += box if isinstance(box, list) else [box]
-    return values
+    return [value for box in boxes or () for value in (box if isinstance(box, list) else [box])]
 
 
 # TFRecords and their Parquet mirrors
@@ -256,7 +253,10 @@ def read_from_hub(address: str) -> list[Shard]:
         with suppress(pa.ArrowException), files[0].open("rb") as stream:
             if _MIRROR_COLUMN in pq.read_schema(stream).names:
                 return [mirror_shard(file) for file in files]
-    return []
+    raise RswtError(
+        f"{address}: is no Parquet mirror of AITW, and nothing else is streamed from the hub. "
+        "To download AITW, GUIOdyssey or the paper's validation data, run: rswt fetch"
+    )
 
 
 # SeeClick

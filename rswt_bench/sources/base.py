@@ -200,12 +200,8 @@ def with_public_target(step: Step, typed: str | None) -> Step:
 
 def count_unchecked_changes(episodes: Iterable[Episode]) -> int:
     """How often the screen changes across a gap, which leaves nothing to score."""
-    count = 0
-    for episode in episodes:
-        for step, following in pairwise(episode.steps):
-            if not step.action and not is_same_screen(step.screenshot, following.screenshot):
-                count += 1
-    return count
+    gaps = (pair for episode in episodes for pair in pairwise(episode.steps) if not pair[0].action)
+    return sum(not is_same_screen(step.screenshot, following.screenshot) for step, following in gaps)
 
 
 def is_same_screen(first: Screenshot, second: Screenshot) -> bool:

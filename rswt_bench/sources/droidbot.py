@@ -39,13 +39,7 @@ _TOUCHES: dict[str, ActionType] = {
 _EVENT_FILE = re.compile(r"event_.*\.json")
 _LAUNCH = re.compile(r"am start (?:(?:--start-profiler \S+|--sampling \d+|-n) +)*(\w+(?:\.\w+)+)(?:/\S+)?")
 _KEA_PROPERTY_ACTIONS = ("click", "long_click", "set_text", "input_text", "press", "rotate", "swipe", "xpath")
-_KEA_EVENT_TYPES = {
-    "Click": "touch",
-    "LongClick": "long_touch",
-    "Swipe": "swipe",
-    "Scroll": "scroll",
-    "SetText": "set_text",
-}
+_KEA_NAMES = {"touch": "Click", "long_touch": "LongClick", "swipe": "Swipe", "scroll": "Scroll", "set_text": "SetText"}
 
 
 class _ViewRecord(BaseModel):
@@ -193,7 +187,10 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
     if not events:
         skips.add("DroidBot run without its events folder", str(run))
         return
-    records = {file: _read_event(file, skips) for file in events}
+    records: dict[Path, _EventRecord | None] = dict.fromkeys(events)
+    for file in events:
+        with skipping(skips, file, "broken DroidBot event", RswtError, ValidationError):
+            records[file] = _EventRecord.model_validate_json(read_text(file))
     edges = list(_edges(records, _read_states(run / "states", root, skips), skips))
     typed = "".join(secret_text(edge.action) for edge in edges if edge)
     # Typing that makes no transition can show on a later screen too.
@@ -208,12 +205,6 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
         else:
             yield _episode(chain, typed)
         seen |= transitions
-
-
-def _read_event(path: Path, skips: Skips) -> _EventRecord | None:
-    with skipping(skips, path, "broken DroidBot event", RswtError, ValidationError):
-        return _EventRecord.model_validate_json(read_text(path))
-    return None
 
 
 def _edges(records: dict[Path, _EventRecord | None], states: dict[str, _State], skips: Skips) -> Iterator[_Edge | None]:
@@ -333,9 +324,9 @@ def _read_kea(run: Run) -> None:
 
 def _is_named(event: _Event, name: str) -> bool:
     """Whether a screenshot's entry with this name can be the event's."""
-    if name in _KEA_EVENT_TYPES:
-        return event.event_type == _KEA_EVENT_TYPES[name]
-    return event.event_type not in _KEA_EVENT_TYPES.values()
+    if event.event_type in _KEA_NAMES:
+        return name == _KEA_NAMES[event.event_type]
+    return name not in _KEA_NAMES.values()
 
 
 def _kea_action(event: _Event | None, size: Size) -> Action:

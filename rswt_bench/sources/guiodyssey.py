@@ -7,8 +7,9 @@ import ast
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
@@ -102,7 +103,7 @@ class _OdysseyFolder:
 
 
 # Thousands of annotation files share one listing. Each read has its own `Skips`, so a later one lists afresh.
-_FOLDERS: WeakKeyDictionary[Skips, dict[tuple[Path, Path], _OdysseyFolder]] = WeakKeyDictionary()
+_FOLDERS: WeakKeyDictionary[Skips, Callable[[Path, Path], _OdysseyFolder]] = WeakKeyDictionary()
 
 
 def _recognises(path: Path, named_by_user: bool) -> bool:
@@ -118,11 +119,7 @@ def _recognises(path: Path, named_by_user: bool) -> bool:
 
 
 def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
-    listed = _FOLDERS.setdefault(skips, {})
-    top = _top_folder(path)
-    if (top, root) not in listed:
-        listed[top, root] = _OdysseyFolder(top, root)
-    folder = listed[top, root]
+    folder = _FOLDERS.setdefault(skips, cache(_OdysseyFolder))(_top_folder(path), root)
     for place, value in _annotations(path, skips):
         with skipping(skips, place, _BROKEN, ValidationError):
             record = _OdysseyEpisode.model_validate(value)
@@ -144,7 +141,7 @@ def _steps(record: _OdysseyEpisode, folder: _OdysseyFolder, file: str, skips: Sk
             continue
         action = None
         with skipping(skips, place):
-            action = _action(step)
+            action = _action(step.action or "", step.info)
         description = "\n".join(filter(None, (step.description, step.low_level_instruction))) or None
         found = Step(screenshot, action, app=app or None, description=description)
         yield StepRecord(GUI_ODYSSEY, record.episode_id, record.instruction, step.step, record.step_length, found)
@@ -175,10 +172,8 @@ def _zipped_annotations(path: Path, skips: Skips) -> Iterator[tuple[str, object]
                 yield f"{path}, {name}", parse_json(read_member(archive, name).decode(), name)
 
 
-def _action(step: _OdysseyStep) -> Action | None:
-    """The step's action, or None if the step only ends the task. Raises `Unusable`."""
-    kind = step.action or ""
-    info = step.info
+def _action(kind: str, info: object) -> Action | None:
+    """A step's action, or None if the step only ends the task. Raises `Unusable`."""
     if kind in _TASK_ENDED:
         return None
     if kind in _TYPING:

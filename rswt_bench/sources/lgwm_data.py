@@ -5,14 +5,16 @@ A frame is a WebP screenshot at a byte range of a shard. Each index row names tw
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from io import BytesIO
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL import Image
 from pydantic import ValidationError
@@ -37,9 +39,6 @@ _MAX_FRAME_BYTES = 16 * 2**20
 
 class UnreadableIndex(RswtError):
     """A file that is damaged, or lacks a column of the index."""
-
-    def __init__(self, place: object) -> None:
-        super().__init__(f"{place}: is not a whole index of the paper's data set. Download it again.")
 
 
 class Span(NamedTuple):
@@ -141,40 +140,46 @@ def _leaves_the_root(shard: str) -> bool:
     return bool(path.anchor) or ".." in path.parts or "\0" in shard
 
 
-def index_batches(path: Path, columns: Sequence[str] = IndexRow._fields) -> Iterator[Any]:
-    """Arrow batches of these columns, in fixed types. A file that is no index raises `UnreadableIndex`."""
-    try:
-        with pq.ParquetFile(path) as parquet:
-            if not set(_COLUMN_TYPES) <= set(parquet.schema_arrow.names):
-                raise UnreadableIndex(path)
+def index_rows(path: Path, transitions: Collection[str] | None = None) -> Iterator[IndexRow]:
+    """An index's rows, or only those of these `transitions`. A file that is no index raises `UnreadableIndex`."""
+    wanted = pa.array(list(transitions or ()), pa.string())
+    for batch in _batches(path, IndexRow._fields):
+        if transitions is not None:
+            batch = batch.filter(pc.is_in(batch["transition_id"], value_set=wanted))
+        yield from map(IndexRow._make, zip(*batch.to_pydict().values(), strict=True))
+
+
+def _batches(path: Path, columns: Sequence[str]) -> Iterator[Any]:
+    """Arrow batches of these columns, in fixed types."""
+    with suppress(OSError, pa.ArrowException), pq.ParquetFile(path) as parquet:
+        if set(_COLUMN_TYPES) <= set(parquet.schema_arrow.names):
             for batch in parquet.iter_batches(_BATCH_ROWS, columns=list(columns), use_threads=False):
                 yield pa.record_batch({name: batch[name].cast(_COLUMN_TYPES[name]) for name in columns})
-    except (OSError, pa.ArrowException):
-        raise UnreadableIndex(path) from None
-
-
-def rows_of(batch: Any) -> Iterator[IndexRow]:
-    return map(IndexRow._make, zip(*batch.to_pydict().values(), strict=True))
+            return
+    raise UnreadableIndex(f"{path}: is not a whole index of the paper's data set. Download it again.")
 
 
 def _recognises(path: Path, named_by_user: bool) -> bool:
-    if path.suffix != ".parquet":
-        return False
     source, _, split = path.stem.rpartition("_")
-    return bool(source and side_of(split)) and INDEX_FOLDER in path.absolute().parent.parts
+    return (
+        path.suffix == ".parquet" and bool(source and side_of(split)) and INDEX_FOLDER in path.absolute().parent.parts
+    )
 
 
 def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode | SplitList]:
     source, _, split = path.stem.rpartition("_")
-    shard_path = _shard_paths(path, root)
+    folder = next(parent for parent in path.absolute().parents if parent.name == INDEX_FOLDER).parent
+    if not folder.resolve().is_relative_to(root):
+        raise RswtError(f"{path}: its shards lie outside the source folder. Give {folder} as the source.")
+    shard_path = cache(partial(_shard_path, root, folder))
     pending: defaultdict[str, list[IndexRow]] = defaultdict(list)
     with skipping(skips, path, "unreadable index", UnreadableIndex):
         # Nothing promises that an episode's rows are adjacent, so each episode is yielded at its last row.
-        ids = (name for batch in index_batches(path, ["episode_id"]) for name in batch[0].to_pylist())
+        ids = (name for batch in _batches(path, ["episode_id"]) for name in batch[0].to_pylist())
         last_row = {name: number for number, name in enumerate(ids) if name}
         if last_row and (side := side_of(split)):
             yield SplitList(source, "lgwm", side, tuple(last_row))
-        for number, row in enumerate(row for batch in index_batches(path) for row in rows_of(batch)):
+        for number, row in enumerate(index_rows(path)):
             if not row.episode_id or row.step is None:
                 skips.add("index row without an episode or a step", f"{path}, row {number + 1}")
             else:
@@ -184,20 +189,11 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode | SplitList]
                 yield Episode(row.episode_id, source, steps)
 
 
-def _shard_paths(index: Path, root: Path) -> Callable[[str], Path]:
-    """A function from a shard's name in the index to its path. It raises `Unusable` if a link leaves the source."""
-    folder = next(parent for parent in index.absolute().parents if parent.name == INDEX_FOLDER).parent
-    if not folder.resolve().is_relative_to(root):
-        raise RswtError(f"{index}: its shards lie outside the source folder. Give {folder} as the source.")
-
-    @cache
-    def find(shard: str) -> Path:
-        try:
-            return screenshot_within(root, folder, shard, str(index)).path
-        except RswtError:
-            raise Unusable(_OUTSIDE) from None
-
-    return find
+def _shard_path(root: Path, folder: Path, shard: str) -> Path:
+    try:
+        return screenshot_within(root, folder, shard, place=shard).path
+    except RswtError:
+        raise Unusable(_OUTSIDE) from None
 
 
 def _steps(rows: Iterable[IndexRow], shard_path: Callable[[str], Path], index: Path, skips: Skips) -> tuple[Step, ...]:
@@ -206,7 +202,9 @@ def _steps(rows: Iterable[IndexRow], shard_path: Callable[[str], Path], index: P
     expected_next: tuple[str, int, int] | None = None
     for row in sorted(rows, key=lambda row: (row.seg_key or "", row.step)):
         with skipping(skips, f"{index}, {row.transition_id}"):
-            before, after = _frames(row, shard_path)
+            before, after = (ShardFrame(shard_path(shard), offset, size) for shard, offset, size in row.frames())
+            if min(before.size, after.size) < _BLANK_BELOW_BYTES:
+                raise Unusable("step to or from a blank screen")
             action = _normalised(row.action())
             if expected_next == (row.seg_key, row.step, before.size):
                 # This row starts on the frame that the previous one ended on.
@@ -215,14 +213,6 @@ def _steps(rows: Iterable[IndexRow], shard_path: Callable[[str], Path], index: P
             steps.append(Step(after, action=None, app=row.app or None, number=row.step + 1))
             expected_next = row.seg_key, row.step + 1, after.size
     return tuple(steps)
-
-
-def _frames(row: IndexRow, shard_path: Callable[[str], Path]) -> list[ShardFrame]:
-    spans = row.frames()
-    path = shard_path(row.shard)
-    if min(span.size for span in spans) < _BLANK_BELOW_BYTES:
-        raise Unusable("step to or from a blank screen")
-    return [ShardFrame(path, span.offset, span.size) for span in spans]
 
 
 def _normalised(action: Action) -> Action:

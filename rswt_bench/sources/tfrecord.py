@@ -27,7 +27,7 @@ from .base import Shard, SourceFormat, StepRecord, Unusable, skipping
 MAX_RECORD_BYTES = 2**28
 # A shard of AITW has about a thousand.
 MAX_RECORDS = 50_000
-_HEADER = struct.Struct("<8sI")
+_HEADER = struct.Struct("<QI")
 _GZIP_MAGIC = b"\x1f\x8b"
 _CUT_SHORT = "rest of a shard that is cut short"
 _CORRUPT = "rest of a shard that is corrupt"
@@ -104,15 +104,9 @@ def _next_record(stream: BufferedIOBase, number: int, path: Path) -> tuple[bytes
     header = _take(stream, _HEADER.size)
     if not header and path.stat().st_size:
         return None
-    if len(header) < _HEADER.size:
-        raise EOFError
+    length = _length(header)
     if number > MAX_RECORDS:
         raise Unusable(f"rest of a shard of over {MAX_RECORDS:,} records")
-    length = _length(header)
-    if length is None:
-        raise Unusable(_CORRUPT)
-    if length > MAX_RECORD_BYTES:
-        raise Unusable(f"rest of a shard that is over {MAX_RECORD_BYTES >> 20} MiB in one record")
     data = _take(stream, length)
     checksum = _take(stream, 4)
     if len(checksum) < 4:
@@ -133,9 +127,9 @@ def _features(data: bytes, checksum: bytes) -> dict[str, list[Any]]:
 def _first_record(path: Path) -> bytes:
     """As much of the first record as can be read. Empty if this is no TFRecord file."""
     start = bytearray()
-    with reading(path), _open(path) as stream, suppress(EOFError, *DAMAGED_GZIP):
-        length = _length(_take(stream, _HEADER.size)) or 0
-        while length <= MAX_RECORD_BYTES and (more := _take(stream, min(length - len(start), 2**12))):
+    with reading(path), _open(path) as stream, suppress(EOFError, Unusable, *DAMAGED_GZIP):
+        length = _length(_take(stream, _HEADER.size))
+        while more := _take(stream, min(length - len(start), 2**12)):
             start += more
     return bytes(start)
 
@@ -155,12 +149,16 @@ def _take(stream: BufferedIOBase, size: int) -> bytes:
     return b"".join(pieces)
 
 
-def _length(header: bytes) -> int | None:
-    """The length that a record's header states, or None if the header is short or fails its checksum."""
+def _length(header: bytes) -> int:
+    """The length that a record's header states. It raises if that cannot be used."""
     if len(header) < _HEADER.size:
-        return None
+        raise EOFError
     length, checksum = _HEADER.unpack(header)
-    return int.from_bytes(length, "little") if checksum == _masked_crc(length) else None
+    if checksum != _masked_crc(header[:8]):
+        raise Unusable(_CORRUPT)
+    if length > MAX_RECORD_BYTES:
+        raise Unusable(f"rest of a shard that is over {MAX_RECORD_BYTES >> 20} MiB in one record")
+    return int(length)
 
 
 def _masked_crc(data: bytes) -> int:

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import urljoin, urlsplit
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from huggingface_hub.utils import httpx
 
 T = TypeVar("T")
-# Gives the bytes of a file from a start up to an end.
-GetRange = Callable[[int, int], bytes]
 
 TRIES = 6
 TIMEOUT_SECONDS = 30
@@ -44,39 +43,32 @@ class BadResponse(RetryableError):
     """A request that failed, or gave something other than was asked for."""
 
 
-class RemoteFile(NamedTuple):
-    """A file of about `size` bytes to download, with the `path` that names it.
+class Piece(NamedTuple):
+    """Bytes that one call of `get` gives. It raises `BadResponse` if a retry may help."""
 
-    `advance` makes one request, adds its bytes to the unfinished file that it is given, and says whether all have
-    arrived. It raises `BadResponse` if a retry may help. `verify` says whether a copy on disk is whole and sound.
+    size: int
+    get: Callable[[], bytes]
+
+
+class RemoteFile(NamedTuple):
+    """A file to download, with the `path` that names it. `verify` says whether a copy on disk is whole and sound.
+
+    The size of its last piece may be an estimate.
     """
 
     path: str
-    size: int
-    advance: Callable[[Path], bool]
+    pieces: Sequence[Piece]
     verify: Callable[[Path], bool]
 
-
-def whole_file(path: str, size: int, get: Callable[[], bytes], is_sound: Callable[[bytes], bool]) -> RemoteFile:
-    """A file that one call of `get` gives."""
-
-    def advance(unfinished: Path) -> bool:
-        unfinished.write_bytes(get())
-        return True
-
-    return RemoteFile(path, size, advance, lambda copy: is_sound(copy.read_bytes()))
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
 
 
-def file_in_pieces(path: str, size: int, get: GetRange, verify: Callable[[Path], bool], piece_bytes: int) -> RemoteFile:
-    """A file of exactly `size` bytes, which is asked for in ranges of `piece_bytes`."""
-
-    def advance(unfinished: Path) -> bool:
-        with unfinished.open("ab") as stream:
-            if (start := stream.tell()) < size:
-                stream.write(get(start, min(start + piece_bytes, size)))
-            return stream.tell() >= size
-
-    return RemoteFile(path, size, advance, verify)
+def in_ranges(get: Callable[[int, int], bytes], size: int, piece_bytes: int, first: int = 0) -> list[Piece]:
+    """The pieces of `size` bytes from `first` on. `get` gives the bytes from a start up to an end."""
+    bounds = [*range(first, first + size, piece_bytes), first + size]
+    return [Piece(end - start, partial(get, start, end)) for start, end in pairwise(bounds)]
 
 
 class Downloader:
@@ -95,13 +87,20 @@ class Downloader:
         except BadResponse as problem:
             raise RswtError(f"{place}: gave up after {TRIES} tries: {problem}. {self._fix} {_RESUME}") from None
 
-    def download(self, file: RemoteFile, unfinished: Path) -> None:
-        """Add to `unfinished` until it is the whole file, and sound. A damaged one is begun anew."""
+    def download(self, file: RemoteFile, path: Path, unfinished: Path) -> None:
+        """Add to `unfinished` until it is the whole file, and move it to `path`. A damaged one is begun anew."""
         for _ in range(TRIES):
-            with naming_errors(unfinished):
-                while not self.run(partial(file.advance, unfinished), file.path):
-                    pass
+            with naming_errors(unfinished), unfinished.open("ab") as stream:
+                arrived, start = stream.tell(), 0
+                for piece in file.pieces:
+                    if arrived < start + piece.size:
+                        # This drops a piece that a kill cut short, and puts the earlier ones on disk.
+                        stream.truncate(start)
+                        stream.write(self.run(piece.get, file.path))
+                    start += piece.size
             if file.verify(unfinished):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                unfinished.replace(path)
                 return
             unfinished.unlink()
         raise RswtError(f"{file.path}: gave up after {TRIES} tries: what arrives is damaged. {self._fix} {_RESUME}")

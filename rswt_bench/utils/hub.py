@@ -7,7 +7,7 @@ import hashlib
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -43,9 +43,7 @@ class HubAddress(NamedTuple):
     def parse(cls, text: str) -> "HubAddress | None":
         """The address that `text` spells, or None. Whether a local path is meant is the caller's to decide."""
         match = _ADDRESS.fullmatch(text)
-        if match is None:
-            return None
-        return cls(match["repository"], match["revision"], match["folder"] or None)
+        return cls(match["repository"], match["revision"], match["folder"] or None) if match else None
 
 
 class HubDataSet:
@@ -131,16 +129,15 @@ def hub_files(text: str, suffix: str) -> list[HubFile]:
     if address is None:
         raise RswtError(f"{text}: names no data set. Write it like hf://cjfcsjt/AITW_General/standard.")
     data_set = HubDataSet(address.repository, address.revision, folder=None)
-    names = [name for name in data_set.sizes if name.endswith(suffix)]
-    if address.folder:
-        names = [name for name in names if f"{name}/".startswith(f"{address.folder}/")]
+    below = f"{address.folder}/" if address.folder else ""
+    names = [name for name in data_set.sizes if name.endswith(suffix) and f"{name}/".startswith(below)]
     return [HubFile(f"{SCHEME}datasets/{address.repository}@{data_set.revision}/{name}") for name in names]
 
 
 def download_data_set(address: HubAddress, patterns: Sequence[str]) -> tuple[Path, str]:
     """The address's folder in the hub's cache, with sound copies of the files that match `patterns`, and its commit."""
     require_extra("hub", "huggingface_hub")
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils import filter_repo_objects
 
     repository, folder = address.repository, address.folder or ""
@@ -149,12 +146,8 @@ def download_data_set(address: HubAddress, patterns: Sequence[str]) -> tuple[Pat
         found = snapshot_download(repository, repo_type="dataset", revision=address.revision, allow_patterns=wanted)
         snapshot = Path(found)
         names = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
-
-        def mend(name: str) -> None:
-            download = partial(hf_hub_download, repository, name, repo_type="dataset", revision=snapshot.name)
-            _mend(snapshot / name, download)
-
-        list(prefetch_map(mend, filter_repo_objects(names, allow_patterns=wanted)))
+        check = partial(_sound_copy, repository, revision=snapshot.name, repo_type="dataset")
+        list(prefetch_map(check, filter_repo_objects(names, allow_patterns=wanted)))
     return snapshot / folder, snapshot.name
 
 
@@ -168,11 +161,11 @@ def download_model(
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
     with _downloading(repository, f"Check the name and your connection. {advice}".strip()):
-        paths = [_download_file(repository, file, revision) for file in files]
+        paths = [_sound_copy(repository, file, revision) for file in files]
         for file in optional:
             # A mirror may refuse a file that it lacks, and a machine with no network cannot tell.
             with suppress(EntryNotFoundError, HfHubHTTPError):
-                _download_file(repository, file, revision)
+                _sound_copy(repository, file, revision)
     return paths[0].parents[files[0].count("/")]
 
 
@@ -192,31 +185,20 @@ def describe_failure(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _download_file(repository: str, file: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
+def _sound_copy(repository: str, file: str, revision: str | None, repo_type: str = "model") -> Path:
+    """A file in the hub's cache, downloaded if it is missing or damaged. The client never checks what it has cached."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    download = partial(hf_hub_download, repository, file, revision=revision)
-    try:
-        path = Path(download(local_files_only=bool(revision)))
-    except LocalEntryNotFoundError:
-        if not revision:
-            raise
-        path = Path(download())
-    _mend(path, download)
-    return path
-
-
-def _mend(path: Path, download: Callable[..., object]) -> None:
-    """Download a file of the hub's cache anew if it is cut or damaged. The client never checks what it has cached."""
-    if _is_sound(path):
-        return
-    log.warning(f"{path}: is damaged, so it is downloaded again.")
-    download(force_download=True)
+    download = partial(hf_hub_download, repository, file, repo_type=repo_type, revision=revision)
+    cached = try_to_load_from_cache(repository, file, repo_type=repo_type, revision=revision) if revision else None
+    path = Path(cached if isinstance(cached, str) else download())
     if not _is_sound(path):
-        raise RswtError(
-            f"{path}: does not match its checksum, even when downloaded again. Check HF_ENDPOINT, and any proxy."
-        )
+        log.warning(f"{path}: is damaged, so it is downloaded again.")
+        download(force_download=True)
+        if not _is_sound(path):
+            fix = "Check HF_ENDPOINT, and any proxy."
+            raise RswtError(f"{path}: does not match its checksum, even when downloaded again. {fix}")
+    return path
 
 
 def _is_sound(path: Path) -> bool:
