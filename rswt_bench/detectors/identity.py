@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -115,25 +115,27 @@ def _modules_digest(module: ModuleType | None, folder: Path | None) -> str | Non
 
 
 def _imported_files(file: Path, folder: Path) -> Iterator[Path]:
+    """The files that a file's imports run: each one's own, and those of the packages around it."""
     with suppress(OSError, SyntaxError, ValueError, IndexError):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from _files_of(alias.name, folder)
-            elif isinstance(node, ast.ImportFrom):
-                base = file.parents[node.level - 1] if node.level else folder
-                for alias in node.names:
-                    yield from _files_of(f"{node.module or ''}.{alias.name}".lstrip("."), base)
+        for level, name in _imports(file.read_bytes()):
+            base, parts = file.parents[level - 1] if level else folder, name.split(".")
+            if parts[0] == "rswt_bench":
+                continue
+            for part in parts:
+                base = base / part
+                yield from (path for path in (base / "__init__.py", base.with_name(f"{part}.py")) if path.is_file())
 
 
-def _files_of(dotted_name: str, base: Path) -> Iterator[Path]:
-    """The files that importing the name runs: its own, and those of the packages around it."""
-    parts = dotted_name.split(".")
-    if parts[0] == "rswt_bench":
-        return
-    for part in parts:
-        base = base / part
-        yield from (path for path in (base / "__init__.py", base.with_name(f"{part}.py")) if path.is_file())
+@lru_cache
+def _imports(source: bytes) -> list[tuple[int, str]]:
+    """Each dotted name that some code imports, after the number of dots that make it relative."""
+    found = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            found += [(0, alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            found += [(node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names]
+    return found
 
 
 def canaries() -> list[Transition]:

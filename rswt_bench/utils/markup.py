@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
@@ -10,7 +10,6 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 # An underscore inside a word starts no emphasis, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_environment = partial(Environment, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
 
 
 def escape(text: str) -> str:
@@ -30,8 +29,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def render_page(package: str, template: str, **values: object) -> str:
     """Fill an HTML template that is stored in `package`. Every value is escaped."""
-    loader = FunctionLoader(lambda name: files(package).joinpath(name).read_text("utf-8"))
-    return _environment(loader=loader, autoescape=True).get_template(template).render(values)
+    return _templates(package, is_markdown=False).get_template(template).render(values)
 
 
 def render_markdown(package: str, template: str, **values: object) -> str:
@@ -39,12 +37,28 @@ def render_markdown(package: str, template: str, **values: object) -> str:
 
     The filter `count` writes a number, and `table` makes a table of lines whose cells are separated by " | ".
     """
+    return _templates(package, is_markdown=True).get_template(template).render(values)
+
+
+@cache
+def _templates(package: str, is_markdown: bool) -> Environment:
+    """A package's templates. They are kept, since compiling one takes far longer than filling it."""
+
+    def read(name: str) -> str:
+        text = files(package).joinpath(name).read_text("utf-8")
+        return text.replace("\\\n", "") if is_markdown else text
 
     def as_table(text: str) -> str:
         header, *rows = (line.split(" | ") for line in text.splitlines())
         return table(header, rows) + "\n"
 
-    loader = FunctionLoader(lambda name: files(package).joinpath(name).read_text("utf-8").replace("\\\n", ""))
-    environment = _environment(loader=loader)
-    environment.filters |= {"escape": escape, "count": "{:,}".format, "table": as_table}
-    return environment.get_template(template).render(values)
+    environment = Environment(
+        loader=FunctionLoader(read),
+        autoescape=not is_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    if is_markdown:
+        environment.filters |= {"escape": escape, "count": "{:,}".format, "table": as_table}
+    return environment
