@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from functools import cache
 from importlib.metadata import distribution, packages_distributions
 
 from support import ROOT
@@ -38,13 +39,18 @@ def imported_modules():
     return {module: path for module, path in found.items() if module.partition(".")[0] not in inside}
 
 
+@cache
+def subpackages_of(name):
+    return {file.parts[:2] for file in distribution(name).files}
+
+
 def distributions_of(module, by_top_level):
     top, *below = module.split(".")
     # A package of an extra that is not installed is taken to have its module's name.
     names = set(by_top_level.get(top, [top]))
     if len(names) > 1 and below:
         # A namespace such as `google` is shared, so the next part of the name decides.
-        names = {name for name in names if any(file.parts[:2] == (top, below[0]) for file in distribution(name).files)}
+        names = {name for name in names if (top, below[0]) in subpackages_of(name)}
     return {PART_OF.get(normalized(name), normalized(name)) for name in names}
 
 

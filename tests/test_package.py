@@ -20,15 +20,16 @@ FOLDERS = {
     "leaderboard": "rswt_bench/leaderboard",
     "data": "rswt_bench/recordings",
 }
+NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """The folder that the wheel is installed in. It is built from a copy, so that the checkout stays clean."""
+    """The folder that the wheel is installed in. It is built from links, so that the checkout stays clean."""
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / folder, source / folder, copy_function=os.symlink, ignore=NO_BYTECODE)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     options = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--target", target]
@@ -122,7 +123,7 @@ def test_the_layers_hold_and_an_import_across_them_is_found(installed, tmp_path)
     done = run_installed(installed, *lint, cwd=tmp_path)
     assert done.returncode == 0, done.stdout
 
-    broken = shutil.copytree(installed, tmp_path / "broken")
+    broken = shutil.copytree(installed, tmp_path / "broken", ignore=shutil.ignore_patterns("screens"))
     (broken / "rswt_bench/builders/wrong.py").write_text("from rswt_bench.baselines import controls\n")
     assert "builders is not allowed to import rswt_bench.baselines" in run_installed(broken, *lint, cwd=tmp_path).stdout
 

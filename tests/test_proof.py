@@ -30,8 +30,9 @@ def of_outcome(kind, seed):
 
 
 def metrics_of(result):
-    """As `result.metrics`, with fewer resamples. What these tests claim holds in every resample."""
-    [estimates] = estimate(kind_of(result.labels), [score_array(result)], resamples=2000).metrics
+    """As `result.metrics`, with fewer resamples and intervals. What these tests claim holds in every resample."""
+    intervals = ["rswt", "crossed", "quartet_accuracy"]
+    [estimates] = estimate(kind_of(result.labels), [score_array(result)], resamples=2000, intervals=intervals).metrics
     return {name: found.to_dict() for name, found in estimates.items()}
 
 
@@ -98,7 +99,7 @@ def test_on_forks_any_function_of_the_two_screens_scores_exactly_a_half(seed, ap
         folder = Path(scratch)
         episodes = Corpus(folder / "episodes", seed).fill_forks(apps, each=2).write()
         built = quick_build(episodes, out=folder / "bench", recipe="forks", seed=seed, train=False, workers=1)
-        metrics = evaluate(both_screens, built, folder / "out").metrics
+        metrics = metrics_of(evaluate(both_screens, built, folder / "out"))
     assert metrics["crossed"]["value"] == 0.5
     assert metrics["crossed"]["ci"] == [0.5, 0.5]
     assert [metrics[name]["value"] for name in ("rswt", "matching_accuracy", "quartet_accuracy")] == [0.5, 0.5, 0]

@@ -33,6 +33,12 @@ def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RSWT_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def no_text(monkeypatch):
+    """These screens show no words for the stress test to copy, and looking for them takes most of its time."""
+    monkeypatch.setattr("rswt_bench.evaluation.stress.find_lines", lambda screen: [])
+
+
 @pytest.fixture
 def transitions(bench):
     return [bench.test.transition(item) for item in bench.test.items]

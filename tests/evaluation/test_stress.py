@@ -16,6 +16,12 @@ from rswt_bench import (
 from rswt_bench.cli.stress import main as stress_command
 
 
+@pytest.fixture
+def no_text(monkeypatch):
+    """These screens show no words to copy, and looking for them takes most of the time."""
+    monkeypatch.setattr("rswt_bench.evaluation.stress.find_lines", lambda screen: [])
+
+
 def test_stress_is_the_mean_over_every_choice_of_unaltered_screens(tmp_path):
     donors, own = Corpus(tmp_path / "donors").fill(8, 0), Corpus(tmp_path / "own", seed=1).fill(0, 12)
     bench = quick_build(donors.write(), contexts=own.write(), out=tmp_path / "bench", pairs=6)
@@ -38,7 +44,7 @@ def test_stress_is_the_mean_over_every_choice_of_unaltered_screens(tmp_path):
     assert found.curve[0]["caught"] > found.curve[-1]["caught"]
 
 
-def test_rswt_stress_plots_and_prints(bench, tmp_path, capsys):
+def test_rswt_stress_plots_and_prints(bench, tmp_path, capsys, no_text):
     words = ["--detector", "random", "--detector", "pixel-diff", "--bench", str(bench.folder), "--screens", "3"]
     assert stress_command([*words, "--plot", str(tmp_path / "a.PNG"), "--json"]) == 0
     assert [[point["screens"] for point in one["curve"]] for one in json.loads(capsys.readouterr().out)] == [
@@ -48,7 +54,7 @@ def test_rswt_stress_plots_and_prints(bench, tmp_path, capsys):
     assert stress_command([*words, "--plot", "a.gif"]) == 2
 
 
-def test_a_saved_monitor_is_tested_at_its_own_threshold(bench, tmp_path):
+def test_a_saved_monitor_is_tested_at_its_own_threshold(bench, tmp_path, no_text):
     Monitor("pixel-diff", 0).save(tmp_path / "monitor.json")
     words = ["--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json", "--bench", bench.folder, "--json"]
     [found] = json.loads(run("rswt", "stress", *words, "--screens", 1).stdout)
