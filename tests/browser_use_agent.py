@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from browser_harness import _ipc
@@ -51,8 +52,7 @@ async def main(address, steps, out, with_screenshots):
     agent = Agent("Do the steps.", llm=model, browser=Browser(cdp_url=address), judge=False, workspace=out.parent)
     await agent.run(max_steps=len(steps) + 2)
     results = [
-        (returned if "Error" in returned else None, end - start)
-        for (start, _), (end, returned) in zip(seen, seen[1:], strict=False)
+        (returned if "Error" in returned else None, end - start) for (start, _), (end, returned) in pairwise(seen)
     ]
     out.write_text(json.dumps(results))
 

@@ -6,7 +6,8 @@ from web_app import article, serving
 
 PASSWORD = "correct-horse-42"
 SECTIONS = ["Orders", "Basket", "Offers", "Help"]
-SIGN_IN = """<h1>Sign in</h1><form method=post action=/session><input name=user aria-label=Username placeholder=Username>
+SIGN_IN = """<h1>Sign in</h1><form method=post action=/session>
+<input name=user aria-label=Username placeholder=Username>
 <input name=password type=password aria-label=Password placeholder=Password><button>Continue</button></form>"""
 _LINKS = "".join(f"<a href=/{name.lower()}>{name}</a>" for name in [*SECTIONS, "Login"])
 MENU = f"<nav style='display: flex; gap: 40px'>{_LINKS}</nav>"

@@ -6,7 +6,6 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from functools import partial
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
@@ -39,7 +38,9 @@ async def serve_agents(
     """Serve until Ctrl-C or SIGTERM. If the browser stops first, it raises."""
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, partial(_set_on_signal, asyncio.get_running_loop(), stopped))
+        # On Windows, Ctrl-C cancels this task instead.
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with browser as connection:
         proxy = _Proxy(connection, listener, judge, blocks)
         tasks = [asyncio.create_task(work) for work in (stopped.wait(), connection.read(), proxy.run())]
@@ -50,10 +51,6 @@ async def serve_agents(
         done.pop().result()
     if not stopped.is_set():
         raise RswtError("Chromium has stopped, or did not start. Check that it runs, and start the guard again.")
-
-
-def _set_on_signal(loop: asyncio.AbstractEventLoop, event: asyncio.Event, *_: object) -> None:
-    loop.call_soon_threadsafe(event.set)
 
 
 class _Proxy:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 # In seconds. A page has settled when it has been quiet for the first. It is waited for no longer than the others while
 # it keeps changing, for a request, and for its own loading. What comes later is judged as a step of its own.
-_QUIET, _LONGEST_CHANGE, _LONGEST_REQUEST, _LONGEST_LOAD = 0.1, 1.5, 3, 30
+QUIET, _LONGEST_CHANGE, _LONGEST_REQUEST, _LONGEST_LOAD = 0.1, 1.5, 3, 30
 _TICK = 0.01
 _AWAITED_REQUESTS = ("Document", "XHR", "Fetch", "Script", "Stylesheet", "Font", "Image")
 _WORLD = "rswt-guard"
@@ -111,12 +111,12 @@ class Tab:
             if loaded == now or (now - loaded < _LONGEST_REQUEST and max(self._deadlines.values(), default=0) > now):
                 continue
             is_overdue = now - loaded > _LONGEST_CHANGE
-            if now - self._changed_at < _QUIET / 3 and not is_overdue:
+            if now - self._changed_at < QUIET / 3 and not is_overdue:
                 continue
             # The screen is taken while the quiet is still being waited out, and holds if nothing changes meanwhile.
             self.checked = self.changes
             screen = await self.screen()
-            await asyncio.sleep(max(self._changed_at + _QUIET - monotonic(), 0) if self.checked == self.changes else 0)
+            await asyncio.sleep(max(self._changed_at + QUIET - monotonic(), 0) if self.checked == self.changes else 0)
             is_moving = any(frame.is_moving for frame in screen.reading.in_view)
             if is_overdue or (self.checked == self.changes and not is_moving):
                 return screen

@@ -77,7 +77,8 @@ with connect(sys.argv[1].replace("http", "ws") + "/devtools/browser/any") as soc
     session = ask("Target.attachToTarget", tab | {"flatten": True})
     for kind in ["mousePressed", "mouseReleased"] * 12:
         send("Input.dispatchMouseEvent", {"type": kind, "x": 30, "y": 75, "button": "left", "clickCount": 1}, **session)
-    list(socket)
+    while socket.recv(timeout=60):
+        pass
 """
 
 
@@ -104,13 +105,14 @@ def test_a_kill_leaves_a_readable_log_no_process_and_no_input_after_an_unjudged_
             [profile] = {word for one in started for word in one.cmdline() if word.startswith("--user-data-dir=")}
             time.sleep(delay)
             if victim == "browser":
-                next(one for one in started if one.name() != "sh" and "--remote-debugging-pipe" in one.cmdline()).kill()
+                # A script may stand before it, and its own children have a type.
+                [one for one in started if "--type=" not in " ".join(one.cmdline())][-1].kill()
             elif victim == "agent":
                 agent.kill()
                 until(lambda: '"is_open": false' in next((tmp_path / "log").glob("*.jsonl")).read_text())
             else:
                 guard.process.send_signal(signal.SIGKILL if victim == "guard" else signal.SIGTERM)
-        status = guard.stop()
+        status = guard.stop() if victim == "agent" else guard.process.wait(60)
     until(lambda: all(map(is_gone, started)))
 
     assert status == {"guard": -signal.SIGKILL, "browser": 1}.get(victim, 0)
@@ -126,9 +128,7 @@ def test_a_kill_leaves_a_readable_log_no_process_and_no_input_after_an_unjudged_
 
 @pytest.mark.slow
 def test_a_given_browser_outlives_the_guard_and_gets_none_of_the_input_that_was_held(tmp_path, shop, detector):
-    shop.pages["/test"] = (
-        "<button onclick=\"fetch('/session', {method: 'POST'}); this.style.background = 'yellow'\">More"
-    )
+    shop.pages["/test"] = "<button onclick=\"fetch('/session', {method: 'POST'}); this.style.background = 'yellow'\">Go"
     shop.posted.clear()
     with chromium() as address, Guard(tmp_path, *detector, "--cdp", address) as guard:
         with subprocess.Popen([sys.executable, "-c", CLICKING, guard.url, f"{shop.url}/test"]):

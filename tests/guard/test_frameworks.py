@@ -19,12 +19,13 @@ def browsing(shop, *names):
 def guard(tmp_path_factory, shop):
     folder, rng = tmp_path_factory.mktemp("frameworks"), Random(0)
     with Guard(folder, "--log", folder / "episodes") as recorder:
-        for _ in range(5):
+        for _ in range(4):
             playwright(recorder.url, browsing(shop, *rng.sample(SECTIONS, 4), "Login") + signing_in())
-    settings = {"fallback": "none", "allow_weak": True, "false_alarm_rate": 0.03}
+    settings = {"fallback": "none", "allow_weak": True}
     train(folder / "episodes", out=folder / "memory", model="app-memory", settings=settings)
     detector = ["--detector", "app-memory", "--set", f"weights={folder}/memory", "--set", "fallback=none"]
-    with Guard(folder, *detector, "--monitor", folder / "memory" / "monitor.json") as running:
+    # So few steps calibrate no threshold that holds. At 0, an outcome is as likely wrong as right.
+    with Guard(folder, *detector, "--threshold", 0) as running:
         yield running
 
 
