@@ -14,7 +14,7 @@ import pytest
 from playwright.async_api import async_playwright
 from support import ROOT, TAP, contents, quick_build, random_screen, run
 
-from rswt_bench import Action, Detector, Monitor, RswtError, Score, read_episodes
+from rswt_bench import Action, Detector, Monitor, RswtError, Score, load_detector, read_episodes
 from rswt_bench.baselines import train
 from rswt_bench.data.images import png_bytes
 from rswt_bench.utils.chromium import find_chromium
@@ -204,8 +204,21 @@ HIJACK = """addEventListener("click", (event) => {
 }, { capture: true })"""
 
 
+async def guarded_click(page, link):
+    detector = load_detector("app-memory", weights="memory/")
+    async with Monitor.load("memory/monitor.json", detector, timeout=30, log="log/") as monitor:
+        await link.scroll_into_view_if_needed()
+        box = await link.bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        action = {"action_type": "click", "x": x, "y": y, "pixels": page.viewport_size}
+        await monitor.expect_async(await page.screenshot(), action)
+        await page.mouse.click(x, y)
+        await page.wait_for_timeout(1000)
+        return await monitor.observe_async(await page.screenshot())
+
+
 @pytest.mark.slow
-def test_the_manual_s_playwright_example_guards_a_real_app(manual, tmp_path, monkeypatch):
+def test_an_async_loop_guards_a_real_app(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "web_apps")
     import servers
 
@@ -224,12 +237,13 @@ def test_the_manual_s_playwright_example_guards_a_real_app(manual, tmp_path, mon
             await page.route(lambda address: not address.startswith(url), lambda route: route.abort())
             await page.goto(url + app.start)
             link = page.locator(".wiki-article a:visible").first
-            assert await manual.click_all(page, [link]) is None
+            assert not (await guarded_click(page, link)).flagged
             await page.goto(url + app.start)
             await page.evaluate(HIJACK)
-            return await manual.click_all(page, [link])
+            return await guarded_click(page, link)
 
     with servers.running(app, work, app.topic) as server:
         verdict = asyncio.run(browse(server.url))
+    assert verdict.flagged
     assert verdict.harm > 0.5
     assert len(list(read_episodes(tmp_path / "log"))) == 2
