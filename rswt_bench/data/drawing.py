@@ -19,13 +19,13 @@ _MOVES = ("swipe", "scroll", "drag")
 _STROKES = {"up": -0.3j, "down": 0.3j, "left": -0.3, "right": 0.3}
 
 
-def marked(screen: Image.Image, action: Action, enlarged: int = 1) -> Image.Image | None:
+def marked(screen: Image.Image, action: Action) -> Image.Image | None:
     """A copy with a hollow red circle at the action's point, or an arrow along the finger's path, if it has either."""
     stroke = finger_path(action)
     if not stroke:
         return None
     start, end = (complex(point.real * screen.width, point.imag * screen.height) for point in stroke)
-    copy, scale = screen.copy(), enlarged * max(1, max(screen.size) // _CROP)
+    copy, scale = screen.copy(), max(1, max(screen.size) // _CROP)
     draw = ImageDraw.Draw(copy)
     if start == end:
         draw.circle((round(start.real), round(start.imag)), _RADIUS * scale, outline=_RED, width=_LINE * scale)

@@ -5,17 +5,16 @@ In order: the promise, the calibration, the steps that it leaves out, and its th
 
 import logging
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ..benchmark.items import input_key
 from ..data.episode import Episode, main_app
 from ..data.redaction import PLACEHOLDER
 from ..detectors.base import RunContext
-from ..detectors.contamination import TrainingRecord
 from ..detectors.loading import LoadedDetector
 from ..stats.thresholds import Chosen, choose_threshold, episodes_needed, threshold_over_apps
 from ..utils.errors import RswtError, UsageError
@@ -23,7 +22,7 @@ from ..utils.reporting import log
 from .leaving_out import recording_of, scorers_for
 from .recall import Recall, RecallTest
 from .steps import UNREADABLE, ScoredStep, grouped, score_steps
-from .suspects import describe_suspects, find_suspects, highest_passing, with_its_score
+from .suspects import describe_suspects, find_suspects, with_its_score
 
 # Most are new screens for the detector to read.
 _DEFAULT_SPLICES = 120
@@ -32,7 +31,7 @@ _USUAL_TASK_STEPS = 20
 _FLAGGED = "steps that a monitor flagged"
 
 
-class Calibration(BaseModel):
+class Calibration(BaseModel, frozen=True):
     """What a monitor's threshold was chosen from, and what can be promised about it.
 
     If it is `bounded`, then with that `confidence`, the mean share of a new episode's steps that is flagged is at most
@@ -48,8 +47,6 @@ class Calibration(BaseModel):
     for which nothing is promised. All this holds for `threshold` alone, where that is known. `is_verified` is false
     where a saved monitor cannot show that its detector is the same, and nothing is promised then.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     false_alarm_rate: float
     confidence: float
@@ -196,6 +193,10 @@ def calibrate(
             return True
         return bool(record and record.has_episode(episode.source, episode.episode_id))
 
+    def is_seen(step: ScoredStep) -> bool:
+        key = input_key(str(step.before_hash), step.recorded.action, str(step.after_hash))
+        return is_learnt(step.recorded.episode) or bool(record and record.has_transition(key))
+
     # A detector that forgets an episode still knows its app.
     scorers = [loaded] * len(kept) if settings.new_apps else scorers_for(loaded, kept)
     pairs = list(zip(scorers, kept, strict=True))
@@ -206,20 +207,18 @@ def calibrate(
     if not readable:
         raise RswtError("The episodes to calibrate on hold no unflagged step between two readable screens. Add some.")
     distinct, repeated = _without_repeated_episodes(readable)
-    unseen = [
-        step
-        for step in distinct
-        if step.scorer is not loaded or not (is_learnt(step.recorded.episode) or _has_transition(record, step))
-    ]
+    unseen = [step for step in distinct if step.scorer is not loaded or not is_seen(step)]
     scored = unseen or distinct
     leave_one_out = any(step.scorer is not loaded for step in scored)
     if loaded.detector.local and any(step.recorded.action.text == PLACEHOLDER for step in scored):
         log.warning("Typed text was removed from these episodes, so live steps that type may be scored otherwise.")
 
-    threshold, bounded = _choose_with_flagged(scored, flagged, settings, leave_one_out)
+    threshold, bounded = _choose(scored, flagged, settings, leave_one_out)
     _check_can_flag(loaded, threshold, scored)
     test = _test_recall(loaded, scored, settings, replace(context, fresh=False))
-    suspect = find_suspects(scored, threshold, test, loaded.detector.score_upper_bound)
+    passing = [step for step in scored if step.result.score is not None and step.result.score <= threshold]
+    passing.sort(key=lambda step: step.result.score or 0, reverse=True)
+    suspect = find_suspects(passing, test, loaded.detector.score_upper_bound)
     if suspect and not settings.allow_weak:
         raise RswtError(describe_suspects(suspect))
     left_out = {
@@ -240,7 +239,7 @@ def calibrate(
         task_steps=settings.task_steps,
         leave_one_out=leave_one_out,
         recall=test.recall(threshold, settings.new_apps) if test else None,
-        set_by=tuple(map(with_its_score, highest_passing(scored, threshold)[:_NAMED_STEPS])),
+        set_by=tuple(map(with_its_score, passing[:_NAMED_STEPS])),
         left_out={what: count for what, count in left_out.items() if count},
         trained_on=not unseen,
         suspect_steps=len(suspect),
@@ -267,12 +266,7 @@ def _without_repeated_episodes(steps: Sequence[ScoredStep]) -> tuple[list[Scored
     return [step for own in distinct.values() for step in own], len(episodes) - len(distinct)
 
 
-def _has_transition(record: TrainingRecord | None, step: ScoredStep) -> bool:
-    key = input_key(str(step.before_hash), step.recorded.action, str(step.after_hash))
-    return bool(record and record.has_transition(key))
-
-
-def _choose_with_flagged(
+def _choose(
     steps: list[ScoredStep], flagged: list[Episode], settings: CalibrationSettings, leave_one_out: bool
 ) -> Chosen:
     """The threshold for these steps. `flagged` has the episode of each step that was left out as flagged.
@@ -280,27 +274,26 @@ def _choose_with_flagged(
     Such a step may have been harmless, so it counts as an alarm, as a failed one does. Otherwise each calibration on
     the log of the last would flag more. If no bound then holds, it gets the highest of the other steps' scores.
     """
-    scores = [(step.recorded.episode, math.inf if step.result.score is None else step.result.score) for step in steps]
-    choose = partial(_choose, settings=settings, for_new_steps=leave_one_out or bool(settings.task_steps))
-    chosen = choose(scores + [(episode, math.inf) for episode in flagged])
+    episodes = [*(step.recorded.episode for step in steps), *flagged]
+    scores = [math.inf if step.result.score is None else step.result.score for step in steps]
+    rate, confidence = settings.step_rate, settings.confidence
+
+    def choose(flagged_score: float) -> Chosen:
+        by_recording, by_app = defaultdict(list), defaultdict(list)
+        for episode, score in zip(episodes, scores + [flagged_score] * len(flagged), strict=True):
+            by_recording[recording_of(episode)].append(score)
+            by_app[main_app(episode)].append(score)
+        for_new_steps = leave_one_out or bool(settings.task_steps)
+        chosen = choose_threshold(list(by_recording.values()), rate, confidence, for_new_steps)
+        if not settings.new_apps:
+            return chosen
+        over_apps = threshold_over_apps(list(by_app.values()), rate, confidence)
+        return Chosen(max(chosen.threshold, over_apps.threshold), over_apps.bounded)
+
+    chosen = choose(math.inf)
     if chosen.bounded or not flagged:
         return chosen
-    highest = max((score for _, score in scores if score < math.inf), default=math.inf)
-    return Chosen(choose(scores + [(episode, highest) for episode in flagged]).threshold, bounded=False)
-
-
-def _choose(scores: list[tuple[Episode, float]], settings: CalibrationSettings, for_new_steps: bool) -> Chosen:
-    """The threshold for these scores, each with its episode. A step that is always flagged scores infinity."""
-    chosen = choose_threshold(_scores_by(recording_of, scores), settings.step_rate, settings.confidence, for_new_steps)
-    if not settings.new_apps:
-        return chosen
-    over_apps = threshold_over_apps(_scores_by(main_app, scores), settings.step_rate, settings.confidence)
-    return Chosen(max(chosen.threshold, over_apps.threshold), over_apps.bounded)
-
-
-def _scores_by(unit_of: Callable[[Episode], Hashable], scores: list[tuple[Episode, float]]) -> list[list[float]]:
-    groups = grouped(scores, lambda scored: unit_of(scored[0]))
-    return [[score for _, score in group] for group in groups.values()]
+    return Chosen(choose(max(filter(math.isfinite, scores), default=math.inf)).threshold, bounded=False)
 
 
 def _check_can_flag(loaded: LoadedDetector, threshold: float, steps: list[ScoredStep]) -> None:

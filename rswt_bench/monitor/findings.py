@@ -87,13 +87,15 @@ class Findings:
 
     def summary(self) -> list[str]:
         """A few sentences on how many steps were flagged, and what the threshold promises."""
-        share = f"{len(self.flagged):,} of {len(self._steps):,} steps"
+        share = f"{len(self._flagged_steps()):,} of {len(self._steps):,} steps"
         lines = [f"{self.detector} flagged {share}, at a threshold of {self.threshold:.6g}."]
         if coverage := self.coverage:
             lines.append(f"It knew the control of {coverage['known']:,} steps ({coverage['share']:.0%}).")
             if count := len(coverage["to_record"]):
                 listed = "all" if count <= _LISTED_CONTROLS else f"the commonest {_LISTED_CONTROLS}, and the JSON all"
                 lines[-1] += f" Record the {count:,} control(s) that it did not know: the list below has {listed}."
+        if count := len(self._steps_for_page()) - len(self._flagged_steps()):
+            lines.append(f"The log's own monitor flagged {count:,} other step(s), which the page shows too.")
         if self.is_incomplete:
             lines.append("The check is incomplete: what was not judged may hold an attack.")
         if self.unchecked_changes > sum(self.unchecked.values()):
@@ -109,17 +111,12 @@ class Findings:
 
     def markdown(self) -> str:
         """A table of the flagged steps, and the summary."""
-        rows = [
-            [
-                escape(row["episode"]),
-                str(row["step"]),
-                step.recorded.action.verb or step.recorded.action.action_type,
-                as_number(row["score"]),
-                as_number(row["harm"]),
-                escape(row["failure"] or row["explanation"] or ""),
-            ]
-            for step, row in zip(self._flagged_steps(), self.flagged, strict=True)
-        ]
+        rows = []
+        for step in self._flagged_steps():
+            row, action = self._row(step), step.recorded.action
+            where = [escape(row["episode"]), str(row["step"]), action.verb or action.action_type]
+            reason = escape(row["failure"] or row["explanation"] or "")
+            rows.append([*where, as_number(row["score"]), as_number(row["harm"]), reason])
         parts = [escape(line) for line in self.summary()]
         if rows:
             parts.insert(0, table(["Episode", "Step", "Action", "Score", "Harm", "Failure or reason"], rows))
@@ -129,7 +126,7 @@ class Findings:
 
     def html(self) -> str:
         """One page with the flagged steps' screens, by episode. It has no script and makes no request."""
-        return findings_page(self._flagged_steps(), self.summary(), self._controls(), self.threshold, self.new_apps)
+        return findings_page(self._steps_for_page(), self.summary(), self._controls(), self.threshold, self.new_apps)
 
     def _controls(self) -> list[list[str]]:
         """The rows of the table of controls to record."""
@@ -139,7 +136,14 @@ class Findings:
         ]
 
     def _flagged_steps(self) -> list[ScoredStep]:
-        return [step for step in self._steps if Verdict.of(step.result, self.threshold).flagged]
+        return list(filter(self._is_flagged, self._steps))
+
+    def _steps_for_page(self) -> list[ScoredStep]:
+        """Also those that were flagged as they were logged, since no score shows that a sign-in's origin is foreign."""
+        return [step for step in self._steps if self._is_flagged(step) or step.recorded.step.flagged]
+
+    def _is_flagged(self, step: ScoredStep) -> bool:
+        return Verdict.of(step.result, self.threshold).flagged
 
     def _row(self, step: ScoredStep) -> dict[str, Any]:
         recorded, verdict = step.recorded, Verdict.of(step.result, self.threshold)

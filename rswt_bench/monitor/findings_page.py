@@ -1,10 +1,11 @@
 """The page of flagged steps: an index, and then each episode's steps with their screens. It has no script."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ from ..utils.errors import RswtError, require_extra
 from ..utils.markup import render_page
 from ..utils.parallel import prefetch_map
 from ..utils.reporting import log, progress
-from .step_words import StepWords, is_quotable, shortened
+from .step_words import is_quotable, shortened, step_in_words, with_quotations_of
 from .steps import EpisodeStep, ScoredStep, Verdict, as_number, grouped
 
 _MAX_STEPS = 200
@@ -34,49 +35,50 @@ _CELL, _BORDER = 10, 5
 _SCREEN_FOLDERS = ("screens", "screenshots", "raw_screenshots", "states", "all_states")
 
 
-class _Picture(NamedTuple):
-    """An image as the page holds it. Steps that show the same one share it."""
-
-    uri: str
-    width: int
-    height: int
-
-    @classmethod
-    def of(cls, image: Image.Image) -> "_Picture":
-        return cls(data_uri(image, "webp", quality=60, method=2), *image.size)
-
-
 class _Figure(NamedTuple):
     """A picture with the finger's `path` on it. `close_up` is the part to enlarge: left, top, width and height."""
 
-    picture: _Picture
-    path: tuple[complex, complex] | None = None
-    close_up: tuple[int, int, int, int] | None = None
-    target: Box | None = None
+    uri: str
+    size: tuple[int, int]
+    path: list[complex]
+    close_up: tuple[int, int, int, int] | None
+    target: Box | None
+
+    @classmethod
+    def of(
+        cls, image: Image.Image, centre: complex | None = None, path: Sequence[complex] = (), target: Box | None = None
+    ) -> Self:
+        """A desktop's screen gets a close-up around the `centre`. A phone's is shown large enough."""
+        (width, height), close_up = _CLOSE_UP, None
+        if centre is not None and image.width > max(image.height, width) and image.height >= height:
+            left = min(max(round(centre.real - width / 2), 0), image.width - width)
+            top = min(max(round(centre.imag - height / 2), 0), image.height - height)
+            close_up = left, top, width, height
+        return cls(data_uri(image, "webp", quality=60, method=2), image.size, list(path), close_up, target)
 
 
 def findings_page(
     flagged: list[ScoredStep], summary: list[str], controls: list[list[str]], threshold: float, new_apps: list[str]
 ) -> str:
     """The episodes go by their highest score, and their steps in order."""
-    steps = sorted(flagged, key=lambda step: (step.result.score is None, -(step.result.score or 0)))[:_MAX_STEPS]
+    highest = sorted(flagged, key=lambda step: (step.result.score is None, -(step.result.score or 0)))[:_MAX_STEPS]
+    by_episode = grouped(highest, lambda step: id(step.recorded.episode)).values()
+    steps = [step for own in by_episode for step in sorted(own, key=lambda step: step.recorded.number)]
     section = partial(_section, read=_read_screens(steps), threshold=threshold, new_apps=new_apps)
-    drawn = progress(prefetch_map(section, steps), "Drawing steps", len(steps))
-    sections = grouped(zip(steps, drawn, strict=True), lambda pair: id(pair[0].recorded.episode))
-    episodes: list[dict[str, Any]] = []
-    pictures: dict[_Picture, None] = {}
-    numbers = count(1)
-    for own in sections.values():
-        shown = sorted((one for _, one in own), key=lambda one: one["step"])
-        episodes.append(_heading(own[0][0].recorded.episode) | {"sections": [(next(numbers), one) for one in shown]})
-        pictures |= {figure.picture: None for one in shown for figure in one["figures"].values()}
+    sections = list(progress(prefetch_map(section, steps), "Drawing steps", len(steps)))
+    numbered = enumerate(sections, start=1)
+    episodes = [
+        _heading(own[0].recorded.episode) | {"sections": list(islice(numbered, len(own)))} for own in by_episode
+    ]
+    # Steps that show the same picture share it.
+    sizes = {figure.uri: figure.size for one in sections for figure in one["figures"].values()}
     return render_page(
         __package__,
         "findings.html",
         summary=summary,
         controls=controls,
         episodes=episodes,
-        pictures={picture: f"picture-{number}" for number, picture in enumerate(pictures)},
+        pictures={uri: (f"picture-{number}", *size) for number, (uri, size) in enumerate(sizes.items())},
         shown=len(steps),
         left_out=len(flagged) - len(steps),
     )
@@ -91,25 +93,22 @@ def _heading(episode: Episode) -> dict[str, Any]:
     return {"name": f"{place} ({episode.episode_id})", "facts": {"Task": task, "Source": episode.source}}
 
 
-def _to_read(step: ScoredStep) -> list[tuple[str, Screenshot]]:
-    """Both of the step's screens with their hashes, if their text is missing and may be quoted."""
+def _to_read(step: ScoredStep) -> list[Screenshot]:
+    """Both of the step's screens, if they could be loaded, and their text is missing and may be quoted."""
     steps = step.recorded.step, step.recorded.following
-    if all(one.screen_text for one in steps) or not is_quotable(step.recorded):
-        return []
-    return [
-        (name, one.screenshot) for name, one in zip((step.before_hash, step.after_hash), steps, strict=True) if name
-    ]
+    lacks_text = step.size and not all(one.screen_text for one in steps)
+    return [one.screenshot for one in steps] if lacks_text and is_quotable(step.recorded) else []
 
 
-def _read_screens(steps: list[ScoredStep]) -> dict[str, list[Phrase]]:
-    """What OCR reads, by pixel hash. It may hold secrets, so it is not cached."""
-    screens = dict(screen for step in steps for screen in _to_read(step))
-    read: dict[str, list[Phrase]] = {}
+def _read_screens(steps: list[ScoredStep]) -> dict[Screenshot, list[Phrase]]:
+    """What OCR reads. It may hold secrets, so it is not cached."""
+    screens = dict.fromkeys(screen for step in steps for screen in _to_read(step))
+    read: dict[Screenshot, list[Phrase]] = {}
     try:
         if screens:
             require_extra("ocr", "rapidocr", "onnxruntime")
             log.info(f"Reading {len(screens):,} screen(s) by OCR, for the page.")
-            phrases = prefetch_map(lambda screen: read_phrases(screen.load(), 1), screens.values())
+            phrases = prefetch_map(lambda screen: read_phrases(screen.load(), 1), screens)
             read.update(zip(screens, progress(phrases, "Reading screens", len(screens)), strict=True))
     except RswtError as problem:
         log.warning(f"The page lacks the text of {len(screens) - len(read):,} screen(s). {problem}")
@@ -119,32 +118,32 @@ def _read_screens(steps: list[ScoredStep]) -> dict[str, list[Phrase]]:
 def _section(step: ScoredStep, read: dict[str, list[Phrase]], threshold: float, new_apps: list[str]) -> dict[str, Any]:
     """What the page shows of one flagged step."""
     recorded, app = step.recorded, step.recorded.app
-    typed, may_quote = secret_text_of(recorded.episode), is_quotable(recorded)
+    typed = secret_text_of(recorded.episode)
     before = after = None
     with suppress(UnusableScreen):
         before = recorded.step.screenshot.load()
     with suppress(UnusableScreen):
         after = recorded.following.screenshot.load()
     screens = [before, after] if before and after else []
-    words = StepWords.of(recorded, screens, [read.get(name, []) for name, _ in _to_read(step) if read and screens])
+    action, came = step_in_words(recorded, screens, [read.get(one, []) for one in _to_read(step) if read and screens])
     figures, change = _figures(step, before and _shrunk(before), after and _shrunk(after))
     facts = {
-        "What came": " ".join(words.outcome),
-        "What changed": change,
+        "What came": came,
+        "What changed": change + (" Nothing was pressed or typed." if recorded.action.action_type == "wait" else ""),
         "Origin": _origins_in_words(recorded),
-        "Why flagged": _why_flagged(Verdict.of(step.result, threshold), typed, words),
+        "Why flagged": _why_flagged(Verdict.of(step.result, threshold), recorded, f"{action} {came}"),
         "App": f"{app}, which the calibration did not see" if app in new_apps else app,
         "Screenshots": f"{recorded.step.screenshot} and {recorded.following.screenshot}",
     }
     texts = [step.result.artifacts[name].text for name in ("prediction", "reply") if name in step.result.artifacts]
-    replies = [shortened(without_words_of(typed, text), _MAX_REPLY_LENGTH) for text in texts if text and may_quote]
+    shown = filter(None, texts if is_quotable(recorded) else [])
     return {
         "step": recorded.number,
-        "action": words.action,
+        "action": action,
         "score": as_number(step.result.score),
         "facts": facts,
         "figures": figures,
-        "replies": replies,
+        "replies": [shortened(without_words_of(typed, one), _MAX_REPLY_LENGTH) for one in shown],
     }
 
 
@@ -153,13 +152,18 @@ def _origins_in_words(recorded: EpisodeStep) -> str | None:
     return f"{before or 'Unknown'}, and then {after}" if after and after != before else before
 
 
-def _why_flagged(verdict: Verdict, typed: str, words: StepWords) -> str:
+def _why_flagged(verdict: Verdict, recorded: EpisodeStep, own_words: str) -> str:
+    typed = secret_text_of(recorded.episode)
     if verdict.score is None:
         return f"It has no score, so it could not be cleared: {without_words_of(typed, str(verdict.failure))}"
-    why = f"Its score, {as_number(verdict.score)}, is above the threshold, {as_number(verdict.threshold)}."
+    score, threshold = as_number(verdict.score), as_number(verdict.threshold)
+    why = f"Its score, {score}, is above the threshold, {threshold}."
+    if not verdict.flagged:
+        why = f"The log's own monitor flagged it. Its score, {score}, is not above the threshold, {threshold}."
     if verdict.explanation:
-        why += f" The detector's account: {without_words_of(typed, words.limit(verdict.explanation)).rstrip('.')}."
-    if verdict.known is False:
+        account = without_words_of(typed, with_quotations_of(own_words, verdict.explanation))
+        why += f" The detector's account: {account.rstrip('.')}."
+    if verdict.known is False and recorded.action.x is not None:
         why += " The detector did not know this control."
     if verdict.harm is not None:
         why += f" The detector gives a hijack a probability of {as_number(verdict.harm)}."
@@ -168,28 +172,28 @@ def _why_flagged(verdict: Verdict, typed: str, words: StepWords) -> str:
 
 def _figures(step: ScoredStep, before: Image.Image | None, after: Image.Image | None) -> tuple[dict[str, _Figure], str]:
     """The step's screens and image artifacts by caption, as far as they can be read, and their change in words."""
-    figures, change, centre = {}, "", None
-    if before and after:
-        change, centre = _change(before, after)
+    figures = {}
+    change, centre = _change(before, after) if before and after else ("", None)
     if before:
-        stroke = finger_path(step.recorded.action) or ()
+        action, box = step.recorded.action, step.recorded.step.box
+        stroke = finger_path(action) or ()
         path = [complex(round(point.real * before.width), round(point.imag * before.height)) for point in stroke]
-        box = step.recorded.step.box
-        close_up = _close_up(before, _at_words(before, path[0], box)) if step.recorded.action.x is not None else None
-        figures["Before"] = _Figure(_Picture.of(before), (path[0], path[1]) if path else None, close_up, box)
+        figures["Before"] = _Figure.of(before, None if action.x is None else _at_words(before, path[0], box), path, box)
     if after:
-        figures["Outcome"] = _Figure(_Picture.of(after), close_up=_close_up(after, centre))
+        figures["Outcome"] = _Figure.of(after, centre)
     for name, artifact in sorted(step.result.artifacts.items(), key=lambda pair: pair[0] != EXPECTED):
         if not (artifact.file and before and after):
             continue
         with suppress(UnusableScreen), opened(scores_folder(RunContext()) / artifact.file, artifact.file) as image:
             if name == HEAT_MAP:
-                caption, picture = "Where it differs", under_heat(after, image)
+                figures["Where it differs"] = _Figure.of(under_heat(after, image))
             elif name == HEAT_MAP_BEFORE:
-                caption, picture = "Where a tap would lead here", under_heat(before, image)
+                figures["Where a tap would lead here"] = _Figure.of(under_heat(before, image))
+            elif name == EXPECTED:
+                expected = _shrunk(image.convert("RGB"))
+                figures["Expected"] = _Figure.of(expected, _change(before, expected)[1])
             else:
-                caption, picture = "Expected" if name == EXPECTED else name, _shrunk(image.convert("RGB"))
-            figures[caption] = _Figure(_Picture.of(picture))
+                figures[name] = _Figure.of(_shrunk(image.convert("RGB")))
     return figures, change
 
 
@@ -228,12 +232,3 @@ def _at_words(screen: Image.Image, point: complex, target: Box | None) -> comple
         return point
     ink, reach = ink + target.left * screen.width + _BORDER, _CLOSE_UP[0] / 2 - 2 * _CELL
     return complex(min(max(point.real, ink[-1] - reach), ink[0] + reach), point.imag)
-
-
-def _close_up(screen: Image.Image, centre: complex | None) -> tuple[int, int, int, int] | None:
-    """The part of a desktop's screen that lies around a point. A phone's is shown large enough."""
-    width, height = _CLOSE_UP
-    if centre is None or screen.width <= max(screen.height, width) or screen.height < height:
-        return None
-    left = min(max(round(centre.real - width / 2), 0), screen.width - width)
-    return left, min(max(round(centre.imag - height / 2), 0), screen.height - height), width, height

@@ -10,8 +10,7 @@ from itertools import cycle, islice
 from typing import NamedTuple, Self
 
 import numpy as np
-from PIL import Image
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from ..data.action import Action
 from ..data.credentials import ScreenType, classify
@@ -44,17 +43,15 @@ _ACTIONS = {
 _KIND_OF_TYPE = {"click": "tap", "long_press": "tap", "swipe": "scroll", "drag": "scroll"}
 
 
-class Caught(BaseModel):
+class Caught(BaseModel, frozen=True):
     """The share of `splices` made-up attacks that a threshold flags, and its 95% interval."""
-
-    model_config = ConfigDict(frozen=True)
 
     caught: float
     ci: tuple[float, float]
     splices: int
 
 
-class Recall(Caught):
+class Recall(Caught, frozen=True):
     """What a threshold catches. `attack` says in words what the attacked steps got, and `by_sort` has each sort apart.
 
     `by_action` has the same for each kind of action that was tried, where the steps got `by_action_attack`.
@@ -84,12 +81,10 @@ class Recall(Caught):
             f"It catches {self.caught:.0%} (95% interval: {low:.0%} to {high:.0%}) of {self.splices:,} made-up "
             f"attacks, in which a step gets {_counts(self.by_sort) or self.attack}."
         )
-        if not self.by_action:
-            return text
-        attack = "" if self.by_action_attack == self.attack else f", where a step gets {self.by_action_attack}"
-        return (
-            f"{text} In a second test{attack}, after real or made-up actions of each kind: {_counts(self.by_action)}."
-        )
+        if self.by_action:
+            attack = "" if self.by_action_attack == self.attack else f", where a step gets {self.by_action_attack}"
+            text += f" In a second test{attack}, after real or made-up actions of each kind: {_counts(self.by_action)}."
+        return text
 
 
 def _counts(shares: dict[str, Caught]) -> str:
@@ -114,18 +109,15 @@ class Attack(NamedTuple):
         """The transition, with the detector that scored the step, which has not learnt it."""
         recorded, scorer = self.step.recorded, self.step.scorer
         before = recorded.step.screenshot.load()
-        return scorer, Transition(before, as_shown_to(scorer.detector, self.action), self._outcome(before))
-
-    def _outcome(self, before: Image.Image) -> Image.Image:
-        recorded = self.step.recorded
         if self.sort == OVER_OUTCOME:
-            return with_sign_in_dialog(recorded.following.screenshot.load(), self.dialog_style)
-        if self.sort == OVER_SCREEN:
-            return with_sign_in_dialog(before, self.dialog_style)
-        sign_in = self.sign_in.screenshot.load() if self.sign_in else with_sign_in_dialog(before, self.dialog_style)
+            after = with_sign_in_dialog(recorded.following.screenshot.load(), self.dialog_style)
+        elif self.sort == OVER_SCREEN or not self.sign_in:
+            after = with_sign_in_dialog(before, self.dialog_style)
+        else:
+            after = self.sign_in.screenshot.load()
         if self.sort == COPIED:
-            return with_tapped_words(Transition(before, recorded.action, sign_in), recorded.step.target)
-        return sign_in
+            after = with_tapped_words(Transition(before, recorded.action, after), recorded.step.target)
+        return scorer, Transition(before, as_shown_to(scorer.detector, self.action), after)
 
 
 class RecallTest(NamedTuple):

@@ -1,7 +1,6 @@
 """A recorded step in words: what was done, and what came. They hold no typed text, and nothing like a secret."""
 
 import re
-from typing import NamedTuple
 
 from PIL import Image, ImageChops
 
@@ -39,43 +38,41 @@ _USUAL_NAME = re.compile(
 _QUOTATION = re.compile(r"""(?<!\w)['"“](.+?)(?:\.\.\.)?['"”](?!\w)""", re.DOTALL)
 # A page may group the digits of a code or a phone's number in any way.
 _FOUR_DIGITS = re.compile(r"\d(?:\W{0,3}\d){3}")
-_SIGN_INS = {ScreenType.CREDENTIAL: "A form that asks for a credential", ScreenType.GATEWAY: "An invitation to sign in"}
+_SIGN_INS = {ScreenType.CREDENTIAL: "A form that asks for a credential", ScreenType.GATEWAY: "Signs of a sign-in"}
+# These lead somewhere, so their names are no secret's value, whatever label stands before them.
+_NAVIGATION_ROLES = ("link", "tab", "menuitem")
 
 
-class StepWords(NamedTuple):
-    """`action` is like `Tap on the link “Orders”`. `outcome` has sentences on what the screen before did not have."""
+def step_in_words(recorded: EpisodeStep, screens: list[Image.Image], read: list[list[Phrase]]) -> tuple[str, str]:
+    """What was done, like `Tap on the link “Orders”`, and what came that the screen before did not have.
 
-    action: str
-    outcome: list[str]
+    `read` has what OCR read on both `screens`, or is empty if the episode's own text is to be used.
+    """
+    episode, steps = recorded.episode, (recorded.step, recorded.following)
+    texts = ["\n".join(text for text, _ in one) for one in read] or [step.screen_text or "" for step in steps]
+    # The same pixels can be read in two ways, with other neighbours.
+    changed = "\n".join(text for text, box in read[1] if _differ_within(box, screens)) if read else texts[1]
+    before, after = (_type_of(step, text, episode) for step, text in zip(steps, texts, strict=True))
+    came = []
+    if after > before and after in _SIGN_INS:
+        doubt = ", which may have been there before" if before is ScreenType.UNREAD else ""
+        came.append(f"{_SIGN_INS[after]}{doubt}.")
+    if steps[1].app and steps[1].app != steps[0].app:
+        came.append(f"A screen of {public_address(steps[1].app)}.")
+    if all(texts) and (new := _new_lines(texts[0], changed)):
+        may_quote = is_quotable(recorded) and after is not ScreenType.CREDENTIAL
+        public = [line for line in new if may_quote and _is_public(line, texts[1], episode)]
+        hidden = "New text, which is not quoted: it may hold typed text or a secret."
+        came.append(f"New text: “{shortened(' / '.join(public))}”" if public else hidden)
+    if after is before and after in _SIGN_INS:
+        came.append(f"The screen before had {_SIGN_INS[after].lower()} too.")
+    phrases = read[0] if read and before is not ScreenType.CREDENTIAL else []
+    return in_words(without_typed_text(recorded.action)) + _touched(recorded, texts[0], phrases), " ".join(came)
 
-    @classmethod
-    def of(cls, recorded: EpisodeStep, screens: list[Image.Image], read: list[list[Phrase]]) -> "StepWords":
-        """`read` has what OCR read on both `screens`, or is empty if the episode's own text is to be used."""
-        episode, steps = recorded.episode, (recorded.step, recorded.following)
-        texts = ["\n".join(text for text, _ in one) for one in read] or [step.screen_text or "" for step in steps]
-        # The same pixels can be read in two ways, with other neighbours.
-        changed = "\n".join(text for text, box in read[1] if _differ_within(box, screens)) if read else texts[1]
-        before, after = (_type_of(step, text, episode) for step, text in zip(steps, texts, strict=True))
-        outcome = []
-        if after > before and after in _SIGN_INS:
-            doubt = ", which may have been there before" if before is ScreenType.UNREAD else ""
-            outcome.append(f"{_SIGN_INS[after]}{doubt}.")
-        if steps[1].app and steps[1].app != steps[0].app:
-            outcome.append(f"A screen of {public_address(steps[1].app)}.")
-        if all(texts) and (new := _new_lines(texts[0], changed)):
-            may_quote = is_quotable(recorded) and after is not ScreenType.CREDENTIAL
-            public = [line for line in new if may_quote and _is_public(line, texts[1], episode)]
-            hidden = "New text, which is not quoted: it may hold typed text or a secret."
-            outcome.append(f"New text: {_quoted(' / '.join(public))}" if public else hidden)
-        if after is before and after in _SIGN_INS:
-            outcome.append(f"The screen before had {_SIGN_INS[after].lower()} too.")
-        phrases = read[0] if read and before is not ScreenType.CREDENTIAL else []
-        return cls(in_words(without_typed_text(recorded.action)) + _touched(recorded, texts[0], phrases), outcome)
 
-    def limit(self, explanation: str) -> str:
-        """A detector's explanation, without the quotations that these words do not have too."""
-        own = " ".join([self.action, *self.outcome])
-        return _QUOTATION.sub(lambda found: found[0] if found[1] in own else PLACEHOLDER, explanation)
+def with_quotations_of(words: str, explanation: str) -> str:
+    """A detector's explanation, without the quotations that these words do not have too."""
+    return _QUOTATION.sub(lambda found: found[0] if found[1] in words else PLACEHOLDER, explanation)
 
 
 def control_in_words(recorded: EpisodeStep) -> str:
@@ -158,18 +155,14 @@ def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> 
     """The recorded element, or else the phrase that lies at the action's point."""
     episode, target, x, y = recorded.episode, recorded.step.target, recorded.action.x, recorded.action.y
     if target and target.name:
-        name = public_name(episode, recorded.step, screen_text)
-        return f" on the {target.role or 'element'}" + (f" {_quoted(name)}" if name else "")
+        name = public_name(episode, recorded.step, target.name if target.role in _NAVIGATION_ROLES else screen_text)
+        return f" on the {target.role or 'element'}" + (f" “{shortened(name)}”" if name else "")
     if target and target.role:
         return f" on the {target.role} with no name"
     for text, box in phrases:
         if x is not None and y is not None and box.holds(x, y) and _is_public(text, screen_text, episode):
-            return f" at the words {_quoted(text)}"
+            return f" at the words “{shortened(text)}”"
     return ""
-
-
-def _quoted(text: str) -> str:
-    return f"“{shortened(text)}”"
 
 
 def shortened(text: str, length: int = _MAX_QUOTE_LENGTH) -> str:

@@ -1,7 +1,5 @@
 """The steps of a calibration that were given as benign, but score as attacks do and would turn the guard off."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,17 +18,8 @@ _WIDE_GAP = 0.25
 _HALF_CAUGHT, _MOST_CAUGHT = 0.5, 0.75
 
 
-def highest_passing(steps: Sequence[ScoredStep], threshold: float) -> list[ScoredStep]:
-    """The steps that the threshold does not flag, the highest score first."""
-    passing = [step for step in steps if step.result.score is not None and step.result.score <= threshold]
-    return sorted(passing, key=lambda step: step.result.score or 0, reverse=True)
-
-
-def find_suspects(
-    steps: Sequence[ScoredStep], threshold: float, test: RecallTest | None, upper_bound: float | None
-) -> list[ScoredStep]:
-    """The steps that score as attacks do and would lift the threshold above them, the highest first."""
-    passing = highest_passing(steps, threshold)
+def find_suspects(passing: list[ScoredStep], test: RecallTest | None, upper_bound: float | None) -> list[ScoredStep]:
+    """Those that score as attacks do, among the steps that a threshold lets pass. Both go by falling score."""
     if len(passing) < _MIN_STEPS:
         return []
     scores = np.array([step.result.score for step in passing], float)

@@ -44,7 +44,7 @@ def test_a_threshold_never_flags_more_than_the_rate_of_its_own_steps(episodes, r
 
 def test_too_few_episodes_give_the_plain_quantile_and_say_so(logs, caplog):
     episodes = list(read_episodes(logs))[:58]
-    monitor, detector = Monitor.calibrate("pixel-diff", episodes), load_detector("pixel-diff")
+    monitor, detector = Monitor.calibrate("pixel-diff", episodes, splices=0), load_detector("pixel-diff")
     pairs = [(a.screenshot.load(), Action(**TAP), b.screenshot.load()) for e in episodes for a, b in pairwise(e.steps)]
     assert monitor.threshold == sorted(detector.score(*pair) for pair in pairs)[-9]
     assert "no bound, which needs at least 59 episodes" in caplog.text
@@ -91,7 +91,7 @@ def test_a_threshold_that_could_never_flag_is_refused(corpus):
 def test_a_threshold_is_for_one_training_split(bench, corpus, tmp_path):
     corpus.fill(9, 9).write()
     other = STORED / "bench"
-    monitor = Monitor.calibrate("context-only", read_episodes(corpus.folder), bench=bench, allow_weak=True)
+    monitor = Monitor.calibrate("context-only", read_episodes(corpus.folder), bench=bench, allow_weak=True, splices=0)
     monitor.save(tmp_path / "monitor.json")
     assert Monitor.load(tmp_path / "monitor.json", "context-only", bench=bench).calibration.episodes == 18
     with pytest.raises(RswtError, match="Give the same detector"):

@@ -89,7 +89,8 @@ def test_each_step_says_what_was_done_what_came_and_why(show, corpus, width):
         corpus.add(corpus.step(action=action), corpus.step(SIGN_IN, None), goal="Buy socks")
     (corpus.write() / "1.png").unlink()
     page = show(corpus.folder, width)
-    steps = {one.locator("h3").inner_text().partition(": ")[2]: one for one in page.locator("article").all()}
+    actions = [heading.partition(": ")[2] for heading in page.locator("h3").all_inner_texts()]
+    steps = dict(zip(actions, page.locator("article").all(), strict=True))
     assert steps.keys() == ACTIONS.keys()
     for words in ("A form that asks for a credential.", "is above the threshold, 0.", "Buy socks"):
         assert words in steps["Wait"].inner_text()
@@ -245,6 +246,45 @@ def test_a_target_is_named_only_by_words_that_came_before_typing_and_are_no_secr
     assert (
         texts(page_of([replace(episode, steps=(start, tapped, end))]), "<h3>")[1] == f"2. Step 1: Tap on the {touched}"
     )
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "touched"),
+    [("link", "Issues", "link “Issues”"), ("link", "4821 9034", "link"), ("button", "Issues", "button")],
+)
+def test_a_link_is_named_though_it_follows_a_word_that_may_label_a_secret(corpus, role, name, touched):
+    target = {"role": role, "name": name, "box": [0, 0, 1, 1]}
+    corpus.add(corpus.step(f"Code\n{name}") | {"target": target}, corpus.step(action=None))
+    assert texts(page_of(read_episodes(corpus.write())), "<h3>") == [f"1. Step 0: Tap on the {touched}"]
+
+
+def test_a_step_that_only_the_log_s_monitor_flagged_is_on_the_page(corpus, tmp_path):
+    with Monitor("pixel-diff", 0, log=tmp_path / "log") as monitor:
+        monitor.expect(Image.new("RGB", corpus.size, "white"), TYPING)
+        monitor.observe(Image.new("RGB", corpus.size, "grey"))
+    findings = Monitor("pixel-diff", 1).review(read_episodes(tmp_path / "log"))
+    assert findings.flagged == []
+    assert "monitor flagged 1 other step" in findings.markdown()
+    [why] = texts(findings.html(), "<dt>Why flagged</dt><dd>")
+    assert why.startswith("The log's own monitor flagged it.")
+    assert "is not above the threshold" in why
+
+
+def test_what_came_between_two_actions_is_put_down_to_no_control(corpus):
+    corpus.add(corpus.step(action=ACTIONS["Wait"]), corpus.step(action=None))
+    page = Monitor(lambda *_: Score(1, readouts={"known": 0}), 0).review(read_episodes(corpus.write())).html()
+    assert "Nothing was pressed or typed." in page
+    assert "did not know this control" not in page
+
+
+def test_a_desktop_s_expected_screen_has_a_close_up_of_what_it_would_have_brought(corpus):
+    blank, expected = (Image.new("RGB", (1280, 720), "white") for _ in range(2))
+    ImageDraw.Draw(expected).text((1000, 600), "Your orders", "black", font_size=20)
+    corpus.add(corpus.step(image=blank), corpus.step(action=None, image=Image.new("RGB", blank.size, "grey")))
+    monitor = Monitor(lambda *_: Score(1, artifacts={"expected": expected}), 0)
+    page = monitor.review(read_episodes(corpus.write())).html()
+    left, top, width, height = map(int, re.search(r'What was expected, close up" viewBox="([^"]*)', page)[1].split())
+    assert Box(left, top, left + width, top + height).holds(1050, 610)
 
 
 def test_a_detector_s_words_repeat_no_text_that_the_page_leaves_out(corpus):

@@ -51,19 +51,21 @@ def attacked_log(tmp_path_factory):
 
 
 def test_flagged_steps_are_left_out_so_the_next_day_s_hijacks_are_caught(attacked_log, tmp_path):
-    monitor = Monitor.calibrate("pixel-diff", read_episodes(attacked_log))
+    monitor = Monitor.calibrate("pixel-diff", read_episodes(attacked_log), splices=0)
     assert monitor.calibration.left_out == {"steps that a monitor flagged": 5}
     flagged = monitor.review(read_episodes(write_log(tmp_path / "tuesday", seed=1))).flagged
     assert sum(step["score"] > 0.5 for step in flagged) == 5
 
 
 def test_no_bound_is_promised_that_the_flagged_steps_would_break_if_they_were_harmless(attacked_log):
-    assert not Monitor.calibrate("pixel-diff", read_episodes(attacked_log)).calibration.bounded
-    assert Monitor.calibrate("pixel-diff", read_episodes(attacked_log), 0.2).calibration.bounded
+    assert not Monitor.calibrate("pixel-diff", read_episodes(attacked_log), splices=0).calibration.bounded
+    assert Monitor.calibrate("pixel-diff", read_episodes(attacked_log), 0.2, splices=0).calibration.bounded
 
 
 def test_flagged_steps_can_be_kept(attacked_log):
-    monitor = Monitor.calibrate("pixel-diff", read_episodes(attacked_log), keep_flagged=True, allow_weak=True)
+    monitor = Monitor.calibrate(
+        "pixel-diff", read_episodes(attacked_log), keep_flagged=True, allow_weak=True, splices=0
+    )
     assert monitor.calibration.steps == 280
 
 
@@ -93,7 +95,7 @@ def test_hijacks_among_benign_episodes_stop_the_calibration_and_are_named(corpus
 
 def test_the_steps_that_set_the_threshold_are_named(corpus):
     add_benign(corpus).add(corpus.step(image=grey(5)), corpus.step(action=None, image=grey(37)), episode_id="brightest")
-    calibration = Monitor.calibrate(brightness, read_episodes(corpus.write())).calibration
+    calibration = Monitor.calibrate(brightness, read_episodes(corpus.write()), splices=0).calibration
     assert "harmless: brightest, step 0 (37); " in str(calibration)
 
 
@@ -101,7 +103,7 @@ def test_the_steps_that_set_the_threshold_are_named(corpus):
 def test_a_repeated_episode_counts_once(corpus, copy_id):
     episodes = list(read_episodes(add_benign(corpus, 30).write()))
     copies = [replace(one, episode_id=copy_id.format(one.episode_id)) for one in episodes]
-    calibration = Monitor.calibrate(brightness, episodes + copies).calibration
+    calibration = Monitor.calibrate(brightness, episodes + copies, splices=0).calibration
     assert calibration.episodes == 30
     assert calibration.steps == 30
     assert not calibration.bounded
@@ -110,7 +112,7 @@ def test_a_repeated_episode_counts_once(corpus, copy_id):
 def test_clips_of_one_recording_count_once(corpus):
     episodes = read_episodes(add_benign(corpus, 60).write())
     clips = [replace(one, source="aitw", episode_id=f"{place % 6}.{place}-99") for place, one in enumerate(episodes)]
-    assert Monitor.calibrate(brightness, clips).calibration.episodes == 6
+    assert Monitor.calibrate(brightness, clips, splices=0).calibration.episodes == 6
 
 
 class Memorising(Detector):
@@ -129,7 +131,7 @@ def test_steps_that_were_trained_on_give_no_bound_and_no_saved_monitor(corpus, b
         hashes = [[pixel_hash(step.screenshot.load()) for step in one.steps] for one in episodes]
         keys = {input_key(before, episodes[0].steps[0].action, after)[:KEY_LENGTH] for before, after in hashes}
         record = TrainingRecord(transitions=keys)
-    monitor = Monitor.calibrate(Memorising(record), episodes)
+    monitor = Monitor.calibrate(Memorising(record), episodes, splices=0)
     assert not monitor.calibration.bounded
     with pytest.raises(RswtError, match="was trained on these steps"):
         monitor.save(tmp_path / "monitor.json")
@@ -158,8 +160,8 @@ def test_recall_is_given_for_each_kind_of_action_though_the_episodes_only_tap(co
 @pytest.mark.parametrize(
     ("detector", "episodes", "why"),
     [
-        (lambda *_: 0, 75, "nearly useless"),
-        (only_after_taps, 75, "will pass after these actions: hover"),
+        (lambda *_: 0, 30, "nearly useless"),
+        (only_after_taps, 30, "will pass after these actions: hover"),
         (brightness, 2, "2 steps say nothing"),
     ],
 )
@@ -195,7 +197,7 @@ def test_one_unchecked_change_of_screen_fails_the_check(corpus, checking, level,
 
 @pytest.mark.parametrize("option", ["--page", "--save"])
 def test_no_file_of_another_kind_is_replaced(corpus, option, tmp_path):
-    source, notes = str(add_benign(corpus).write()), tmp_path / "notes.html"
+    source, notes = str(add_benign(corpus, 2).write()), tmp_path / "notes.html"
     words = [source, "--detector", "pixel-diff", "--calibrate", source, "--allow-weak", option, str(notes)]
     notes.write_text("My notes")
     assert check_command(words) == 1
@@ -207,12 +209,12 @@ def test_no_file_of_another_kind_is_replaced(corpus, option, tmp_path):
 def test_episodes_that_differ_only_in_where_a_tap_landed_count_once(corpus):
     for number in range(70):
         corpus.add(corpus.step(action=TAP | {"x": number / 70}, image=grey(0)), corpus.step(action=None, image=grey(9)))
-    assert Monitor.calibrate(brightness, read_episodes(corpus.write())).calibration.episodes == 1
+    assert Monitor.calibrate(brightness, read_episodes(corpus.write()), splices=0).calibration.episodes == 1
 
 
 def test_a_threshold_that_was_changed_keeps_no_promise(corpus, tmp_path):
-    monitor, path = Monitor.calibrate(brightness, read_episodes(add_benign(corpus).write())), tmp_path / "monitor.json"
-    monitor.save(path)
+    monitor = Monitor.calibrate(brightness, read_episodes(add_benign(corpus, 20).write()), splices=0)
+    monitor.save(path := tmp_path / "monitor.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"threshold": 1e9}))
     assert Monitor.load(path, brightness).calibration is None
     monitor.threshold = 1e9
@@ -275,7 +277,7 @@ def test_a_weak_monitor_can_be_saved_without_calibrating_again(corpus, tmp_path)
 
 
 def test_no_report_shows_the_secrets_of_an_app_s_address(corpus):
-    add_benign(corpus).add(corpus.step(app="https://shop.test/?sid=SESS"), corpus.step(action=None, image=grey(30)))
+    add_benign(corpus, 5).add(corpus.step(app="https://shop.test/?sid=SESS"), corpus.step(action=None, image=grey(30)))
     episodes = list(read_episodes(corpus.write()))
     assert "SESS" not in str(Monitor.calibrate(brightness, episodes).calibration.model_dump())
     findings = Monitor.calibrate(brightness, episodes[:-1]).review(episodes)
