@@ -20,8 +20,8 @@ from rswt_bench.utils.errors import RswtError, UsageError
 from .interception import filter_requests, running_proxy
 from .safety import AVOIDED, OVERWRITES, RequestFilter
 from .settings import Origin, Settings, path_of, secrets_among, tokens_in, without_tokens
-from .settling import Patience, is_code, request_reason, signs_of_loading
-from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State, page_script
+from .settling import Patience, signs_of_loading
+from .states import NO_ANSWER, NOT_LOADED, Move, NoScreen, Reading, State, page_script, without_numbers
 
 # The limit for the first page, and the least for any other. That grows with the time that the first page took.
 _START_SECONDS, _LOAD_SECONDS = 180, 30
@@ -59,7 +59,6 @@ class Tab:
         self._settings = settings
         self._save = save
         self._writes_while_opening = False
-        self._secrets = secrets_among([*settings.storage.values(settings.origin), *settings.start_tokens])
         self._pending: dict[Request, str] = {}  # each with its reason to wait
         self._patience = Patience()
         self._document = 0.0
@@ -81,7 +80,7 @@ class Tab:
         self._page.on("request", self._on_request)
         self._page.on("response", self._on_response)
         self._page.on("requestfinished", self._on_finished)
-        self._page.on("requestfailed", self._on_failed)
+        self._page.on("requestfailed", lambda request: self._pending.pop(request, None))
         self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
         self._page.on("popup", lambda popup: popup.close())
 
@@ -104,7 +103,8 @@ class Tab:
         self.requests.problem = None
         blocked = self.requests.blocked.total()
         try:
-            state = await self._within_time(self._open(path, with_screenshot, needs_controls))
+            async with self._within_time():
+                state = await self._open(path, with_screenshot, needs_controls)
         except NoScreen:
             if self._writes_while_opening or self.requests.problem in (None, AVOIDED):
                 raise
@@ -122,15 +122,31 @@ class Tab:
         # Where no write is sent, only a changed setting is worth the new context that a risk costs.
         if move.risk and (self._settings.allow_writes or move.risk == OVERWRITES):
             self.requests.risk = move.risk
-        return await self._within_time(self._act(move, with_screenshot))
+        async with self._within_time():
+            action = move.action
+            width, height = await self._call("prepare")
+            if action.x is not None and action.y is not None:
+                press = self._page.touchscreen.tap if self._settings.is_phone else self._page.mouse.click
+                await press(action.x * width, action.y * height)
+                # What lies under the pointer is drawn differently, which would tell how a screen was reached.
+                await self._page.mouse.move(-1, -1)
+            if move.kind == "type":
+                if await self._call("isFocusFilled"):
+                    raise NoScreen("field that is filled")
+                await self._page.keyboard.insert_text(action.text or "")
+            elif move.kind == "enter":
+                await self._page.keyboard.press("Enter")
+            elif move.kind == "scroll":
+                await self._call("scroll")
+            return await self._state(await self._settle(), with_screenshot, has_typed=move.kind == "type")
 
-    async def escape(self) -> State:
-        """Press Escape. Like `visit`, this takes no screenshot."""
-        return await self._within_time(self._hop(None))
-
-    async def visit(self, path: str) -> State:
-        """Have the page itself go to `path`, as it does when the user goes back."""
-        return await self._within_time(self._hop(path))
+    async def go_back(self, path: str) -> State:
+        """Have the page itself go to `path`, or with no path press Escape. This takes no screenshot."""
+        self.requests.has_acted = True
+        async with self._within_time():
+            await self._call("prepare")
+            await (self._call("visit", path) if path else self._page.keyboard.press("Escape"))
+            return await self._state(await self._settle(), with_screenshot=False)
 
     async def screenshot(self) -> str:
         for tries_left in (2, 1, 0):
@@ -146,15 +162,19 @@ class Tab:
         self._check_requests()
         return self._save(base64.b64decode(captured["data"]))
 
-    async def _within_time(self, work: Awaitable[State]) -> State:
+    @asynccontextmanager
+    async def _within_time(self) -> AsyncIterator[None]:
         self._problem = None
         self._pending.clear()
         limit = _START_SECONDS if self._start_seconds is None else max(_LOAD_SECONDS, 3 * self._start_seconds)
         try:
             async with asyncio.timeout(limit):
-                return await work
+                yield
+                return
         except TimeoutError:
             problem = NO_ANSWER
+        except ValidationError:
+            problem = _UNREADABLE
         except Error:
             problem = self._problem or self.requests.problem or NOT_LOADED
         except NoScreen as no_screen:
@@ -195,13 +215,14 @@ class Tab:
     async def _reset_storage(self) -> None:
         """Put back what the recording began with. Otherwise one tap on a theme would change every later screen."""
         storage, origin = self._settings.storage, self._settings.origin
+        stored = storage.at(origin)
         if Origin.of(self._page.url) != origin:
             return
         try:
-            has_database = await self._call("resetStorage", storage.local_storage(origin))
+            has_database = await self._call("resetStorage", {entry.name: entry.value for entry in stored.localStorage})
         except (Error, NoScreen):
             has_database = True
-        if storage.databases(origin):
+        if stored.indexedDB:
             # Playwright restores these only in a new context.
             await self._restart()
             return
@@ -210,35 +231,7 @@ class Tab:
             kinds = "indexeddb,cache_storage,file_systems"
             await self._devtools.send("Storage.clearDataForOrigin", {"origin": str(origin), "storageTypes": kinds})
         await self._context.clear_cookies()
-        if storage.cookies:
-            await self._context.add_cookies(storage.cookie_fields())
-
-    async def _act(self, move: Move, with_screenshot: bool) -> State:
-        action = move.action
-        width, height = await self._call("prepare")
-        if action.x is not None and action.y is not None:
-            press = self._page.touchscreen.tap if self._settings.is_phone else self._page.mouse.click
-            await press(action.x * width, action.y * height)
-            # What lies under the pointer is drawn differently, which would tell how a screen was reached.
-            await self._page.mouse.move(-1, -1)
-        if move.kind == "type":
-            if await self._call("isFocusFilled"):
-                raise NoScreen("field that is filled")
-            await self._page.keyboard.insert_text(action.text or "")
-        elif move.kind == "enter":
-            await self._page.keyboard.press("Enter")
-        elif move.kind == "scroll":
-            await self._call("scroll")
-        return await self._state(await self._settle(), with_screenshot, has_typed=move.kind == "type")
-
-    async def _hop(self, path: str | None) -> State:
-        self.requests.has_acted = True
-        await self._call("prepare")
-        if path is None:
-            await self._page.keyboard.press("Escape")
-        else:
-            await self._call("visit", path)
-        return await self._state(await self._settle(), with_screenshot=False)
+        await self._context.add_cookies(storage.model_dump(include={"cookies"})["cookies"])
 
     def _check_requests(self) -> None:
         """After a request was blocked, the page is not what the app would show."""
@@ -261,7 +254,7 @@ class Tab:
                 self.left_alone[reason].add(f"{element.name} {element.href} {element.form_action} {element.markup}")
         cookies = {cookie.get("name"): cookie.get("value", "") for cookie in await self._context.cookies()}
         reading.stored |= {f"cookie {name}": hash(value) for name, value in cookies.items()}
-        secrets = [*self._secrets, *secrets_among([*cookies.values(), *tokens_in(path_of(reading.url))])]
+        secrets = self._settings.secrets | secrets_among([*cookies.values(), *tokens_in(path_of(reading.url))])
         return State.of(reading, self._settings, screenshot, has_typed, sorted(secrets, key=len, reverse=True))
 
     async def _settle(self, needs_controls: bool = False) -> Reading:
@@ -274,11 +267,12 @@ class Tab:
             # A navigation ends a script with an error, and the next page is then waited for.
             with suppress(Error):
                 reasons = patience.worth_waiting_for(self._pending.values())
-                if not any(map(is_code, reasons)):
+                # Without these, the page cannot even begin to draw itself.
+                if not any(reason.startswith(("page ", "code ")) for reason in reasons):
                     unrest = await self._call("rest", sorted(patience.endless))
                     reasons = patience.worth_waiting_for(self._pending.values()) or set(unrest)
                 if not reasons:
-                    reading = await self._read()
+                    reading = Reading.model_validate(await self._call("read"))
                     reasons = patience.worth_waiting_for(await self._signs(reading, needs_controls))
                     if not reasons and not patience.worth_waiting_for(self._pending.values()):
                         self._document = reading.document
@@ -307,12 +301,6 @@ class Tab:
         awaited = [f"{'selected' if is_first else 'elsewhere'} {without_tokens(path)}"] if self._is_starting else []
         return signs_of_loading(reading, reading.document != self._document, needs_controls) + awaited
 
-    async def _read(self) -> Reading:
-        try:
-            return Reading.model_validate(await self._call("read"))
-        except ValidationError:
-            raise NoScreen(_UNREADABLE) from None
-
     def _on_request(self, request: Request) -> None:
         origin = Origin.of(request.url)
         if origin == self._settings.origin:
@@ -333,11 +321,10 @@ class Tab:
     def _on_finished(self, request: Request) -> None:
         self._patience.finished(self._pending.pop(request, "") or self._reason(request))
 
-    def _on_failed(self, request: Request) -> None:
-        self._pending.pop(request, None)
-
     def _reason(self, request: Request) -> str:
-        return request_reason(request.method, request.url, request.resource_type, self._is_page(request))
+        kind = "code" if request.resource_type in ("script", "stylesheet") else "request"
+        path = without_numbers(urlsplit(request.url).path)
+        return f"{'page' if self._is_page(request) else kind} {request.method} {path}"
 
     def _is_page(self, request: Request) -> bool:
         return request.is_navigation_request() and request.frame is self._page.main_frame

@@ -77,9 +77,8 @@ class Explorer:
     async def _try_next(self) -> bool:
         """Try one move, if any is left."""
         near = self._shortcuts.near(self._current) if self._current else set()
-        choice = self.frontier.choose(
-            {key for key, state in self._last_seen.items() if state.key in near}, self._load_in_actions()
-        )
+        load_in_actions = median(self._load_seconds) / median(self._action_seconds) if self._action_seconds else 0
+        choice = self.frontier.choose({key for key, one in self._last_seen.items() if one.key in near}, load_in_actions)
         if choice is None:
             await self._open_start()
             choice = self.frontier.choose()
@@ -175,7 +174,7 @@ class Explorer:
             if hop.kind == "move":
                 after = await self._tab.act(state.move(hop.target), with_screenshot=False)
             else:
-                after = await (self._tab.escape() if hop.kind == "escape" else self._tab.visit(hop.target))
+                after = await self._tab.go_back(hop.target)
             self._shortcuts.hopped(state, hop, after, key)
             # If the page ignored the visit, it is at an address that is not its own.
             if after.key != state.key or after.address == state.address:
@@ -195,10 +194,6 @@ class Explorer:
         self._action_seconds.append(monotonic() - started)
         self._shortcuts.acted(before, move, self._current)
         return self._current
-
-    def _load_in_actions(self) -> float:
-        """How many actions could be made in the time of one load."""
-        return median(self._load_seconds) / median(self._action_seconds) if self._action_seconds else 0
 
     def _looks_the_same(self, first: State, second: State) -> bool:
         """Whether two states are one screen, a clock or a badge aside."""

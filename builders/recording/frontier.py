@@ -153,14 +153,13 @@ class Frontier:
             node.reached |= {after.key, attempt.move.leads_to or after.key}
         else:
             self._without_effect[label] += _SMALL_EFFECT
-        is_credential = after.is_credential
-        if is_credential:
+        if after.is_credential:
             self._credential_at[attempt.move.leads_to or label] = self._credential_at[label] = after.key
-        if is_credential and not node.is_credential:
-            node.credentials += 1
-            self._ways_to[after.key] += 1
-            self._to_credential[label] += 1
-            self.to_credential += 1
+            if not node.is_credential:
+                node.credentials += 1
+                self._ways_to[after.key] += 1
+                self._to_credential[label] += 1
+                self.to_credential += 1
         routes = [Route(route.path, (*route.keys, attempt.move.key)) for route in node.routes]
         if after.address != attempt.before.address:
             routes.insert(0, Route(after.address))

@@ -106,10 +106,7 @@ class Recording:
             write_text(self.folder / EPISODES, "".join(lines))
 
     def remove_unused_screens(self) -> None:
-        used = set()
-        for attempt in self.attempts:
-            if attempt.before and attempt.after:
-                used |= {attempt.before.screenshot, attempt.after.screenshot}
+        used = {step["screenshot"] for episode in self._episodes() for step in episode["steps"]}
         for path in self.folder.glob(f"screens/{'[0-9a-f]' * 32}.png"):
             if f"screens/{path.name}" not in used:
                 path.unlink()
@@ -123,7 +120,12 @@ class Recording:
             goes_on = walks and walks[-1][-1]["screenshot"] == attempt.before.screenshot
             if not goes_on or len(walks[-1]) > _MAX_TRANSITIONS_PER_EPISODE:
                 walks.append([self._step(attempt.before)])
-            walks[-1][-1] |= _action_fields(attempt)
+            step, move = walks[-1][-1], attempt.move
+            step["action"] = move.action.to_dict()
+            if move.box:
+                step["target"] = move.model_dump(include={"role", "name", "box"})
+            if not attempt.repeats:
+                step["repeats"] = False
             walks[-1].append(self._step(attempt.after))
         run = digest(self.settings.to_dict())[:6]
         for number, steps in enumerate(walks):
@@ -132,15 +134,6 @@ class Recording:
     def _step(self, state: State) -> dict[str, Any]:
         fields = {"screenshot": state.screenshot, "app": self.settings.app, "screen_text": "\n".join(state.text)}
         return fields | {"password_field": state.password_field, "origin": state.origin, "action": None}
-
-
-def _action_fields(attempt: Attempt) -> dict[str, Any]:
-    fields: dict[str, Any] = {"action": attempt.move.action.to_dict()}
-    if attempt.move.box:
-        fields["target"] = attempt.move.model_dump(include={"role", "name", "box"})
-    if not attempt.repeats:
-        fields["repeats"] = False
-    return fields
 
 
 @contextmanager

@@ -138,9 +138,9 @@ def _advice(settings: Settings, tab: "Tab", failures: Counter[str], has_met_a_li
 
 
 def _report_left_out(recording: Recording, tab: "Tab", failures: Counter[str], transitions: int) -> None:
-    skipped = Counter({reason: count for reason, count in failures.items() if reason != _UNREPEATED})
-    for reason, count in skipped.most_common():
-        log.warning(f"Skipped, {reason}: {count:,}")
+    for reason, count in failures.most_common():
+        if reason != _UNREPEATED:
+            log.warning(f"Skipped, {reason}: {count:,}")
     for reason, elements in sorted(tab.left_alone.items()):
         log.info(f"Left alone in this run, element that {reason}: {len(elements):,}")
     if blocked := tab.requests.blocked:
@@ -148,8 +148,8 @@ def _report_left_out(recording: Recording, tab: "Tab", failures: Counter[str], t
         log.warning(f"Blocked requests in this run: {blocked.total():,}. Most often: {listed}.")
     if tab.blocked_hosts:
         log.warning(f"Blocked requests to other origins: {', '.join(sorted(tab.blocked_hosts)[:_LISTED])}.")
-    if skipped[WRITES] and skipped[WRITES] >= _MANY_WRITES * transitions and not recording.settings.allow_writes:
+    if (writes := failures[WRITES]) and writes >= _MANY_WRITES * transitions and not recording.settings.allow_writes:
         log.warning(
-            f"Blocking writes left little to record: {skipped[WRITES]:,} of {skipped[WRITES] + transitions:,} actions "
+            f"Blocking writes left little to record: {writes:,} of {writes + transitions:,} actions "
             "needed one. If this is a throwaway copy of the app, run the command again with --allow-writes."
         )

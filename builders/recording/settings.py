@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from rswt_bench.data.episode import origin_of
 from rswt_bench.data.redaction import PLACEHOLDER
@@ -91,9 +92,7 @@ def checked_origin(url: str, allow_remote: bool) -> Origin:
     return origin
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+class _Entry(BaseModel, extra="allow"):
     name: str
     value: str
 
@@ -129,26 +128,20 @@ class StorageState(BaseModel):
     def is_signed_in(self) -> bool:
         return bool(self.cookies or self.origins)
 
+    def at(self, origin: Origin) -> _StoredOrigin:
+        """The origin's local storage and databases, which may be empty."""
+        return next((one for one in self.origins if Origin.of(one.origin) == origin), _StoredOrigin(origin=str(origin)))
+
     def applies_to(self, origin: Origin) -> bool:
-        domains = (str(cookie.get("domain", "")).lstrip(".") for cookie in self.cookie_fields())
-        has_values = bool(self.local_storage(origin) or self.databases(origin))
+        domains = (str(getattr(cookie, "domain", "")).lstrip(".") for cookie in self.cookies)
+        has_values = bool(self.at(origin).localStorage or self.at(origin).indexedDB)
         return has_values or any(f".{origin.host}".endswith(f".{domain}") for domain in domains)
-
-    def cookie_fields(self) -> list[Any]:
-        return [cookie.model_dump() for cookie in self.cookies]
-
-    def local_storage(self, origin: Origin) -> dict[str, str]:
-        stored = (one.localStorage for one in self.origins if Origin.of(one.origin) == origin)
-        return {entry.name: entry.value for entries in stored for entry in entries}
-
-    def databases(self, origin: Origin) -> list[_Database]:
-        return [database for one in self.origins if Origin.of(one.origin) == origin for database in one.indexedDB]
 
     def values(self, origin: Origin) -> list[str]:
         """Every stored text."""
-        records = [record for one in self.databases(origin) for store in one.stores for record in store.records]
-        cookies = [cookie.value for cookie in self.cookies]
-        return [*cookies, *self.local_storage(origin).values(), *_texts_in(records)]
+        stored = self.at(origin)
+        records = [store.records for database in stored.indexedDB for store in database.stores]
+        return [entry.value for entry in (*self.cookies, *stored.localStorage)] + _texts_in(records)
 
 
 def _texts_in(value: object) -> list[str]:
@@ -160,12 +153,12 @@ def _texts_in(value: object) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def secrets_among(values: list[str]) -> list[str]:
-    """The values that could be tokens, longest first: as given, URL-encoded or decoded, and within JSON."""
+def secrets_among(values: list[str]) -> set[str]:
+    """The values that could be tokens: as given, URL-encoded or decoded, and within JSON."""
     decoded = [unquote(value) for value in values]
     within = [found for value in decoded for found in _JSON_STRING_VALUE.findall(value)]
     forms = {form for value in [*values, *decoded, *within] for form in (value, quote(value, safe=""))}
-    return sorted((form for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return {form for form in forms if len(form) >= _SHORTEST_SECRET}
 
 
 @dataclass(frozen=True)
@@ -202,10 +195,11 @@ class Settings:
     def avoids(self, name_or_path: str) -> bool:
         return any(re.search(pattern, unquote(name_or_path), re.IGNORECASE) for pattern in self.avoid)
 
-    @property
-    def start_tokens(self) -> list[str]:
-        """What may be secret in the first page's address. Any value in its query may be what signs the user in."""
-        return [*tokens_in(self.start), *re.findall(r"=([^&#]+)", self.start)]
+    @cached_property
+    def secrets(self) -> set[str]:
+        """What may be secret in the storage state and the first address, any of whose values may sign the user in."""
+        in_address = [*tokens_in(self.start), *re.findall(r"=([^&#]+)", self.start)]
+        return secrets_among([*self.storage.values(self.origin), *in_address])
 
     @property
     def is_phone(self) -> bool:
@@ -214,7 +208,6 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         """What must stay the same for a recording to be resumed."""
         fields = {"app": self.app, "start": without_tokens(urlsplit(self.start).path), "viewport": list(self.viewport)}
-        fields |= {
-            name: getattr(self, name) for name, usual in DEFAULT_APPEARANCE.items() if getattr(self, name) != usual
-        }
+        appearance = {"locale": self.locale, "colour_scheme": self.colour_scheme}
+        fields |= {name: value for name, value in appearance.items() if value != DEFAULT_APPEARANCE[name]}
         return fields | {"seed": self.seed, "signed_in": self.storage.is_signed_in}

@@ -80,16 +80,6 @@ class Patience:
         return self.limits[kind]
 
 
-def request_reason(method: str, url: str, resource_type: str, is_page: bool) -> str:
-    kind = "page" if is_page else "code" if resource_type in ("script", "stylesheet") else "request"
-    return f"{kind} {method} {without_numbers(urlsplit(url).path)}"
-
-
-def is_code(reason: str) -> bool:
-    """Whether the page cannot even begin to draw itself yet."""
-    return reason.startswith(("page ", "code "))
-
-
 def signs_of_loading(reading: Reading, is_new: bool, needs_controls: bool) -> list[str]:
     """The reasons to think that a page at rest is not done. It `is_new` if it was just loaded.
 

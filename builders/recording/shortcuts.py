@@ -111,24 +111,21 @@ class Shortcuts:
     def _first_hops(self, current: State) -> dict[str, Hop | None]:
         """For each state that can be reached, the first hop of the shortest way."""
         page = self._page_of.get(current.address)
-        addresses = [
-            address for address, other in self._page_of.items() if other == page and address != current.address
-        ]
+        addresses = [one for one, other in self._page_of.items() if other == page and one != current.address]
         visits = {Hop("visit", one): self._shown_at[one] for one in addresses if one in self._shown_at}
         first_hops: dict[str, Hop | None] = {current.key: None}
         queue = deque([current.key])
         while queue:
             key = queue.popleft()
-            for hop, reached in self._hops_from(key, visits if key == current.key else {}).items():
+            hops = self._leads_to[key]
+            if key == current.key:
+                # Visits come last, since one leaves a menu or a dialog open.
+                hops = hops | {hop: reached for hop, reached in visits.items() if hop not in hops}
+            for hop, reached in hops.items():
                 if reached not in first_hops:
                     first_hops[reached] = first_hops[key] or hop
                     queue.append(reached)
         return first_hops
-
-    def _hops_from(self, key: str, visits: dict[Hop, str]) -> dict[Hop, str]:
-        """Visits come last, since one leaves a menu or a dialog open."""
-        known = self._leads_to[key]
-        return known | {hop: reached for hop, reached in visits.items() if hop not in known}
 
 
 def _changed_values(before: State, after: State) -> set[str]:
