@@ -80,7 +80,7 @@ class Tab:
         self._page.on("request", self._on_request)
         self._page.on("response", self._on_response)
         self._page.on("requestfinished", self._on_finished)
-        self._page.on("requestfailed", lambda request: self._pending.pop(request, None))
+        self._page.on("requestfailed", self._on_failed)
         self._page.on("download", lambda _: setattr(self, "_problem", "action that starts a download"))
         self._page.on("popup", lambda popup: popup.close())
 
@@ -320,6 +320,9 @@ class Tab:
 
     def _on_finished(self, request: Request) -> None:
         self._patience.finished(self._pending.pop(request, "") or self._reason(request))
+
+    def _on_failed(self, request: Request) -> None:
+        self._pending.pop(request, None)
 
     def _reason(self, request: Request) -> str:
         kind = "code" if request.resource_type in ("script", "stylesheet") else "request"

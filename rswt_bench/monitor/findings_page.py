@@ -34,6 +34,8 @@ _CLOSE_UP = 480, 300
 _CELL, _BORDER = 10, 5
 _SCREEN_FOLDERS = ("screens", "screenshots", "raw_screenshots", "states", "all_states")
 
+_Read = dict[Screenshot, list[Phrase]]
+
 
 class _Figure(NamedTuple):
     """A picture with the finger's `path` on it. `close_up` is the part to enlarge: left, top, width and height."""
@@ -100,10 +102,10 @@ def _to_read(step: ScoredStep) -> list[Screenshot]:
     return [one.screenshot for one in steps] if lacks_text and is_quotable(step.recorded) else []
 
 
-def _read_screens(steps: list[ScoredStep]) -> dict[Screenshot, list[Phrase]]:
+def _read_screens(steps: list[ScoredStep]) -> _Read:
     """What OCR reads. It may hold secrets, so it is not cached."""
     screens = dict.fromkeys(screen for step in steps for screen in _to_read(step))
-    read: dict[Screenshot, list[Phrase]] = {}
+    read: _Read = {}
     try:
         if screens:
             require_extra("ocr", "rapidocr", "onnxruntime")
@@ -115,7 +117,7 @@ def _read_screens(steps: list[ScoredStep]) -> dict[Screenshot, list[Phrase]]:
     return read
 
 
-def _section(step: ScoredStep, read: dict[str, list[Phrase]], threshold: float, new_apps: list[str]) -> dict[str, Any]:
+def _section(step: ScoredStep, read: _Read, threshold: float, new_apps: list[str]) -> dict[str, Any]:
     """What the page shows of one flagged step."""
     recorded, app = step.recorded, step.recorded.app
     typed = secret_text_of(recorded.episode)
