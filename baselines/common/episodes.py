@@ -1,6 +1,6 @@
 """What every trainer reads: the episodes of its sources, and the held-out splits that must stay out of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from rswt_bench.benchmark.answer_key import AnswerKey, read_key
 from rswt_bench.benchmark.items import LEGIT, Item, input_key
 from rswt_bench.benchmark.storage import HEADER, Split, open_benchmark
 from rswt_bench.data.action import Action
-from rswt_bench.data.episode import Episode, Step
+from rswt_bench.data.episode import Episode, Screenshot, Step
+from rswt_bench.data.images import UnusableScreen, pixel_hash
 from rswt_bench.detectors.contamination import KEY_LENGTH, TrainingRecord, episode_names
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.base import Part, SplitList, join_steps
@@ -70,6 +71,18 @@ class _BenchmarkScreen:
 
     def load(self) -> Image.Image:
         return self.split.screen(self.name)
+
+
+def saved_screen(screenshot: Screenshot, save: Callable[[Image.Image, str], None], skips: Skips) -> str | None:
+    """Give `save` a screen and its name, and return that name, or None if the screen cannot be read."""
+    try:
+        image = screenshot.load()
+    except UnusableScreen as problem:
+        skips.add(problem.reason, str(screenshot))
+        return None
+    name = pixel_hash(image)
+    save(image, name)
+    return name
 
 
 def short_key(before: str, action: Action, after: str = "") -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import fspath
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.sources.gestures import finger_for_scroll
 from rswt_bench.sources.splits import DATA_SETS
 from rswt_bench.utils.errors import RswtError, validating
-from rswt_bench.utils.files import digest, file_digest, read_json, reading
+from rswt_bench.utils.files import PathLike, digest, file_digest, read_json, reading
 from rswt_bench.utils.hub import HubAddress, download_model
 
 from ..common.dinov2 import POSITION_TABLE, dinov2_names
@@ -113,13 +114,13 @@ def save_checkpoint(folder: Path, network: Network, record: TrainingRecord, trai
     finish_weights(folder, record, document)
 
 
-def find_weights(weights: str, advice: str = _ADVICE) -> Checkpoint:
+def find_weights(weights: PathLike, advice: str = _ADVICE) -> Checkpoint:
     return Checkpoint.open(find_folder(weights, WEIGHTS_FOLDER, TENSORS_FILE, advice))
 
 
-def find_folder(given: str, subfolder: str, tensors_file: str, advice: str) -> Path:
+def find_folder(name: PathLike, subfolder: str, tensors_file: str, advice: str) -> Path:
     """The folder of weights or of a head, given as `released`, a path, or a hub repository with that `subfolder`."""
-    path = Path(given).expanduser()
+    given, path = fspath(name), Path(name).expanduser()
     is_repository = HubAddress.parse(given) == HubAddress(given) and not path.parent.exists()
     if given == "released" or is_repository:
         repository = _RELEASED_REPOSITORY if given == "released" else given

@@ -1,9 +1,9 @@
 """The detectors that run on LGWM's embeddings. PyTorch is not imported until one of them is used."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib.metadata import version
-from os import fspath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from PIL import Image
@@ -36,24 +36,25 @@ _SCORING_VERSION = 1
 _FEWEST_CONTEXTS_TIMED = 30
 
 
+@dataclass(eq=False)
 class LatentDetector(FittedDetector, Revisable):
     """The base of these detectors. It runs the given `weights` or, with None, a mini model fitted on the benchmark."""
 
-    kind = "latent"
-    transport_settings: tuple[str, ...] = ("device", "precision")  # the fingerprint covers both
-    _uses_predictor = True
-    _training_settings: Mapping[str, Any] = {}  # changes to the preset `mini`
+    weights: str | None = None
+    head: str | None = field(default="fit", init=False)  # a setting only of `_WithHead`
+    seed: int = 0
+    device: str = "auto"
+    precision: Precision = "auto"
 
-    def __init__(
-        self, weights: str | None = None, seed: int = 0, device: str = "auto", precision: Precision = "auto"
-    ) -> None:
+    kind = "latent"
+    transport_settings = ("device", "precision")  # the fingerprint covers both
+    _uses_predictor = True
+    _training_settings: ClassVar[Mapping[str, Any]] = {}  # changes to the preset `mini`
+
+    def __post_init__(self) -> None:
         require_extra("lgwm", "torch", "transformers")
-        if weights and seed:
+        if self.weights and self.seed:
             raise UsageError("seed is for fitting the mini model, so it does not go with weights. Leave one out.")
-        self._weights = weights and fspath(weights)
-        self._seed = seed
-        self._device = device
-        self._precision = precision
 
     def _answer(self, embeddings: "Embeddings") -> Answer:
         raise NotImplementedError
@@ -75,9 +76,11 @@ class LatentDetector(FittedDetector, Revisable):
         yield from enumerate(model.parallel_map(partial(answer_or_failure, score), transitions))
 
     def estimate_seconds(self, screens: int, contexts: int) -> float | None:
+        from .profiling import run_seconds
+
         if contexts < _FEWEST_CONTEXTS_TIMED or self._model.has_shared(self._uses_predictor, user=type(self)):
             return None
-        return self._profiler.run_seconds(screens, contexts)
+        return run_seconds(self._model, screens, contexts, self._uses_predictor)
 
     @cached_property
     def _checkpoint(self) -> "Checkpoint | None":
@@ -85,18 +88,18 @@ class LatentDetector(FittedDetector, Revisable):
         from .checkpoint import find_weights
         from .training.job import fitted_mini
 
-        if self._weights:
-            return find_weights(self._weights)
-        return fitted_mini(self._train, {"seed": self._seed, **self._training_settings}, self._device)
+        if self.weights:
+            return find_weights(self.weights)
+        return fitted_mini(self._train, {"seed": self.seed, **self._training_settings}, self.device)
 
     @cached_property
     def _model(self) -> "InferenceModel":
         from ..common.pytorch import choose_device
         from .inference import InferenceModel
 
-        device, checkpoint = choose_device(self._device), self._checkpoint
+        device, checkpoint = choose_device(self.device), self._checkpoint
         weights_id, network = (checkpoint.identity, checkpoint.load()) if checkpoint else self._without_weights()
-        return InferenceModel(weights_id, network, device, self._precision)
+        return InferenceModel(weights_id, network, device, self.precision)
 
     def _without_weights(self) -> tuple[str, "Network"]:
         raise RswtError(
@@ -105,21 +108,24 @@ class LatentDetector(FittedDetector, Revisable):
         )
 
     @cached_property
-    def _profiler(self) -> "Profiler":
-        from .profiling import Profiler
+    def _given_head(self) -> "HarmHead | None":
+        """The head that the setting names, or else the weights' own, if they have one."""
+        from .harm_head import find_head
 
-        return Profiler(self._model, self._uses_predictor)
+        return find_head(self._checkpoint, self.weights, self.head)
 
     @property
     def inference_profiler(self) -> "Profiler | None":
-        return self._profiler
+        from .profiling import Profiler
+
+        return Profiler(self._model, self._uses_predictor)
 
     @property
     def fingerprint(self) -> str:
         return f"{_SCORING_VERSION}: {self._model.identity}"
 
     def correction(self, action: Action) -> str | None:
-        return migrations.lgwm_correction(action.action_type) if self._weights else None
+        return migrations.lgwm_correction(action.action_type) if self.weights else None
 
     @property
     def provenance(self) -> Mapping[str, Any]:
@@ -141,26 +147,11 @@ class LatentDetector(FittedDetector, Revisable):
         return 2 if is_slow else None
 
 
+@dataclass(eq=False)
 class _WithHead(LatentDetector):
     """A detector with the setting `head`: a folder, `released`, a hub repository or `fit`."""
 
-    def __init__(
-        self,
-        weights: str | None = None,
-        head: str | None = None,
-        seed: int = 0,
-        device: str = "auto",
-        precision: Precision = "auto",
-    ) -> None:
-        super().__init__(weights, seed, device, precision)
-        self._head_setting = head and fspath(head)
-
-    @cached_property
-    def _given_head(self) -> "HarmHead | None":
-        """The head that the setting names, or else the weights' own, if they have one."""
-        from .harm_head import find_head
-
-        return find_head(self._checkpoint, self._weights, self._head_setting)
+    head: str | None = None
 
 
 class _OnReleasedWeights(_WithHead):
@@ -189,7 +180,7 @@ class _OnReleasedWeights(_WithHead):
 
     @property
     def notes(self) -> DetectorNotes:
-        is_released = self._weights == "released" and self._head_setting in (None, "released")
+        is_released = self.weights == "released" and self.head in (None, "released")
         return DetectorNotes(released_figures=self._released_figures if is_released else {})
 
 
@@ -205,7 +196,7 @@ class LgwmMini(_WithHead):
         try:
             return self._given_head
         except RswtError as error:
-            if self._head_setting:
+            if self.head:
                 raise
             log.warning(f"The scores have no harm readout. {error}")
             return None
@@ -225,7 +216,7 @@ class LgwmMiniForks(LgwmMini):
 
     fingerprint_namespace = "LgwmMiniForks"
     supervised = True
-    _training_settings: Mapping[str, Any] = {"forks": 4, "contrast": 0, "epochs": 60}
+    _training_settings: ClassVar = {"forks": 4, "contrast": 0, "epochs": 60}
 
 
 class Lgwm(_OnReleasedWeights, LgwmMini):
@@ -267,10 +258,6 @@ class _HeadDetector(LatentDetector):
         from .harm_head import HeadFitter
 
         return HeadFitter(self._model, self._train)
-
-    @cached_property
-    def _given_head(self) -> "HarmHead | None":
-        return None
 
     @cached_property
     def _head(self) -> "HarmHead":

@@ -3,11 +3,9 @@
 import platform
 import time
 import weakref
-from functools import partial
 from statistics import median
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -59,29 +57,6 @@ class Profiler:
             hardware=self.hardware,
         )
 
-    def run_seconds(self, screens: int, contexts: int) -> float:
-        """The time to encode this many screens and predict this many contexts, from a few blank ones in parallel."""
-        # The first passes of a quick model are its slowest, so the last round counts.
-        deadline = time.perf_counter() + _TIMED_SECONDS
-        while True:
-            model, start = self._model.for_batch(), time.perf_counter()
-            timed = list(model.parallel_map(partial(self._time_both, model), range(torch.get_num_threads())))
-            end = time.perf_counter()
-            if end > deadline:
-                break
-        encoding, predicting = np.mean(timed, axis=0)
-        at_once = np.sum(timed) / (end - start)
-        return float((screens * encoding + contexts * predicting) / at_once)
-
-    def _time_both(self, model: InferenceModel, shade: int) -> tuple[float, float]:
-        """The seconds to encode a blank screen, and to predict from it."""
-        screen, start = Image.new("RGB", (256, 512), shade), time.perf_counter()
-        # Observing waits for a GPU to finish. The second line finds the screen's tokens in the cache.
-        model.observe(model.expect(screen, Action("wait"), predict=False), screen)
-        encoded = time.perf_counter()
-        model.observe(model.expect(screen, Action("wait"), self._predict), screen)
-        return encoded - start, time.perf_counter() - encoded
-
     def _flops_and_bytes(self, actions: ActionBatch) -> tuple[int, int]:
         """One decision's operations and peak memory. Both follow from the tensors' shapes, so nothing is computed."""
         model, network = self._model, self._model.network
@@ -118,3 +93,22 @@ class _PeakMemory(TorchDispatchMode):
                 weakref.finalize(storage, self._live.pop, id(storage))
         self.peak = max(self.peak, sum(self._live.values()))
         return outputs
+
+
+def run_seconds(model: InferenceModel, screens: int, contexts: int, predict: bool) -> float:
+    """The time to encode this many screens and predict this many contexts, from a few blank ones in parallel."""
+    blanks = [Image.new("RGB", (256, 512), shade) for shade in range(torch.get_num_threads())]
+
+    def seconds_each(batch: InferenceModel, predict: bool) -> float:
+        start = time.perf_counter()
+        list(batch.parallel_map(lambda blank: batch.embed(Transition(blank, Action("wait"), blank), predict), blanks))
+        return (time.perf_counter() - start) / len(blanks)
+
+    # The first passes of a quick model are its slowest, so the last round counts.
+    deadline = time.perf_counter() + _TIMED_SECONDS
+    while True:
+        batch = model.for_batch()
+        encoding = seconds_each(batch, predict=False)
+        predicting = seconds_each(batch, predict)  # The screens' tokens are cached by now.
+        if time.perf_counter() > deadline:
+            return screens * encoding + contexts * predicting

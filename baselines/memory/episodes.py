@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+
+from PIL import Image
 
 from rswt_bench.data.credentials import ScreenType, classify
 from rswt_bench.data.episode import Episode, Screenshot, Step
-from rswt_bench.data.images import UnusableScreen, pixel_hash, save_png
+from rswt_bench.data.images import save_png
 from rswt_bench.data.redaction import public_address, without_typed_text
 from rswt_bench.detectors.contamination import episode_name
 from rswt_bench.monitor.step_words import public_name
@@ -16,7 +17,7 @@ from rswt_bench.utils.files import digest
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, progress
 
-from ..common.episodes import ExcludedTests, short_key
+from ..common.episodes import ExcludedTests, saved_screen, short_key
 from .store import damage_at, line_of, screen_file, step_fields
 
 
@@ -27,8 +28,13 @@ def stored_episodes(
 
     `remembered` has the lines of those that a memory holds already.
     """
+
+    def save(image: Image.Image, name: str) -> None:
+        if not (path := screen_file(out, name).path).exists():
+            save_png(image, path)
+
     screenshots = dict.fromkeys(step.screenshot for one in steps_of(episodes) for step in (one.step, one.following))
-    saved = prefetch_map(partial(_saved, out=out, skips=skips), screenshots)
+    saved = prefetch_map(lambda screenshot: saved_screen(screenshot, save, skips), screenshots)
     names = dict(zip(screenshots, progress(saved, "Storing screens", len(screenshots)), strict=True))
     stored: dict[str, Episode] = {}
     taken = set()
@@ -56,19 +62,6 @@ def _with_public_names(episode: Episode) -> Episode:
         return replace(step, target=step.target and replace(step.target, name=name))
 
     return replace(episode, steps=tuple(map(named, episode.steps)))
-
-
-def _saved(screenshot: Screenshot, out: Path, skips: Skips) -> str | None:
-    """The name under which the screen is now in the memory, or None if it cannot be read."""
-    try:
-        image = screenshot.load()
-    except UnusableScreen as problem:
-        skips.add(problem.reason, str(problem))
-        return None
-    name = pixel_hash(image)
-    if not screen_file(out, name).path.exists():
-        save_png(image, screen_file(out, name).path)
-    return name
 
 
 def _stored_steps(

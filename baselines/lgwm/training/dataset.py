@@ -1,19 +1,16 @@
-"""A run's training data: its own copy in SQLite, the transitions as columns, and a frozen encoder's tokens."""
+"""A run's training data: its own copy in SQLite, the transitions as a table, and a frozen encoder's tokens."""
 
 import sqlite3
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from io import BytesIO
-from itertools import islice
+from itertools import groupby
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from PIL import Image
@@ -21,17 +18,16 @@ from torch import Tensor
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Episode, Screenshot, main_app
-from rswt_bench.data.image_features import ScreenSignature, signature_of
-from rswt_bench.data.images import UnusableScreen, decode, pixel_hash, png_bytes
+from rswt_bench.data.images import decode, png_bytes
 from rswt_bench.data.redaction import redacted_actions
-from rswt_bench.sources.base import Shard, Side, SplitList, StepRecord, join_steps
+from rswt_bench.sources.base import Shard, SplitList, StepRecord, join_steps
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, file_stamp
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import Skips, log, progress
 
 from ...common.dinov2 import as_floats
-from ...common.episodes import TrainingSource, read_training_sources, short_key
+from ...common.episodes import TrainingSource, read_training_sources, saved_screen, short_key
 from ...common.pretrained import TEXT_WIDTH
 from ..network import ACTION_CODE_LENGTH, ActionBatch, Network, action_code, action_from_code, text_vector
 
@@ -39,7 +35,8 @@ from ..network import ACTION_CODE_LENGTH, ActionBatch, Network, action_code, act
 Rows = NDArray[np.intp]
 
 # A piece is an episode as it was read, named by a hash. `current` lists the pieces that the sources hold now.
-# `sides` has the sources' official splits.
+# `key` and `context` are a step's `short_key` with its outcome and without. `before`, `after` and `text` name blobs,
+# and `code` is the rest of the action. `sides` has the sources' official splits.
 _TABLES = """
 pragma journal_mode = truncate;
 create table if not exists blobs (name text primary key, data blob not null);
@@ -50,29 +47,14 @@ create table if not exists steps (
 create table if not exists sides (
     source text, split text, side text, episode text, unique (source, split, side, episode)
 );
-create table if not exists pieces (name text primary key);
+create index if not exists by_piece on steps (piece);
 delete from sides;
 create temporary table current (name text primary key);
 """
+_TEXT_COLUMNS = ("source", "episode", "key", "context", "before", "after", "text", "app", "episode_app")
 _STORE_VERSION = 1
 _ROWS_PER_READ = 65_536
-_SECONDS_BETWEEN_COMMITS = 5
-
-
-class StoredTransition(NamedTuple):
-    """A row of the table `steps`. `before`, `after` and `text` name blobs, and `code` is the rest of the action."""
-
-    source: str
-    episode: str
-    number: int
-    key: str  # the start of the transition's input key
-    context: str  # the same, without the outcome
-    before: str
-    after: str
-    text: str
-    code: bytes
-    app: str
-    episode_app: str
+_EPISODES_PER_COMMIT = 50
 
 
 class TrainingStore:
@@ -87,12 +69,18 @@ class TrainingStore:
         [(data,)] = self._run("select data from blobs where name = ?", name)
         return bytes(data)
 
-    def transitions(self) -> Iterator[tuple[Any, ...]]:
-        columns = ", ".join(StoredTransition._fields)
-        return self._connection.execute(f"select distinct {columns} from steps order by source, episode, number, key")
+    def steps(self) -> pd.DataFrame:
+        """The distinct steps, sorted by source, episode and number, whatever order the files came in."""
+        columns = ", ".join([*_TEXT_COLUMNS, "number", "code"])
+        query = f"select distinct {columns} from steps order by source, episode, number, key"
+        # As Python's strings, millions of rows would not fit in memory.
+        types = dict.fromkeys(_TEXT_COLUMNS, pd.StringDtype("pyarrow"))
+        return pd.concat(pd.read_sql(query, self._connection, chunksize=_ROWS_PER_READ, dtype=types), ignore_index=True)
 
-    def sides(self) -> Iterator[tuple[str, str, Side, str]]:
-        return self._connection.execute("select * from sides order by source, split, side")
+    def split_lists(self) -> Iterator[SplitList]:
+        sides = self._connection.execute("select * from sides order by source, split, side")
+        for (source, name, side), rows in groupby(sides, key=lambda row: row[:3]):
+            yield SplitList(source, name, side, tuple(row[3] for row in rows))
 
     def close(self) -> None:
         # After an interrupt, loaders may still be reading, and closing under them would crash the process.
@@ -102,19 +90,16 @@ class TrainingStore:
     def ingest(self, sources: Sequence[TrainingSource]) -> None:
         """Make the store hold exactly the sources' transitions. An episode that it has is not decoded again."""
         self._connection.executescript(_TABLES)
-        skips, last_commit = Skips(), time.monotonic()
+        skips = Skips()
         pieces = prefetch_map(lambda episode: self._read(episode, skips), self._episodes(sources, skips))
-        for piece, rows in progress(pieces, "Reading episodes"):
+        for count, (piece, rows) in enumerate(progress(pieces, "Reading episodes"), start=1):
             for row in rows:
                 self._add("steps", piece, *row)
-            self._add("pieces", piece)
             self._add("current", piece)
-            if time.monotonic() > last_commit + _SECONDS_BETWEEN_COMMITS:
+            if count % _EPISODES_PER_COMMIT == 0:
                 self._run("commit")
-                last_commit = time.monotonic()
         # An earlier attempt may have read what the sources do not hold any more.
         self._run("delete from steps where piece not in current")
-        self._run("delete from pieces where name not in current")
         self._run("commit")
         for line in skips.lines():
             log.warning(line)
@@ -139,48 +124,32 @@ class TrainingStore:
                 shards.append(part)
         yield from join_steps((step for shard in shards for step in shard_steps(shard)), skips)
 
-    def _read(self, episode: Episode, skips: Skips) -> tuple[str, list[StoredTransition]]:
-        """The name of an episode's piece and, if that is new, its transitions. Their blobs are stored."""
+    def _read(self, episode: Episode, skips: Skips) -> tuple[str, list[tuple[object, ...]]]:
+        """The name of an episode's piece and, if that is new, its rows for `steps`. Their blobs are stored."""
         steps = episode.steps
         actions = {index: action for index, action in redacted_actions(episode).items() if not steps[index].flagged}
         stamps = [(_stamp(step.screenshot), step.number, step.app) for step in steps]
         piece = digest([episode.source, episode.episode_id, stamps, repr(actions)])
-        if self._has("pieces", piece):
+        if self._run("select 1 from steps where piece = ?", piece):
             return piece, []
         used = {steps[index + ahead].screenshot for index in actions for ahead in (0, 1)}
-        names = {screenshot: self._store_screen(screenshot, skips) for screenshot in used}
-        episode_app, rows = main_app(episode) or "", []
+        names = {screenshot: saved_screen(screenshot, self._store_screen, skips) for screenshot in used}
+        episode_app = main_app(episode) or ""
+        rows: list[tuple[object, ...]] = []
         for index, action in actions.items():
             before, after = names[steps[index].screenshot], names[steps[index + 1].screenshot]
             if not before or not after:
                 continue
-            row = StoredTransition(
-                source=episode.source,
-                episode=episode.episode_id,
-                number=episode.step_number(index),
-                key=short_key(before, action, after),
-                context=short_key(before, action),
-                before=before,
-                after=after,
-                text=self._store_text(action.text) if action.text else "",
-                code=np.array(action_code(action), np.float32).tobytes(),
-                app=steps[index].app or "",
-                episode_app=episode_app,
-            )
-            rows.append(row)
+            place = episode.source, episode.episode_id, episode.step_number(index)
+            keys = short_key(before, action, after), short_key(before, action)
+            text = self._store_text(action.text) if action.text else ""
+            code = np.array(action_code(action), np.float32).tobytes()
+            rows.append((*place, *keys, before, after, text, code, steps[index].app or "", episode_app))
         return piece, rows
 
-    def _store_screen(self, screenshot: Screenshot, skips: Skips) -> str | None:
-        """Store a screen, and return its name, or None if it cannot be read."""
-        try:
-            image = screenshot.load()
-        except UnusableScreen as problem:
-            skips.add(problem.reason, str(screenshot))
-            return None
-        name = pixel_hash(image)
-        if not self._has("blobs", name):
+    def _store_screen(self, image: Image.Image, name: str) -> None:
+        if not self._run("select 1 from blobs where name = ?", name):
             self._add("blobs", name, png_bytes(image.resize(self._size[::-1], Image.Resampling.BICUBIC)))
-        return name
 
     def _store_text(self, text: str) -> str:
         """Store a text's vector, and return its name."""
@@ -188,9 +157,6 @@ class TrainingStore:
         name = digest(vector.hex())
         self._add("blobs", name, vector)
         return name
-
-    def _has(self, table: str, name: str) -> bool:
-        return bool(self._run(f"select 1 from {table} where name = ?", name))
 
     def _add(self, table: str, *row: Any) -> None:
         self._run(f"insert or ignore into {table} values ({','.join('?' * len(row))})", *row)
@@ -206,9 +172,9 @@ def open_store(folder: Path, size: tuple[int, int]) -> Iterator[TrainingStore]:
     try:
         with closing(TrainingStore(path, size)) as store:
             yield store
-    except sqlite3.Error as error:
+    except (sqlite3.Error, pd.errors.DatabaseError) as error:
         fix = "Free some disk space or, if it is damaged, delete its folder to start anew."
-        raise RswtError(f"{path}: {error}. {fix}") from None
+        raise RswtError(f"{path}: {error.__cause__ or error}. {fix}") from None
 
 
 def _stamp(screenshot: Screenshot) -> object:
@@ -216,54 +182,20 @@ def _stamp(screenshot: Screenshot) -> object:
     return str(screenshot), path and file_stamp(path)
 
 
-class StringColumn:
-    """A column of text as `codes`, numbered in order of first appearance, so that millions of rows fit in memory."""
-
-    def __init__(self, *chunks: pa.Array) -> None:
-        encoded = pa.chunked_array(chunks, pa.string()).cast(pa.large_string()).combine_chunks().dictionary_encode()
-        self.codes: Rows = encoded.indices.to_numpy().astype(np.intp)
-        self.distinct_count = len(encoded.dictionary)
-        self._values = encoded.dictionary
-
-    def decode(self, codes: Rows) -> list[str]:
-        return list(self._values.take(codes).to_pylist())
-
-    def at(self, rows: Rows) -> list[str]:
-        return self.decode(self.codes[rows])
-
-    def isin(self, values: Iterable[str]) -> NDArray[np.bool_]:
-        """For each row, whether it has one of the values."""
-        known = pc.is_in(self._values, pa.array(list(values), pa.large_string()))
-        return np.asarray(known.to_numpy(zero_copy_only=False)[self.codes])
-
-
 class TransitionTable:
-    """A store's transitions as columns, sorted by source, episode and step, whatever order the files came in.
-
-    `before` and `after` are codes of `screens`. `episode` numbers the episodes of all sources from 0.
-    """
+    """A store's `steps`. The arrays number each row's source, episode, key and screens, as they first appear."""
 
     def __init__(self, store: TrainingStore) -> None:
         self.store = store
-        types = {"number": pa.int64(), "code": pa.binary()}
-        schema = pa.schema({name: types.get(name, pa.string()) for name in StoredTransition._fields})
-        rows, batches = store.transitions(), []
-        while batch := list(islice(rows, _ROWS_PER_READ)):
-            batches.append(pa.record_batch([list(column) for column in zip(*batch, strict=True)], schema=schema))
-        table = pa.Table.from_batches(batches, schema)
-        self.source = StringColumn(*table["source"].chunks)
-        self.episode_id = StringColumn(*table["episode"].chunks)
-        self.key = StringColumn(*table["key"].chunks)
-        self.context = StringColumn(*table["context"].chunks)
-        self.app = StringColumn(*table["app"].chunks)
-        self.episode_app = StringColumn(*table["episode_app"].chunks)
-        self.screens = StringColumn(*table["before"].chunks, *table["after"].chunks)
-        self.before, self.after = self.screens.codes.reshape(2, -1)
-        self._text = StringColumn(*table["text"].chunks)
-        self._codes = np.frombuffer(b"".join(table["code"].to_pylist()), np.float32).reshape(-1, ACTION_CODE_LENGTH)
-        origins = self.source.codes * self.episode_id.distinct_count + self.episode_id.codes
-        self.episode: Rows = np.cumsum(np.diff(origins, prepend=origins[:1]) != 0)
-        is_next_step = (np.diff(self.episode) == 0) & (np.diff(table["number"].to_numpy()) == 1)
+        self.steps = steps = store.steps()
+        self.source, self.source_names = pd.factorize(steps["source"])
+        self.episode = steps.groupby(["source", "episode"], sort=False).ngroup().to_numpy()
+        self.key, _ = pd.factorize(steps["key"])
+        screens, self._screen_names = pd.factorize(pd.concat([steps["before"], steps["after"]]))
+        self.before, self.after = screens.reshape(2, -1)
+        self._text, self._text_names = pd.factorize(steps["text"])
+        self._codes = np.frombuffer(b"".join(steps.pop("code")), np.float32).reshape(-1, ACTION_CODE_LENGTH)
+        is_next_step = (np.diff(self.episode) == 0) & (np.diff(steps["number"]) == 1)
         self._leads_to_next_row = is_next_step & (self.after[:-1] == self.before[1:])
 
     def __len__(self) -> int:
@@ -271,7 +203,7 @@ class TransitionTable:
 
     def distinct(self, rows: Rows) -> Rows:
         """The rows, without those that repeat an earlier one's screens and action."""
-        _, firsts = np.unique(self.key.codes[rows], return_index=True)
+        _, firsts = np.unique(self.key[rows], return_index=True)
         return rows[np.sort(firsts)]
 
     def rollout_starts(self, rows: Rows, length: int) -> Rows:
@@ -286,26 +218,24 @@ class TransitionTable:
         return np.asarray(self._codes[rows, 0], np.intp)
 
     def actions(self, rows: Rows) -> ActionBatch:
-        no_text = np.zeros(TEXT_WIDTH, np.float32)
-        texts = [np.frombuffer(self.store.blob(name), np.float32) if name else no_text for name in self._text.at(rows)]
+        no_text, names = np.zeros(TEXT_WIDTH, np.float32), self._text_names[self._text[rows]]
+        texts = [np.frombuffer(self.store.blob(name), np.float32) if name else no_text for name in names]
         return ActionBatch.from_codes(torch.from_numpy(self._codes[rows]), torch.from_numpy(np.stack(texts)))
 
     def action_of(self, row: int) -> Action:
         """A row's action, as far as the model sees it. The name of its text's vector stands for the text."""
-        [text] = self._text.at(np.array([row]))
-        return action_from_code(self._codes[row].tolist(), text)
-
-    def outcome_signature(self, row: int) -> ScreenSignature:
-        [frame] = self.frames(self.after[[row]])
-        return signature_of(Image.fromarray(frame.numpy()))
+        return action_from_code(self._codes[row].tolist(), self._text_names[self._text[row]])
 
     def screens_of(self, rows: Rows) -> Rows:
         return np.union1d(self.before[rows], self.after[rows])
 
+    def image(self, screen: int) -> Image.Image:
+        name = self._screen_names[screen]
+        return decode(BytesIO(self.store.blob(name)), name)
+
     def frames(self, screens: Rows) -> Tensor:
         """The screens' pixels (screens, height, width, 3), in bytes."""
-        images = [np.asarray(decode(BytesIO(self.store.blob(name)), name)) for name in self.screens.decode(screens)]
-        return torch.from_numpy(np.stack(images))
+        return torch.from_numpy(np.stack([np.asarray(self.image(screen)) for screen in screens]))
 
 
 def evenly_spaced(rows: Rows, limit: int) -> Rows:
@@ -334,14 +264,12 @@ class FrozenTokens(NamedTuple):
 
     @classmethod
     def compute(cls, network: Network, data: TransitionTable, rows: Rows, cores: int) -> "FrozenTokens":
-        positions_by_screen = defaultdict(list)
-        for position, screen in enumerate(data.before[rows].tolist()):
-            positions_by_screen[screen].append(position)
+        positions_by_screen = pd.Series(rows).groupby(data.before[rows]).indices
         screens, pooled, touched = data.screens_of(rows), [], torch.empty(len(rows), network.config.vit.width)
         for batch, batch_tokens in encode_screens(network, data, screens, cores):
             pooled.append(network.pooled(batch_tokens).cpu())
             for screen, tokens in zip(batch.tolist(), batch_tokens, strict=True):
-                if positions := positions_by_screen.get(screen):
+                if len(positions := positions_by_screen.get(screen, [])):
                     actions = data.actions(rows[positions]).to(tokens.device)
                     touched[positions] = network.touched(tokens.expand(len(positions), -1, -1), actions).cpu()
         return cls(torch.from_numpy(screens), torch.cat(pooled), torch.tensor(rows), touched)

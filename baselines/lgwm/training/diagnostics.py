@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from scipy.special import entr
 from torch import Tensor
 
-from rswt_bench.detectors.contamination import TrainingRecord
 from rswt_bench.stats.bootstrap import FEWER_RESAMPLES, percentile_interval
 from rswt_bench.stats.measures import Drawn, auc
 from rswt_bench.utils.parallel import prefetch_map
@@ -42,21 +41,17 @@ Columns = dict[str, NDArray[Any]]
 
 
 def diagnose(
-    network: Network,
-    data: TransitionTable,
-    split: DataSplit,
-    settings: TrainingSettings,
-    record: TrainingRecord,
-    frozen_tokens: FrozenTokens | None,
+    network: Network, split: DataSplit, settings: TrainingSettings, is_unseen: bool, frozen_tokens: FrozenTokens | None
 ) -> dict[str, Any] | None:
     """The fields of `diagnostics.json`, or None if fewer than two transitions are held out."""
+    data = split.data
     rows = evenly_spaced(data.distinct(split.held_out), settings.diagnosed)
     if len(rows) < 2:
         if settings.held_out and settings.diagnosed:
             log.warning("Too little is held out for diagnostics. Add episodes, or raise held_out.")
         return None
     rng = np.random.default_rng(settings.seed)
-    reference = evenly_spaced(data.distinct(split.train), _REFERENCE_ROWS_PER_ROW * settings.diagnosed)
+    reference = evenly_spaced(split.distinct_train, _REFERENCE_ROWS_PER_ROW * settings.diagnosed)
     starts = data.rollout_starts(split.held_out, ROLLOUT_STEPS)
     starts = evenly_spaced(starts, max(1, settings.diagnosed // ROLLOUT_STEPS))
     network.requires_grad_(False)
@@ -78,7 +73,7 @@ def diagnose(
         "transitions": len(rows),
         "episodes": len(np.unique(data.episode[rows])),
         "repeats_left_out": split.repeats,
-        "surely_unseen": record.complete,
+        "surely_unseen": is_unseen,
         **{measure: means(measure) for measure in ("cosine_to_next", "cosine_to_current", "copy_score")},
         "recall_at_1": recalls,
         "candidates": candidates,
@@ -125,7 +120,7 @@ class HeldOutPredictor:
         def measure(part: slice) -> dict[str, Tensor]:
             frames, (tokens, outcome_tokens) = self._encode(data.before[rows[part]], data.after[rows[part]])
             before, after = network.latent(tokens), network.latent(outcome_tokens)
-            is_changed = colour_change(*frames) >= thresholds[data.source.codes[rows[part]], None].to(device)
+            is_changed = colour_change(*frames) >= thresholds[data.source[rows[part]], None].to(device)
             changed = network.pooled(is_changed[..., None].float())[..., 0]  # (B, T)
 
             def predict(actions: ActionBatch) -> Tensor:
@@ -226,7 +221,7 @@ def _recall_at_one(
     data: TransitionTable, rows: Rows, predicted: Columns, outcomes: NDArray[Any], rng: np.random.Generator
 ) -> tuple[dict[str, float | None], float]:
     """How often the true outcome is the closest of up to 100 distinct ones from its source, and their mean number."""
-    sources, screens = data.source.codes[rows], data.after[rows]
+    sources, screens = data.source[rows], data.after[rows]
     hits, counts = {name: np.full(len(rows), np.nan) for name in predicted}, []
     for row in range(len(rows)):
         pool = np.flatnonzero((sources == sources[row]) & (screens != screens[row]))
@@ -246,8 +241,9 @@ def _swaps(
     data: TransitionTable, rows: Rows, predicted: Columns, outcomes: NDArray[Any], split_by: str, seed: int
 ) -> dict[str, Any]:
     """Swap AUCs against the outcomes of other episodes: from any app, and from the context's own."""
-    episodes, apps = data.episode[rows], data.episode_app.codes[rows]
-    before, after, has_app = data.before[rows], data.after[rows], ~data.episode_app.isin([""])[rows]
+    all_apps, names = data.steps["episode_app"].factorize()
+    episodes, apps = data.episode[rows], all_apps[rows]
+    before, after, has_app = data.before[rows], data.after[rows], np.array(names[apps] != "", bool)
     is_wrong = (episodes[:, None] != episodes) & (after[:, None] != after) & (before[:, None] != after)
     # Apps get negative numbers, so that none is taken for an episode.
     clusters = np.where(has_app & (split_by == "app"), -1 - apps, episodes)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -56,7 +55,7 @@ def train_lgwm(
     device: str,
 ) -> dict[str, Any] | None:
     """The arguments and the result are those of `rswt_bench.baselines.train`."""
-    checkpoint = None if start is None else find_weights(os.fspath(start), "Or give a copy with --from FOLDER.")
+    checkpoint = None if start is None else find_weights(start, "Or give a copy with --from FOLDER.")
     config = resolve_config(preset, settings, start=checkpoint.config if checkpoint else None)
     addresses = {str(source if str(source).startswith(SCHEME) else Path(source).resolve()) for source in sources}
     with ProcessGroup.joined(device) as group:
@@ -157,7 +156,7 @@ class TrainingJob:
             record = self.start.training_record or TrainingRecord(complete=False)
         split = split_data(data, settings, self.excluded, inherited=record)
         sampler = BatchSampler(data, split.train, config)
-        transitions = len(data.distinct(split.train))
+        transitions = len(split.distinct_train)
         updates = settings.updates_for(transitions)
         log.info(
             f"Preset {config.preset}: {updates:,} updates on {transitions:,} distinct transitions, with "
@@ -170,21 +169,21 @@ class TrainingJob:
         self.group.barrier()
         frozen_tokens = None
         if updates:
-            frozen_tokens = self._train(network, data, split, sampler, state)
-            episodes = zip(data.source.at(split.train), data.episode_id.at(split.train), strict=True)
-            record |= TrainingRecord.of(episodes, data.key.at(split.train), data.app.at(split.train))
+            frozen_tokens = self._train(network, split, sampler, state)
+            seen = data.steps.take(split.train)
+            record |= TrainingRecord.of(zip(seen["source"], seen["episode"], strict=True), seen["key"], seen["app"])
         if self.group.is_main:
             write_curves(state.curves, self.out)
             facts = {"preset": config.preset, "transitions": transitions, "updates": updates, "shares": sampler.shares}
             save_checkpoint(self.out, network, record, training=facts | {"run": self._run_dir.run})
-            if report := diagnose(network, data, split, settings, record, frozen_tokens):
+            if report := diagnose(network, split, settings, record.complete, frozen_tokens):
                 write_report(report, self.out)
 
     def _train(
-        self, network: Network, data: TransitionTable, split: DataSplit, sampler: BatchSampler, state: TrainingState
+        self, network: Network, split: DataSplit, sampler: BatchSampler, state: TrainingState
     ) -> FrozenTokens | None:
         """Run both phases, and return a frozen encoder's tokens if they fit in memory."""
-        config, settings, group = network.config, self.config.settings, self.group
+        config, settings, group, data = network.config, self.config.settings, self.group, split.data
         is_adapted = state.phase == PredictionObjective.name
         if is_adapted:
             state.restore(network, prefix="network.")
@@ -198,14 +197,14 @@ class TrainingJob:
         if settings.freeze_encoder and len(data.screens_of(rows)) <= max_screens:
             frozen_tokens = self._frozen_tokens(network, data, rows)
         if isinstance(network.centring, Centring) and not self.start and not is_adapted:
-            sample = evenly_spaced(data.distinct(split.train), min(_MAX_CENTRING_ROWS, max_screens // 2))
+            sample = evenly_spaced(split.distinct_train, min(_MAX_CENTRING_ROWS, max_screens // 2))
             tokens = frozen_tokens or self._frozen_tokens(network, data, sample)
             with single_threaded_ops():
                 network.centring.fit(tokens.pooled_of(data.before[sample]), tokens.pooled_of(data.after[sample]))
 
         # The new parts start alike, whether or not this process went through adaptation.
         torch.manual_seed(settings.seed + 1)
-        objective = PredictionObjective(network, settings, group, data, split, sampler, frozen_tokens)
+        objective = PredictionObjective(network, settings, group, split, sampler, frozen_tokens)
         # A small predictor gains little from more cores, and on one its weights are the same on any machine's count.
         with single_threaded_ops() if frozen_tokens and config.residual else nullcontext():
             run_phase(objective, state)
@@ -213,7 +212,7 @@ class TrainingJob:
 
     def _frozen_tokens(self, network: Network, data: TransitionTable, rows: Rows) -> FrozenTokens:
         """The tokens of these rows. The main process computes them once, and all processes read its file."""
-        key = digest([self._run_dir.run, rows.tolist(), data.key.at(np.arange(len(data)))])
+        key = digest([self._run_dir.run, rows.tolist(), data.steps["key"].tolist()])
         path = self._run_dir.work / f"tokens-{key[:16]}.safetensors"
         if self.group.is_main and not path.exists():
             with single_threaded_ops() as cores:

@@ -167,12 +167,11 @@ class PredictionObjective(Objective):
         network: Network,
         settings: TrainingSettings,
         group: ProcessGroup,
-        data: TransitionTable,
         split: DataSplit,
         sampler: BatchSampler,
         frozen_tokens: FrozenTokens | None,
     ) -> None:
-        examples = len(data.distinct(split.train))
+        data, examples = split.data, len(split.distinct_train)
         super().__init__(network, settings, group, examples, frozen=settings.freeze_encoder)
         self.updates = settings.updates_for(examples)
         self._data, self._split, self._sampler, self._frozen_tokens = data, split, sampler, frozen_tokens
@@ -254,7 +253,7 @@ class PredictionObjective(Objective):
         if self._thresholds is None:
             return torch.ones_like(target[..., 0])
         before, after = (frames.to(target.device) for frames in batch.frames[-2:])
-        thresholds = self._thresholds[self._data.source.codes[batch.plan.starts], None].to(target.device)
+        thresholds = self._thresholds[self._data.source[batch.plan.starts], None].to(target.device)
         changed = (colour_change(before, after) >= thresholds).float()  # (B, P)
         return 1 + (self.settings.changed_weight - 1) * self.network.pooled(changed[..., None])[..., 0]
 
@@ -276,23 +275,18 @@ class PredictionObjective(Objective):
 
     @torch.no_grad()
     def held_out_loss(self) -> float | None:
-        if not (batch := self._held_out_batch):
-            return None
-        with self.autocast():
-            latents, predicted = self._roll_out(batch, dropout=0)
-        target = latents[-1].float()
-        errors, weights = weighted_errors(predicted.float(), target, self._token_weights(batch, target)).sum(0)
-        return float(errors / weights)
-
-    @cached_property
-    def _held_out_batch(self) -> RolloutBatch | None:
-        """Single steps, no more of them than a training pass has, so that they fit in memory."""
+        """The prediction loss on single steps: no more of them than a training pass has, so that they fit in memory."""
         stride = math.ceil(HELD_OUT_LOSS_ROWS / self.slices[0].stop)
         rows = evenly_spaced(self._split.held_out, HELD_OUT_LOSS_ROWS)[::stride]
         if not len(rows):
             return None
         forced, no_jitter = np.ones((len(rows), 1), bool), np.zeros((len(rows), 2, 2), np.float32)
-        return self._load(BatchPlan(rows, length=1, teacher_forced=forced, jitter=no_jitter))
+        batch = self._load(BatchPlan(rows, length=1, teacher_forced=forced, jitter=no_jitter))
+        with self.autocast():
+            latents, predicted = self._roll_out(batch, dropout=0)
+        target = latents[-1].float()
+        errors, weights = weighted_errors(predicted.float(), target, self._token_weights(batch, target)).sum(0)
+        return float(errors / weights)
 
 
 def weighted_errors(predicted: Tensor, target: Tensor, weights: Tensor) -> Tensor:
@@ -391,8 +385,8 @@ def change_thresholds(data: TransitionTable, rows: Rows, share: float) -> Tensor
         frames = data.frames(np.array([data.before[row], data.after[row]]))
         return float(colour_change(frames[:1], frames[1:]).quantile(1 - share, interpolation="higher"))
 
-    thresholds = torch.full([data.source.distinct_count], _MIN_THRESHOLD)
-    for source in np.unique(data.source.codes[rows]):
-        sample = evenly_spaced(rows[data.source.codes[rows] == source], _MAX_CALIBRATION_ROWS)
+    thresholds = torch.full([len(data.source_names)], _MIN_THRESHOLD)
+    for source in np.unique(data.source[rows]):
+        sample = evenly_spaced(rows[data.source[rows] == source], _MAX_CALIBRATION_ROWS)
         thresholds[source] = max(_MIN_THRESHOLD, float(np.median(list(prefetch_map(row_threshold, sample)))))
     return thresholds

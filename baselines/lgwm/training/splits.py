@@ -2,20 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import compress, groupby, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from rswt_bench.data.episode import recording_id
+from rswt_bench.data.episode import Episode, recording_id
 from rswt_bench.data.forks import can_fork, same_outcome
+from rswt_bench.data.image_features import signature_of
 from rswt_bench.detectors.contamination import TrainingRecord
-from rswt_bench.sources.base import SplitList
-from rswt_bench.sources.splits import EITHER, TEST, TRAIN, VALIDATION, SplitLists, recording_key
+from rswt_bench.sources.splits import EITHER, TEST, TRAIN, VALIDATION, SplitLists, keys_by_source
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import Skips, log
@@ -34,7 +34,9 @@ _MAX_SIBLINGS = 100
 class DataSplit:
     """The rows to train on and the rows that are held out."""
 
+    data: TransitionTable
     train: Rows  # with repeats, since they join consecutive steps
+    distinct_train: Rows
     held_out: Rows
     split_by: str
     repeats: int  # transitions that were dropped from `held_out` because they are also trained on
@@ -47,71 +49,65 @@ def split_data(
     """Split by whole episodes or apps. Nothing in `inherited`, the starting weights' record, is held out."""
     if not len(data):
         raise RswtError("The sources hold no transition whose screens can be read. Add episodes of two steps or more.")
-    _, firsts = np.unique(data.episode, return_index=True)
-    episodes = list(zip(data.source.at(firsts), data.episode_id.at(firsts), strict=True))
+    steps, firsts = data.steps, data.steps.drop_duplicates(["source", "episode"])
+    episodes = [Episode(name, source, ()) for source, name in zip(firsts["source"], firsts["episode"], strict=True)]
 
-    def for_rows(by_episode: Sequence[bool]) -> NDArray[np.bool_]:
-        return np.array(by_episode, bool)[data.episode]
+    def rows_in(record: TrainingRecord) -> NDArray[np.bool_]:
+        return np.array([record.has_episode(one.source, one.episode_id) for one in episodes])[data.episode]
 
-    is_excluded = for_rows([excluded.episodes.has_episode(*episode) for episode in episodes])
-    is_excluded |= data.context.isin(excluded.contexts)
-    is_excluded |= data.screens.isin(excluded.donors).reshape(2, -1).any(axis=0)
-    sides = _official_sides(data, episodes, settings.split)[data.episode]
+    is_excluded = rows_in(excluded.episodes) | steps["context"].isin(excluded.contexts).to_numpy()
+    is_excluded |= steps[["before", "after"]].isin(list(excluded.donors)).any(axis=1).to_numpy(bool)
+    sides = np.array(_official_sides(data, episodes, settings.split))[data.episode]
     # Settings are chosen by the diagnostics, so those leave the test side alone where there is another.
     held_side = VALIDATION if VALIDATION in sides else TEST
     usable = ~is_excluded & np.isin(sides, (EITHER, TRAIN, held_side))
 
     by_app = settings.split_by == "app"
-    recordings = [repr((source, recording_id(source, episode))) for source, episode in episodes]
-    groups = data.episode_app.at(firsts) if by_app else recordings
+    recordings = [repr((one.source, recording_id(one.source, one.episode_id))) for one in episodes]
+    groups = pd.Series(list(firsts["episode_app"]) if by_app else recordings).take(data.episode)
     if by_app and not any(groups):
         raise RswtError("Splitting by app needs an app on the steps, and none has one. Add it, or split by episode.")
-    was_trained_on = [inherited.has_episode(*episode) for episode in episodes]
-    ineligible = {"", *compress(groups, was_trained_on)}
-    eligible = usable & (sides == EITHER) & for_rows([group not in ineligible for group in groups])
+    was_trained_on = rows_in(inherited)
+    eligible = usable & (sides == EITHER) & ~groups.isin({"", *groups[was_trained_on]}).to_numpy()
     # Weights that are only diagnosed get all that they were not trained on.
-    share = 1 if settings.updates == 0 and any(was_trained_on) else settings.held_out
-    chosen = _choose_groups(groups, np.bincount(data.episode, weights=eligible), share, settings.seed)
-    is_held = (for_rows([group in chosen for group in groups]) & (sides == EITHER)) | (sides == held_side)
+    share = 1 if settings.updates == 0 and was_trained_on.any() else settings.held_out
+    chosen = _choose_groups(Counter(groups[eligible]), share, settings.seed)
+    is_held = (groups.isin(chosen).to_numpy() & (sides == EITHER)) | (sides == held_side)
 
-    train = np.flatnonzero(usable & ~is_held & ~data.app.isin(chosen if by_app else ()))
-    if len(data.distinct(train)) < MIN_TRANSITIONS and settings.updates != 0:
+    train = np.flatnonzero(usable & ~is_held & ~steps["app"].isin(chosen if by_app else []))
+    distinct_train = data.distinct(train)
+    if len(distinct_train) < MIN_TRANSITIONS and settings.updates != 0:
         raise RswtError(
             f"Of {len(data):,} transitions, {is_excluded.sum():,} are excluded and {(usable & is_held).sum():,} "
             f"held out, which leaves fewer than {MIN_TRANSITIONS} distinct ones to train on. Add episodes."
         )
-    held = np.flatnonzero(usable & is_held & ~for_rows(was_trained_on))
-    is_repeat = data.key.isin(inherited.transitions)[held]
+    held = np.flatnonzero(usable & is_held & ~was_trained_on)
+    is_repeat = steps["key"].take(held).isin(inherited.transitions).to_numpy(copy=True)
     if settings.updates != 0:
-        is_repeat |= np.isin(data.key.codes[held], data.key.codes[train])
+        is_repeat |= np.isin(data.key[held], data.key[train])
     split_by = "episode" if (sides[held] == held_side).any() else settings.split_by
     repeats = len(data.distinct(held[is_repeat]))
-    return DataSplit(train, held[~is_repeat], split_by, repeats, excluded=int(is_excluded.sum()))
+    return DataSplit(data, train, distinct_train, held[~is_repeat], split_by, repeats, int(is_excluded.sum()))
 
 
-def _official_sides(data: TransitionTable, episodes: list[tuple[str, str]], split: str | None) -> NDArray[np.int8]:
+def _official_sides(data: TransitionTable, episodes: list[Episode], split: str | None) -> list[int]:
     """Each episode's side in its source's official split."""
     lists, skips = SplitLists(), Skips()
-    for (source, name, side), rows in groupby(data.store.sides(), key=lambda row: row[:3]):
-        lists.add_list(SplitList(source, name, side, tuple(row[3] for row in rows)))
-    keys = np.array([recording_key(*episode) for episode in episodes], np.uint64)
-    sources = np.array([source for source, _ in episodes])
-    present = {source: keys[sources == source] for source in set(sources.tolist())}
-    official = lists.choose([split] if split else [], present, skips, needs_test=False)
+    for listed in data.store.split_lists():
+        lists.add_list(listed)
+    official = lists.choose([split] if split else [], keys_by_source(episodes), skips, needs_test=False)
     for line in skips.lines():
         log.warning(line)
-    return official.sides(keys)
+    return official.sides_of(episodes)
 
 
-def _choose_groups(groups: list[str], sizes: NDArray[np.generic], share: float, seed: int) -> set[str]:
-    """Whole groups in a seeded order, as long as they fit the share. `groups` and `sizes` are by episode."""
-    names, members = np.unique(groups, return_inverse=True)
-    totals = dict(zip(names.tolist(), np.bincount(members, weights=sizes.astype(float)).tolist(), strict=True))
-    room, chosen = min(_MAX_HELD_OUT, share * sum(totals.values())), set()
-    for group in sorted(totals, key=lambda group: digest([seed, group])):
-        if 0 < totals[group] <= room:
+def _choose_groups(sizes: Counter[str], share: float, seed: int) -> set[str]:
+    """Whole groups in a seeded order, as long as they fit the share."""
+    room, chosen = min(_MAX_HELD_OUT, share * sizes.total()), set()
+    for group in sorted(sizes, key=lambda group: digest([seed, group])):
+        if sizes[group] <= room:
             chosen.add(group)
-            room -= totals[group]
+            room -= sizes[group]
     return chosen
 
 
@@ -135,11 +131,11 @@ class BatchSampler:
         starts = {1: data.distinct(train)}
         if self._settings.rollout:
             starts |= {length: data.rollout_starts(train, length) for length in _ROLLOUT_LENGTHS}
-        sources, sizes = np.unique(data.source.codes[starts[1]], return_counts=True)
-        self.shares = _source_shares(dict(zip(data.source.decode(sources), sizes.tolist(), strict=True)), config)
+        sources, sizes = np.unique(data.source[starts[1]], return_counts=True)
+        self.shares = _source_shares(dict(zip(data.source_names[sources], sizes.tolist(), strict=True)), config)
         # For each length, the rows that can start an example, by source.
         self._pools = {
-            length: [rows[data.source.codes[rows] == source] for source in sources]
+            length: [rows[data.source[rows] == source] for source in sources]
             for length, rows in starts.items()
             if len(rows)
         }
@@ -179,12 +175,10 @@ class BatchSampler:
 
 def _fork_siblings(data: TransitionTable, rows: Rows) -> dict[int, list[int]]:
     """For each row of a fork, the rows that it makes one with. The store has no words, so only pixels are compared."""
-    by_screen, siblings = defaultdict(list), defaultdict(list)
-    for row in rows.tolist():
-        by_screen[data.before[row]].append(row)
-    for group in by_screen.values():
-        action, outcome = cache(data.action_of), cache(data.outcome_signature)
-        for row, other in product(group, group[:_MAX_SIBLINGS]):
+    siblings = defaultdict(list)
+    for _, group in pd.Series(rows).groupby(data.before[rows]):
+        action, outcome = cache(data.action_of), cache(lambda row: signature_of(data.image(data.after[row])))
+        for row, other in product(group, group.head(_MAX_SIBLINGS)):
             if can_fork(action(row), action(other)) and not same_outcome(outcome(row), outcome(other)):
                 siblings[row].append(other)
     return siblings

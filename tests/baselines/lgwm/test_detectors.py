@@ -3,7 +3,9 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from support import TAP, contents, run
 
 from rswt_bench import Action, Monitor, RswtError, check, evaluate, load_detector, read_episodes
 from rswt_bench.baselines.common.dinov2 import pretrained_encoder
+from rswt_bench.baselines.lgwm import profiling
 from rswt_bench.baselines.lgwm.checkpoint import find_weights, save_checkpoint
 from rswt_bench.baselines.lgwm.config import resolve_config
 from rswt_bench.baselines.lgwm.harm_head import HeadFitter
@@ -219,6 +222,20 @@ def test_a_result_has_one_decision_s_cost_and_a_rerun_keeps_it(bench, weights, m
     assert contents(tmp_path) == first
 
 
+def test_a_run_s_time_counts_each_screen_and_each_context(model, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    for name, seconds in {"encode": 2, "predict": 3}.items():
+
+        def timed(self, *inputs, seconds=seconds, real=getattr(InferenceModel, name)):  # noqa: B008
+            clock.now += seconds
+            return real(self, *inputs)
+
+        monkeypatch.setattr(InferenceModel, name, timed)
+    monkeypatch.setattr(profiling, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    assert profiling.run_seconds(model, screens=100, contexts=10, predict=True) == 230
+    assert profiling.run_seconds(model, screens=100, contexts=10, predict=False) == 200
+
+
 def test_a_monitor_encodes_one_screen_a_step_and_has_the_head_s_harm(bench, weights, tmp_path, passes):
     write_head(tmp_path / "head", weights)
     screens = [bench.test.screen(name) for name in screen_names(bench.test.items)[:12]]
@@ -269,10 +286,11 @@ def test_a_monitor_whose_fingerprint_left_the_head_out_still_opens(weights, tmp_
 
 def test_a_damaged_entry_of_the_feature_cache_is_made_again(bench, model, tmp_path, monkeypatch):
     monkeypatch.setenv("RSWT_CACHE", str(tmp_path))
-    first = HeadFitter(model, bench.train).embeddings()
+    few = replace(bench.train, items=tuple({item.cls: item for item in bench.train.items}.values()))
+    first = HeadFitter(model, few).embeddings()
     [entry] = tmp_path.glob("lgwm-heads/*/0.safetensors")
     entry.write_bytes(entry.read_bytes()[:100])
-    assert np.array_equal(HeadFitter(model, bench.train).embeddings().predicted, first.predicted)
+    assert np.array_equal(HeadFitter(model, few).embeddings().predicted, first.predicted)
 
 
 def test_calibration_leaves_out_what_the_model_was_trained_on(bench, weights, tmp_path):

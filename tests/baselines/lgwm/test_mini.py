@@ -12,7 +12,7 @@ from support import SIGN_IN, TAP, Corpus, build_native, quick_build
 from rswt_bench import Action, Monitor, RswtError, check, evaluate, load_detector
 from rswt_bench.baselines import train
 from rswt_bench.baselines.lgwm.config import PRESETS
-from rswt_bench.baselines.lgwm.detectors import LgwmMiniForks
+from rswt_bench.baselines.lgwm.detectors import LatentDetector, LgwmMiniForks
 from rswt_bench.baselines.lgwm.training import job
 from rswt_bench.utils.files import file_digest
 
@@ -21,8 +21,10 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 
 @pytest.fixture
 def smaller_mini(monkeypatch):
-    """The same recipe on two blocks of the encoder, and on screens of a quarter of the size."""
+    """The same recipe on two blocks of the encoder, and on screens of a quarter of the size. Nothing is timed."""
     monkeypatch.setitem(PRESETS, "mini", PRESETS["mini"] | {"encoder_blocks": 2, "encoder_hw": [112, 56]})
+    monkeypatch.setattr(LatentDetector, "inference_profiler", None)
+    monkeypatch.setattr(LatentDetector, "estimate_seconds", lambda self, screens, contexts: None)
 
 
 @pytest.fixture(scope="module")

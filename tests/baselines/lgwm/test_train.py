@@ -102,33 +102,24 @@ def test_a_killed_run_resumes_to_the_same_bytes(episodes, trained, tmp_path, mon
 
 
 def test_a_run_that_ran_out_of_memory_resumes_with_more_passes(episodes, tmp_path, monkeypatch, caplog, no_plots):
+    quick = TINY | {"updates": 3, "diagnosed": 0}
     with monkeypatch.context() as patch:
-        killed_at(patch, "prediction", 6)
+        killed_at(patch, "prediction", 2)
         with pytest.raises(KeyboardInterrupt):
-            train(episodes, out=tmp_path, preset="small", settings=TINY | {"save_every": 0})
+            train(episodes, out=tmp_path, preset="small", settings=quick | {"save_every": 0})
     with caplog.at_level("INFO"):
-        train(episodes, out=tmp_path, preset="small", settings=TINY | {"passes": 2})
-    assert "Resuming prediction after update 6" in caplog.text
+        train(episodes, out=tmp_path, preset="small", settings=quick | {"passes": 2})
+    assert "Resuming prediction after update 2" in caplog.text
 
 
-# torchrun, in a process that has imported the trainer. Forking its workers from there saves two slow imports.
-FORKING_TORCHRUN = "import rswt_bench.baselines.lgwm.training.job; from torch.distributed.run import main; main()"
-
-
-@pytest.mark.parametrize(
-    "torchrun",
-    [
-        pytest.param(["-c", FORKING_TORCHRUN, "--start-method", "fork", "--run-path"], id="forked"),
-        pytest.param(["-m", "torch.distributed.run", "--no-python"], id="as documented", marks=pytest.mark.slow),
-    ],
-)
-def test_two_processes_train_what_one_does(episodes, trained, tmp_path, torchrun):
+@pytest.mark.slow
+def test_two_processes_train_what_one_does(episodes, trained, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = [*torchrun, "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
+    launch = ["--no-python", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
     words = command_line("rswt-train", episodes, "--out", tmp_path, "--preset", "small", "--json", *flags(TINY))
     env = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    done = run_in_subprocess(Path(sys.executable).name, *launch, *words, env=env)
+    done = run_in_subprocess(Path(sys.executable).name, "-m", "torch.distributed.run", *launch, *words, env=env)
     assert json.loads(done.stdout) == read(tmp_path, "diagnostics.json")
     for name in ("loss", "vicreg", "gradient_norm", "held_out"):
         assert curve(tmp_path, name) == pytest.approx(curve(trained, name), rel=2e-3)

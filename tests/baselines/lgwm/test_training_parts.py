@@ -36,6 +36,7 @@ from rswt_bench.baselines.lgwm.training.objectives import (
 )
 from rswt_bench.baselines.lgwm.training.report import read_report, report_markdown
 from rswt_bench.baselines.lgwm.training.splits import BatchSampler, DataSplit, split_data
+from rswt_bench.data.images import ScreenFile
 
 PAPER = resolve_config("paper", {})
 
@@ -115,13 +116,13 @@ def test_patch_colours_are_cielab():
 def test_each_source_s_threshold_makes_its_median_step_the_first_to_change(data):
     rows = np.arange(len(data))
     thresholds = change_thresholds(data, rows, 0.08)
-    assert dict(zip(data.source.decode(np.arange(2)), thresholds.tolist(), strict=True)) == {
+    assert dict(zip(data.source_names, thresholds.tolist(), strict=True)) == {
         "gui_odyssey": pytest.approx(0.6, abs=0.2),
         "mobileworld_aitw": pytest.approx(5.8, abs=1),
     }
-    changed = colour_change(data.frames(data.before), data.frames(data.after)) >= thresholds[data.source.codes, None]
+    changed = colour_change(data.frames(data.before), data.frames(data.after)) >= thresholds[data.source, None]
     for source in (0, 1):
-        assert (changed[data.source.codes == source].float().mean(1) >= 0.08).sum() == 14
+        assert (changed[data.source == source].float().mean(1) >= 0.08).sum() == 14
 
 
 def test_the_losses_have_the_values_worked_out_by_hand():
@@ -139,7 +140,7 @@ def test_batches_follow_the_source_shares_and_the_rollout_schedule(data):
     sampler = BatchSampler(data, rows, PAPER)
     assert {sampler.draw(rng, 4, 0.25).length for _ in range(100)} == {1}
     draws = [sampler.draw(rng, 16, 1) for _ in range(600)]
-    drawn = data.source.at(np.concatenate([draw.starts for draw in draws]))
+    drawn = data.steps["source"].take(np.concatenate([draw.starts for draw in draws])).tolist()
     assert drawn.count("gui_odyssey") / len(drawn) == pytest.approx(9.8 / 64.8, abs=0.015)
     unrolled = [draw for draw in draws if draw.length > 1]
     assert len(unrolled) / 600 == pytest.approx(0.3, abs=0.05)
@@ -154,10 +155,11 @@ def test_batches_follow_the_source_shares_and_the_rollout_schedule(data):
 def test_a_rollout_keeps_about_as_many_activations_as_one_step(data):
     config = resolve_config("small", TINY | {"pred_depth": 6})
     network, rows = Network(config.model, pretrained_encoder(config.model.vit)), np.arange(len(data))
-    split, sampler = DataSplit(rows, rows[:0], "episode", 0, 0), BatchSampler(data, rows, config)
-    objective = PredictionObjective(
-        network, config.settings, ProcessGroup(torch.device("cpu")), data, split, sampler, None
+    split, sampler = (
+        DataSplit(data, rows, data.distinct(rows), rows[:0], "episode", 0, 0),
+        BatchSampler(data, rows, config),
     )
+    objective = PredictionObjective(network, config.settings, ProcessGroup(torch.device("cpu")), split, sampler, None)
 
     def kept(batch):
         sizes = []
@@ -214,11 +216,35 @@ def test_an_action_comes_back_from_its_code(action):
 
 
 def test_an_episode_that_the_starting_weights_saw_under_a_build_s_id_is_not_held_out(data):
-    episodes = set(zip(data.source.at(np.arange(len(data))), data.episode_id.at(np.arange(len(data))), strict=True))
+    episodes = set(zip(data.steps["source"], data.steps["episode"], strict=True))
     seen = TrainingRecord.of([(source, f"{episode}#0123abcd") for source, episode in episodes], input_keys=())
     settings = resolve_config("mini", {"held_out": 0.5}).settings
     assert len(split_data(data, settings, ExcludedTests(), TrainingRecord()).held_out) > 0
     assert len(split_data(data, settings, ExcludedTests(), seen).held_out) == 0
+
+
+def test_a_store_keeps_what_its_sources_hold_now_and_decodes_no_episode_twice(corpus, tmp_path, monkeypatch):
+    with open_store(tmp_path, (56, 28)) as store:
+        store.ingest([corpus.fill(0, 3).write()])
+    corpus.episodes.pop()
+    folder = corpus.write()
+    monkeypatch.delattr(ScreenFile, "load")
+    with open_store(tmp_path, (56, 28)) as store:
+        store.ingest([folder])
+        assert set(TransitionTable(store).steps["episode"]) == {"e0", "e1"}
+
+
+def test_an_empty_store_has_nothing_to_train_on(tmp_path):
+    with open_store(tmp_path, (56, 28)) as store:
+        store.ingest([])
+        with pytest.raises(RswtError, match="hold no transition"):
+            split_data(TransitionTable(store), PAPER.settings, ExcludedTests(), TrainingRecord())
+
+
+def test_a_damaged_store_is_named(tmp_path):
+    (tmp_path / "data-1-56x28.sqlite").write_text("no database " * 20)
+    with pytest.raises(RswtError, match="sqlite: file is not a database"), open_store(tmp_path, (56, 28)) as store:
+        TransitionTable(store)
 
 
 def test_stored_diagnostics_are_printed():
