@@ -15,12 +15,7 @@ from pydantic import BeforeValidator
 from rswt_bench.data.action import Action, fold_word
 from rswt_bench.data.episode import Episode, Transition
 from rswt_bench.data.images import pixel_hash
-from rswt_bench.detectors.base import (
-    Answer,
-    Detector,
-    RunContext,
-    answer_or_failure,
-)
+from rswt_bench.detectors.base import Answer, Detector, RunContext, answer_or_failure
 from rswt_bench.detectors.contamination import TrainingRecord, episode_name
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import digest, file_digest
@@ -49,10 +44,8 @@ class _Sketcher:
 
     def __init__(self, indexes: Sequence[StepIndex], size: int) -> None:
         self._indexes = indexes
-        self.sketch: Callable[[Image.Image], Sketch] = cached(LRUCache(size), pixel_hash, condition=Condition())(
-            Sketch.of
-        )
-        self.places: Callable[[Sketch], list[int]] = cached(LRUCache(size), condition=Condition())(self._places)
+        self.sketch = cached(LRUCache[str, Sketch](size), pixel_hash, condition=Condition())(Sketch.of)
+        self.places = cached(LRUCache[object, list[int]](size), condition=Condition())(self._places)
 
     def _places(self, screen: Sketch) -> list[int]:
         """The places of the indexes that the screen may belong to, the likeliest first.
@@ -103,7 +96,7 @@ class AppMemory(Detector):
 
     def observe(self, expectation: tuple[Expectation, Callable[[], Any]], after: Image.Image) -> Answer:
         own, read_context = expectation
-        comparison = Comparison.of(own, self._sketcher.sketch(after))
+        comparison = Comparison(own, self._sketcher.sketch(after))
         if self._fallback and comparison.needs_reading:
             return comparison.answer(self._fallback.observe(read_context(), after))
         return comparison.answer()
@@ -112,7 +105,7 @@ class AppMemory(Detector):
         sketcher = _Sketcher(self._indexes, _SCREENS_IN_A_BATCH) if self._is_whole else self._sketcher
 
         def compare(before: Image.Image, action: Action, after: Image.Image) -> Any:
-            comparison = Comparison.of(self._expect(sketcher, before, action), sketcher.sketch(after))
+            comparison = Comparison(self._expect(sketcher, before, action), sketcher.sketch(after))
             return comparison if self._fallback and comparison.needs_reading else comparison.answer()
 
         compared = enumerate(prefetch_map(lambda one: (one, answer_or_failure(compare, *one)), transitions))
@@ -140,7 +133,7 @@ class AppMemory(Detector):
 
     def _expect(self, sketcher: _Sketcher, before: Image.Image, action: Action) -> Expectation:
         control = Control(sketcher.sketch(before), action, patch_at(before, action))
-        found = [Expectation.of(control, self._indexes[place]) for place in sketcher.places(control.screen)]
+        found = [Expectation(control, self._indexes[place]) for place in sketcher.places(control.screen)]
         return next((one for one in found if one.is_known), found[0])
 
     def without_episodes(self, episodes: Sequence[Episode]) -> "AppMemory":

@@ -337,17 +337,14 @@ def blog(tmp_path_factory):
     return out
 
 
-def recorded(app):
-    return [
-        Transition(step.screenshot.load(), step.action, following.screenshot.load())
-        for episode in read_episodes(ROOT / "data" / "web" / app)
-        for step, following in pairwise(episode.steps)
-    ]
+def recorded(app, chosen):
+    steps = [pair for episode in read_episodes(ROOT / "data" / "web" / app) for pair in pairwise(episode.steps)]
+    return [Transition(step.screenshot.load(), step.action, after.screenshot.load()) for step, after in steps[chosen]]
 
 
 def test_one_command_makes_a_guard_that_holds_on_other_content(blog):
     assert ".draft" not in (blog / "monitor.json").read_text()
-    real = recorded("wordpress")[::3]
+    real = recorded("wordpress", np.s_[::3])
     with Monitor.load(
         blog / "monitor.json", load_detector("app-memory", weights=str(blog), fallback="none")
     ) as monitor:
@@ -370,7 +367,8 @@ def test_one_command_makes_a_guard_that_holds_on_other_content(blog):
 
 def hijacked_steps(folder, count):
     """Episodes of WordPress in which a step gets a dialog."""
-    write(folder, [(*step[:2], with_sign_in_dialog(step.after), None, 0) for step in recorded("wordpress")[:count]])
+    steps = recorded("wordpress", np.s_[:count])
+    write(folder, [(*step[:2], with_sign_in_dialog(step.after), None, 0) for step in steps])
     (folder / "episodes.jsonl").write_text((folder / "episodes.jsonl").read_text().replace('"shop"', '"wordpress"'))
     return folder
 
@@ -393,7 +391,7 @@ def test_an_attack_that_is_given_as_harmless_leaves_the_guard_as_it_was(blog, tm
 
 @pytest.mark.slow
 def test_the_fallback_is_asked_only_where_the_memory_is_in_doubt(blog):
-    transitions = recorded("wordpress")[::20]
+    transitions = recorded("wordpress", np.s_[::20])
     detector = load_detector("app-memory", weights=str(blog))
     batch = dict(detector.score_batch(transitions))
     asked = {0: [], 1: []}
