@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _SCORING_VERSION = 1
 # A run with fewer contexts gets no estimate, since making one would take nearly as long as the run.
 _FEWEST_CONTEXTS_TIMED = 30
+_IN_FINGERPRINT: tuple[str, ...] = ("device", "precision")
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ class LatentDetector(FittedDetector, Revisable):
     precision: Precision = "auto"
 
     kind = "latent"
-    transport_settings = ("device", "precision")  # the fingerprint covers both
+    transport_settings = _IN_FINGERPRINT
     _uses_predictor = True
     _training_settings: ClassVar[Mapping[str, Any]] = {}  # changes to the preset `mini`
 
@@ -189,7 +190,7 @@ class LgwmMini(_WithHead):
 
     fingerprint_namespace = "LgwmMini"
     # A head changes a readout but no score, so it is in the fingerprint and not in the row's name.
-    transport_settings = (*LatentDetector.transport_settings, "head")
+    transport_settings = (*_IN_FINGERPRINT, "head")
 
     @cached_property
     def _head(self) -> "HarmHead | None":

@@ -264,12 +264,12 @@ class FrozenTokens(NamedTuple):
 
     @classmethod
     def compute(cls, network: Network, data: TransitionTable, rows: Rows, cores: int) -> "FrozenTokens":
-        positions_by_screen = pd.Series(rows).groupby(data.before[rows]).indices
+        before = data.before[rows]
         screens, pooled, touched = data.screens_of(rows), [], torch.empty(len(rows), network.config.vit.width)
         for batch, batch_tokens in encode_screens(network, data, screens, cores):
             pooled.append(network.pooled(batch_tokens).cpu())
             for screen, tokens in zip(batch.tolist(), batch_tokens, strict=True):
-                if len(positions := positions_by_screen.get(screen, [])):
+                if positions := np.flatnonzero(before == screen).tolist():
                     actions = data.actions(rows[positions]).to(tokens.device)
                     touched[positions] = network.touched(tokens.expand(len(positions), -1, -1), actions).cpu()
         return cls(torch.from_numpy(screens), torch.cat(pooled), torch.tensor(rows), touched)
