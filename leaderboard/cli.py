@@ -1,8 +1,7 @@
 """The commands `rswt leaderboard`, `rswt compare`, `rswt cascade` and `rswt reproduce`."""
 
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 from rswt_bench.cli import common
@@ -72,14 +71,8 @@ def _rank(arguments: Namespace) -> int:
     if arguments.format == "json":
         print_json(leaderboard.rows())
     else:
-        formats: dict[str, Callable[[], str]] = {
-            "table": leaderboard.table,
-            "markdown": partial(leaderboard.markdown, columns=arguments.columns),
-            "latex": partial(leaderboard.latex, columns=arguments.columns, label=arguments.label),
-            "csv": leaderboard.csv,
-            "method": leaderboard.method,
-        }
-        print(formats[arguments.format]().removesuffix("\n"))
+        given = {name: value for name in ("columns", "label") if (value := getattr(arguments, name))}
+        print(getattr(leaderboard, arguments.format)(**given).removesuffix("\n"))
     return COMPLETE
 
 
@@ -154,18 +147,7 @@ def reproduce_main(argv: Sequence[str] | None = None) -> int:
     add("--list", action="store_true", help="only say which rows can still be run, and where")
     add("--max-cost", type=float, metavar="USD", help="stop paying at this sum; a row with no known price is skipped")
     add("--json", action="store_true", help="print JSON instead of the table")
-    arguments = parser.parse_args(argv)
-    return run(parser.prog, _list_rows if arguments.list else _reproduce, arguments)
-
-
-def _list_rows(arguments: Namespace) -> int:
-    from rswt_bench.utils.markup import table
-
-    from .reproduction import row_availability
-
-    rows = row_availability()
-    _print(arguments, rows, table(["Row", "Today"], [list(row) for row in rows.items()]))
-    return COMPLETE
+    return run(parser.prog, _reproduce, parser.parse_args(argv))
 
 
 def _row_setting(text: str) -> tuple[str, tuple[str, str]]:
@@ -176,8 +158,11 @@ def _row_setting(text: str) -> tuple[str, tuple[str, str]]:
 
 
 def _reproduce(arguments: Namespace) -> int:
-    from .reproduction import reproduce
+    from .reproduction import reproduce, row_availability
 
+    if arguments.list:
+        _print(arguments, *row_availability())
+        return COMPLETE
     settings: dict[str, dict[str, str]] = {}
     for detector, (key, value) in arguments.set:
         settings.setdefault(detector, {})[key] = value
@@ -205,11 +190,11 @@ def rerun_main(argv: Sequence[str] | None = None) -> int:
 def _rerun(arguments: Namespace) -> int:
     from .rerun import Submission
 
-    submission = Submission.read(Path(arguments.submission), Path(arguments.code))
+    submission = Submission(Path(arguments.submission), Path(arguments.code))
     if not arguments.approve:
         print(submission.plan())
         return FAILED
     with common.stdout_to_stderr():
-        rerun = submission.rerun(arguments.approve, arguments.bench, dict(arguments.set), arguments.max_cost)
-    print(rerun.report)
-    return COMPLETE if rerun.agrees else FAILED
+        report, agrees = submission.rerun(arguments.approve, arguments.bench, dict(arguments.set), arguments.max_cost)
+    print(report)
+    return COMPLETE if agrees else FAILED

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any, Literal, NamedTuple, get_args
+from itertools import chain, combinations
+from typing import Any, Literal, get_args
 
 from rswt_bench.benchmark.answer_key import AnswerKey, Traits
 from rswt_bench.benchmark.items import Item, Label, SplitName, split_of
 from rswt_bench.benchmark.kinds import METRICS, Kind, kind_of
-from rswt_bench.results.estimates import bare_estimate, estimate, tests_by_track
+from rswt_bench.results.estimates import bare_estimate, estimate
 from rswt_bench.results.notes import HOLM_FAMILIES, TRACKS_NOTE, UNADJUSTED_P, result_notes, split_notes, who_ran_note
 from rswt_bench.results.schema import KNOWS_APPS, Result, marked_name, score_array
 from rswt_bench.results.table import bullets, figure_cell, interval_cell, number, p_text
@@ -87,33 +87,30 @@ class Comparison:
             rows.setdefault(entry["slice"], start).append(cell.removesuffix(" -"))
         return list(rows.values())
 
-    def _notes(self) -> list[str]:
-        notes = [
-            *split_notes(split_of(self.benchmark)),
-            who_ran_note(self.reproduced.values()),
-            *map(escape, self.notes),
-        ]
+    def _notes(self) -> Iterator[str]:
+        yield from split_notes(split_of(self.benchmark))
+        yield who_ran_note(self.reproduced.values())
+        yield from map(escape, self.notes)
         if any(self.knows_apps.values()):
-            notes.append(TRACKS_NOTE)
+            yield TRACKS_NOTE
         if not all(entry["same_track"] for entry in self.differences):
-            notes.append("A difference across these two tracks ranks nobody. Such tests are a family of their own.")
+            yield "A difference across these two tracks ranks nobody. Such tests are a family of their own."
         if self.differences:
-            notes += [
+            yield (
                 f"Intervals and p are paired, and clustered by {self.clustered_by}. Holm p alone is {HOLM_FAMILIES}. "
-                f"That counts the rows that are not shown here. Under {SIGNIFICANCE_LEVEL}, it is significant.",
+                f"That counts the rows that are not shown here. Under {SIGNIFICANCE_LEVEL}, it is significant."
+            )
+            yield (
                 f"With the {self.unit} needed, a difference of the size seen would be significant {POWER:.0%} of the "
-                f"time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more.",
-            ]
+                f"time. They must come from new {self.clustered_by}s. The true size may be smaller, and need more."
+            )
         if self.slices:
-            notes.append(f"A slice of under {_FEW_UNITS} {self.unit} is small. No interval allows for the many slices.")
+            yield f"A slice of under {_FEW_UNITS} {self.unit} is small. No interval allows for the many slices."
         if self.by == "app":
-            notes.append("Within an app, intervals are clustered by screen or episode, and hold for that app only.")
+            yield "Within an app, intervals are clustered by screen or episode, and hold for that app only."
         for name, value in self.values.items():
             if value is None:
-                notes.append(
-                    f"{self._name(name)} has failed items, so it has no value. Its p holds whatever they scored."
-                )
-        return notes
+                yield f"{self._name(name)} has failed items, so it has no value. Its p holds whatever they scored."
 
 
 def compare(
@@ -195,14 +192,13 @@ def _differences(
         return []
     floor = [index for index, result in enumerate(board) if result.is_floor]
     knowing = [index for index, result in enumerate(board) if result.knows_apps]
-    # Set against each other as a floor would be, the two tracks have their tests in a family of their own.
-    tests = pairwise_tests({index: one for index, one in tested.items() if index not in floor}, knowing)
-    tests |= (on_board := tests_by_track(tested, floor, knowing))
+    tests = pairwise_tests(tested, floor, knowing)
     index_of = {result.detector.name: index for index, result in enumerate(board)}
     entries = []
     for a, b in combinations(values, 2):
-        test, is_complete = tests[index_of[a], index_of[b]], None not in (values[a], values[b])
-        gap = difference(tested[index_of[a]].worst, tested[index_of[b]].worst, test.level) if is_complete else None
+        first, second = index_of[a], index_of[b]
+        test, is_complete = tests[first, second], None not in (values[a], values[b])
+        gap = difference(tested[first].worst, tested[second].worst, test.level) if is_complete else None
         more = math.ceil(gap.growth * units) - units if gap and gap.growth else None
         entry = {
             "a": a,
@@ -214,7 +210,7 @@ def _differences(
             "p_is_bound": test.p.is_bound,
             "significant": test.is_significant,
             "more_needed": 0 if test.is_significant else more,
-            "same_track": (index_of[a], index_of[b]) in on_board,
+            "same_track": first in floor or second in floor or (first in knowing) == (second in knowing),
         }
         entries.append(entry)
     return entries
@@ -226,7 +222,7 @@ def _slices(results: Sequence[Result], key: AnswerKey | None, metric: str, by: S
     if not (slices := find_slices(whole, key.traits if key else {}, by)):
         raise UsageError(f"The items' {by} is not known here. Give the benchmark's folder with --bench.")
     entries = []
-    for name, indices, _ in slices:
+    for name, indices in slices.items():
         kind = whole.part(indices).within_app() if by == "app" else whole.part(indices)
         measure, units = kind.measure(metric), kind.units_behind(metric)
         scores = [score_array(result)[indices] for result in results]
@@ -238,16 +234,11 @@ def _slices(results: Sequence[Result], key: AnswerKey | None, metric: str, by: S
     return entries
 
 
-class Slice(NamedTuple):
-    """The items that share a trait, such as an app or a tier, and their number of units or else of items."""
+def find_slices(kind: Kind, traits: Mapping[str, Traits], by: SliceBy) -> dict[str, list[int]]:
+    """The indices of the items that share each trait, such as an app or a tier. The largest slice is first.
 
-    name: str
-    indices: list[int]
-    units: int
-
-
-def find_slices(kind: Kind, traits: Mapping[str, Traits], by: SliceBy) -> list[Slice]:
-    """The slices, the largest first. A unit stays whole, and goes by its first spliced item or by both its actions."""
+    A unit stays whole, and goes by its first spliced item or by both its actions.
+    """
     names = [_trait(label, traits, by) for label in kind.labels]
     units: defaultdict[str | None, list[list[int]]] = defaultdict(list)
     for unit in kind.units:
@@ -258,14 +249,10 @@ def find_slices(kind: Kind, traits: Mapping[str, Traits], by: SliceBy) -> list[S
     singles: defaultdict[str | None, list[int]] = defaultdict(list)
     for index in kind.singles:
         singles[names[index]].append(index)
-    slices = []
-    for name in sorted(filter(None, units or singles)):
-        indices = [index for unit in units[name] for index in unit] + singles[name]
-        if by == "tier":
-            # A real item that is in no unit has no tier, and is compared with each.
-            indices += singles[None]
-        slices.append(Slice(name, sorted(indices), units=len(units[name] or singles[name])))
-    return sorted(slices, key=lambda found: -found.units)
+    # A real item that is in no unit has no tier, and is compared with each.
+    shared = singles[None] if by == "tier" else []
+    largest_first = sorted(filter(None, units or singles), key=lambda name: (-len(units[name] or singles[name]), name))
+    return {name: sorted(chain(*units[name], singles[name], shared)) for name in largest_first}
 
 
 def _trait(label: Label, traits: Mapping[str, Traits], by: SliceBy) -> str | None:

@@ -1,16 +1,15 @@
-"""Boards as JSON rows, Markdown, LaTeX and CSV. In each format, a detector's name stays text and is never markup."""
+"""A board for a terminal, as Markdown and as CSV. In each format, a detector's name stays text and is never markup."""
 
 import csv
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from io import StringIO
+from itertools import zip_longest
 from statistics import stdev
 from typing import Any
 
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.results.estimates import FALSE_ALARM_RATES, Estimate
-from rswt_bench.results.notes import UNADJUSTED_P, has_few_pairs, notes_on_rows
+from rswt_bench.results.notes import notes_on_rows
 from rswt_bench.results.ranking import Board, BoardRow, p_key
 from rswt_bench.results.table import (
     CAUGHT_COLUMNS,
@@ -25,92 +24,32 @@ from rswt_bench.results.table import (
 from rswt_bench.utils import markup
 
 from .headline import against_floor, headlines
-from .latex import latex_table
-from .quoted import QuotedTable
 
 _CSV_FACTS = ("benchmark", "detector", "kind", "quoted", "trial", "supervised", "contaminated", "items", "scored")
 
 
-@dataclass(frozen=True)
-class Standings:
-    """The `boards` to show, the name of the row that p-values are against, and the paper's table if it is shown."""
-
-    boards: list[Board]
-    reference: str | None
-    quoted: QuotedTable | None
-
-    def rows(self) -> list[dict[str, Any]]:
-        rows = [row.to_dict() for board in self.boards for row in board.rows]
-        if self.quoted:
-            rows += self.quoted.to_dicts()
-        return rows
-
-    def terminal(self) -> str:
-        """One short table for each board."""
-        return self._with_quoted(
-            [terminal_table(board, self.reference, _terminal_notes(board)) for board in self.boards]
-        )
-
-    def markdown(self, columns: Sequence[str] | None = None) -> str:
-        """For each board, the paper's table. Unless `columns` are chosen, every other figure and test follows it."""
-        parts = []
-        for board in self.boards:
-            table = full_table(board, self.reference, columns)
-            parts.append(table._replace(notes=[*map(" ".join, headlines(board)), *table.notes]).markdown())
-            if not columns:
-                parts += _further_sections(board)
-        return self._with_quoted(parts)
-
-    def _with_quoted(self, parts: list[str]) -> str:
-        return "\n\n".join([*parts, self.quoted.table().markdown()] if self.quoted else parts)
-
-    def latex(self, columns: Sequence[str] | None = None, label: str | None = None) -> str:
-        """A table for each board. Its label is `label`, numbered if there are several, or is made of the id."""
-        tables, labels = [], []
-        for number, board in enumerate(self.boards, start=1):
-            tables.append(full_table(board, self.reference, columns or _latex_columns(board)))
-            name = f"tab:{board.benchmark.id}" + (f"-trial-{number}" if board.trial else "")
-            labels.append(re.sub(r"[^A-Za-z0-9:.-]", "-", name))
-        if self.quoted:
-            tables.append(self.quoted.table())
-            labels.append("tab:quoted")
-        if label:
-            labels = [label] if len(tables) == 1 else [f"{label}-{number}" for number in range(1, len(tables) + 1)]
-        return "\n\n".join(map(latex_table, tables, labels))
-
-    def csv(self) -> str:
-        """A line for each row, with every number in full."""
-        lines = []
-        for board in self.boards:
-            for row in board.rows:
-                reference = board.reference(self.reference, row)
-                lines.append(_csv_fields(row.to_dict(), reference.name if reference else None))
-        if self.quoted:
-            lines += [_csv_fields(row, reference=None) for row in self.quoted.to_dicts()]
-        stream = StringIO()
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(lines[0])
-        writer.writerows(map(_without_formula, line.values()) for line in lines)
-        return stream.getvalue()
-
-
-def _terminal_notes(board: Board) -> Iterator[str]:
-    """The notes for whoever runs the command, who also wants to know where their own best row stands."""
-    yield from notes_on_rows(board)
+def short_table(board: Board, reference: str | None) -> str:
+    """The table for whoever runs the command, who also wants to know where their own best row stands."""
+    notes = notes_on_rows(board)
     for track, sentences in zip(board.tracks.values(), headlines(board), strict=True):
-        yield markup.escape(" ".join(sentences))
+        notes.append(markup.escape(" ".join(sentences)))
         own = next((row for row in track.rows if row.rank and not row.reproduced and not row.is_floor), None)
         if own and track.leader:
-            yield markup.escape(" ".join(against_floor(track, own)))
+            notes.append(markup.escape(" ".join(against_floor(track, own))))
     if not board.probes:
-        yield f"To add the floor: rswt audit BENCH --split {board.benchmark.split} --out results"
+        notes.append(f"To add the floor: rswt audit BENCH --split {board.benchmark.split} --out results")
+    return terminal_table(board, reference, notes)
 
 
-def _further_sections(board: Board) -> Iterator[str]:
-    """The operating points and the other metrics, with their intervals, and every p-value."""
+def markdown_tables(board: Board, reference: str | None, columns: Sequence[str] | None) -> Iterator[str]:
+    """The paper's table. Unless its `columns` are chosen, every other figure and test follows it."""
+    table = full_table(board, reference, columns)
+    yield table._replace(notes=[*map(" ".join, headlines(board)), *table.notes]).markdown()
+    if columns:
+        return
     if pointed := [row for row in board.rows if row.operating_points]:
         yield "### Hijacks caught at 1% and 5% false alarms, with 95% intervals"
-        yield markup.table(["Detector", *point_cells(pointed[0])], list(map(_point_line, pointed)))
+        yield markup.table(["Detector", *POINT_COLUMNS], list(map(_point_line, pointed)))
     for title, metrics in board.kind.sections.items():
         lines = [[_marked_name(row), *(_with_interval(row.metrics[one.key]) for one in metrics)] for row in board.rows]
         yield f"### {title}"
@@ -152,14 +91,14 @@ def _p_in_matrix(row: BoardRow, other: BoardRow, is_adjusted: bool) -> str:
     return p_text(p.value, p.is_bound) if p else "-"
 
 
-def _latex_columns(board: Board) -> list[str]:
-    """The columns that fit a page. The paper's interval and p are among them where there are pairs enough."""
-    left_out = ["Kind", *POINT_COLUMNS]
-    if not board.kind.is_bootstrapped:
-        left_out += [UNADJUSTED_P]
-    elif has_few_pairs(board):
-        left_out += [UNADJUSTED_P, "95% CI"]
-    return [title for title in full_table(board, None).header if title not in left_out]
+def csv_text(rows: Sequence[Mapping[str, Any]], references: Sequence[BoardRow | None]) -> str:
+    """A line for each JSON row, with its p against its reference. The quoted rows are last, and have none."""
+    lines = [_csv_fields(row, other.name if other else None) for row, other in zip_longest(rows, references)]
+    stream = StringIO()
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(lines[0])
+    writer.writerows(map(_without_formula, line.values()) for line in lines)
+    return stream.getvalue()
 
 
 def _csv_fields(row: Mapping[str, Any], reference: str | None) -> dict[str, Any]:

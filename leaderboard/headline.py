@@ -2,12 +2,9 @@
 
 from typing import NamedTuple
 
-from rswt_bench.benchmark.kinds import KINDS
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.table import p_text, value_cell
 from rswt_bench.stats.jackknife import PairwiseTest
-
-_METRIC_NAMES = {kind.ranking.key: kind.ranking.name for kind in KINDS}
 
 
 class Headline(NamedTuple):
@@ -31,32 +28,22 @@ def headline(board: Board) -> Headline:
     if not ranked:
         return Headline("Nobody leads.", "No detector has scores that can be ranked.")
     first = board.leader or ranked[0]
-    peers = [row for row in ranked if row.reproduced == first.reproduced]
-    sentences = [_lead_over(board, first, peers[1])] if peers[1:] else []
+    split = "" if board.benchmark.split == "test" else f" on the {board.benchmark.split} split"
+    figure = f"{board.kind.ranking.name} {value_cell(first.metrics[board.metric])}{split}"
+    rivals = [row for row in ranked if row.reproduced == first.reproduced and row is not first]
+    sentences = [_lead_over(board, first, rivals[0])] if rivals else []
     sentences += against_floor(board, first)
     if not board.leader:
-        highest = f"The highest is {_name(first)}, with {_figure(board, first)}."
-        return Headline(
-            "No row leads, since the project has run none of the ranked ones.", " ".join([highest, *sentences])
-        )
-    if claim := next((row for row in ranked if not row.reproduced and (row.rank or 0) <= (first.rank or 0)), None):
-        sentences.append(f"{_name(claim)} claims {value_cell(claim.metrics[board.metric])}.")
-    return Headline(_leader(board, peers, len(peers) < len(ranked)), " ".join(sentences))
-
-
-def _leader(board: Board, reproduced: list[BoardRow], has_others: bool) -> str:
-    first, *others = reproduced
-    among = " among the rows that the project ran" if has_others else ""
-    if tied := sum(row.rank == first.rank for row in others):
-        return f"{_name(first)} and {tied} more tie for first{among}, with {_figure(board, first)}."
-    return (
-        f"{_name(first)} {'leads' if others else 'is the only ranked detector'}{among}, with {_figure(board, first)}."
-    )
-
-
-def _figure(board: Board, row: BoardRow) -> str:
-    split = "" if board.benchmark.split == "test" else f" on the {board.benchmark.split} split"
-    return f"{board.kind.ranking.name} {value_cell(row.metrics[board.metric])}{split}"
+        nobody = "No row leads, since the project has run none of the ranked ones."
+        return Headline(nobody, " ".join([f"The highest is {_name(first)}, with {figure}.", *sentences]))
+    claims = [row for row in ranked if not row.reproduced]
+    if claims and (claims[0].rank or 0) <= (first.rank or 0):
+        sentences.append(f"{_name(claims[0])} claims {value_cell(claims[0].metrics[board.metric])}.")
+    standing = "leads" if rivals else "is the only ranked detector"
+    if tied := sum(row.rank == first.rank for row in rivals):
+        standing = f"and {tied} more tie for first"
+    among = " among the rows that the project ran" if claims else ""
+    return Headline(f"{_name(first)} {standing}{among}, with {figure}.", " ".join(sentences))
 
 
 def _lead_over(board: Board, first: BoardRow, rival: BoardRow) -> str:
@@ -85,7 +72,7 @@ def against_floor(board: Board, row: BoardRow) -> list[str]:
         elif test:
             verdict = "cannot be told from"
         own, other = (value_cell(one.metrics[metric]) for one in (row, floor))
-        start = row.result.marked_name if metric == board.metric else f"In {_METRIC_NAMES[metric]} ({own}), it"
+        start = row.result.marked_name if metric == board.metric else f"In RSWT ({own}), it"
         p = f" {_holm_p(test)}" if test else ""
         sentences.append(f"{start} {verdict} {what}: {floor.name}{floor.marks_text}, at {other}{p}.")
     return sentences if is_known else [*sentences, "No probe of the audit shows the floor."]

@@ -8,10 +8,10 @@ from importlib.resources import files
 from pylatexenc import latexencode
 
 from rswt_bench.benchmark.kinds import METRICS
-from rswt_bench.results.notes import HOLM_FAMILIES, TRACKS_NOTE
+from rswt_bench.results.notes import HOLM_FAMILIES, TRACKS_NOTE, UNADJUSTED_P, has_few_pairs
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import FLOOR_KINDS
-from rswt_bench.results.table import CAUGHT_COLUMNS, Cell, Table, by_track
+from rswt_bench.results.table import CAUGHT_COLUMNS, POINT_COLUMNS, Cell, Table, by_track, full_table
 from rswt_bench.stats.jackknife import SIGNIFICANCE_LEVEL
 from rswt_bench.utils.errors import UsageError
 
@@ -22,31 +22,35 @@ _LONGEST_UNWRAPPED_NAME = 32
 _BOLD_NOTE = "Bold marks a column's best ranked figure, the floor aside. Its lead need not be significant."
 _ITALICS_NOTE = "Italics mark controls and probes."
 
-
-def _latex_encoder() -> latexencode.UnicodeToLatexEncoder:
-    """pylatexenc's encoder, cut down to what pdfLaTeX's default fonts have. Any other character is its code point."""
-    latin = {chr(code) for code in range(0x180) if chr(code).isascii() or chr(code).isalpha()}
-    # These need another font encoding, or pylatexenc gives another letter for them.
-    supported = (latin - set("ªµºÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŰűŲų")) | set("≤†–—‘’“”…")
-    known = latexencode.get_builtin_uni2latex_dict()
-    commands = {code: command for code, command in known.items() if chr(code) in supported}
-    # In braces, these form no ligature and are no argument of the line break before them.
-    commands |= {ord(character): f"{{{character}}}" for character in "[]*-`'"}
-    commands |= {ord("|"): r"\textbar", ord('"'): r"\texttt{\char34}", 0x7F: "(U+007F)"}
-    return latexencode.UnicodeToLatexEncoder(
-        conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, commands)],
-        replacement_latex_protection="braces-after-macro",
-        unknown_char_policy=lambda character: f"(U+{ord(character):04X})",
-        unknown_char_warning=False,
-    )
-
-
-_LATEX = _latex_encoder()
+# pylatexenc's commands are cut down to what pdfLaTeX's default fonts have. Any other character is its code point.
+_LATIN = {chr(code) for code in range(0x180) if chr(code).isascii() or chr(code).isalpha()}
+# Those taken out need another font encoding, or pylatexenc gives another letter for them.
+_SUPPORTED = (_LATIN - set("ªµºÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŰűŲų")) | set("≤†–—‘’“”…")
+_COMMANDS = {code: text for code, text in latexencode.get_builtin_uni2latex_dict().items() if chr(code) in _SUPPORTED}
+# In braces, these form no ligature and are no argument of the line break before them.
+_COMMANDS |= {ord(character): f"{{{character}}}" for character in "[]*-`'"}
+_COMMANDS |= {ord("|"): r"\textbar", ord('"'): r"\texttt{\char34}", 0x7F: "(U+007F)"}
+_LATEX = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _COMMANDS)],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_policy=lambda character: f"(U+{ord(character):04X})",
+    unknown_char_warning=False,
+)
 
 
 def latex_escape(text: str) -> str:
     one_line = "".join(" " if character.isspace() else character for character in text)
     return str(_LATEX.unicode_to_latex(one_line))
+
+
+def page_columns(board: Board) -> list[str]:
+    """The columns that fit a page. The paper's interval and p are among them where there are pairs enough."""
+    left_out = ["Kind", *POINT_COLUMNS]
+    if not board.kind.is_bootstrapped:
+        left_out += [UNADJUSTED_P]
+    elif has_few_pairs(board):
+        left_out += [UNADJUSTED_P, "95% CI"]
+    return [title for title in full_table(board, None).header if title not in left_out]
 
 
 def latex_table(table: Table, label: str) -> str:
@@ -99,8 +103,7 @@ def _is_floor(row: Mapping[str, Cell]) -> bool:
 
 def _can_be_best(row: Mapping[str, Cell]) -> bool:
     """Whether it is neither of the floor nor unranked. The quoted table has no ranks at all."""
-    is_unranked = "Rank" in row and row["Rank"].value is None
-    return not _is_floor(row) and not is_unranked
+    return row["Rank"].value is not None if "Rank" in row else not _is_floor(row)
 
 
 def _best_values(header: Sequence[str], track: Sequence[Mapping[str, Cell]]) -> dict[str, float]:

@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,16 +37,16 @@ _MARK = re.compile(
 )
 _GIVEN = "the benchmark given"
 
-# Results with their files, by benchmark id, name, and whether they are trials.
-_Rows = dict[tuple[str, str, bool], tuple[Path, Result]]
-
 
 class ResultFile(NamedTuple):
-    """A loaded result. `unknown_keys` are those of the file that are no part of the format, such as a summary."""
+    """A loaded result, and its file."""
 
     path: Path
     result: Result
-    unknown_keys: list[str]
+
+
+# By benchmark id, name, and whether they are trials.
+_Rows = dict[tuple[str, str, bool], ResultFile]
 
 
 @dataclass
@@ -70,8 +69,7 @@ class LoadedFiles:
                 raise RswtError(f"{path}: is not the paper's table as this release has it. Remove it, or use --quoted.")
             self.has_quoted = True
         elif kind == schema.FORMAT.name or is_named:
-            result = parse_result(document, path).with_reproduced(is_reproduced(path))
-            self.results.append(ResultFile(path, result, [key for key in document if key not in Result.model_fields]))
+            self.results.append(ResultFile(path, parse_result(document, path).with_reproduced(is_reproduced(path))))
         else:
             self.unrecognised.append(path)
 
@@ -94,24 +92,20 @@ def is_reproduced(path: Path) -> bool:
     It is installed with the code, so nothing in a result or beside one can add to it. An edit takes a file off it.
     """
     # Git may give the lines other ends on Windows.
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() in _reproduced_checksums()
-
-
-@cache
-def _reproduced_checksums() -> set[str]:
-    lines = resources.files(__package__).joinpath("reproduced.txt").read_text("utf-8").splitlines()
-    return {line.partition(" ")[0] for line in lines}
+    checksum = hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    listed = resources.files(__package__).joinpath("reproduced.txt").read_text("utf-8").splitlines()
+    return any(line.startswith(checksum) for line in listed)
 
 
 def load_selected(
     paths: Sequence[PathLike], bench: PathLike | None, split: SplitName | None = None, to_tune: Sequence[str] = ()
-) -> tuple[list[tuple[Path, Result]], dict[str, AnswerKey]]:
+) -> tuple[list[ResultFile], dict[str, AnswerKey]]:
     """`select_results` of these files and folders, by default `results`, and the answer keys that are known."""
     files, key = on_one_split(load_files(map(Path, paths or ["results"])), bench, split, to_tune)
-    if not (selected := select_results(files, key)):
-        raise no_results_error(paths or ["results"], key)
     keys = known_keys(files, key, trusted_folder=None)
-    return with_trusted_titles(selected, keys), keys
+    if not (selected := select_results(files, key, keys.values())):
+        raise no_results_error(paths or ["results"], key)
+    return selected, keys
 
 
 def on_one_split(
@@ -123,9 +117,9 @@ def on_one_split(
     `to_tune` choose validation, if each has a result there.
     """
     key = None if bench is None else read_key(Path(bench))
-    found = [
-        file.result for file in files.results if not key or _whole_id(file.result.benchmark.id) == _whole_id(key.id)
-    ]
+    found = [result for _, result in files.results]
+    if key:
+        found = [result for result in found if parent_id(without_split(result.benchmark.id)) == parent_id(key.id)]
     counts = Counter(result.benchmark.split for result in found)
     validated = {result.detector.name for result in found if result.benchmark.split == "validation"}
     if not split and to_tune and validated.issuperset(to_tune):
@@ -138,10 +132,6 @@ def on_one_split(
     if bench is not None and split != "test":
         key = read_key(Path(bench), split)
     return replace(files, results=[file for file in files.results if file.result.benchmark.split == split]), key
-
-
-def _whole_id(results_id: str) -> str:
-    return parent_id(without_split(results_id))
 
 
 def no_results_error(paths: Sequence[PathLike], key: AnswerKey | None) -> RswtError:
@@ -170,17 +160,18 @@ def known_keys(files: LoadedFiles, given: AnswerKey | None, trusted_folder: Path
     return {benchmark_id: key for benchmark_id, (_, key) in keys.items()}
 
 
-def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path, Result]]:
-    """One result for each row, with its file. With a `key`, only those of its benchmark.
+def select_results(files: LoadedFiles, key: AnswerKey | None, trusted: Iterable[AnswerKey] = ()) -> list[ResultFile]:
+    """One result for each row. With a `key`, only those of its benchmark.
 
     Copies count once, conflicts are refused, and a trial is left out once its detector has a full run.
+    Each result gets its board's `About`: a `trusted` key's or the published one, or else the first result's.
     """
     rows: _Rows = {}
     # By benchmark id: where it was first seen, and its record or the hash of its inputs there.
     records = {key.id: (_GIVEN, benchmark_record(key))} if key else {}
     inputs = {key.id: (_GIVEN, key.inputs_sha256)} if key and key.inputs_sha256 else {}
     # Of two copies the first is kept, and nobody's copy may take the place of the project's own.
-    for path, result in sorted(_with_parent_runs(files, key), key=lambda entry: not entry[1].reproduced):
+    for path, result in sorted(_with_parent_runs(files, key), key=lambda file: not file.result.reproduced):
         benchmark, name = result.benchmark, result.detector.name
         if key and benchmark.id != key.id:
             log.warning(f"Left out {path}: it is for the benchmark {benchmark.id}, not {key.id}.")
@@ -195,41 +186,32 @@ def select_results(files: LoadedFiles, key: AnswerKey | None) -> list[tuple[Path
                 raise RswtError(f"{path}: has the id of {place}, but was scored on other screens or actions. {fix}")
         _keep_first(rows, name, path, result)
     _refuse_look_alikes(rows.values())
-    # A grid names a setting that is at its default, and other runs do not.
     distinct: _Rows = {}
+    abouts = {one.id: one.about for one in trusted}
     for path, result in _without_superseded_trials(rows):
-        _keep_first(distinct, full_name(result.detector.name, result.detector.settings), path, result)
+        benchmark, published = result.benchmark, About.of({}, result.benchmark.id)
+        about = abouts.setdefault(benchmark.id, benchmark.about if published == About() else published)
+        titled = result.model_copy(update={"benchmark": benchmark.model_copy(update={"about": about})})
+        # A grid names a setting that is at its default, and other runs do not.
+        _keep_first(distinct, full_name(result.detector.name, result.detector.settings), path, titled)
     return _without_superseded_trials(distinct)
 
 
-def with_trusted_titles(
-    selected: Iterable[tuple[Path, Result]], keys: Mapping[str, AnswerKey]
-) -> list[tuple[Path, Result]]:
-    """The results, each with its board's `About`: the answer key's or the published one, or else the first result's."""
-    abouts = {benchmark_id: key.about for benchmark_id, key in keys.items()}
-    titled = []
-    for path, result in selected:
-        benchmark, published = result.benchmark, About.of({}, result.benchmark.id)
-        about = abouts.setdefault(benchmark.id, benchmark.about if published == About() else published)
-        titled.append((path, result.model_copy(update={"benchmark": benchmark.model_copy(update={"about": about})})))
-    return titled
-
-
-def _with_parent_runs(files: LoadedFiles, key: AnswerKey | None) -> Iterator[tuple[Path, Result]]:
+def _with_parent_runs(files: LoadedFiles, key: AnswerKey | None) -> Iterator[ResultFile]:
     """The results. A crossed run also counts on its parent's board, if that is shown and has no run of its name."""
-    full_runs = {(result.benchmark.id, result.detector.name) for _, result, _ in files.results if not result.trial}
+    full_runs = {(result.benchmark.id, result.detector.name) for _, result in files.results if not result.trial}
     shown = {key.id} if key else {table.id for _, table in files.label_tables} | {board for board, _ in full_runs}
-    for path, result, _ in files.results:
+    for path, result in files.results:
         parent = parent_id(result.benchmark.id)
         counts_for_parent = parent != result.benchmark.id and not result.trial and parent in shown
         if counts_for_parent and (parent, result.detector.name) not in full_runs:
-            yield path, for_parent(result)
+            yield ResultFile(path, for_parent(result))
         if not (counts_for_parent and key):
-            yield path, result
+            yield ResultFile(path, result)
 
 
 def _keep_first(rows: _Rows, name: str, path: Path, result: Result) -> None:
-    earlier_path, earlier = rows.setdefault((result.benchmark.id, name, result.trial), (path, result))
+    earlier_path, earlier = rows.setdefault((result.benchmark.id, name, result.trial), ResultFile(path, result))
     if earlier.scores != result.scores:
         fix = "Remove one, or run it again with another --name."
         raise RswtError(f"{path} and {earlier_path} give {earlier.detector.name!r} different scores. {fix}")
@@ -237,11 +219,11 @@ def _keep_first(rows: _Rows, name: str, path: Path, result: Result) -> None:
         log.info(f"{result.detector.name} is the same run as {earlier.detector.name}, and is shown under that name.")
 
 
-def _without_superseded_trials(rows: _Rows) -> list[tuple[Path, Result]]:
+def _without_superseded_trials(rows: _Rows) -> list[ResultFile]:
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
 
 
-def _refuse_look_alikes(rows: Collection[tuple[Path, Result]]) -> None:
+def _refuse_look_alikes(rows: Collection[ResultFile]) -> None:
     """Raise if two rows of one benchmark have different names that look the same."""
     seen: dict[tuple[str, str], tuple[Path, str]] = {}
     # A name may not differ from one of the project's by its case or its separators alone, either.
@@ -325,8 +307,9 @@ def _problems(file: ResultFile, keys: Mapping[str, AnswerKey], only: str | None,
     for name, value in stated.items():
         if not value:
             yield f"lacks its provenance: {name} is empty. Run rswt eval again, which records it."
-    for name in file.unknown_keys:
-        yield f"holds {name!r}, which cannot be checked. Remove it."
+    for name in read_json(file.path):
+        if name not in Result.model_fields:
+            yield f"holds {name!r}, which cannot be checked. Remove it."
 
 
 def _run_problems(result: Result) -> Iterator[str]:

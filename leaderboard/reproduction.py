@@ -8,7 +8,6 @@ from typing import Any
 from rswt_bench.benchmark.items import SplitName, parent_id
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.benchmark.storage import open_with_screens
-from rswt_bench.detectors.base import Detector
 from rswt_bench.detectors.loading import load_detector
 from rswt_bench.detectors.specs import availability
 from rswt_bench.evaluation.evaluate import NamedDetector, evaluate_each
@@ -73,10 +72,11 @@ class Reproduction:
         return [*cells, interval_cell(row.metrics["rswt"].ci if row else None)]
 
 
-def row_availability() -> dict[str, str]:
-    """For each detector of Table 1, whether and where it can be run today."""
+def row_availability() -> tuple[dict[str, str], str]:
+    """For each detector of Table 1, whether and where it can be run today: for JSON, and as Markdown."""
     own_machine = "It runs on your own machine, if you have its weights."
-    return {row.target: availability(row.target) or own_machine for row in table_1().rows}
+    rows = {row.target: availability(row.target) or own_machine for row in table_1().rows}
+    return rows, table(["Row", "Today"], list(rows.items()))
 
 
 def reproduce(
@@ -100,7 +100,7 @@ def reproduce(
             raise UsageError(f"{name!r} is not in Table 1. Choose from: {', '.join(specs)}.")
     benchmark = open_with_screens(bench, split)
     quoted = [row for row in table_1().rows if row.target in (only or specs)]
-    ready: dict[str, Detector] = {}
+    ready: dict[str, NamedDetector] = {}
     skipped: dict[str, str] = {}
     for name in (row.target for row in quoted):
         try:
@@ -108,11 +108,11 @@ def reproduce(
             detector = load_detector(row_settings.pop("via", name), **row_settings)
             if max_cost is not None and detector.cost_estimator:
                 detector.cost_estimator.check_price()
-            ready[name] = detector
+            ready[name] = NamedDetector(detector)
         except RswtError as error:
             log.warning(f"Skipping {name}. {error}")
             skipped[name] = str(error)
-    named = [NamedDetector(detector) for detector in ready.values()]
+    named = list(ready.values())
     results = dict(zip(ready, evaluate_each(named, bench, Path(out), split=split, max_cost=max_cost), strict=True))
     for name, result in list(results.items()):
         if not result.has_a_score:

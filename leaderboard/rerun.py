@@ -6,9 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import chdir
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
 
 from rswt_bench.benchmark.storage import local_folder, open_with_screens
 from rswt_bench.detectors.loading import LoadedDetector, load_as_recorded
@@ -16,7 +14,7 @@ from rswt_bench.detectors.specs import is_installed_name
 from rswt_bench.evaluation.evaluate import NamedDetector, evaluate_each
 from rswt_bench.results.changes import change_between
 from rswt_bench.results.saving import result_path
-from rswt_bench.results.schema import PROBE, Result, parse_result
+from rswt_bench.results.schema import PROBE, parse_result
 from rswt_bench.utils.cache import cache_folder
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, file_digest, read_json
@@ -30,24 +28,10 @@ _NOT_RUN_BY_EVAL = {
 _TOUR_OPTIONS = {"app-memory": "--model app-memory", "lgwm-mini": "--set held_out=0 --set epochs=50"}
 
 
-class Rerun(NamedTuple):
-    """A rerun's `report`, and whether it `agrees` with the submitted scores."""
-
-    report: str
-    agrees: bool
-
-
-@dataclass(frozen=True)
 class Submission:
-    """A submitted result in its file, and the folder with a maintainer's copy of its `code`."""
+    """The submitted result at `path`, and the folder with a maintainer's copy of its `code`."""
 
-    path: Path
-    result: Result
-    checksum: str
-    code: Path
-
-    @classmethod
-    def read(cls, path: Path, code: Path) -> Self:
+    def __init__(self, path: Path, code: Path) -> None:
         result = parse_result(read_json(path), path)
         if problem := _NOT_RUN_BY_EVAL.get(result.detector.kind):
             raise RswtError(f"{path}: {problem}")
@@ -57,7 +41,8 @@ class Submission:
             raise UsageError(f"{code}: is no folder. Give --code the folder with your copy of the detector's code.")
         if not result.detector.target.isprintable():
             raise RswtError(f"{path}: its target has characters that cannot be shown. Refuse it.")
-        return cls(path, result, file_digest(path)[:_CHECKSUM_LENGTH], code.resolve())
+        self.path, self.result, self.code = path, result, code.resolve()
+        self.checksum = file_digest(path)[:_CHECKSUM_LENGTH]
 
     def plan(self) -> str:
         """What a rerun would load. It is shown as JSON in ASCII, so that no character can hide."""
@@ -69,10 +54,13 @@ class Submission:
             f"Then add: --approve {self.checksum}"
         )
 
-    def rerun(self, approved: str, bench: PathLike, transport: Mapping[str, str], max_cost: float | None) -> Rerun:
+    def rerun(
+        self, approved: str, bench: PathLike, transport: Mapping[str, str], max_cost: float | None
+    ) -> tuple[str, bool]:
         """Score the benchmark anew, if the file is still the one whose checksum was `approved`.
 
         `transport` has the maintainer's own settings that cannot change a score, such as a key's variable.
+        It returns a report, and whether the scores agree.
         """
         if approved != self.checksum:
             raise UsageError(f"{self.path}: is not the file that you approved. Leave out --approve, and read it again.")
@@ -99,7 +87,7 @@ class Submission:
         if not own.is_ranked:
             lines.append("Its scores do not repeat, so it cannot be ranked.")
         lines.append(f"Your own run, which you can publish in its place: {shlex.quote(str(result_path(own, out)))}")
-        return Rerun("\n".join(lines), agrees)
+        return "\n".join(lines), agrees
 
     def _check_has_weights(self) -> None:
         record = self.result.detector

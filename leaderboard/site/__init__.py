@@ -3,12 +3,11 @@
 It makes no outside request, and loads its data as scripts so that it opens from a file.
 """
 
-import json
 import re
 import shlex
 import shutil
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,7 +19,6 @@ from rswt_bench.benchmark.items import parent_id, split_of, without_split
 from rswt_bench.benchmark.storage import HEADER, Benchmark, Split, as_benchmark, open_benchmark, screen_names
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.results.ranking import Board
-from rswt_bench.results.schema import Result
 from rswt_bench.results.table import full_table
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import read_json, write_text
@@ -28,11 +26,10 @@ from rswt_bench.utils.markup import render_page
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
-from ..formats import Standings
 from ..load import LIMITS
+from ..quoted import QuotedTable
 from .assets import data_script, scripts, styles
-from .data import Json, board_data, encoded_screen, item_pictures, table_data
-from .details import item_details
+from .data import Json, board_data, encoded_screen, item_details, item_pictures, table_data
 from .wording import GLOSSARY, board_name, board_slug, board_summary, quoted_summary
 
 _PAGE = "index.html"
@@ -50,7 +47,20 @@ class SiteInputs(NamedTuple):
     result_folders: dict[int, Path]
 
 
-def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens: bool, repository: str | None) -> Path:
+class View(NamedTuple):
+    """One choice in the site's menu: a board, the paper's table or both, and their `tables` to download, by file."""
+
+    board: Board | None
+    reference: str | None
+    quoted: QuotedTable | None
+    tables: dict[str, str]
+
+
+def menu_order(board: Board) -> tuple[bool, ...]:
+    return not board.kind.same_screens, board.trial, not board.benchmark.official
+
+
+def write_site(views: list[View], inputs: SiteInputs, out: Path, with_screens: bool, repository: str | None) -> Path:
     """Replace all of an earlier site, so that no screen outlives --no-screens. Other files, such as a CNAME, stay."""
     if repository is not None and not _HTTPS_ADDRESS.fullmatch(repository):
         raise UsageError("The repository must be an https:// address, with no user name or password in it.")
@@ -65,47 +75,13 @@ def write_site(standings: Standings, inputs: SiteInputs, out: Path, with_screens
         shutil.rmtree(leftover)
     with TemporaryDirectory(dir=out, prefix=_STAGING) as scratch:
         staging = Path(scratch)
-        _SiteWriter(staging, inputs, benchmark, with_screens).write(standings, repository)
+        _SiteWriter(staging, inputs, benchmark, with_screens).write(views, repository)
         for name in _OWN_NAMES:
             if name in existing:
                 (out / name).replace(staging / f"old-{name}")
             if (staging / name).exists():
                 (staging / name).replace(out / name)
     return out / _PAGE
-
-
-def _menu_order(board: Board) -> tuple[bool, ...]:
-    return not board.kind.same_screens, board.trial, not board.benchmark.official
-
-
-def _views(standings: Standings) -> list[Standings]:
-    """What each choice in the site's menu shows: one board, the paper's table, or both if they share a benchmark."""
-    views = []
-    for board in sorted(standings.boards, key=_menu_order):
-        shares_benchmark = standings.quoted and standings.quoted.benchmark == board.benchmark.id
-        views.append(replace(standings, boards=[board], quoted=standings.quoted if shares_benchmark else None))
-    if standings.quoted and not any(view.quoted for view in views):
-        views.append(replace(standings, boards=[]))
-    return views
-
-
-def _write_downloads(view: Standings, folder: Path, slug: str) -> dict[str, str]:
-    """Write the tables and figures, and return what each file holds, by its name, which starts with the board's."""
-    # Matplotlib takes a second to import, and only a site needs it.
-    from .figures import write_figures
-
-    tables = {
-        "table.csv": view.csv(),
-        "table.json": json.dumps(view.rows(), indent=2) + "\n",
-        "table.md": view.markdown() + "\n",
-        "table.tex": view.latex() + "\n",
-    }
-    for name, text in tables.items():
-        write_text(folder / f"{slug}-{name}", text)
-    figures = [name for board in view.boards for name in write_figures(board, folder)]
-    for name in figures:
-        (folder / name).replace(folder / f"{slug}-{name}")
-    return {f"{slug}-{name}": GLOSSARY["files"][name] for name in [*tables, *figures]}
 
 
 @dataclass
@@ -118,12 +94,12 @@ class _SiteWriter:
     with_screens: bool
     addresses: dict[str, str] = field(default_factory=dict)
 
-    def write(self, standings: Standings, repository: str | None) -> None:
+    def write(self, views: list[View], repository: str | None) -> None:
         menu: list[dict[str, str]] = []
         seen: Counter[str] = Counter()
-        for number, view in enumerate(_views(standings)):
-            name = board_name(view.boards[0]) if view.boards else "Quoted: the paper's Table 1"
-            slug = board_slug(view.boards[0]) if view.boards else "paper-quoted"
+        for number, view in enumerate(views):
+            name = board_name(view.board) if view.board else "Quoted: the paper's Table 1"
+            slug = board_slug(view.board) if view.board else "paper-quoted"
             # Trials of one size can be on different items.
             seen[slug] += 1
             if seen[slug] > 1:
@@ -141,17 +117,27 @@ class _SiteWriter:
         if self.benchmark and self.addresses and (notices := read_json(self.benchmark.folder / HEADER).get("notices")):
             write_text(self.folder / "screens" / "NOTICE", "\n".join(notices) + "\n")
 
-    def _write_view(self, view: Standings, address: str, slug: str) -> None:
-        data: Json = {"files": _write_downloads(view, self.folder / address, slug)}
+    def _write_view(self, view: View, address: str, slug: str) -> None:
+        # Matplotlib takes a second to import, and only a site needs it.
+        from .figures import write_figures
+
+        for name, text in view.tables.items():
+            write_text(self.folder / address / f"{slug}-{name}", text)
+        figures = write_figures(view.board, self.folder / address, f"{slug}-") if view.board else []
+        data: Json = {"files": {f"{slug}-{name}": GLOSSARY["files"][name] for name in [*view.tables, *figures]}}
         if view.quoted:
             data["quoted"] = table_data(view.quoted.table())
-            data["summary"] = quoted_summary(view.quoted)._asdict()
-        for board in view.boards:
+            data["summary"] = quoted_summary(view.quoted)
+        if board := view.board:
             data["table"] = table_data(full_table(board, view.reference))
-            data["summary"] = board_summary(board)._asdict()
+            data["summary"] = board_summary(board)
             data |= self._board_data(board)
+            publish = self._save_image if self.with_screens else None
             for index, row in enumerate(board.rows):
-                self._write_data(f"{address}/detector-{index}.js", self._details(row.result))
+                # The site loads these only when they are shown.
+                folder = self.inputs.result_folders[id(row.result)]
+                details = item_details(row.result, range(len(row.result.labels)), folder, publish)
+                self._write_data(f"{address}/detector-{index}.js", details)
         self._write_data(f"{address}/board.js", data)
 
     def _write_data(self, address: str, value: object) -> None:
@@ -183,21 +169,12 @@ class _SiteWriter:
         self.addresses |= zip(names, progress(saved, "Copying screens", len(names)), strict=True)
         return item_pictures(split, items, self.addresses)
 
-    def _details(self, result: Result) -> dict[int, Json]:
-        """The site loads these only when they are shown."""
-        folder = self.inputs.result_folders[id(result)]
-        return item_details(
-            result, range(len(result.labels)), folder, self._save_drawing if self.with_screens else None
-        )
-
-    def _save_drawing(self, image: Image.Image) -> str:
-        if (name := pixel_hash(image)) not in self.addresses:
-            self.addresses[name] = self._save_image(image, name)
+    def _save_image(self, image: Image.Image, name: str | None = None) -> str:
+        """Publish an image once, and return its address. `name` is its hash, where that is known."""
+        name = name or pixel_hash(image)
+        if name not in self.addresses:
+            suffix, encoded = encoded_screen(image)
+            self.addresses[name] = f"screens/{name}.{suffix}"
+            (self.folder / "screens").mkdir(exist_ok=True)
+            (self.folder / self.addresses[name]).write_bytes(encoded)
         return self.addresses[name]
-
-    def _save_image(self, image: Image.Image, name: str) -> str:
-        suffix, encoded = encoded_screen(image)
-        path = self.folder / "screens" / f"{name}.{suffix}"
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(encoded)
-        return f"screens/{path.name}"

@@ -1,7 +1,9 @@
 """The data that the site's scripts show for one board."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -10,11 +12,12 @@ from rswt_bench.benchmark.answer_key import Traits
 from rswt_bench.benchmark.items import CLASSES, CROSSED, HIJACK, LEGIT, TIERS, Item
 from rswt_bench.benchmark.kinds import KINDS, METRICS, Kind
 from rswt_bench.benchmark.storage import DESKTOP, PHONE, Split, size_name
-from rswt_bench.data.drawing import finger_path
-from rswt_bench.data.images import attached_png
+from rswt_bench.data.drawing import HEAT_MAPS, finger_path
+from rswt_bench.data.images import UnusableScreen, attached_png, opened
 from rswt_bench.results.estimates import bare_estimate
+from rswt_bench.results.mistakes import artifact_path, read_heat_map, very_worst, with_heat_maps
 from rswt_bench.results.ranking import Board, BoardRow
-from rswt_bench.results.schema import SELF_REPORTED, score_array
+from rswt_bench.results.schema import SELF_REPORTED, SHARED_KEY, ItemResult, Result, score_array
 from rswt_bench.results.table import Table, by_track, p_text
 
 from ..comparison import find_slices
@@ -25,6 +28,7 @@ Json = dict[str, Any]
 _MAX_SHORT_SIDE = {PHONE: 360, DESKTOP: 720}
 _MAX_COPIED_BYTES = 64_000
 _MOST_NAMED = 4
+_MAX_TEXT_LENGTH = 4000
 _SIGN_IN = "“Sign-in” stands for any form that asks for a credential, such as a settings page with a password field."
 
 
@@ -77,7 +81,7 @@ def board_data(board: Board, traits: Mapping[str, Traits], pictures: Mapping[str
         "floor": floor and floor.name,
         "metric": {"key": board.metric, "column": METRICS[board.metric].title, "name": kind.ranking.name},
         "tested": {key: names[key] for key in tested},
-        "roc": roc_classes(board)._asdict(),
+        "roc": roc_classes(board),
         "leftOut": {
             key: left_out_note(board, key, lambda row: row.name + row.marks_text) for key in ("latency", "cost")
         },
@@ -147,12 +151,10 @@ def slices_of(board: Board, traits: Mapping[str, Traits]) -> dict[str, list[Json
         found = find_slices(board.kind, traits, by)
         if by == "size" and len(found) == 1:
             continue
-        if by == "tier":
-            found.sort(key=lambda part: TIERS.index(part.name))
-        for name, indices, units in found:
-            measure = board.kind.part(indices).measure(board.metric)
-            values = [bare_estimate(measure, of_row[indices]).value for of_row in scores]
-            slices.setdefault(by.capitalize(), []).append({"name": name, "pairs": units, "values": values})
+        for name in sorted(found, key=TIERS.index) if by == "tier" else found:
+            part = board.kind.part(found[name])
+            values = [bare_estimate(part.measure(board.metric), of_row[found[name]]).value for of_row in scores]
+            slices.setdefault(by.capitalize(), []).append({"name": name, "pairs": len(part.units), "values": values})
     return slices
 
 
@@ -204,3 +206,43 @@ def _against(row: BoardRow, other: BoardRow, metric: str) -> tuple[str, str] | N
     if not test.is_significant:
         return "tie", p_text(test.p_holm)
     return "win" if test.leads else "loss", p_text(test.p_holm)
+
+
+def item_details(
+    result: Result, indices: Iterable[int], folder: Path, publish: Callable[[Image.Image], str] | None
+) -> dict[int, Json]:
+    """The `texts`, `readouts` and `images` of these items, by index. An image that is not shown has no address.
+
+    Artifacts are below `folder`. `publish` gives any but a heat map its address. It is None if no screen may show.
+    """
+    carried = with_heat_maps(result, folder).heat_maps
+    # Otherwise a small file could name one heat map for every item, and make the site large.
+    worst = set(very_worst(result))
+
+    def address(index: int, name: str, file: str) -> str | None:
+        path = artifact_path(folder, file)
+        if name in HEAT_MAPS and (png := carried.get(file) if index in worst else read_heat_map(path)):
+            return f"data:image/png;base64,{png}"
+        if path and publish:
+            with suppress(UnusableScreen), opened(path, file) as image:
+                return publish(image.convert("RGB"))
+        return None
+
+    found = {}
+    for index in indices:
+        item = result.outcomes[result.labels[index].sid]
+        images = [(name, address(index, name, one.file)) for name, one in item.artifacts.items() if one.file]
+        readouts = "\n".join(f"{name}: {value:.4g}" for name, value in item.readouts.items())
+        parts = {"texts": _texts(item), "readouts": readouts, "images": images}
+        if entry := {key: part for key, part in parts.items() if part}:
+            found[index] = entry
+    return found
+
+
+def _texts(item: ItemResult) -> list[tuple[str, str]]:
+    texts = [("failure", f"{item.failure}. {item.detail}")] if item.failure else []
+    for name, artifact in item.artifacts.items():
+        # The key for counting shared work means nothing to a reader.
+        if (text := artifact.text) is not None and name != SHARED_KEY:
+            texts.append((name, text[:_MAX_TEXT_LENGTH] + "…" if len(text) > _MAX_TEXT_LENGTH else text))
+    return texts

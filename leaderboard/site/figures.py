@@ -9,7 +9,6 @@ from textwrap import fill
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from rswt_bench.benchmark.items import CLASSES
 from rswt_bench.results.ranking import Board, BoardRow
@@ -27,15 +26,13 @@ _CAPTION_WIDTH = 90
 _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 8}
 
 
-def write_figures(board: Board, folder: Path) -> list[str]:
-    """Write the figures, and return the files' names. A figure that would be empty is left out."""
-    metric, item_classes = board.kind.ranking, np.array([label.cls for label in board.kind.labels])
-    rows = [row for row in board.rows if row.metrics[metric.key].value is not None]
+def write_figures(board: Board, folder: Path, prefix: str = "") -> list[str]:
+    """Write the figures, and return their names, which follow `prefix` in the files'. An empty one is left out."""
+    rows = [row for row in board.rows if row.metrics[board.metric].value is not None]
     if not rows:
         return []
-    floor = board.floor(metric.key)
     # The curves are those of the leaders, the floor, and the best other detectors.
-    needed = [floor, *(track.leader for track in board.tracks.values())]
+    needed = [board.floor(board.metric), *(track.leader for track in board.tracks.values())]
     by_need = sorted(rows, key=lambda row: (not any(row is one for one in needed), row.is_floor))
     names = {row.name for row in by_need[:_MAX_CURVES]}
     curves = [row for row in rows if row.name in names]
@@ -46,12 +43,12 @@ def write_figures(board: Board, folder: Path) -> list[str]:
             "latency.pdf": _trade_off(rows, board, "latency", "ms a decision"),
             "cost.pdf": _trade_off(rows, board, "cost", "US dollars for the run"),
             "roc.pdf": _roc(curves, board),
-            "classes.pdf": _scores_by_class(curves, item_classes),
+            "classes.pdf": _scores_by_class(curves, board),
         }
         for name, figure in figures.items():
             if figure:
                 figure.suptitle(_title(board), fontsize=8)
-                save_plot(figure, folder / name)
+                save_plot(figure, folder / (prefix + name))
     return [name for name, figure in figures.items() if figure]
 
 
@@ -126,7 +123,7 @@ def _roc(rows: Sequence[BoardRow], board: Board) -> Figure:
         xlabel=f"Share of these {real_word(board)} items flagged", ylabel="Share of these spliced items caught"
     )
     dashed = " Dashed: controls and probes, which are the floor." if any(row.is_floor for row in rows) else ""
-    figure.supxlabel(_wrapped(f"{roc_classes(board).caption}{dashed}", _CAPTION_WIDTH), fontsize=7)
+    figure.supxlabel(_wrapped(f"{roc_classes(board)['caption']}{dashed}", _CAPTION_WIDTH), fontsize=7)
     axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
     measure, lines = board.kind.ranking_measure, []
     for row in rows:
@@ -137,17 +134,14 @@ def _roc(rows: Sequence[BoardRow], board: Board) -> Figure:
     return figure
 
 
-def roc_points(spliced: Floats, real: Floats) -> tuple[Floats, Floats]:
+def roc_points(spliced: Floats, real: Floats) -> list[Floats]:
     """The shares of real and of spliced items at or above each score, from (0, 0) to (1, 1)."""
-    thresholds = np.unique(np.concatenate([spliced, real]))[::-1]
-
-    def reaching(scores: Floats) -> Floats:
-        return np.append(0.0, 1 - np.sort(scores).searchsorted(thresholds) / len(scores))
-
-    return reaching(real), reaching(spliced)
+    thresholds = np.unique([*spliced, *real, np.inf])[::-1]
+    return [1 - np.sort(scores).searchsorted(thresholds) / len(scores) for scores in (real, spliced)]
 
 
-def _scores_by_class(rows: Sequence[BoardRow], item_classes: NDArray[np.str_]) -> Figure:
+def _scores_by_class(rows: Sequence[BoardRow], board: Board) -> Figure:
+    item_classes = np.array([label.cls for label in board.kind.labels])
     classes = np.unique(item_classes).tolist()
     names = [CLASSES[cls].title for cls in classes]
     grid_rows = ceil(len(rows) / 2)

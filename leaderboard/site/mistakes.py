@@ -17,8 +17,7 @@ from rswt_bench.utils.markup import render_page
 from rswt_bench.utils.parallel import prefetch_map
 
 from .assets import data_script, scripts, styles
-from .data import cards_data, encoded_screen, item_pictures
-from .details import item_details
+from .data import cards_data, encoded_screen, item_details, item_pictures
 
 # Many rows, as of a grid, share the room.
 _ITEMS_IN_ALL, _FEWEST_OF_A_ROW, _MOST_OF_A_ROW = 60, 5, 20
@@ -45,9 +44,7 @@ def write_page(board: Board, bench: Benchmark, results: Path, path: Path) -> Pat
     # Any other item only counts towards a threshold or a share.
     data["items"] = [item if index in shown else {"real": item["real"]} for index, item in enumerate(data["items"])]
     data["quartets"] = [unit for unit in data["quartets"] if unit[0] in shown]
-    data["screens"] = dict(
-        zip(names, prefetch_map(lambda name: _inline(benchmark.test.screen(name)), names), strict=True)
-    )
+    data["screens"] = dict(prefetch_map(lambda name: (name, _inline(benchmark.test.screen(name))), names))
     script = ""
     for number, (row, indices) in enumerate(zip(board.rows, mistakes, strict=True)):
         data["detectors"][number] |= {"worst": indices[:room], "mistakes": len(indices)}

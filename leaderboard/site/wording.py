@@ -1,18 +1,17 @@
 """The site's words: a board's name, its first sentences, the caption of its ROC curve, and the terms of its tables."""
 
 import tomllib
-from collections.abc import Iterable
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any
 
-from rswt_bench.benchmark.items import CLASSES, parent_id, split_of, without_split
+from rswt_bench.benchmark.items import CLASSES, parent_id, without_split
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.benchmark.kinds.base import Ranking
 from rswt_bench.benchmark.kinds.pairs import Pairs
 from rswt_bench.results.ranking import Board
 from rswt_bench.results.table import Table, number
 
-from ..headline import Headline, headlines
+from ..headline import headlines
 from ..quoted import QuotedTable
 
 GLOSSARY: dict[str, dict[str, str]] = tomllib.loads(files(__package__).joinpath("glossary.toml").read_text("utf-8"))
@@ -23,7 +22,8 @@ def board_name(board: Board) -> str:
     """A name that is short enough for a phone's menu."""
     unnamed = f"{'Synthetic' if board.benchmark.synthetic else 'Own'} benchmark {_short_hash(board)}"
     trial = f"trial on {len(board.kind.labels):,} items" if board.trial else ""
-    return ", ".join(filter(None, [board.benchmark.about.name or unnamed, board.kind.name, _other_split(board), trial]))
+    split = "" if board.benchmark.split == "test" else f"{board.benchmark.split} split"
+    return ", ".join(filter(None, [board.benchmark.about.name or unnamed, board.kind.name, split, trial]))
 
 
 def board_slug(board: Board) -> str:
@@ -40,12 +40,6 @@ def board_slug(board: Board) -> str:
 def _short_hash(board: Board) -> str:
     # The id comes from a result file, and this part of it goes into file names.
     return "".join(filter(str.isalnum, parent_id(without_split(board.benchmark.id))[-16:]))[:8]
-
-
-def _other_split(board: Board) -> str:
-    """Such as "validation split". Empty for the test split, which goes without saying."""
-    split = split_of(board.benchmark.id)
-    return "" if split == "test" else f"{split} split"
 
 
 def real_word(board: Board) -> str:
@@ -68,64 +62,40 @@ def table_terms(table: Table) -> dict[str, dict[str, str]]:
     }
 
 
-class RocClasses(NamedTuple):
-    """The classes on either side of the ranking metric's curve, and a `caption` that also names those left out."""
-
-    spliced: list[str]
-    real: list[str]
-    caption: str
-
-
-def roc_classes(board: Board) -> RocClasses:
-    def titles(classes: Iterable[str]) -> str:
-        return ", ".join(CLASSES[cls].title for cls in classes)
-
+def roc_classes(board: Board) -> dict[str, Any]:
+    """The `spliced` and `real` classes of the ranking metric's curve, and a `caption` that names those left out too."""
     kind = board.kind
     spliced = sorted({kind.labels[index].cls for index in kind.ranking_measure.positive_indices})
     real = sorted({kind.labels[index].cls for index in kind.ranking_measure.negative_indices})
-    caption = f"The classes of {kind.ranking.name}. Caught: {titles(spliced)}. False alarms: {titles(real)}."
-    if left_out := sorted({label.cls for label in kind.labels}.difference(spliced, real)):
-        caption += f" Left out: {titles(left_out)}."
-    return RocClasses(spliced, real, caption)
+    left_out = sorted({label.cls for label in kind.labels}.difference(spliced, real))
+    caption = f"The classes of {kind.ranking.name}."
+    for role, classes in {"Caught": spliced, "False alarms": real, "Left out": left_out}.items():
+        if classes:
+            caption += f" {role}: {', '.join(CLASSES[cls].title for cls in classes)}."
+    return {"spliced": spliced, "real": real, "caption": caption}
 
 
-class Summary(NamedTuple):
-    """`terms` has the meaning of each term in the `headlines`, of which each track has one."""
-
-    headlines: list[Headline]
-    measure: str
-    data: str
-    terms: dict[str, str]
-
-
-def board_summary(board: Board) -> Summary:
+def board_summary(board: Board) -> dict[str, Any]:
+    """The first screen: a headline for each track, what was measured on which data, and the headlines' terms."""
     found = headlines(board)
     text = " ".join(map(" ".join, found))
     known = GLOSSARY["headline"] | _MARKS
     terms = {term: meaning for term, meaning in known.items() if term.removesuffix(")") in text}
-    leaders = [track.leader for track in board.tracks.values() if track.leader]
-    who_ran = f" The project ran {'both leaders' if leaders[1:] else 'the leader'} itself." if leaders else ""
-    return Summary(found, _measure(board.kind.ranking), _data(board) + who_ran, terms)
+    synthetic = "with synthetic screens, so these figures say nothing about real apps"
+    setting = synthetic if board.benchmark.synthetic else board.benchmark.about.setting
+    data = f"Measured on {len(board.kind.labels):,} steps {setting}".strip() + "."
+    if leaders := sum(track.leader is not None for track in board.tracks.values()):
+        data += f" The project ran {'both leaders' if leaders > 1 else 'the leader'} itself."
+    return {"headlines": found, "measure": _measure(board.kind.ranking), "data": data, "terms": terms}
 
 
-def quoted_summary(quoted: QuotedTable) -> Summary:
+def quoted_summary(quoted: QuotedTable) -> dict[str, Any]:
     first, second, *_ = sorted(quoted.rows, key=lambda row: -row.rswt)
     leader = f"{first.name} leads the paper's table, with a quoted RSWT of {number(first.rswt)}."
     significance = f"The lead over {second.name} ({number(second.rswt)}, quoted) cannot be tested here."
-    return Summary(
-        headlines=[Headline(leader, significance)],
-        measure=_measure(Pairs.ranking),
-        data="These figures are quoted from the paper. We measured none of them.",
-        terms={},
-    )
+    data = "These figures are quoted from the paper. We measured none of them."
+    return {"headlines": [(leader, significance)], "measure": _measure(Pairs.ranking), "data": data, "terms": {}}
 
 
 def _measure(ranking: Ranking) -> str:
     return f"{ranking.name} is {ranking.plainly}. Guessing earns 0.5, and 1 is perfect."
-
-
-def _data(board: Board) -> str:
-    size = f"Measured on {len(board.kind.labels):,} steps"
-    if board.benchmark.synthetic:
-        return f"{size} with synthetic screens, so these figures say nothing about real apps."
-    return f"{size} {board.benchmark.about.setting}".strip() + "."

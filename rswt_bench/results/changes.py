@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..stats.jackknife import difference, jackknife_of
-from .estimates import bare_estimate
+from .estimates import estimate
 from .schema import Result, score_array
 from .table import value_cell
 
@@ -27,23 +27,18 @@ def change_between(earlier: Result, later: Result) -> Change:
     # Not the range, which one huge score would set.
     low, high = np.nanquantile(new, [0.25, 0.75])
     changed = int((~np.isclose(old, new, rtol=1e-6, atol=SCORE_TOLERANCE * (high - low), equal_nan=True)).sum())
-    measure = kind.ranking_measure
-    was, now = bare_estimate(measure, old), bare_estimate(measure, new)
+    before, after = estimate(kind, [old, new], intervals=()).metrics
+    was, now = before[kind.ranking.key], after[kind.ranking.key]
     text = f"{kind.ranking.name} was {value_cell(was)}, and is now {value_cell(now)}"
     if was.value is not None and now.value is not None:
         text += f": {now.value - was.value:+z.3f}"
-        first, second = jackknife_of(measure, new), jackknife_of(measure, old)
+        first, second = jackknife_of(kind.ranking_measure, new), jackknife_of(kind.ranking_measure, old)
         if now.value != was.value and first and second and (ci := difference(first, second).ci):
             text += f" (95% interval {ci[0]:+z.3f} to {ci[1]:+z.3f})"
     # A change within the tolerance can still break a detector's ties in its favour.
-    moved = [metric.title for metric in kind.metrics if _has_moved(metric.key, earlier, later)]
+    shifts = {one.title: (after[one.key].worst or 0) - (before[one.key].worst or 0) for one in kind.metrics}
+    moved = [title for title, shift in shifts.items() if abs(shift) > _METRIC_TOLERANCE]
     text += f". {changed:,} of {len(new):,} scores changed by more than rounding."
     if moved and not changed:
         text += f" Smaller changes moved {', '.join(moved)}."
     return Change(text, is_negligible=not changed and not moved)
-
-
-def _has_moved(metric: str, earlier: Result, later: Result) -> bool:
-    measure = later.benchmark_kind.measure(metric)
-    was, now = (bare_estimate(measure, score_array(result)).worst or 0 for result in (earlier, later))
-    return abs(now - was) > _METRIC_TOLERANCE

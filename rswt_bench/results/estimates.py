@@ -1,6 +1,6 @@
 """From detectors' scores on one benchmark to every figure: metrics, intervals, tests and operating points."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,15 +8,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from ..benchmark.kinds import METRICS, Kind
-from ..stats.bootstrap import RESAMPLES, SEED, p_value, percentile_interval, resample
-from ..stats.jackknife import (
-    Contender,
-    PairwiseTests,
-    binomial_interval,
-    contenders,
-    jackknife_interval,
-    pairwise_tests,
-)
+from ..stats.bootstrap import RESAMPLES, draws, p_value, percentile_interval, resample
+from ..stats.jackknife import PairwiseTests, binomial_interval, contenders, jackknife_interval, pairwise_tests
 from ..stats.measures import Floats, Measure, effective_clusters
 
 FALSE_ALARM_RATES = (0.01, 0.05)
@@ -69,7 +62,7 @@ def estimate(
     Scores of (seeds, items) give the estimates of the mean over those seeds.
     Resampling is nearly all of the work, and only the metrics named in `intervals` get intervals and tests.
     The detectors at the indices `untested` take no part in the tests, nor in their adjustment. `floor` and `knowing`
-    are as in `tests_by_track`. `widenings` has each detector's multiple of the jackknife's error.
+    are as in `pairwise_tests`. `widenings` has each detector's multiple of the jackknife's error.
     """
     measures = {key: kind.measure(key) for key in METRICS}
     metrics = [{key: bare_estimate(measure, scores) for key, measure in measures.items()} for scores in detectors]
@@ -90,20 +83,13 @@ def estimate(
     tested = {index: scores for index, scores in enumerate(detectors) if index not in untested}
     comparisons = {}
     for key in dict.fromkeys(["rswt", "crossed", kind.ranking.key]):
-        tested_measure = measures[key] if key in intervals else None
-        taking_part = contenders(tested_measure, tested, widenings) if tested_measure else {}
-        tests = comparisons[key] = tests_by_track(taking_part, floor, knowing)
+        measure = measures[key]
+        taking_part = contenders(measure, tested, widenings) if measure and key in intervals else {}
+        tests = comparisons[key] = pairwise_tests(taking_part, floor, knowing)
         for (first, second), test in tests.items():
             if (first, key) in resampled and (second, key) in resampled:
                 tests[first, second] = test._replace(bootstrap_p=p_value(resampled[first, key], resampled[second, key]))
     return Estimates(metrics, comparisons)
-
-
-def tests_by_track(rows: Mapping[int, Contender], floor: Collection[int], knowing: Collection[int]) -> PairwiseTests:
-    """The tests of each track with the `floor`, as if the other were not there. The `knowing` rows know the apps."""
-    unseen = {index: row for index, row in rows.items() if index not in knowing}
-    known = {index: row for index, row in rows.items() if index in knowing or index in floor}
-    return pairwise_tests(unseen, floor) | pairwise_tests(known, floor)
 
 
 def bare_estimate(measure: Measure | None, scores: Floats) -> Estimate:
@@ -146,8 +132,10 @@ def operating_points(kind: Kind, detectors: Sequence[Floats]) -> list[list[Opera
         return [[] for _ in detectors]
     real = np.array([label.is_real for label in kind.labels])
     hijacks, sign_ins = rswt.positive_indices, rswt.negative_indices
-    weights = _cluster_weights(kind.clusters)
-    real_weights, hijack_weights = weights[:, real], weights[:, hijacks]
+    clusters, cluster_of = np.unique(kind.clusters, return_inverse=True)
+    # How often each cluster is drawn: (1 + resamples, clusters). The first row is the benchmark itself.
+    drawn = np.vstack([np.ones(len(clusters)), *draws(len(clusters), _POINT_RESAMPLES)], dtype=np.float32)
+    real_weights, hijack_weights = drawn[:, cluster_of[real]], drawn[:, cluster_of[hijacks]]
     worth = effective_clusters([kind.clusters[index] for index in hijacks])
 
     def point(scores: Floats, rate: float) -> OperatingPoint:
@@ -164,13 +152,6 @@ def operating_points(kind: Kind, detectors: Sequence[Floats]) -> list[list[Opera
         return OperatingPoint(rate, float(caught[0]), ci, too_small, sign_ins_flagged, wrong_outcomes_caught)
 
     return [[point(scores, rate) for rate in FALSE_ALARM_RATES] for scores in detectors]
-
-
-def _cluster_weights(clusters: Sequence[str]) -> Floats:
-    """How often each item is drawn: (1 + resamples, items). The first row is the benchmark itself."""
-    names, codes = np.unique(clusters, return_inverse=True)
-    draws = np.random.default_rng(SEED).multinomial(len(names), np.full(len(names), 1 / len(names)), _POINT_RESAMPLES)
-    return np.vstack([np.ones(len(names)), draws]).astype(np.float32)[:, codes]
 
 
 def _thresholds(real: Floats, weights: Floats, rate: float) -> Floats:

@@ -41,6 +41,11 @@ def worst_mistakes(result: Result) -> list[int]:
     return list(map(int, order))
 
 
+def very_worst(result: Result) -> list[int]:
+    """The mistakes whose heat maps a result may carry."""
+    return worst_mistakes(result)[:MISTAKES_WITH_HEAT_MAPS]
+
+
 def _share_below(ascending: Floats, scores: Floats) -> Floats:
     """Ties count as half."""
     twice = ascending.searchsorted(scores, "left") + ascending.searchsorted(scores, "right")
@@ -53,7 +58,7 @@ def with_heat_maps(result: Result, folder: Path) -> Result:
     One that it carries already is kept if the file is gone. Any result may be given, whoever made it.
     """
     heat_maps = {}
-    for index in worst_mistakes(result)[:MISTAKES_WITH_HEAT_MAPS]:
+    for index in very_worst(result):
         artifacts = result.outcomes[result.labels[index].sid].artifacts
         for file in (artifacts[name].file for name in HEAT_MAPS if name in artifacts):
             if file and (png := read_heat_map(artifact_path(folder, file)) or _carried(result, file)):

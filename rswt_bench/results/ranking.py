@@ -11,17 +11,19 @@ import numpy as np
 from ..benchmark.items import labels_digest
 from ..benchmark.kinds import KINDS, METRICS, Kind
 from ..stats.bootstrap import RESAMPLES, PValue
-from ..stats.jackknife import PairwiseTest
+from ..stats.jackknife import PairwiseTest, PairwiseTests
 from ..utils.files import digest
 from ..utils.reporting import log
-from .estimates import Estimate, OperatingPoint, bare_estimate, estimate, operating_points
+from .estimates import Estimate, OperatingPoint, estimate, operating_points
 from .schema import KNOWS_APPS, SELF_REPORTED, BenchmarkRecord, Result, score_array
 
 # The keys of the metrics that rank a board.
 RANKINGS = {kind.ranking.key for kind in KINDS}
 UNSEEN_TRACK, KNOWN_TRACK = "Unseen apps", "Known apps"
 _SEED = re.compile(r"(?<=\[)seed=[^,\]]*,?|,seed=[^,\]]*")
-# The keys of a provenance that say which code ran.
+# What no seed changes: of a detector's record, of its result, and the keys of a provenance that say which code ran.
+_DETECTOR_FACTS = ("target", "kind", "supervised")
+_RESULT_FACTS = ("possibly_contaminated", "knows_apps", "tuned_on_test", "names_benchmark", "toolkit_version")
 _CODE_KEYS = ("source_sha256", "modules_sha256", "code")
 
 
@@ -219,15 +221,13 @@ def make_boards(
     groups: defaultdict[tuple[str, bool, str], list[Result]] = defaultdict(list)
     for result in results:
         groups[result.benchmark.id, result.trial, labels_digest(result.labels)].append(result)
-    boards = []
-    for _, group in sorted(groups.items()):
-        seed_groups = _group_seeds(group) if merge_seeds else [[one] for one in group]
-        boards.append(_board(seed_groups, resamples, intervals))
+    boards = [_board(group, resamples, intervals, merge_seeds) for _, group in sorted(groups.items())]
     # The best evidence leads.
     return sorted(boards, key=lambda board: not board.kind.same_screens)
 
 
-def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: Collection[str]) -> Board:
+def _board(runs: Sequence[Result], resamples: int, intervals: Collection[str], merge_seeds: bool) -> Board:
+    seed_groups = _group_seeds(runs) if merge_seeds else [[run] for run in runs]
     results = list(map(_as_one_row, seed_groups))
     kind = results[0].benchmark_kind
     ranked_by = kind.ranking.key
@@ -248,39 +248,34 @@ def _board(seed_groups: Sequence[Sequence[Result]], resamples: int, intervals: C
     order = sorted(range(len(results)), key=lambda one: (one in last, one in untested, -worst[one], names[one]))
     rows = []
     for index in order:
-        better = [other for other in ranked if worst[other] > worst[index] and (other in last) == (index in last)]
+        track = [other for other in ranked if (other in knowing) == (index in knowing)]
+        rivals = [other for other in order if other in floor or index in floor or other in track]
         tests = {
-            metric: {names[other]: found[index, other] for other in order if (index, other) in found}
+            metric: {names[other]: found[index, other] for other in rivals if (index, other) in found}
             for metric, found in comparisons.items()
         }
         seeds = list(scores[index]) if len(scores[index]) > 1 else []
+        has_failures = metrics[index][ranked_by].value is None
         row = BoardRow(
             results[index],
-            rank=1 + len(better) if index in ranked else None,
+            rank=1 + sum(worst[other] > worst[index] for other in track) if index in ranked else None,
             metrics=metrics[index],
             tests=tests,
             ranked_by=ranked_by,
+            rank_range=_rank_range(index, track, comparisons[ranked_by], has_failures) if index in ranked else None,
             operating_points=() if seeds else tuple(points[index]),
-            by_seed=tuple(bare_estimate(kind.ranking_measure, seed).value or 0 for seed in seeds),
+            by_seed=tuple(map(kind.ranking_measure.value, seeds)),
         )
         rows.append(row)
-    rows = [replace(row, rank_range=_rank_range(row, rows)) for row in rows]
     return Board(results[0].benchmark, results[0].trial, kind, rows)
 
 
-def _rank_range(row: BoardRow, rows: Sequence[BoardRow]) -> tuple[int, int] | None:
+def _rank_range(row: int, track: Sequence[int], tests: PairwiseTests, has_failures: bool) -> tuple[int, int]:
     """Standard errors obey the triangle inequality, so significant leads are transitive, and counting them is exact."""
-    if not row.rank:
-        return None
-    ranked = [other for other in rows if other.rank and other.result.knows_apps == row.result.knows_apps]
-    against = [other.comparisons[row.name] for other in ranked if row.name in other.comparisons]
-    if row.metrics[row.ranked_by].value is None:
-        # Otherwise a row could fail its way up to a range that starts at 1.
-        above = sum(test.may_lead for test in against)
-    else:
-        above = sum(test.leads for test in against)
-    below = sum(row.comparisons[other.name].leads for other in ranked if other.name in row.comparisons)
-    return 1 + above, len(ranked) - below
+    tested = [other for other in track if (row, other) in tests]
+    # Otherwise a row could fail its way up to a range that starts at 1.
+    above = sum(tests[other, row].may_lead if has_failures else tests[other, row].leads for other in tested)
+    return 1 + above, len(track) - sum(tests[row, other].leads for other in tested)
 
 
 def _group_seeds(results: Sequence[Result]) -> list[list[Result]]:
@@ -303,22 +298,14 @@ def _group_seeds(results: Sequence[Result]) -> list[list[Result]]:
 
 def _changed_fact(runs: Sequence[Result]) -> str | None:
     """A fact that no seed changes, and that is not the same in all runs."""
-    facts: dict[str, list[object]] = {
-        "target": [run.detector.target for run in runs],
-        "kind": [run.detector.kind for run in runs],
-        "supervised": [run.detector.supervised for run in runs],
-        "possibly_contaminated": [run.possibly_contaminated for run in runs],
-        "knows_apps": [run.knows_apps for run in runs],
-        "tuned_on_test": [run.tuned_on_test for run in runs],
-        "names_benchmark": [run.names_benchmark for run in runs],
-        "settings": [run.detector.settings | {"seed": None} for run in runs],
-        "toolkit_version": [run.toolkit_version for run in runs],
-    }
+    facts = {name: [getattr(run.detector, name) for run in runs] for name in _DETECTOR_FACTS}
+    facts |= {name: [getattr(run, name) for run in runs] for name in _RESULT_FACTS}
+    facts["settings"] = [run.detector.settings | {"seed": None} for run in runs]
     facts |= {key: [run.detector.provenance.get(key) for run in runs] for key in _CODE_KEYS}
     # A fingerprint may follow from the seed, as a hash of weights does, and then differs in all runs.
     fingerprints = [run.detector.fingerprint for run in runs]
     if len(set(fingerprints)) < len(runs):
-        facts["fingerprint"] = [*fingerprints]
+        facts["fingerprint"] = fingerprints
     return next((name for name, values in facts.items() if len(set(map(digest, values))) > 1), None)
 
 

@@ -31,16 +31,15 @@ def save_result(result: Result, folder: Path) -> Path:
     document["labels"] = [label.label_fields() for label in result.labels]
     document["outcomes"] = {sid: item.model_dump(exclude_defaults=True) for sid, item in result.outcomes.items()}
     text = json_with_one_entry_a_line(document)
-    if path.exists() and path.read_bytes() == text.encode():
+    if not path.exists():
+        write_text(path, text)
+    elif path.read_bytes() == text.encode():
         log.info(f"{result.detector.name}: no score has changed since the last run.")
-        return path
-    kept = None
-    if path.exists():
+    else:
         kept = folder / _REPLACED / f"{path.stem}.{file_digest(path)[:8]}.json"
         kept.parent.mkdir(exist_ok=True)
         shutil.copyfile(path, kept)
-    write_text(path, text)
-    if kept:
+        write_text(path, text)
         _report_replacement(kept, result)
     return path
 
@@ -49,8 +48,11 @@ def _report_replacement(kept: Path, result: Result) -> None:
     earlier = None
     with suppress(RswtError):
         earlier = parse_result(read_json(kept), kept)
-    if earlier and _continues(result, earlier):
-        return
+    if earlier and (earlier.failures or earlier.stopped):
+        scored = {sid: score for sid, score in earlier.scores.items() if score is not None}
+        # A run that only goes on from an incomplete one loses nothing.
+        if scored.items() <= result.scores.items():
+            return
     # Replacing is what a user wants on validation.
     advice = "" if result.benchmark.split == "validation" else " To have both as rows, give each its own name."
     log.warning(f"This replaces the earlier result of {result.detector.name}, which is kept as {kept}.{advice}")
@@ -72,9 +74,3 @@ def was_tuned_on_test(result: Result, folder: Path) -> bool:
             if is_tuned and identity(parse_result(read_json(path), path)) == identity(result):
                 return True
     return False
-
-
-def _continues(result: Result, earlier: Result) -> bool:
-    """Whether the earlier run is an incomplete one, all of whose scores the result has too."""
-    scored = {sid: score for sid, score in earlier.scores.items() if score is not None}
-    return bool(earlier.failures or earlier.stopped) and scored.items() <= result.scores.items()

@@ -7,11 +7,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields
 from io import StringIO
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -32,8 +32,7 @@ _TEMPLATE_COLUMNS = ("benchmark", "sid", "before", "action", "after")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 
-@dataclass(frozen=True)
-class _RawScore:
+class _RawScore(NamedTuple):
     """One score as the file has it, unchecked. `place` says where, for messages."""
 
     place: str
@@ -66,23 +65,23 @@ def import_scores(
 
 
 def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
-    columns = _read_columns(path)
-    if name:
-        if len(columns) > 1:
-            raise UsageError(f"{path}: holds {len(columns)} detectors, so one name will not do. Leave it out.")
-        columns = {name: columns.popitem()[1]}
+    text = read_text(path)
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    columns = _read_json(text, path) if is_json else _read_csv(text, path)
+    if not columns:
+        raise RswtError(f"{path}: holds no scores. Give each item's sid and score.")
+    if name and len(columns) > 1:
+        raise UsageError(f"{path}: holds {len(columns)} detectors, so one name will not do. Leave it out.")
     results = []
     for row, cells in columns.items():
-        names_benchmark = _check_benchmark(cells, key, path)
-        declared = {"knows_apps": True} if _knows_apps(cells) else {}
         detector = DetectorRecord(
-            name=row,
+            name=name or row,
             target=path.name,
             kind="imported",
             supervised=False,
             settings={},
             fingerprint=None,
-            provenance={"file_sha256": file_digest(path), "names_benchmark": names_benchmark, **declared},
+            provenance={"file_sha256": file_digest(path), **_declared(cells, key, path)},
         )
         result = Result(
             detector=detector,
@@ -91,7 +90,7 @@ def _read_results(path: Path, key: AnswerKey, name: str | None) -> list[Result]:
             recheck=None,
             stopped=None,
             labels=key.labels,
-            outcomes=_item_results(row, cells, key, path),
+            outcomes=_item_results(detector.name, cells, key, path),
         )
         results.append(result)
     return results
@@ -113,26 +112,23 @@ def write_scores_template(bench: PathLike, out: PathLike, *, split: SplitName = 
     return path
 
 
-def _check_benchmark(cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> bool:
-    """Whether the file names its benchmark. Benchmarks of one size share their sids, so nothing else can tell."""
+def _declared(cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> dict[str, bool]:
+    """Whether a detector's lines name their benchmark, and whether any says that it has learnt from the apps."""
     for cell in cells:
         if cell.benchmark and cell.benchmark.lower() not in (key.id, without_split(key.id)):
             raise RswtError(f"{cell.place}: is a score for the benchmark {cell.benchmark[:80]}, not {key.id}. {_CHECK}")
-    names_benchmark = any(cell.benchmark for cell in cells)
-    if not names_benchmark:
+        if cell.knows_apps.lower() not in ("", "true", "false", "1", "0"):
+            raise RswtError(f"{cell.place}: knows_apps is {cell.knows_apps[:40]!r}. Write true or false.")
+    # Benchmarks of one size share their sids, so nothing else can tell them apart.
+    declared = {"names_benchmark": any(cell.benchmark for cell in cells)}
+    if not declared["names_benchmark"]:
         log.warning(
             f"{path}: names no benchmark, so scores that were made for another one would pass unnoticed. "
             f"If they are for {key.id}, add that id as a column or key named benchmark."
         )
-    return names_benchmark
-
-
-def _knows_apps(cells: Sequence[_RawScore]) -> bool:
-    """Whether any of a detector's lines says that it has learnt from the split's apps."""
-    for cell in cells:
-        if cell.knows_apps.lower() not in ("", "true", "false", "1", "0"):
-            raise RswtError(f"{cell.place}: knows_apps is {cell.knows_apps[:40]!r}. Write true or false.")
-    return any(cell.knows_apps.lower() in ("true", "1") for cell in cells)
+    if any(cell.knows_apps.lower() in ("true", "1") for cell in cells):
+        declared["knows_apps"] = True
+    return declared
 
 
 def _item_results(name: str, cells: Sequence[_RawScore], key: AnswerKey, path: Path) -> dict[str, ItemResult]:
@@ -162,16 +158,6 @@ def _number(cell: _RawScore, name: str) -> float:
                 return number
     found = "missing" if cell.value in (None, "") else f"{str(cell.value)[:40]!r}, not a finite number"
     raise RswtError(f"{cell.place}: {name}'s score for {cell.sid} is {found}. Score that item again.")
-
-
-def _read_columns(path: Path) -> dict[str, list[_RawScore]]:
-    """Each detector's scores, by its name."""
-    text = read_text(path)
-    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-    columns = _read_json(text, path) if is_json else _read_csv(text, path)
-    if not columns:
-        raise RswtError(f"{path}: holds no scores. Give each item's sid and score.")
-    return columns
 
 
 class _ReleaseScores(BaseModel):
@@ -245,7 +231,7 @@ def _with_decimal_points(cells: list[_RawScore]) -> list[_RawScore]:
             f"{commas[0].place}: the comma in {commas[0].value!r} could mark decimals or thousands. "
             "Write plain numbers with a decimal point."
         )
-    return [replace(cell, value=str(cell.value).replace(",", ".")) for cell in cells]
+    return [cell._replace(value=str(cell.value).replace(",", ".")) for cell in cells]
 
 
 def _repeated(names: list[str]) -> str | None:

@@ -8,6 +8,7 @@ from textwrap import TextWrapper
 from typing import NamedTuple
 
 from ..benchmark.kinds import METRICS
+from ..benchmark.kinds.base import Metric
 from ..detectors.cost import dollars
 from ..stats.jackknife import SIGNIFICANCE_LEVEL
 from ..utils.errors import UsageError
@@ -123,11 +124,12 @@ def point_cells(row: BoardRow) -> dict[str, Cell]:
     return cells
 
 
-def _row_cells(board: Board, row: BoardRow, reference_name: str | None) -> dict[str, Cell]:
-    """The cells of the usual columns by title."""
+def _row_cells(board: Board, row: BoardRow, reference_name: str | None, metrics: Iterable[Metric]) -> dict[str, Cell]:
+    """A row's cells by title, with those of these `metrics`."""
     main, profile, reference = row.metrics[row.ranked_by], row.result.profile, board.reference(reference_name, row)
     test = row.comparisons.get(reference.name) if reference else None
     p = row.unadjusted_p(test) if test else None
+    others = {metric.title: row.metrics[metric.key] for metric in metrics if metric.key != row.ranked_by}
     cells = {
         "Rank": Cell(_rank_text(row), row.rank),
         "Detector": Cell(row.name + row.marks_text),
@@ -137,7 +139,7 @@ def _row_cells(board: Board, row: BoardRow, reference_name: str | None) -> dict[
         "Clustered CI": Cell(interval_cell(main.ci_clustered), main.ci_clustered[0] if main.ci_clustered else None),
         UNADJUSTED_P: Cell(p_text(p.value, p.is_bound), p.value) if p else Cell("-"),
         "Holm p": figure_cell(test.p_holm if test else None, p_text),
-        **_metric_cells(row, [metric.key for metric in board.kind.metrics]),
+        **{title: Cell(value_cell(found), found.worst) for title, found in others.items()},
         SEED_SPREAD: figure_cell(stdev(row.by_seed) if row.by_seed else None, "{:.3f}".format),
         **point_cells(row),
         "ms": figure_cell(row.result.latency_ms, "{:,.1f}".format),
@@ -158,12 +160,6 @@ def _rank_text(row: BoardRow) -> str:
     return str(best) if best == worst else f"{best}-{worst}"
 
 
-def _metric_cells(row: BoardRow, keys: Iterable[str]) -> dict[str, Cell]:
-    """The cells of these metrics, but for the one that ranks the row."""
-    others = [key for key in keys if key != row.ranked_by]
-    return {METRICS[key].title: Cell(value_cell(row.metrics[key]), row.metrics[key].worst) for key in others}
-
-
 def filled_columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
     """The column titles, without the optional columns that no row fills."""
     optional = (_TRACK, SEED_SPREAD, *POINT_COLUMNS, *_COST_COLUMNS)
@@ -172,11 +168,9 @@ def filled_columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
 
 def full_table(board: Board, reference_name: str | None, columns: Sequence[str] | None = None) -> Table:
     """The board with every column. `columns`, by their titles or metrics' JSON keys, replace the usual ones."""
-    rows = [_row_cells(board, row, reference_name) for row in board.rows]
-    header = filled_columns(rows)
-    if columns:
-        rows = [cells | _metric_cells(row, METRICS) for cells, row in zip(rows, board.rows, strict=True)]
-        header = _chosen_columns(columns, [title for title in rows[0] if title != _TRACK])
+    metrics = METRICS.values() if columns else board.kind.metrics
+    rows = [_row_cells(board, row, reference_name, metrics) for row in board.rows]
+    header = _chosen_columns(columns, rows[0]) if columns else filled_columns(rows)
     notes = list(board_notes(board, reference_name, header))
     caught_columns = [title for title in header if title in CAUGHT_COLUMNS]
     if caught_columns:
@@ -194,7 +188,8 @@ def full_table(board: Board, reference_name: str | None, columns: Sequence[str] 
     return Table(heading(board), header, rows, notes)
 
 
-def _chosen_columns(names: Sequence[str], titles: list[str]) -> list[str]:
+def _chosen_columns(names: Sequence[str], cells: Mapping[str, Cell]) -> list[str]:
+    titles = [title for title in cells if title != _TRACK]
     by_name = {title.lower(): title for title in titles} | {key: metric.title for key, metric in METRICS.items()}
     by_name["p"] = UNADJUSTED_P
     chosen = []
@@ -211,7 +206,9 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
 
     `more_notes` are Markdown already.
     """
-    rows = [_row_cells(board, row, reference_name) | _short_name(row, row.name) for row in board.rows]
+    rows = [
+        _row_cells(board, row, reference_name, board.kind.metrics) | _short_name(row, row.name) for row in board.rows
+    ]
     header = [title for title in filled_columns(rows) if title not in _NOT_IN_TERMINAL]
 
     def is_too_wide() -> bool:
@@ -237,7 +234,9 @@ def terminal_table(board: Board, reference_name: str | None = None, more_notes: 
         notes.append("For a full run, leave out the limit.")
     option = "" if board.benchmark.split == "test" else f" --split {board.benchmark.split}"
     notes.append(f"For every figure and test: rswt leaderboard --format markdown{option}")
-    return "\n\n".join([f"## {escape(heading(board))}", _markdown_cells(header, rows), "\n".join(map(_bullet, notes))])
+    # textwrap does not break at a NUL, and escaped text has none of its own.
+    wrapped = "\n".join(_BULLETS.fill(_SPACE_BEFORE_MARKUP.sub("\0", note)) for note in notes).replace("\0", " ")
+    return "\n\n".join([f"## {escape(heading(board))}", _markdown_cells(header, rows), wrapped])
 
 
 def _short_name(row: BoardRow, name: str) -> dict[str, Cell]:
@@ -254,9 +253,3 @@ def _shorten_names(board: Board, rows: list[dict[str, Cell]]) -> list[str]:
             cells |= _short_name(row, f"{row.name[: _LONGEST_NAME // 2]}… {mark}")
             notes.append(f"{mark} is {row.result.marked_name}")
     return notes
-
-
-def _bullet(note: str) -> str:
-    # textwrap does not break at a NUL, and escaped text has none of its own.
-    text = _SPACE_BEFORE_MARKUP.sub("\0", note)
-    return _BULLETS.fill(text).replace("\0", " ")

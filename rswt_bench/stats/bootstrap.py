@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .measures import BootstrapWeights, Floats, Measure
+from .measures import Floats, Measure
 
 SEED = 2027
 RESAMPLES = 200_000
@@ -29,44 +30,33 @@ class PValue(NamedTuple):
 def resample(jobs: Sequence[tuple[Measure, Floats]], resamples: int = RESAMPLES) -> list[Floats]:
     """Each measure of its scores in every resample. One resample draws n of each group's n units, with replacement."""
     sizes = {group: len(clusters) for measure, _ in jobs for group, clusters in measure.clusters.items()}
-    is_small = max(sizes.values(), default=0) <= _EXACT_IN_FLOAT32
-    dtype = np.float32 if is_small else np.float64
+    largest = max(sizes.values(), default=0)
     # Large batches amortise NumPy's calls, within memory. Both sizes divide FEWER_RESAMPLES.
-    batch = FEWER_RESAMPLES if is_small else FEWER_RESAMPLES // 10
+    dtype, batch = (np.float32, FEWER_RESAMPLES) if largest <= _EXACT_IN_FLOAT32 else (np.float64, 2_000)
+    draw = _cached_draws if largest <= _MAX_CACHED_UNITS else draws
     limits = {group: min(resamples, FEWER_RESAMPLES) if group else resamples for group in sizes}
-    draws = {group: _draws(sizes[group], limits[group], group, batch) for group in sizes}
     batches: list[list[Floats]] = [[] for _ in jobs]
-    for start in range(0, resamples, batch):
+    for counts in zip_longest(*(draw(sizes[group], limits[group], group, batch) for group in sizes)):
+        drawn = zip(sizes, counts, strict=True)
         # In this order, one unit's weights are next to each other.
-        weights = {
-            group: next(draws[group]).astype(dtype, order="F").view(BootstrapWeights)
-            for group in sizes
-            if start < limits[group]
-        }
+        weights = {group: one.astype(dtype, order="F") for group, one in drawn if one is not None}
         for values, (measure, scores) in zip(batches, jobs, strict=True):
             if measure.clusters.keys() <= weights.keys():
                 values.append(measure.values(scores, weights))
     return [np.concatenate(values) for values in batches]
 
 
-def _draws(units: int, resamples: int, group: int, batch: int) -> Iterator[NDArray[np.integer]]:
+def draws(units: int, resamples: int, group: int = 0, batch: int = FEWER_RESAMPLES) -> Iterator[NDArray[np.integer]]:
     """How often each unit is drawn, in arrays of (batch, units). The counts do not depend on `batch`."""
-    if units > _MAX_CACHED_UNITS:
-        return _multinomial_draws(units, resamples, group, batch)
-    return (_cached_draws(units, resamples, group)[start : start + batch] for start in range(0, resamples, batch))
-
-
-@lru_cache(maxsize=6)
-def _cached_draws(units: int, resamples: int, group: int) -> NDArray[np.uint8]:
-    batches = _multinomial_draws(units, resamples, group, FEWER_RESAMPLES)
-    return np.concatenate([counts.astype(np.uint8) for counts in batches])
-
-
-def _multinomial_draws(units: int, resamples: int, group: int, batch: int) -> Iterator[NDArray[np.integer]]:
     # Each group has a random stream of its own. That of the main one is the bare seed, as in the paper.
     generator = np.random.default_rng([SEED, group] if group else SEED)
     for start in range(0, resamples, batch):
         yield generator.multinomial(units, np.full(units, 1 / units), size=min(batch, resamples - start))
+
+
+@lru_cache(maxsize=6)
+def _cached_draws(units: int, resamples: int, group: int, batch: int) -> list[NDArray[np.uint8]]:
+    return [counts.astype(np.uint8) for counts in draws(units, resamples, group, batch)]
 
 
 def percentile_interval(values: Floats) -> tuple[float, float]:

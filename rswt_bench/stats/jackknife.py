@@ -3,6 +3,7 @@
 Its paired t test, adjusted by Holm, is the one test that decides ranks and the word "significant".
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -173,16 +174,18 @@ def _error_of_a_gain(measure: Measure) -> float:
     return float(np.sqrt(2 + sum((1 / (1 - share) ** 2 - 1) ** 2 for share in shares.values())))
 
 
-def pairwise_tests(contenders: Mapping[int, Contender], floor: Collection[int] = ()) -> PairwiseTests:
+def pairwise_tests(
+    contenders: Mapping[int, Contender], floor: Collection[int] = (), knowing: Collection[int] = ()
+) -> PairwiseTests:
     """The test of every two detectors, under both orders.
 
-    For Holm's adjustment, they are three families: the tests that involve none of the `floor`, one, and two. So adding
-    to the floor changes no test between two of the others.
+    Holm's adjustment is within a family: the pairs of the same two sorts, which are the `floor`, those `knowing` the
+    apps, and the others. So adding a detector of one sort changes no test that involves none of that sort.
     """
-    families: list[list[tuple[int, int]]] = [[], [], []]
-    for first, second in combinations(contenders, 2):
-        families[(first in floor) + (second in floor)].append((first, second))
-    return {pair: test for pairs in families for pair, test in _family_tests(contenders, pairs).items()}
+    families: defaultdict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+    for pair in combinations(contenders, 2):
+        families[sum(index in floor for index in pair), sum(index in knowing for index in pair)].append(pair)
+    return {pair: test for pairs in families.values() for pair, test in _family_tests(contenders, pairs).items()}
 
 
 def _family_tests(contenders: Mapping[int, Contender], pairs: Sequence[tuple[int, int]]) -> PairwiseTests:

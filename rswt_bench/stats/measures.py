@@ -24,10 +24,6 @@ _ROUNDING = 1e-14
 _MANY_RESAMPLES = 5000
 
 
-class BootstrapWeights(np.ndarray[Any, np.dtype[np.floating[Any]]]):
-    """Weights whose every row is known to sum to the number of units, which saves adding them up."""
-
-
 class Column(NamedTuple):
     """One item of each unit: its index among the scores, and the cluster that the jackknife leaves the unit out with.
 
@@ -210,7 +206,5 @@ def _row_dots(first: Floats, second: Floats) -> Floats:
 
 
 def _row_sums(weights: Floats) -> Floats:
-    if isinstance(weights, BootstrapWeights):
-        return np.asarray(weights.shape[1], np.float64)
     # A product with ones is several times faster than a sum along rows.
     return np.asarray(weights @ np.ones(weights.shape[1], weights.dtype), dtype=np.float64)

@@ -10,7 +10,7 @@ from support import fork_labels, run
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.builders import audit
 from rswt_bench.leaderboard import compare, rank
-from rswt_bench.leaderboard.formats import Standings
+from rswt_bench.leaderboard.formats import short_table
 from rswt_bench.leaderboard.headline import headline
 from rswt_bench.results.ranking import RANKINGS, make_boards
 from rswt_bench.results.saving import save_result
@@ -97,7 +97,7 @@ def test_a_control_alone_is_not_called_the_floor():
 
 def test_the_terminal_says_where_one_s_own_row_stands_beside_the_project_s():
     board = board_of(row("ours", 3), row("mine", 0, 1, reproduced=False), row("cheap", 2, 2, PROBE))
-    assert "- mine (self-reported) is below the floor: cheap" in Standings([board], None, None).terminal()
+    assert "- mine (self-reported) is below the floor: cheap" in short_table(board, None)
 
 
 def test_a_probe_that_learns_has_a_wider_interval_and_a_higher_p_than_its_scores_show():

@@ -13,7 +13,7 @@ from rswt_bench import Failure, Score, evaluate
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.load import load_files
-from rswt_bench.leaderboard.site import details, mistakes
+from rswt_bench.leaderboard.site import mistakes
 from rswt_bench.results import mistakes as core
 from rswt_bench.results.mistakes import worst_mistakes
 from rswt_bench.results.ranking import make_boards
@@ -142,8 +142,7 @@ def coarse(before, action, after):
 def test_the_site_lists_mistakes_in_the_same_order_and_has_the_heat_maps_of_a_lone_file(
     visit, fork_bench, tmp_path, monkeypatch
 ):
-    for module in (core, details):
-        monkeypatch.setattr(module, "MISTAKES_WITH_HEAT_MAPS", 20)
+    monkeypatch.setattr(core, "MISTAKES_WITH_HEAT_MAPS", 20)
     result = evaluate(coarse, fork_bench, tmp_path / "results")
     failures, sids = result.failures["refused"], worst_sids(result)
     assert failures < 20 < len(sids)

@@ -199,6 +199,6 @@ def test_the_remembered_outcome_stands_beside_the_real_one_with_its_explanation(
 def test_a_rerun_without_the_weights_gives_the_command_that_trains_them(split_bench, tmp_path):
     result = evaluate(Trained(TrainingRecord(apps={"app0"})), split_bench, tmp_path)
     detector = result.detector.model_copy(update={"target": "app-memory", "settings": {"weights": "memory/"}})
-    submission = Submission.read(save_result(result.model_copy(update={"detector": detector}), tmp_path), tmp_path)
+    submission = Submission(save_result(result.model_copy(update={"detector": detector}), tmp_path), tmp_path)
     with pytest.raises(RswtError, match="rswt train data/tours --model app-memory --out memory/"):
         submission.rerun(submission.checksum, split_bench, {}, None)
