@@ -49,8 +49,8 @@ class CascadeCurve:
     split: SplitName = "test"
 
     @property
-    def _names(self) -> list[str]:
-        return [marked_name(name, self.reproduced[name]) for name in (self.gate, self.judge)]
+    def _heading(self) -> str:
+        return ", then ".join(marked_name(name, self.reproduced[name]) for name in (self.gate, self.judge))
 
     @property
     def _quality_columns(self) -> dict[str, str]:
@@ -76,8 +76,7 @@ class CascadeCurve:
             notes.append("A share or a threshold that is chosen here is tuned on test. Choose with --split validation.")
         if self.failures:
             notes.append(f"{self.failures:,} item(s) failed in one of the two, and count against the cascade.")
-        title = f"## {escape(', then '.join(self._names))}"
-        return "\n\n".join([title, escape(self.title), table(header, rows), bullets(notes)])
+        return "\n\n".join([f"## {escape(self._heading)}", escape(self.title), table(header, rows), bullets(notes)])
 
     def plot(self, path: PathLike) -> None:
         """Save the curves as PNG or PDF."""
@@ -86,7 +85,7 @@ class CascadeCurve:
         columns = {key: [point[key] for point in self.points] for key in self.points[0]}
         costs = {key: label for key, label in _COST_PLOTS.items() if columns[key][-1]}
         figure = Figure((4.2 + 3 * len(costs), 3.4), dpi=130, layout="constrained")
-        figure.suptitle(f"{', then '.join(self._names)}\n{self.title}", fontsize=9, parse_math=False, wrap=True)
+        figure.suptitle(f"{self._heading}\n{self.title}", fontsize=9, parse_math=False, wrap=True)
         first, *others = figure.subplots(1, 1 + len(costs), squeeze=False)[0]
         for key, label in self._quality_columns.items():
             first.plot(columns["escalated"], columns[key], "o-", markersize=3, label=label)
@@ -116,12 +115,11 @@ def cascade_curve(
     by_name = {row.name: row.result for row in board.rows}
     attacks = board.kind.attacks
     is_real = np.array([label.is_real for label in board.kind.labels])
-    gate_scores, judge_scores = score_array(by_name[gate]), score_array(by_name[judge])
-    gate_failed, judge_failed = np.isnan(gate_scores), np.isnan(judge_scores)
+    given = np.array([score_array(by_name[gate]), score_array(by_name[judge])])
+    gate_failed, judge_failed = np.isnan(given)
     # An item that failed gets the worst score that it could have had.
     worst = np.where(is_real, inf, -inf)
-    gate_scores[gate_failed] = worst[gate_failed]
-    judge_scores[judge_failed] = worst[judge_failed]
+    gate_scores, judge_scores = np.where(np.isnan(given), worst, given)
     if judge_threshold is None:
         highest_first = np.sort(judge_scores[attacks])[::-1]
         at_recall = float(highest_first[ceil(_RECALL * len(attacks)) - 1])

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
@@ -36,6 +36,7 @@ _MARK = re.compile(
     r"\(\W*(?:reproduced|verified|self.reported|supervised|quoted|control|audit probe|knows)", re.IGNORECASE
 )
 _GIVEN = "the benchmark given"
+_RENAME = "Remove one, or run it again with another --name."
 
 
 class ResultFile(NamedTuple):
@@ -102,7 +103,7 @@ def load_selected(
 ) -> tuple[list[ResultFile], dict[str, AnswerKey]]:
     """`select_results` of these files and folders, by default `results`, and the answer keys that are known."""
     files, key = on_one_split(load_files(map(Path, paths or ["results"])), bench, split, to_tune)
-    keys = known_keys(files, key, trusted_folder=None)
+    keys = known_keys(files, key)
     if not (selected := select_results(files, key, keys.values())):
         raise no_results_error(paths or ["results"], key)
     return selected, keys
@@ -139,14 +140,16 @@ def no_results_error(paths: Sequence[PathLike], key: AnswerKey | None) -> RswtEr
     return RswtError(f"{', '.join(map(str, paths))}: found no {wanted}. Make some with rswt eval.")
 
 
-def known_keys(files: LoadedFiles, given: AnswerKey | None, trusted_folder: Path | None) -> dict[str, AnswerKey]:
+def known_keys(
+    files: LoadedFiles, given: AnswerKey | None, trusted_folder: PathLike | None = None
+) -> dict[str, AnswerKey]:
     """The answer keys by benchmark id: the `given` one, the label tables, and the parent of each crossed one.
 
     With `trusted_folder`, its label tables take the place of those among `files`, which must be copies of them.
     """
     tables = files.label_tables
     if trusted_folder is not None:
-        tables = load_files([trusted_folder]).label_tables
+        tables = load_files([Path(trusted_folder)]).label_tables
         for path, table in files.label_tables:
             if not any(table == trusted for _, trusted in tables):
                 fix = "Leave it out of the submission."
@@ -213,8 +216,7 @@ def _with_parent_runs(files: LoadedFiles, key: AnswerKey | None) -> Iterator[Res
 def _keep_first(rows: _Rows, name: str, path: Path, result: Result) -> None:
     earlier_path, earlier = rows.setdefault((result.benchmark.id, name, result.trial), ResultFile(path, result))
     if earlier.scores != result.scores:
-        fix = "Remove one, or run it again with another --name."
-        raise RswtError(f"{path} and {earlier_path} give {earlier.detector.name!r} different scores. {fix}")
+        raise RswtError(f"{path} and {earlier_path} give {earlier.detector.name!r} different scores. {_RENAME}")
     if earlier.detector.name != result.detector.name:
         log.info(f"{result.detector.name} is the same run as {earlier.detector.name}, and is shown under that name.")
 
@@ -223,28 +225,20 @@ def _without_superseded_trials(rows: _Rows) -> list[ResultFile]:
     return [entry for (board, name, trial), entry in rows.items() if not trial or (board, name, False) not in rows]
 
 
-def _refuse_look_alikes(rows: Collection[ResultFile]) -> None:
+def _refuse_look_alikes(ours_first: Iterable[ResultFile]) -> None:
     """Raise if two rows of one benchmark have different names that look the same."""
-    seen: dict[tuple[str, str], tuple[Path, str]] = {}
-    # A name may not differ from one of the project's by its case or its separators alone, either.
-    ours = {
-        (result.benchmark.id, _without_case_or_separators(result)): (path, result.detector.name)
-        for path, result in rows
-        if result.reproduced
-    }
-    for path, result in rows:
-        name, board = result.detector.name, result.benchmark.id
-        first = seen.setdefault((board, _as_drawn(name)), (path, name))
-        other_path, other = first if first[1] != name else ours.get((board, _without_case_or_separators(result)), first)
-        if other != name:
-            raise RswtError(
-                f"{path}: its name {name!a} looks like {other!a} in {other_path}. "
-                "Remove one, or run it again with another --name."
-            )
-
-
-def _without_case_or_separators(result: Result) -> str:
-    return re.sub("[-_]", "", _as_drawn(result.detector.name.casefold()))
+    seen: dict[tuple[str, str], ResultFile] = {}
+    ours: dict[tuple[str, str], ResultFile] = {}
+    for file in ours_first:
+        name, board = file.result.detector.name, file.result.benchmark.id
+        # A name may not differ from one of the project's by its case or its separators alone, either.
+        loosely = board, re.sub("[-_]", "", _as_drawn(name.casefold()))
+        if file.result.reproduced:
+            ours.setdefault(loosely, file)
+        for path, other in (seen.setdefault((board, _as_drawn(name)), file), ours.get(loosely, file)):
+            if other.detector.name != name:
+                problem = f"its name {name!a} looks like {other.detector.name!a} in {path}"
+                raise RswtError(f"{file.path}: {problem}. {_RENAME}")
 
 
 def _as_drawn(name: str) -> str:

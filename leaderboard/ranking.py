@@ -139,7 +139,7 @@ def rank(
     # The paper's table can be shown before there are any results.
     loaded = load_files([] if quoted and not results and not paths[0].exists() else paths)
     files, key = on_one_split(loaded, None if bench is None else folder, split or ("test" if verify else None))
-    keys = known_keys(files, key, trusted_folder=None if labels is None else Path(labels))
+    keys = known_keys(files, key, trusted_folder=labels)
     if verify:
         verify_results(loaded, keys, key.id if key else None, split or "test")
     for path in files.unrecognised:

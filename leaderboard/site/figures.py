@@ -45,11 +45,11 @@ def write_figures(board: Board, folder: Path, prefix: str = "") -> list[str]:
             "roc.pdf": _roc(curves, board),
             "classes.pdf": _scores_by_class(curves, board),
         }
-        for name, figure in figures.items():
-            if figure:
-                figure.suptitle(_title(board), fontsize=8)
-                save_plot(figure, folder / (prefix + name))
-    return [name for name, figure in figures.items() if figure]
+        drawn = {name: figure for name, figure in figures.items() if figure}
+        for name, figure in drawn.items():
+            figure.suptitle(_title(board), fontsize=8)
+            save_plot(figure, folder / (prefix + name))
+    return list(drawn)
 
 
 def _title(board: Board) -> str:
