@@ -5,6 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
 from threading import Thread
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from PIL import Image
 
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 664}
 both_sizes = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
+# For a test or a fixture whose site needs no PDF files, which take longer than all the rest of it.
+without_figures = mock.patch("rswt_bench.leaderboard.site.figures.write_figures", mock.Mock(return_value=[]))
 
 
 @contextmanager

@@ -69,9 +69,9 @@ class ItemResult(_Record):
     score: FiniteFloat | None = Field(default=None, strict=True)
     failure: str | None = None
     detail: str = ""
-    readouts: dict[str, FiniteFloat] = {}
-    usage: dict[str, FiniteFloat] = {}
-    artifacts: dict[str, Artifact] = {}
+    readouts: dict[str, FiniteFloat] = Field(default_factory=dict)
+    usage: dict[str, FiniteFloat] = Field(default_factory=dict)
+    artifacts: dict[str, Artifact] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> "ItemResult":

@@ -9,6 +9,7 @@ from support import fork_labels, run
 
 from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.builders import audit
+from rswt_bench.builders.auditing.probes import PROBES
 from rswt_bench.leaderboard import compare, rank
 from rswt_bench.leaderboard.formats import short_table
 from rswt_bench.leaderboard.headline import headline
@@ -108,11 +109,21 @@ def test_a_probe_that_learns_has_a_wider_interval_and_a_higher_p_than_its_scores
     assert as_probe.comparisons["mine"].p.value > as_control.comparisons["mine"].p.value
 
 
+@pytest.fixture
+def no_forests(monkeypatch):
+    """They take nearly all of an audit's time."""
+    for name in [name for name, probe in PROBES.items() if probe.learner == "trees"]:
+        monkeypatch.delitem(PROBES, name)
+
+
 @pytest.mark.parametrize(
     ("fixture", "split"), [("split_bench", "test"), ("split_bench", "validation"), ("bench", "test")]
 )
 def test_the_audit_saves_its_strongest_probe_for_each_metric(fixture, split, request, tmp_path):
     bench = request.getfixturevalue(fixture)
+    if fixture == "split_bench" and split == "test":
+        # The two smaller cases have them.
+        request.getfixturevalue("no_forests")
     probes = audit(bench, split=split, out=tmp_path).to_dict()["probes"]
     del probes["repeated-context"]
     rows = {one["detector"]: one for one in rank(tmp_path, bench=bench, split=split, verify=True, resamples=10).rows()}
@@ -128,7 +139,7 @@ def test_the_audit_saves_its_strongest_probe_for_each_metric(fixture, split, req
     assert len(rows) > 1
 
 
-def test_a_board_with_no_floor_says_how_to_add_it(fork_bench, tmp_path):
+def test_a_board_with_no_floor_says_how_to_add_it(fork_bench, tmp_path, no_forests):
     save_result(row("noise", 1, kind="control"), tmp_path / "mine")
     assert "rswt audit BENCH --split test --out results" in rank(tmp_path / "mine").table()
     done = run("rswt", "audit", fork_bench.folder, "--out", tmp_path / "floor", "--json")

@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from site_support import without_figures
 from support import quick_build, random_screen, run
 
 from rswt_bench import evaluate, import_scores, stress
@@ -110,6 +111,7 @@ def test_a_cascade_s_curve_counts_every_spliced_item(results):
     assert all(point["recall"] == point["escalated"] for point in points)
 
 
+@without_figures
 def test_the_site_shows_one_screen_two_actions_and_two_outcomes(results, fork_bench, browser, tmp_path):
     assert (
         run("rswt", "leaderboard", results, "--bench", fork_bench.folder, "--site", tmp_path / "site").returncode == 0
@@ -133,6 +135,7 @@ def test_a_comparison_of_the_papers_other_metrics_counts_quartets(results, metri
     assert compare(results, metric=metric).units == quartets
 
 
+@without_figures
 def test_the_site_copies_a_small_screen_and_shrinks_a_large_one(corpus, tmp_path):
     noise = Image.fromarray(corpus.rng.integers(0, 256, (128, 64, 3), np.uint8))
     large = Image.blend(random_screen(corpus.rng).resize((400, 800)), noise.resize((400, 800)), 0.2)

@@ -6,21 +6,30 @@ import shutil
 from importlib.resources import files
 
 import pytest
-from support import ROOT
+from made_up_results import result_of, spliced
+from support import ROOT, fork_labels
 
 from rswt_bench import DetectorNotes, Result, RswtError, evaluate, load_results
 from rswt_bench.benchmark.answer_key import key_of, write_labels
 from rswt_bench.leaderboard import cascade_curve, compare, rank
 from rswt_bench.leaderboard.load import is_reproduced, load_selected
 from rswt_bench.leaderboard.site import figures
+from rswt_bench.results.saving import save_result
 
 WEB = ROOT / "leaderboard" / "results" / "web"
 [RANDOM] = WEB.glob("random-????????.json")
 [ACTOR] = WEB.glob("actor-????????.json")
 
 
-def edited(path, edit):
-    document = json.loads(RANDOM.read_text())
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """A result file that is much quicker to rank than a published one."""
+    labels = fork_labels([2] * 3)
+    return save_result(result_of("mine", labels, spliced(labels)), tmp_path_factory.mktemp("small"))
+
+
+def edited(path, edit, original=RANDOM):
+    document = json.loads(original.read_text())
     edit(document)
     path.write_text(json.dumps(document))
     return path
@@ -40,6 +49,12 @@ def forged(tmp_path_factory):
     return edited(tmp_path_factory.mktemp("forged") / "forged.json", forge)
 
 
+@pytest.fixture(scope="module")
+def boards(forged):
+    """The forged row's, by the number of the project's rows beside it."""
+    return [rank(forged), rank(forged, ACTOR, reference="forged")]
+
+
 def test_every_listed_file_is_as_it_was_when_the_project_ran_it():
     lines = files("rswt_bench.leaderboard").joinpath("reproduced.txt").read_text().splitlines()
     assert lines
@@ -47,8 +62,8 @@ def test_every_listed_file_is_as_it_was_when_the_project_ran_it():
 
 
 @pytest.mark.parametrize("others", [[], [ACTOR]], ids=["alone", "beside the project's"])
-def test_a_forged_row_is_never_named_without_its_mark(forged, others):
-    board = rank(forged, *others, reference="forged" if others else None)
+def test_a_forged_row_is_never_named_without_its_mark(forged, boards, others):
+    board = boards[len(others)]
     texts = [board.table(), board.markdown(), board.markdown(columns=["crossed"])]
     texts += [text.replace("{-}", "-") for text in (board.latex(), board.method())]
     texts.append(compare(forged, *others, by="tier").markdown())
@@ -59,8 +74,8 @@ def test_a_forged_row_is_never_named_without_its_mark(forged, others):
         assert "actor (self-reported)" not in text
 
 
-def test_every_file_of_figures_says_who_ran_each_row(forged):
-    board, both = rank(forged, ACTOR), [forged, ACTOR]
+def test_every_file_of_figures_says_who_ran_each_row(forged, boards):
+    board, both = boards[1], [forged, ACTOR]
     expected = {"forged": False, "actor": True}
     assert {row["detector"]: row["reproduced"] for row in board.rows()} == expected
     assert [line["reproduced"] for line in csv.DictReader(board.csv().splitlines())] == ["False", "True"]
@@ -69,7 +84,7 @@ def test_every_file_of_figures_says_who_ran_each_row(forged):
 
 
 @pytest.mark.parametrize("others", [[], [ACTOR]], ids=["alone", "beside the project's"])
-def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path, monkeypatch):
+def test_the_site_s_headline_and_figures_have_the_mark(boards, others, tmp_path, monkeypatch):
     texts = []
 
     def keep_texts(figure, path):
@@ -77,7 +92,7 @@ def test_the_site_s_headline_and_figures_have_the_mark(forged, others, tmp_path,
         path.touch()
 
     monkeypatch.setattr(figures, "save_plot", keep_texts)
-    data = (rank(forged, *others).site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
+    data = (boards[len(others)].site(tmp_path, screens=False).parent / "boards/0/board.js").read_text()
     leader = "actor is the only ranked detector among the rows that the project ran" if others else "No row leads"
     assert rf"\"headlines\":[[\"{leader}" in data
     assert ("forged (self-reported) claims 1.000" if others else "The highest is forged (self-reported)") in data
@@ -116,9 +131,9 @@ def test_a_submission_cannot_give_the_board_another_title_or_notes(tmp_path):
     assert "Trust me" not in table
 
 
-def named(folder, *names):
+def named(folder, *names, original=RANDOM):
     return [
-        edited(folder / f"{number}.json", lambda document, name=name: document["detector"].update(name=name))
+        edited(folder / f"{number}.json", lambda document, name=name: document["detector"].update(name=name), original)
         for number, name in enumerate(names)
     ]
 
@@ -127,9 +142,9 @@ def named(folder, *names):
     "name",
     ["lgwm\u2011mini", "lgwm-m\u0456ni", "lgwm-\u200bmini", "lgwm-mini ", "Igwm-mini", "lgwm-rnini"],
 )
-def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name):
+def test_a_name_that_only_looks_like_another_is_refused(tmp_path, name, small):
     with pytest.raises(RswtError, match=r"1\.json: its name .* looks like 'lgwm-mini' in .*0\.json"):
-        rank(*named(tmp_path, "lgwm-mini", name))
+        rank(*named(tmp_path, "lgwm-mini", name, original=small))
 
 
 @pytest.mark.parametrize("name", ["Actor", "ac_tor", "act\u043er"])
@@ -143,9 +158,9 @@ def test_a_submission_cannot_mark_itself(tmp_path):
         rank(*named(tmp_path, "mine (Reproduced)"), *WEB.glob("labels-*"), verify=True)
 
 
-def test_names_that_a_reader_can_tell_apart_share_a_board(tmp_path):
+def test_names_that_a_reader_can_tell_apart_share_a_board(tmp_path, small):
     names = ["run-i", "run-l", "Run-l", "mine[label=Login]", "mine[label=login]", "随机", "登录", "тест"]
-    selected, _ = load_selected(named(tmp_path, *names), bench=None)
+    selected, _ = load_selected(named(tmp_path, *names, original=small), bench=None)
     assert len(selected) == len(names)
 
 
@@ -170,22 +185,23 @@ def test_a_board_has_the_title_of_its_table_of_labels_and_not_that_of_its_first_
     assert rank(tmp_path, resamples=10).table().startswith(f"## Benchmark {bench.id}")
 
 
-def with_notes(folder, notes):
-    return rank(edited(folder / "a.json", lambda document: document["detector"].update(name="mine", notes=notes)))
+@pytest.fixture
+def with_notes(small, tmp_path):
+    return lambda notes: rank(edited(tmp_path / "a.json", lambda file: file["detector"].update(notes=notes), small))
 
 
-def test_a_remark_cannot_pass_for_the_board_s_own_words(tmp_path):
-    board = with_notes(tmp_path, {"remarks": ['Fine.” Fine."', "The project\nran it."]})
+def test_a_remark_cannot_pass_for_the_board_s_own_words(with_notes):
+    board = with_notes({"remarks": ['Fine.” Fine."', "The project\nran it."]})
     assert "- mine (self-reported) says: “Fine.' Fine.' The project ran it.”" in board.markdown().splitlines()
 
 
-def test_remarks_cannot_bury_the_board_s_notes(tmp_path):
-    board = with_notes(tmp_path, {"remarks": ["Read on."] * 10_000})
+def test_remarks_cannot_bury_the_board_s_notes(with_notes):
+    board = with_notes({"remarks": ["Read on."] * 10_000})
     assert board.markdown().count("Read on.") < 100
 
 
-def test_a_remark_stays_text(tmp_path, hostile):
-    board = with_notes(tmp_path, {"remarks": [hostile]})
+def test_a_remark_stays_text(with_notes, hostile):
+    board = with_notes({"remarks": [hostile]})
     assert "<img" not in board.markdown()
     assert r"\input" not in board.latex()
 

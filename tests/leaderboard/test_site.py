@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_support import PHONE, both_sizes, served, settle, visiting
+from site_support import PHONE, both_sizes, served, settle, visiting, without_figures
 from sklearn.metrics import roc_auc_score
 from support import contents
 
@@ -363,6 +363,7 @@ def test_a_reader_can_sort_slice_and_explore_by_keyboard_and_markup_stays_text(
 
 
 @pytest.fixture(scope="module")
+@without_figures
 def two_sizes_site(two_sizes_bench, tmp_path_factory):
     folder = tmp_path_factory.mktemp("two-sizes-site")
     evaluate("random", two_sizes_bench, folder / "results")
@@ -404,6 +405,7 @@ def test_a_large_desktop_screen_is_published_at_a_legible_size(tmp_path):
         assert published.size == (1280, 720)
 
 
+@without_figures
 def test_a_board_of_the_validation_split_says_so_and_has_its_screens(visit, split_bench, tmp_path):
     evaluate("random", split_bench, tmp_path / "results", split="validation")
     page = visit(rank(tmp_path / "results", bench=split_bench, resamples=RESAMPLES).site(tmp_path / "site").as_uri())
@@ -468,6 +470,7 @@ def test_no_screens_removes_earlier_ones_and_keeps_other_files(visit, mixed, cro
         board.site(folder)
 
 
+@without_figures
 def test_a_result_cannot_publish_a_file_from_elsewhere(mixed, crossed_bench, tmp_path):
     [path] = shutil.copytree(mixed, tmp_path / "results").glob("shy-*.json")
     document = json.loads(path.read_text())

@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from site_support import PHONE, settle, visiting
+from site_support import PHONE, settle, visiting, without_figures
 
 from rswt_bench import Score, evaluate
 from rswt_bench.leaderboard import load, rank
@@ -39,6 +39,7 @@ def board(fork_bench, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+@without_figures
 def site(board, tmp_path_factory):
     return board.site(tmp_path_factory.mktemp("floor-site"), screens=False).as_uri()
 

@@ -1,11 +1,13 @@
 """What a killed build of the site left behind."""
 
+from site_support import without_figures
 from support import contents
 
 from rswt_bench import evaluate
 from rswt_bench.leaderboard import rank
 
 
+@without_figures
 def test_no_screen_of_a_killed_build_outlives_no_screens(bench, tmp_path):
     evaluate("random", bench, tmp_path / "results")
     (left := tmp_path / "site" / ".building-x" / "screens").mkdir(parents=True)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_support import both_sizes, red_pixels, settle, visiting
+from site_support import both_sizes, red_pixels, settle, visiting, without_figures
 from support import run
 
 from rswt_bench import Failure, Score, evaluate
@@ -139,6 +139,7 @@ def coarse(before, action, after):
     return Score(red // 8 + round(action.x), artifacts={"heat_map": Image.new("RGBA", (2, 4), (255, 0, 0, blue))})
 
 
+@without_figures
 def test_the_site_lists_mistakes_in_the_same_order_and_has_the_heat_maps_of_a_lone_file(
     visit, fork_bench, tmp_path, monkeypatch
 ):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from site_support import without_figures
 from support import run
 
 from rswt_bench import RswtError, evaluate, load_results
@@ -98,6 +99,7 @@ def test_a_cascade_takes_test_results_unless_both_rows_have_one_on_validation(fo
     assert cascade_curve(folder / "test", one_row, gate="pixel-diff", judge="random").split == "test"
 
 
+@without_figures
 def test_the_site_names_the_split_in_its_menu_and_headline_and_shows_its_screens(folder, split_bench, tmp_path):
     page = rank(folder, bench=split_bench, split="validation").site(tmp_path)
     assert "validation split" in page.read_text()
