@@ -15,7 +15,7 @@ from rswt_bench.benchmark.storage import DESKTOP, PHONE, Split, size_name
 from rswt_bench.data.drawing import HEAT_MAPS, finger_path
 from rswt_bench.data.images import UnusableScreen, attached_png, opened
 from rswt_bench.results.estimates import bare_estimate
-from rswt_bench.results.mistakes import artifact_path, read_heat_map, very_worst, with_heat_maps
+from rswt_bench.results.mistakes import artifact_path, read_heat_map, worst_heat_maps
 from rswt_bench.results.ranking import Board, BoardRow
 from rswt_bench.results.schema import SELF_REPORTED, SHARED_KEY, ItemResult, Result, score_array
 from rswt_bench.results.table import Table, by_track, p_text
@@ -215,13 +215,12 @@ def item_details(
 
     Artifacts are below `folder`. `publish` gives any but a heat map its address. It is None if no screen may show.
     """
-    carried = with_heat_maps(result, folder).heat_maps
-    # Otherwise a small file could name one heat map for every item, and make the site large.
-    worst = set(very_worst(result))
+    # These go by item. Otherwise a small file could name one heat map for every item, and make the site large.
+    worst = worst_heat_maps(result, folder)
 
     def address(index: int, name: str, file: str) -> str | None:
         path = artifact_path(folder, file)
-        if name in HEAT_MAPS and (png := carried.get(file) if index in worst else read_heat_map(path)):
+        if name in HEAT_MAPS and (png := worst.get((index, file)) or read_heat_map(path)):
             return f"data:image/png;base64,{png}"
         if path and publish:
             with suppress(UnusableScreen), opened(path, file) as image:

@@ -83,8 +83,8 @@ def estimate(
     tested = {index: scores for index, scores in enumerate(detectors) if index not in untested}
     comparisons = {}
     for key in dict.fromkeys(["rswt", "crossed", kind.ranking.key]):
-        measure = measures[key]
-        taking_part = contenders(measure, tested, widenings) if measure and key in intervals else {}
+        tested_measure = measures[key] if key in intervals else None
+        taking_part = contenders(tested_measure, tested, widenings) if tested_measure else {}
         tests = comparisons[key] = pairwise_tests(taking_part, floor, knowing)
         for (first, second), test in tests.items():
             if (first, key) in resampled and (second, key) in resampled:

@@ -41,11 +41,6 @@ def worst_mistakes(result: Result) -> list[int]:
     return list(map(int, order))
 
 
-def very_worst(result: Result) -> list[int]:
-    """The mistakes whose heat maps a result may carry."""
-    return worst_mistakes(result)[:MISTAKES_WITH_HEAT_MAPS]
-
-
 def _share_below(ascending: Floats, scores: Floats) -> Floats:
     """Ties count as half."""
     twice = ascending.searchsorted(scores, "left") + ascending.searchsorted(scores, "right")
@@ -53,17 +48,23 @@ def _share_below(ascending: Floats, scores: Floats) -> Floats:
 
 
 def with_heat_maps(result: Result, folder: Path) -> Result:
-    """The result, carrying the heat maps of its worst mistakes and no others. Its artifacts are below `folder`.
+    """The result, carrying its `worst_heat_maps` and no others."""
+    by_file = {file: png for (_, file), png in worst_heat_maps(result, folder).items()}
+    return result.model_copy(update={"heat_maps": dict(sorted(by_file.items()))})
+
+
+def worst_heat_maps(result: Result, folder: Path) -> dict[tuple[int, str], str]:
+    """The heat maps of its worst mistakes, by the label's index and the file. Its artifacts are below `folder`.
 
     One that it carries already is kept if the file is gone. Any result may be given, whoever made it.
     """
     heat_maps = {}
-    for index in very_worst(result):
+    for index in worst_mistakes(result)[:MISTAKES_WITH_HEAT_MAPS]:
         artifacts = result.outcomes[result.labels[index].sid].artifacts
         for file in (artifacts[name].file for name in HEAT_MAPS if name in artifacts):
             if file and (png := read_heat_map(artifact_path(folder, file)) or _carried(result, file)):
-                heat_maps[file] = png
-    return result.model_copy(update={"heat_maps": dict(sorted(heat_maps.items()))})
+                heat_maps[index, file] = png
+    return heat_maps
 
 
 def artifact_path(folder: Path, file: str) -> Path | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .measures import Floats, Measure
+from .measures import Floats, Measure, Weights
 
 SEED = 2027
 RESAMPLES = 200_000
@@ -39,7 +39,7 @@ def resample(jobs: Sequence[tuple[Measure, Floats]], resamples: int = RESAMPLES)
     for counts in zip_longest(*(draw(sizes[group], limits[group], group, batch) for group in sizes)):
         drawn = zip(sizes, counts, strict=True)
         # In this order, one unit's weights are next to each other.
-        weights = {group: one.astype(dtype, order="F") for group, one in drawn if one is not None}
+        weights: Weights = {group: one.astype(dtype, order="F") for group, one in drawn if one is not None}
         for values, (measure, scores) in zip(batches, jobs, strict=True):
             if measure.clusters.keys() <= weights.keys():
                 values.append(measure.values(scores, weights))
