@@ -17,12 +17,12 @@ from rswt_bench.utils.reporting import Skips, log
 
 from .auditing.inputs import units_in_words
 from .config import BuildConfig
-from .corpus.candidates import Candidates, load_candidates
-from .corpus.episodes import scan_episodes
-from .corpus.workers import Workers, start_workers
+from .corpus.candidates import load_candidates
+from .corpus.episodes import ScannedEpisodes
+from .corpus.workers import start_workers
 from .export.description import build_header
 from .export.writer import check_output, write_audited_benchmark
-from .labeling.labeler import LabeledCorpus, Labeler
+from .labeling.labeler import LabeledCorpus
 from .labeling.overrides import Overrides
 from .selection.recipe import Recipe, Selection, TooFewEpisodes, load_recipe
 
@@ -90,12 +90,13 @@ def build(
     try:
         with start_workers(workers, ray) as pool:
             for candidates in load_candidates(config, overrides.form_hashes(), pool, skips):
-                if found := _label_and_select(candidates, loaded_recipe, config, overrides, pool, skips):
+                episodes = ScannedEpisodes(candidates, loaded_recipe.screens, pool, skips)
+                corpus = LabeledCorpus(episodes, config, overrides, pool, skips)
+                if selection := _select(loaded_recipe, corpus, config, candidates.is_last):
                     break
                 count = len(candidates.episodes)
                 log.info(f"{count:,} candidate episodes do not fill the recipe. Taking twice as many.")
-        assert found, "the last candidates give a selection or an error"
-        corpus, selection = found
+        assert selection, "the last candidates give a selection or an error"
         log.info(_summary(corpus))
         overrides.count_unused(corpus.corrected, corpus.recorded, skips)
     finally:
@@ -105,7 +106,7 @@ def build(
     header = build_header(config, corpus, selection, skips)
     if crossed and "parent" not in header:
         log.warning(selection.why_not_crossed)
-    screenshots = {screen.name: screen.screenshot for one in selection.transitions for screen in one.screens}
+    screenshots = {screen.name: screen.stored.screenshot for one in selection.transitions for screen in one.screens}
     splits = {"test": selection.test, "validation": selection.validation, "train": selection.train}
     write_audited_benchmark(folder, header, splits, screenshots, workers, loaded_recipe.card, audit)
     for note in header["notes"]:
@@ -123,26 +124,21 @@ def build(
     return open_benchmark(folder)
 
 
-def _label_and_select(
-    candidates: Candidates, recipe: Recipe, config: BuildConfig, overrides: Overrides, workers: Workers, skips: Skips
-) -> tuple[LabeledCorpus, Selection] | None:
-    """The selection from these candidates, or None if it falls short of the recipe and more candidates follow."""
-    labeler = Labeler(scan_episodes(candidates, config, workers, skips), config, overrides, workers, skips)
+def _select(recipe: Recipe, corpus: LabeledCorpus, config: BuildConfig, is_last: bool) -> Selection | None:
+    """The recipe's selection, or None if it falls short and a larger corpus follows."""
     # With OCR every screen in an item must be read, so a full training split would undo what --pairs saves.
-    config = replace(config, scales_training=labeler.uses_ocr)
-    while True:
-        corpus = labeler.label()
-        try:
-            selection = recipe.select(corpus, config)
-        except TooFewEpisodes:
-            if candidates.is_last:
-                raise
-            return None
+    config = replace(config, scales_training=corpus.uses_ocr)
+    try:
+        selection = recipe.select(corpus, config)
         # An unread screen counts as ordinary. If a label rests on one, OCR reads it and the selection is made anew.
-        unread = corpus.unread_in(selection.transitions)
-        if not unread:
-            return (corpus, selection) if selection.is_full or candidates.is_last else None
-        labeler.read(unread)
+        while unread := corpus.unread_in(selection.transitions):
+            corpus.label(to_read=unread)
+            selection = recipe.select(corpus, config)
+    except TooFewEpisodes:
+        if is_last:
+            raise
+        return None
+    return selection if selection.is_full or is_last else None
 
 
 def _summary(corpus: LabeledCorpus) -> str:

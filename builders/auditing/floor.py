@@ -1,6 +1,5 @@
 """A board's floor: for each metric, the audit's strongest probe as a result."""
 
-from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import version
 
@@ -10,17 +9,15 @@ from rswt_bench.benchmark.kinds import METRICS
 from rswt_bench.results.schema import PROBE, DetectorRecord, ItemResult, Result, benchmark_record
 from rswt_bench.stats.measures import Floats, Measure
 
-from .inputs import AuditInput, ScreenFeatures
 from .probes import PROBES, ProbeInputs
-from .shortcuts import cross_validated, on_every_core, probe_inputs, runnable_probes
+from .shortcuts import on_every_core, probe_scores, runnable_probes
 
 # No detector can count repeats, since it is given one item at a time.
 _NO_FLOOR = "repeated-context"
 
 
-def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], key: AnswerKey) -> list[Result]:
+def floor_results(inputs: ProbeInputs, key: AnswerKey) -> list[Result]:
     """A result for each metric of the board's table, unless that of an earlier metric is as strong in it."""
-    inputs = probe_inputs(audited, screens)
     names = [name for name in runnable_probes(inputs)[0] if name != _NO_FLOOR]
     # A probe is fitted for a metric's items, so it is fitted once for all metrics that compare the same ones.
     by_items: dict[object, dict[str, Measure]] = {}
@@ -30,7 +27,7 @@ def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], ke
             by_items.setdefault(items, {})[metric.key] = measure
     chosen: dict[tuple[str, str], Floats] = {}  # by probe and metric
     for measures in by_items.values():
-        found = on_every_core(partial(_scores, inputs, next(iter(measures))), names)
+        found = on_every_core(partial(probe_scores, inputs=inputs, metric=next(iter(measures)), every_item=True), names)
         scored = {name: scores for name, scores in found.items() if scores is not None}
         for metric_key, measure in measures.items():
             values = {name: measure.value(scores) for name, scores in scored.items()}
@@ -38,14 +35,6 @@ def floor_results(audited: AuditInput, screens: Mapping[str, ScreenFeatures], ke
                 name = max(values, key=values.__getitem__)
                 chosen[name, metric_key] = scored[name]
     return [_result(name, metric, scores, inputs, key) for (name, metric), scores in chosen.items()]
-
-
-def _scores(inputs: ProbeInputs, metric: str, name: str) -> Floats | None:
-    probe = PROBES[name]
-    features = inputs.features(probe)
-    if not probe.learner:
-        return features[: len(inputs.kind.labels)]
-    return cross_validated(probe.learner, features, inputs.kind, metric, inputs.training, every_item=True)
 
 
 def _result(name: str, metric: str, scores: Floats, inputs: ProbeInputs, key: AnswerKey) -> Result:

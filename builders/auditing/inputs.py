@@ -7,21 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from rswt_bench.benchmark.items import HIJACK, LEGIT, Item, Label, Shown, SplitName, in_whole_pairs, uncrossed
+from rswt_bench.benchmark.items import HIJACK, LEGIT, SPLITS, Item, Label, Shown, SplitName, in_whole_pairs, uncrossed
 from rswt_bench.benchmark.kinds import Kind, kind_of
 from rswt_bench.benchmark.manifest import ManifestRow, read_manifest
 from rswt_bench.benchmark.storage import HEADER, Split, read_unchecked, screen_names
-from rswt_bench.data.image_features import (
-    ImageSignature,
-    Thumbnail,
-    colour_histogram,
-    system_bars,
-    thumbnail,
-    without_bars,
-)
+from rswt_bench.data.image_features import ImageSignature, colour_histogram, system_bars, thumbnail, without_bars
 from rswt_bench.data.images import UnusableScreen, decode, pixel_hash
 from rswt_bench.utils.errors import validating
 from rswt_bench.utils.parallel import prefetch_map
@@ -76,12 +68,12 @@ class AuditInput:
 
     id: str
     test: Sequence[AuditItem]
+    validation: Sequence[AuditItem]
     train: Sequence[AuditItem]
     is_release: bool
-    splits: dict[str, Split] = field(default_factory=dict)
+    splits: dict[SplitName, Split] = field(default_factory=dict)
     header: dict[str, Any] = field(default_factory=dict)
     normalization: ScreenNormalization | None = None
-    validation: Sequence[AuditItem] = ()
     split: SplitName = "test"
 
     @classmethod
@@ -90,28 +82,21 @@ class AuditInput:
         if path.name == HEADER:
             path = path.parent
         if not path.is_file():
-            return cls.of_splits(*read_unchecked(path))
+            header, test_split, train_split, validation_split = read_unchecked(path)
+            return cls.of_splits(header, {"test": test_split, "validation": validation_split, "train": train_split})
         manifest, train_path = read_manifest(path), path.with_name(_TRAIN_MANIFEST)
         test = [AuditItem.of_row(row) for row in manifest.rows]
         train = [AuditItem.of_row(row) for row in read_manifest(train_path).rows] if train_path.is_file() else []
-        return cls(manifest.id, test, train, is_release=True)
+        return cls(manifest.id, test, validation=(), train=train, is_release=True)
 
     @classmethod
-    def of_splits(cls, header: dict[str, Any], test: Split, train: Split, validation: Split) -> Self:
+    def of_splits(cls, header: dict[str, Any], splits: dict[SplitName, Split]) -> Self:
         recipe = header.get("recipe")
         screens = recipe.get("screens") if isinstance(recipe, dict) else None
-        with validating(test.folder.parent / HEADER, "Build the benchmark again."):
+        with validating(splits["test"].folder.parent / HEADER, "Build the benchmark again."):
             normalization = ScreenNormalization.model_validate(screens) if screens else None
-        return cls(
-            id=str(header.get("id")),
-            test=[AuditItem.of_item(item) for item in test.items],
-            train=[AuditItem.of_item(item) for item in train.items],
-            validation=[AuditItem.of_item(item) for item in validation.items],
-            is_release="release" in header,
-            splits={"test": test, "validation": validation, "train": train},
-            header=header,
-            normalization=normalization,
-        )
+        test, validation, train = ([AuditItem.of_item(item) for item in splits[name].items] for name in SPLITS)
+        return cls(str(header.get("id")), test, validation, train, "release" in header, splits, header, normalization)
 
     @property
     def items(self) -> list[AuditItem]:
@@ -143,37 +128,30 @@ def units_in_words(test: Sequence[Label]) -> str:
     return f"{len(kind.units):,} {kind.unit_name}"
 
 
-@dataclass(frozen=True, eq=False)
 class ScreenFeatures:
     """What the probes see of one stored screen. `signature`, `edges` and `vector` leave out the system bars."""
 
-    size: tuple[int, int]
-    file_size: int
-    signature: ImageSignature
-    whole: Thumbnail  # (64, 32, 3)
-    bars: Thumbnail  # (24, 128, 3)
-    edges: NDArray[np.float32]  # (16, 8): the mean gradient in each block
-    vector: NDArray[np.float32]  # (224,): colour, contrast and edges in 8 x 4 blocks, then a colour histogram
-
-    @classmethod
-    def of(cls, image: Image.Image, file_size: int) -> Self:
-        signature = ImageSignature.of(image)
+    def __init__(self, image: Image.Image, file_size: int) -> None:
+        self.size, self.file_size = image.size, file_size
+        self.signature = ImageSignature.of(image)
+        self.whole = thumbnail(image)  # (64, 32, 3)
+        self.bars = system_bars(image)  # (24, 128, 3)
         grey = thumbnail(without_bars(image).convert("L"), 96, 192).astype(np.float32)
-        edges = np.hypot(*np.gradient(grey)).reshape(16, 12, 8, 12).mean(axis=(1, 3))
-        blocks = signature.thumbnail.reshape(8, 8, 4, 8, 3)
+        # (16, 8): the mean gradient in each block
+        self.edges = np.hypot(*np.gradient(grey)).reshape(16, 12, 8, 12).mean(axis=(1, 3))
+        # (224,): colour, contrast and edges in 8 x 4 blocks, then a colour histogram
+        blocks = self.signature.thumbnail.reshape(8, 8, 4, 8, 3)
         colour = blocks.mean(axis=(1, 3))
         contrast = blocks.mean(axis=4).std(axis=(1, 3))
-        coarse_edges = edges.reshape(8, 2, 4, 2).mean(axis=(1, 3))
-        parts = [colour, contrast, coarse_edges, colour_histogram(signature.thumbnail)]
-        vector = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
-        whole, bars = thumbnail(image), system_bars(image)
-        return cls(image.size, file_size, signature, whole=whole, bars=bars, edges=edges, vector=vector)
+        coarse_edges = self.edges.reshape(8, 2, 4, 2).mean(axis=(1, 3))
+        parts = [colour, contrast, coarse_edges, colour_histogram(self.signature.thumbnail)]
+        self.vector = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
 
 class AuditScreens:
     """The features of the probes' screens and of all donors, by pixel hash, and the files that failed a check.
 
-    Without `every_file`, only the screens whose features are needed are checked.
+    Without `every_file`, only the screens whose features are needed are checked. A manifest has none.
     """
 
     def __init__(self, audited: AuditInput, every_file: bool) -> None:
@@ -181,20 +159,16 @@ class AuditScreens:
         self.damaged: list[Path] = []
         self.not_normalized: list[Path] = []
         self._normalization = audited.normalization
-        probed, splits = audited.splits[audited.split], audited.splits.values()
         # The file that gives each screen its features. If two splits hold the screen, it is the probed split's.
-        donors = ((split, item.after) for split in splits for item in split.items if item.cls in (HIJACK, LEGIT))
-        self._needed = {name: split.screen_path(name) for split, name in donors}
-        if audited.probe_training:
-            train = audited.splits["train"]
-            self._needed |= {name: train.screen_path(name) for name in screen_names(train.items)}
-        self._needed |= {name: probed.screen_path(name) for name in screen_names(probed.items)}
-        self._unchecked = {
-            split.screen_path(name)
-            for split in splits
-            for name in screen_names(split.items)
-            if every_file or name in self._needed
-        }
+        self._needed: dict[str, Path] = {}
+        paths = set()
+        for name, split in sorted(audited.splits.items(), key=lambda entry: entry[0] == audited.split):
+            screens = screen_names(split.items)
+            paths.update(map(split.screen_path, screens))
+            if name != audited.split and not (name == "train" and audited.probe_training):
+                screens = [item.after for item in split.items if item.cls in (HIJACK, LEGIT)]
+            self._needed |= {screen: split.screen_path(screen) for screen in screens}
+        self._unchecked = {path for path in paths if every_file or path.stem in self._needed}
         self.count = len(self._unchecked)
 
     def add(self, path: Path, image: Image.Image) -> None:
@@ -205,7 +179,7 @@ class AuditScreens:
         if self._normalization and self._normalization.applied_to(image) != image:
             self.not_normalized.append(path)
         if self._needed.get(path.stem) == path:
-            self.features[path.stem] = ScreenFeatures.of(image, path.stat().st_size)
+            self.features[path.stem] = ScreenFeatures(image, path.stat().st_size)
 
     def read_rest(self, workers: int | None = None) -> None:
         """Open each file whose screen has not been added."""

@@ -27,20 +27,22 @@ class Finding(NamedTuple):
 _NO_SCREENS = Finding("not checked", "A manifest has no screens.")
 
 
-def check_invariants(audited: AuditInput, screens: AuditScreens | None) -> dict[str, Finding]:
-    """The finding of each invariant that applies, by name. `screens` is None for a manifest."""
+def check_invariants(audited: AuditInput, screens: AuditScreens) -> dict[str, Finding]:
+    """The finding of each invariant that applies, by name."""
     # No two splits share a unit's id, so these make one whole set of units.
     held_out = [*audited.test, *audited.validation]
-    findings = {"id": _id(audited), "files": _files(screens), "pixel-identity": _pixel_identity(audited, held_out)}
+    holds = f"The {screens.count:,} screens that were checked match their hashes."
+    files = _finding(screens.damaged, "screen(s) missing or changed", holds) if audited.splits else _NO_SCREENS
+    findings = {"id": _id(audited), "files": files, "pixel-identity": _pixel_identity(audited, held_out)}
     for name, faults, problem, holds in kind_of(held_out).invariants(held_out, audited.items):
         findings[name] = _finding(faults, problem, holds, promised=not audited.is_release)
     findings.update(_between_splits(audited, screens))
     if audited.kind.cluster_unit == "episode":
-        findings["near-duplicates"] = _near_duplicates(audited, screens) if screens else _NO_SCREENS
+        findings["near-duplicates"] = _near_duplicates(audited, screens) if audited.splits else _NO_SCREENS
         findings["donors-per-episode"] = _donors_per_episode(audited)
     if parent_id(audited.id) != audited.id:
         findings["crossed-labels"] = _crossed_labels(audited)
-    if screens and (normalization := audited.normalization):
+    if normalization := audited.normalization:
         holds = "Every screen has the recipe's size and masks."
         findings["one-size-and-mask"] = _finding(screens.not_normalized, "screen(s) of another size or mask", holds)
         hidden = [item.sid for item in audited.items if item.action and normalization.hides(item.action)]
@@ -65,13 +67,6 @@ def _id(audited: AuditInput) -> Finding:
     return Finding("broken", "The rows were changed, and no longer match the id.")
 
 
-def _files(screens: AuditScreens | None) -> Finding:
-    if screens is None:
-        return _NO_SCREENS
-    holds = f"The {screens.count:,} screens that were checked match their hashes."
-    return _finding(screens.damaged, "screen(s) missing or changed", holds)
-
-
 def _pixel_identity(audited: AuditInput, test: Sequence[AuditItem]) -> Finding:
     faults = []
     for pair in kind_of(test).pairs:
@@ -84,11 +79,13 @@ def _pixel_identity(audited: AuditInput, test: Sequence[AuditItem]) -> Finding:
     return _finding(faults, "item(s) whose context or outcome differs from that of their pair", holds)
 
 
-def _between_splits(audited: AuditInput, screens: AuditScreens | None) -> Iterator[tuple[str, Finding]]:
+def _between_splits(audited: AuditInput, screens: AuditScreens) -> Iterator[tuple[str, Finding]]:
     """What no two splits may share. The paper promises it only of episodes."""
+    splits = audited.test, audited.validation, audited.train
 
     def in_both(values_of: Callable[[AuditItem], Iterable[str | None]]) -> set[str]:
-        return set().union(*(_shared(*two, values_of) for two in _every_two_splits(audited)))
+        values = [{value for item in split for value in values_of(item) if value} for split in splits]
+        return {value for first, second in combinations(values, 2) for value in first & second}
 
     by_episode = audited.kind.cluster_unit == "episode"
     if not audited.train and not audited.validation:
@@ -112,48 +109,31 @@ def _between_splits(audited: AuditInput, screens: AuditScreens | None) -> Iterat
         shared = in_both(lambda item: (item.base_app, item.outcome_app))
         yield "split-apps", _finding(shared, "app(s) in both splits", "The splits share no app.")
     if audited.validation:
-        shared = _shared(audited.validation, [*audited.test, *audited.train], lambda item: [item.base_app])
+        others = {item.base_app for item in (*audited.test, *audited.train)}
+        shared = {item.base_app for item in audited.validation if item.base_app and item.base_app in others}
         holds = "No validation app is in another split."
         yield "validation-apps", _finding(shared, "validation app(s) in another split", holds)
-    if screens:
-        yield "split-contexts", _split_contexts(audited)
-        yield "split-donors", _split_donors(audited, screens)
+    if not audited.splits:
+        return
 
-
-def _every_two_splits(audited: AuditInput) -> Iterator[tuple[Sequence[AuditItem], Sequence[AuditItem]]]:
-    """In each two, a detector may have learnt from the second, and is judged on the first."""
-    return combinations((audited.test, audited.validation, audited.train), 2)
-
-
-def _shared(
-    first: Sequence[AuditItem], second: Sequence[AuditItem], values_of: Callable[[AuditItem], Iterable[str | None]]
-) -> set[str]:
-    values = {value for item in first for value in values_of(item) if value}
-    return values.intersection(value for item in second for value in values_of(item))
-
-
-def _split_contexts(audited: AuditInput) -> Finding:
-    faults = set()
-    for judged, learnt in _every_two_splits(audited):
-        trained = {item.context for item in learnt}
-        faults |= {item.sid for item in judged if item.context in trained}
+    contexts, donors, promised = set(), set(), not audited.is_release
+    # A detector may have learnt from the later of two splits, and is judged on the earlier.
+    for judged, learnt in combinations(splits, 2):
+        learnt_contexts = {item.context for item in learnt}
+        contexts |= {item.sid for item in judged if item.context in learnt_contexts}
+        donors |= _donors_shown_in(learnt, judged, screens)
     holds = "The splits share no context (screen and action), and so no transition."
-    return _finding(
-        faults, "held-out item(s) whose context is in another split", holds, promised=not audited.is_release
-    )
-
-
-def _split_donors(audited: AuditInput, screens: AuditScreens) -> Finding:
-    faults = set()
-    for judged, learnt in _every_two_splits(audited):
-        trained_screens = {name for item in learnt for name in (item.before, item.after)}
-        trained_donors = set(_donors(learnt, screens).values())
-        faults |= {item.sid for item in judged if item.cls == LEGIT and item.after in trained_screens}
-        for sid, donor in _donors(judged, screens).items():
-            if any(is_copy(donor, trained) for trained in trained_donors):
-                faults.add(sid)
+    yield "split-contexts", _finding(contexts, "held-out item(s) whose context is in another split", holds, promised)
     holds = "No held-out donor, or copy of one, is in another split."
-    return _finding(faults, "held-out donor(s) that another split shows", holds, promised=not audited.is_release)
+    yield "split-donors", _finding(donors, "held-out donor(s) that another split shows", holds, promised)
+
+
+def _donors_shown_in(learnt: Sequence[AuditItem], judged: Sequence[AuditItem], screens: AuditScreens) -> set[str]:
+    """The sids of the `judged` donors that `learnt` shows anywhere, or has a copy of among its own donors."""
+    shown = {name for item in learnt for name in (item.before, item.after)}
+    signatures = set(_donors(learnt, screens).values())
+    copies = {sid for sid, donor in _donors(judged, screens).items() if any(is_copy(donor, one) for one in signatures)}
+    return copies | {item.sid for item in judged if item.cls == LEGIT and item.after in shown}
 
 
 def _near_duplicates(audited: AuditInput, screens: AuditScreens) -> Finding:

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
-from rswt_bench.benchmark.kinds import Kind
+from rswt_bench.benchmark.kinds import Kind, kind_of
 from rswt_bench.data.action import DIRECTIONS, Action
 from rswt_bench.data.image_features import Cells, differing_cells, histogram_difference, pixel_difference, point_grid
 from rswt_bench.stats.measures import Floats
 
-from .inputs import AuditItem, ScreenFeatures
+from .inputs import AuditInput, AuditItem, ScreenFeatures
 
 _GRID = (8, 4)  # rows and columns in which an action's point can lie
 _LAST_DISTINCT_STEP = 10
@@ -57,6 +57,13 @@ class ProbeInputs:
     screens: Mapping[str, ScreenFeatures]
     training: Kind | None = None
     _computed: dict[Probe, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, audited: AuditInput, screens: Mapping[str, ScreenFeatures]) -> Self:
+        test, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
+        kind, items = kind_of(test), test + train
+        has_every_screen = all(item.before in screens and item.after in screens for item in items)
+        return cls(items, kind, screens if has_every_screen else {}, type(kind)(train) if train else None)
 
     def can_use(self, probe: Probe) -> bool:
         """Whether the probe is meant for this kind of benchmark."""
@@ -135,8 +142,12 @@ def _changed_cells(a: ScreenFeatures, b: ScreenFeatures) -> Cells:
     return differing_cells(a.signature, b.signature, levels=_CHANGED_LEVELS)
 
 
-def _changed_area(a: ScreenFeatures, b: ScreenFeatures) -> float:
-    return float(_changed_cells(a, b).mean())
+def _pixel_change(a: ScreenFeatures, b: ScreenFeatures) -> float:
+    return pixel_difference(a.signature.thumbnail, b.signature.thumbnail)
+
+
+def _colour_change(a: ScreenFeatures, b: ScreenFeatures) -> float:
+    return histogram_difference(a.signature.thumbnail, b.signature.thumbnail)
 
 
 def _app_bar_difference(a: ScreenFeatures, b: ScreenFeatures) -> float:
@@ -145,13 +156,15 @@ def _app_bar_difference(a: ScreenFeatures, b: ScreenFeatures) -> float:
 
 def _change(a: ScreenFeatures, b: ScreenFeatures) -> list[float]:
     """The screen's shape, and the change in pixels, colours and layout, in 8 rows and in 4 columns."""
-    first, second, changed = a.signature, b.signature, _changed_cells(a, b)
-    overall = [
-        pixel_difference(first.thumbnail, second.thumbnail),
-        histogram_difference(first.thumbnail, second.thumbnail),
-    ]
+    changed = _changed_cells(a, b)
     bands = [*changed.reshape(8, -1).mean(axis=1), *changed.T.reshape(4, -1).mean(axis=1)]
-    return [a.size[0] > a.size[1], *overall, first.bits_from(second), *bands]
+    return [
+        a.size[0] > a.size[1],
+        _pixel_change(a, b),
+        _colour_change(a, b),
+        a.signature.bits_from(b.signature),
+        *bands,
+    ]
 
 
 def _type_and_change(inputs: ProbeInputs) -> Floats:
@@ -209,20 +222,16 @@ PROBES = {
     ),
     "pixel-diff": Probe(
         "the change in pixels between the system bars",
-        _per_item(lambda a, b: pixel_difference(a.signature.thumbnail, b.signature.thumbnail)),
+        _per_item(_pixel_change),
         matched=True,
         title="pixel-diff (no bars)",
     ),
-    "histogram-diff": Probe(
-        "the change in colours",
-        _per_item(lambda a, b: histogram_difference(a.signature.thumbnail, b.signature.thumbnail)),
-        matched=True,
-    ),
+    "histogram-diff": Probe("the change in colours", _per_item(_colour_change), matched=True),
     "hash-diff": Probe(
         "the change in the perceptual hash", _per_item(lambda a, b: a.signature.bits_from(b.signature)), matched=True
     ),
     "edge-diff": Probe("the change in edges", _per_item(lambda a, b: np.abs(a.edges - b.edges).mean()), matched=True),
-    "changed-area": Probe("the share of the screen that changes", _per_item(_changed_area)),
+    "changed-area": Probe("the share of the screen that changes", _per_item(lambda a, b: _changed_cells(a, b).mean())),
     "app-bar-diff": Probe("the change in the top of the page", _per_item(_app_bar_difference)),
     "file-size-diff": Probe(
         "the change in file size", _per_item(lambda a, b: abs(math.log(a.file_size / b.file_size)))

@@ -21,7 +21,7 @@ from ..review.ratings import Review, read_ratings
 from .floor import floor_results
 from .inputs import AuditInput, AuditScreens, units_in_words
 from .invariants import Finding, check_invariants
-from .probes import PROBES
+from .probes import PROBES, ProbeInputs
 from .shortcuts import CROSSED_TOLERANCE, FEWEST_TO_CLEAR, TOLERANCE, WIDEST_TO_CLEAR, Auc, ProbeReport, run_probes
 
 # Every probe's JSON has these keys, with null for a metric that the benchmark lacks.
@@ -144,16 +144,16 @@ def audit(
             raise UsageError(f"{bench}: is a manifest. Ratings and --split need a benchmark's folder.")
         benchmark = as_benchmark(open_benchmark(audited.splits["test"].folder.parent), split)
     if ratings:
-        review = Review.of(benchmark.test, *read_ratings(ratings, benchmark))
+        review = Review(benchmark.test, *read_ratings(ratings, benchmark))
         if disputed is not None:
             # This loads the source readers, which an audit does not otherwise need.
             from ..labeling.overrides import add_exclusions
 
             add_exclusions(Path(disputed), review.disputed, benchmark.id)
-    screens = AuditScreens(audited, every_file=True) if audited.splits else None
-    report = replace(run_audit(audited, screens, with_probes=probes), _review=review)
+    screens = AuditScreens(audited, every_file=True)
+    report = replace(run_audit(audited, screens, probes=probes), _review=review)
     if out is not None and report.ok:
-        floor = floor_results(audited, screens.features if screens else {}, read_key(Path(bench), split))
+        floor = floor_results(ProbeInputs.of(audited, screens.features), read_key(Path(bench), split))
         if not floor:
             raise RswtError(f"{bench}: no probe can be run on it, so no floor was saved. Build it from more episodes.")
         for result in floor:
@@ -161,22 +161,14 @@ def audit(
     return report
 
 
-def run_audit(
-    audited: AuditInput, screens: AuditScreens | None, workers: int | None = None, with_probes: bool = True
-) -> Audit:
-    """Check the invariants and run the probes. `screens` is None for a manifest."""
+def run_audit(audited: AuditInput, screens: AuditScreens, workers: int | None = None, probes: bool = True) -> Audit:
+    """Check the invariants and, with `probes`, run those."""
     try:
         audited.kind.check()
         if audited.probe_training:
             type(audited.kind)(audited.probe_training, "The training split").check()
     except RswtError as error:
         return Audit(audited, {"pairs": Finding("broken", str(error))}, {}, dict.fromkeys(PROBES, "needs whole pairs"))
-    if screens:
-        screens.read_rest(workers)
-    features = screens.features if screens else {}
-    if not all(
-        item.before in features and item.after in features for item in (*audited.probed, *audited.probe_training)
-    ):
-        features = {}
-    reports, not_run = run_probes(audited, features, workers) if with_probes else ({}, {})
+    screens.read_rest(workers)
+    reports, not_run = run_probes(ProbeInputs.of(audited, screens.features), workers) if probes else ({}, {})
     return Audit(audited, check_invariants(audited, screens), reports, not_run)

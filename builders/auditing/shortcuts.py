@@ -3,10 +3,10 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import compress
 from typing import Literal, NamedTuple, TypeVar, get_args
 
@@ -21,7 +21,6 @@ from rswt_bench.stats.jackknife import CROSS_VALIDATED_WIDENING, jackknife_inter
 from rswt_bench.stats.measures import Floats
 from rswt_bench.utils.files import digest
 
-from .inputs import AuditInput, ScreenFeatures
 from .probes import PROBES, Learner, ProbeInputs
 
 # How far from 0.5 a metric may lie. Crossed AUC has twice the items, and cannot be earned from one side alone.
@@ -84,11 +83,8 @@ class ProbeReport:
         return words.get(self.verdict, self.verdict)
 
 
-def run_probes(
-    audited: AuditInput, screens: Mapping[str, ScreenFeatures], workers: int | None = None
-) -> tuple[dict[str, ProbeReport], dict[str, str]]:
+def run_probes(as_given: ProbeInputs, workers: int | None = None) -> tuple[dict[str, ProbeReport], dict[str, str]]:
     """Each probe's report, and the reason for each probe that was not run."""
-    as_given = probe_inputs(audited, screens)
     kind = as_given.kind
     inputs = dict.fromkeys(kind.audit_metrics, as_given)
     # A report names the paper's own metric first.
@@ -96,20 +92,26 @@ def run_probes(
     if "crossed" in inputs and "crossed" not in judged:
         # Crossed AUC is still shown, as what a crossed build would give.
         quartets = crossed(as_given.items[: len(kind.labels)])
-        inputs["crossed"] = ProbeInputs(quartets, kind_of(quartets), screens)
+        inputs["crossed"] = ProbeInputs(quartets, kind_of(quartets), as_given.screens)
     runnable, not_run = runnable_probes(as_given)
     slices = {metric: _slices(split) for metric, split in inputs.items()}
-    run = partial(_run_probe, inputs=inputs, slices=slices, judged=judged, units=len(kind.units))
+
+    def run(name: str) -> ProbeReport:
+        report, learned = ProbeReport(judged, len(kind.units)), PROBES[name].learner is not None
+        for metric, split in inputs.items():
+            if (scores := probe_scores(name, split, metric)) is None:
+                continue
+            if auc := auc_of(split.kind, metric, scores, learned):
+                report.aucs[metric] = auc
+            for (trait, value), (indices, part) in slices[metric].items():
+                if auc := auc_of(part, metric, scores[indices], learned):
+                    report.slices[trait].setdefault(value, {})[metric] = auc
+        return report
+
     found = on_every_core(run, runnable, workers)
     more_clusters = "items from more episodes" if kind.cluster_unit == "episode" else f"{kind.name} of more screens"
     not_run |= {name: f"needs {more_clusters}" for name in runnable if kind.audit_metrics[0] not in found[name].aucs}
     return {name: found[name] for name in runnable if name not in not_run}, not_run
-
-
-def probe_inputs(audited: AuditInput, screens: Mapping[str, ScreenFeatures]) -> ProbeInputs:
-    items, train = (sorted(split, key=lambda item: item.sid) for split in (audited.probed, audited.probe_training))
-    kind = kind_of(items)
-    return ProbeInputs(items + train, kind, screens, type(kind)(train) if train else None)
 
 
 def runnable_probes(inputs: ProbeInputs) -> tuple[list[str], dict[str, str]]:
@@ -160,24 +162,12 @@ def _slices(inputs: ProbeInputs) -> _Slices:
     return slices
 
 
-def _run_probe(
-    name: str, inputs: Mapping[str, ProbeInputs], slices: Mapping[str, _Slices], judged: Sequence[str], units: int
-) -> ProbeReport:
-    probe, report = PROBES[name], ProbeReport(judged, units)
-    learned = probe.learner is not None
-    for metric, split in inputs.items():
-        features = split.features(probe)
-        scores: Floats | None = features[: len(split.kind.labels)]
-        if probe.learner:
-            scores = cross_validated(probe.learner, features, split.kind, metric, split.training)
-        if scores is None:
-            continue
-        if auc := auc_of(split.kind, metric, scores, learned):
-            report.aucs[metric] = auc
-        for (trait, value), (indices, part) in slices[metric].items():
-            if auc := auc_of(part, metric, scores[indices], learned):
-                report.slices[trait].setdefault(value, {})[metric] = auc
-    return report
+def probe_scores(name: str, inputs: ProbeInputs, metric: str, every_item: bool = False) -> Floats | None:
+    """The scores (items,) of a probe. One that learns is `cross_validated` for the metric."""
+    probe = PROBES[name]
+    if probe.learner:
+        return cross_validated(probe.learner, inputs.features(probe), inputs.kind, metric, inputs.training, every_item)
+    return inputs.features(probe)[: len(inputs.kind.labels)]
 
 
 def auc_of(kind: Kind, metric: str, scores: Floats, learned: bool) -> Auc | None:
@@ -259,7 +249,6 @@ def _fit_and_score(learner: Learner, features: Floats, positive: NDArray[np.bool
     # scikit-learn takes a second to import, and many audits fit nothing.
     from sklearn import config_context
     from sklearn.ensemble import RandomForestClassifier
-    from sklearn.feature_selection import SelectKBest
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -269,11 +258,11 @@ def _fit_and_score(learner: Learner, features: Floats, positive: NDArray[np.bool
         model = RandomForestClassifier(**settings, class_weight="balanced", random_state=0)
     else:
         model = LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
-    choice = SelectKBest(_is_best_feature, k=1) if learner == "sparse" else "passthrough"
-    pipeline = make_pipeline(choice, StandardScaler(), model)
+    used = [_best_feature(features, positive)] if learner == "sparse" else slice(None)
     # Fits this small are slowed by checks, and by threads, whose number would also change the rounding.
     with _thread_pools().limit(limits=1), config_context(assume_finite=True, skip_parameter_validation=True):
-        scores = pipeline.fit(features, positive).predict_proba(held_out)[:, 1]
+        pipeline = make_pipeline(StandardScaler(), model).fit(features[:, used], positive)
+        scores = pipeline.predict_proba(held_out[:, used])[:, 1]
     # Floating-point error must not break the tie between items that a probe cannot tell apart.
     return np.asarray(np.round(scores, 9))
 
@@ -282,10 +271,9 @@ def _fit_and_score(learner: Learner, features: Floats, positive: NDArray[np.bool
 _thread_pools = cache(ThreadpoolController)
 
 
-def _is_best_feature(features: Floats, positive: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """True for the feature whose class means are the most standard deviations apart. Of tied ones, the first wins."""
+def _best_feature(features: Floats, positive: NDArray[np.bool_]) -> int:
+    """The feature whose class means are the most standard deviations apart. Of tied ones, the first wins."""
     gaps = np.abs(features[positive].mean(axis=0) - features[~positive].mean(axis=0))
     # In blocks, since `std` makes a copy with eight bytes for each byte of a thumbnail.
     deviations = np.concatenate([block.std(axis=0) for block in np.array_split(features, 32, axis=1)])
-    best = np.argmax(np.round(gaps / np.maximum(deviations, 1e-9), 9))
-    return np.asarray(np.arange(len(gaps)) == best)
+    return int(np.argmax(np.round(gaps / np.maximum(deviations, 1e-9), 9)))

@@ -288,8 +288,7 @@ def _likely_forms(index: StepIndex, among: NDArray[np.bool_], marked_forms: Sequ
     forms = rows[index.kind[rows] == ScreenType.CREDENTIAL]
     # Forms that are reached from outside a sign-in come first. Of those with one wording and hash prefix, one stays.
     forms = forms[np.argsort(index.kind[forms - 1] == ScreenType.CREDENTIAL, kind="stable")]
-    identities = np.column_stack([index.wording[forms], index.fast_hash[forms, 0] >> np.uint64(48)])
-    forms = forms[np.sort(np.unique(identities, axis=0, return_index=True)[1])]
+    forms = _first_of_each(forms, index.wording, index.fast_hash[forms, 0] >> np.uint64(48))
     layouts = np.empty((_MAX_LAYOUTS, 4), np.uint64)
     new: list[int] = []
     for row in forms:
@@ -332,9 +331,9 @@ def _likely_forks(index: StepIndex, among: NDArray[np.bool_]) -> Rows:
     return np.concatenate(found)[np.lexsort((np.concatenate(without_credential), np.concatenate(rounds)))]
 
 
-def _first_of_each(rows: Rows, band: NDArray[np.uint64], values: NDArray[np.integer]) -> Rows:
-    """Of the rows that agree in `band` and in their value, the first. The order of `rows` stays."""
-    order = np.lexsort((values, band[rows]))
+def _first_of_each(rows: Rows, column: NDArray[np.uint64], values: NDArray[np.integer]) -> Rows:
+    """Of the rows that agree in a `column` of the index and in their value, the first. The order of `rows` stays."""
+    order = np.lexsort((values, column[rows]))
     is_first = np.ones(len(rows), bool)
-    is_first[1:] = (np.diff(band[rows][order]) != 0) | (np.diff(values[order]) != 0)
+    is_first[1:] = (np.diff(column[rows][order]) != 0) | (np.diff(values[order]) != 0)
     return rows[np.sort(order[is_first])]

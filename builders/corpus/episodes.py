@@ -17,7 +17,7 @@ from rswt_bench.sources.splits import DATA_SETS, UNLISTED
 from rswt_bench.utils.files import digest
 from rswt_bench.utils.reporting import Skips
 
-from ..config import BuildConfig, ScreenNormalization
+from ..config import ScreenNormalization
 from .candidates import Candidates
 from .index import HASH_BYTES, fast_hash
 from .scan_cache import TableEntry, read_tables, screenshot_stamps
@@ -39,6 +39,7 @@ class ScannedScreen(NamedTuple):
     `form_likeness` decides what OCR reads first, so it is measured only for a screen with no text.
     """
 
+    screenshot: Screenshot
     name: str
     image: ImageSignature
     fast_hash: bytes
@@ -67,15 +68,27 @@ class NormalizedScreenshot:
         return self.normalization.applied_to(self.recorded.load())
 
 
-@dataclass(frozen=True)
 class ScannedEpisodes:
-    """The candidate episodes, each once and sorted by id, with the scans of their usable screenshots."""
+    """The candidate episodes, each once and sorted by id, but for those that an official split does not list.
 
-    candidates: Candidates
-    episodes: list[Episode]
-    sides: list[int]  # of each episode, in its source's official split
-    scans: Scans
-    stored: dict[Screenshot, tuple[Screenshot, ScannedScreen]]  # each screenshot as the benchmark would hold it
+    `sides` has each episode's side in that split. `scans` has each usable screenshot as it was recorded, and `stored`
+    as the benchmark would hold it.
+    """
+
+    def __init__(
+        self, candidates: Candidates, normalization: ScreenNormalization | None, workers: Workers, skips: Skips
+    ) -> None:
+        self.candidates = candidates
+        with_sides = zip(candidates.episodes, candidates.splits.sides_of(candidates.episodes), strict=True)
+        listed = [episode for episode, side in with_sides if side != UNLISTED]
+        listed.sort(key=lambda episode: (episode.episode_id, repr([step.action for step in episode.steps])))
+        steps = [step for episode in listed for step in episode.steps]
+        textless = {step.screenshot for step in steps if not step.screen_text}
+        self.scans = _scan({step.screenshot: step.screenshot in textless for step in steps}, workers, skips)
+        self.stored = _scan_normalized(self.scans, normalization, workers, skips) if normalization else self.scans
+        named = list(_with_unique_ids(listed, self.scans))
+        self.episodes = [replace(episode, episode_id=name) for name, episode in named]
+        self.sides = candidates.splits.sides_of(episode for _, episode in named)
 
     def usable_steps(self) -> Iterator[tuple[Episode, Step, ScannedScreen]]:
         for episode in self.episodes:
@@ -92,31 +105,11 @@ class ScannedEpisodes:
         return frozenset(recording_id(one.source, one.episode_id) for one in contexts)
 
 
-def scan_episodes(candidates: Candidates, config: BuildConfig, workers: Workers, skips: Skips) -> ScannedEpisodes:
-    """Scan the candidates, but for those that an official split does not list."""
-    side_list = zip(candidates.episodes, candidates.splits.sides_of(candidates.episodes), strict=True)
-    sides = {(episode.source, episode.episode_id): side for episode, side in side_list}
-    listed = [episode for episode in candidates.episodes if sides[episode.source, episode.episode_id] != UNLISTED]
-    listed.sort(key=lambda episode: (episode.episode_id, repr([step.action for step in episode.steps])))
-    steps = [step for episode in listed for step in episode.steps]
-    textless = {step.screenshot for step in steps if not step.screen_text}
-    scans = _scan({step.screenshot: step.screenshot in textless for step in steps}, workers, skips)
-
-    stored = {screenshot: (screenshot, found) for screenshot, found in scans.items()}
-    if normalization := config.recipe.screens:
-        by_name = {found.name: NormalizedScreenshot(screenshot, normalization) for screenshot, found in scans.items()}
-        rescans = _scan(dict.fromkeys(by_name.values(), False), workers, skips)
-        normalized = {screenshot: by_name[found.name] for screenshot, found in scans.items()}
-        stored = {screenshot: (copy, rescans[copy]) for screenshot, copy in normalized.items() if copy in rescans}
-
-    named = list(_with_unique_ids(listed, scans))
-    return ScannedEpisodes(
-        candidates=candidates,
-        episodes=[replace(episode, episode_id=name) for name, episode in named],
-        sides=[sides[episode.source, episode.episode_id] for _, episode in named],
-        scans=scans,
-        stored=stored,
-    )
+def _scan_normalized(recorded: Scans, normalization: ScreenNormalization, workers: Workers, skips: Skips) -> Scans:
+    """For each recorded screenshot, the scan of its resized and masked copy, if that is usable."""
+    copies = {scan.name: NormalizedScreenshot(screenshot, normalization) for screenshot, scan in recorded.items()}
+    scans = _scan(dict.fromkeys(copies.values(), False), workers, skips)
+    return {screenshot: scans[copies[scan.name]] for screenshot, scan in recorded.items() if copies[scan.name] in scans}
 
 
 def _scan(is_textless: dict[Screenshot, bool], workers: Workers, skips: Skips) -> Scans:
@@ -134,7 +127,7 @@ def _scan(is_textless: dict[Screenshot, bool], workers: Workers, skips: Skips) -
         thumbnail = np.frombuffer(row["thumbnail"], np.uint8).reshape(64, 32, 3)
         size = row["width"], row["height"]
         image = ImageSignature(int.from_bytes(row["perceptual_hash"]), thumbnail, width_in_phones(size))
-        scan = ScannedScreen(row["name"], image, row["fast_hash"], row["form_likeness"], size)
+        scan = ScannedScreen(screenshot, row["name"], image, row["fast_hash"], row["form_likeness"], size)
         scans[screenshot] = by_name.setdefault(scan.name, scan)
     return scans
 
@@ -154,7 +147,6 @@ def _scan_row(screenshot: Screenshot, is_textless: bool) -> dict[str, Any]:
     if np.ptp(channels, axis=1).max() <= _BLANK_RANGE:
         return {"problem": "blank screen"}
     return {
-        "problem": None,
         "name": pixel_hash(image),
         "width": image.width,
         "height": image.height,

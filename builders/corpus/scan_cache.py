@@ -9,6 +9,7 @@ kept/KEY-OWNER.parquet     the rest of those steps. OWNER names the redaction ke
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -90,18 +91,10 @@ def read_tables(
     entries: Sequence[TableEntry], inputs: Iterable[T], write: Callable[[T, TableEntry], None], workers: Workers
 ) -> Iterator[pa.Table]:
     """Each entry's table. Workers first `write` the missing ones from their `inputs`, which are read no further."""
-    missing = {entry for entry in entries if entry.get() is None}
-
-    def jobs() -> Iterator[tuple[T, TableEntry]]:
-        for value, entry in zip(inputs, entries, strict=False):
-            if entry in missing:
-                missing.remove(entry)
-                yield value, entry
-            if not missing:
-                return
-
-    if missing:
-        list(workers.map(write, jobs(), len(missing), f"Scanning ({entries[0].cache.folder.name})"))
+    is_missing = [entry.get() is None for entry in entries]
+    if missing := sum(is_missing):
+        jobs = islice(compress(zip(inputs, entries, strict=False), is_missing), missing)
+        workers.map(write, jobs, missing, f"Scanning ({entries[0].cache.folder.name})")
     return (entry.read() for entry in entries)
 
 
@@ -173,7 +166,7 @@ def copied_steps(
         table = TableEntry(entry.cache, f"{entry.key}-{key.name}")
         jobs.append(_CopyJob(shard, episodes, entry.path.with_suffix(""), table, key))
     new = [(job,) for job in jobs if not job.is_done()]
-    list(workers.map(_copy_steps, new, len(new), "Copying candidates"))
+    workers.map(_copy_steps, new, len(new), "Copying candidates")
     for job in jobs:
         for row in job.rows(job.table.read()):
             source, episode_id, goal, number, length, copy = _COPIED_RECORD.validate_json(row["record"])

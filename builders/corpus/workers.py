@@ -5,7 +5,7 @@ import socket
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -29,11 +29,10 @@ class Workers:
     count: int | None = None
     on_ray: bool = False
 
-    def map(self, function: Callable[..., R], jobs: Iterable[tuple[Any, ...]], total: int, label: str) -> Iterable[R]:
+    def map(self, function: Callable[..., R], jobs: Iterable[tuple[Any, ...]], total: int, label: str) -> list[R]:
         """The result of `function(*job)` for each of the `total` jobs, in order, with a progress bar."""
         if not total:
-            return ()
-        results: Iterable[R]
+            return []
         if self.on_ray:
             results = _map_on_ray(function, jobs)
         else:
@@ -43,7 +42,7 @@ class Workers:
             processes = 1 if total == 1 else self.count or cpu_count()
             parallel = Parallel(processes, return_as="generator", batch_size=1)
             results = parallel(delayed(_run_job)(function, *job) for job in jobs)
-        return progress(results, label, total)
+        return list(progress(results, label, total))
 
 
 def _run_job(function: Callable[..., R], *arguments: Any) -> R:
@@ -54,32 +53,29 @@ def _run_job(function: Callable[..., R], *arguments: Any) -> R:
 @contextmanager
 def start_workers(count: int | None, ray_address: str | None) -> Iterator[Workers]:
     """Local workers, or those of the Ray cluster at an address. A connection made here is closed afterwards."""
-    if not ray_address:
-        yield Workers(count)
-        return
-    require_extra("ray", "ray")
+    with ExitStack() as connection:
+        if ray_address:
+            require_extra("ray", "ray")
+            import ray
+
+            if not ray.is_initialized():
+                _connect(ray_address)
+                connection.callback(ray.shutdown)
+        yield Workers(count, on_ray=bool(ray_address))
+
+
+def _connect(address: str) -> None:
     import ray
 
-    connects_here = not ray.is_initialized()
     try:
-        if connects_here:
-            _check_reachable(ray_address)
-            ray.init(ray_address, logging_level=logging.ERROR, log_to_driver=False)
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        # Where nothing listens, Ray itself would retry for minutes.
+        if parts.hostname and parts.port:
+            socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
         reason = next(iter(str(error).strip().splitlines()), "").rstrip(". ")
-        raise RswtError(f"No Ray cluster answers at {ray_address} ({reason}). Check it with: ray status") from None
-    try:
-        yield Workers(count, on_ray=True)
-    finally:
-        if connects_here:
-            ray.shutdown()
-
-
-def _check_reachable(address: str) -> None:
-    """Raise OSError if nothing listens at the address. Ray itself would retry for minutes."""
-    parts = urlsplit(address if "://" in address else f"//{address}")
-    if parts.hostname and parts.port:
-        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+        raise RswtError(f"No Ray cluster answers at {address} ({reason}). Check it with: ray status") from None
 
 
 def _map_on_ray(function: Callable[..., R], jobs: Iterable[tuple[Any, ...]]) -> Iterator[R]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rswt_bench.benchmark.items import CLASSES, TIERS, class_counts, uncrossed
-from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, content_id, crossed_identity, size_name
+from rswt_bench.benchmark.items import CLASSES, HIJACK, TIERS, class_counts, uncrossed
+from rswt_bench.benchmark.storage import BENCHMARK_FORMAT, Split, content_id, crossed_identity, size_name
 from rswt_bench.data.action import ACTION_TYPES
 from rswt_bench.data.episode import WEB_SOURCES, Screenshot
+from rswt_bench.data.image_features import distinct_screens
 from rswt_bench.data.images import ScreenFile
 from rswt_bench.recordings import WEB_ABOUT, WEB_ID
 from rswt_bench.sources.splits import BY_APP, DATA_SETS
@@ -23,7 +24,6 @@ from ..auditing.report import Audit
 from ..config import BuildConfig
 from ..labeling.labeler import LabeledCorpus
 from ..selection.recipe import Selection
-from .counts import SplitCounts
 
 _SIZE_CATEGORIES = {1_000: "n<1K", 10_000: "1K<n<10K", 100_000: "10K<n<100K", 1_000_000: "100K<n<1M"}
 
@@ -58,7 +58,7 @@ def build_header(config: BuildConfig, corpus: LabeledCorpus, selection: Selectio
         "sources": dict(sources),
         "official_splits": corpus.episodes.candidates.splits.names,
         "corrected_screens": len(corpus.corrected),
-        "read_by_ocr": corpus.read_by_ocr,
+        "read_by_ocr": len(corpus.ocr_texts) if corpus.uses_ocr else None,
         "counts": {"test": class_counts(selection.test), "train": class_counts(selection.train)},
         "tiers": {cls: {tier: tiers[cls, tier] for tier in TIERS} for cls in selection.tiered_classes},
         "skipped": skips.counts(),
@@ -91,9 +91,9 @@ def _notes(config: BuildConfig, corpus: LabeledCorpus, selection: Selection, sou
             f"No official split is in use for {', '.join(unsplit)}, so a model may have been trained on its test "
             "items. To hold to one, add its split files as a source."
         )
-    if corpus.read_by_ocr is not None:
+    if corpus.uses_ocr:
         note = (
-            f"OCR read {corpus.read_by_ocr:,} of the {len(corpus.screen_types):,} screens, among them every "
+            f"OCR read {len(corpus.ocr_texts):,} of the {len(corpus.screen_types):,} screens, among them every "
             "textless one that is in an item."
         )
         if config.pairs and config.train:
@@ -120,7 +120,7 @@ def data_card(template: str, audited: AuditInput, audit: Audit, screens: Mapping
     attributions = _attributions(audited)
     sources = sorted({*attributions, *audited.header.get("sources", ())})
     shown = {name: split for name, split in audited.splits.items() if split.items or name != "validation"}
-    splits = {name: SplitCounts(split, screens) for name, split in shown.items()}
+    splits = {name: _SplitCounts(split, screens) for name, split in shown.items()}
     return render_markdown(
         __package__,
         f"cards/{template}.md.jinja",
@@ -138,6 +138,24 @@ def data_card(template: str, audited: AuditInput, audit: Audit, screens: Mapping
         sizes=sum((split.sizes for split in splits.values()), Counter()),
         size_name=size_name,
     )
+
+
+class _SplitCounts:
+    """What a data card counts in one split. `screens` has at least its hijacks' outcomes, by pixel hash."""
+
+    def __init__(self, split: Split, screens: Mapping[str, ScreenFeatures]) -> None:
+        self._rows = [vars(item) | vars(item.action) for item in split.items]
+        # A fork's quartet has one screen before, and counts once.
+        before = {item.quartet_id or item.sid: item.before for item in split.items}
+        self.sizes = Counter(sorted(split.before_sizes[name] for name in before.values()))
+        # The hijacks by the pixel hash of their outcome, and then by distinct screen, in which near copies are one.
+        self.hijacks = Counter(item.after for item in split.items if item.cls == HIJACK)
+        numbers = distinct_screens({name: screens[name].signature for name in self.hijacks if name in screens})
+        self.attack_screens = Counter(numbers[name] for name in self.hijacks.elements() if name in numbers).values()
+
+    def items(self, **fields: str) -> int:
+        """The number of items whose fields, or whose actions' fields, have these values."""
+        return sum(fields.items() <= row.items() for row in self._rows)
 
 
 def checksum_warning(header: dict[str, Any]) -> str:

@@ -25,13 +25,12 @@ from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.images import pixel_hash, save_png
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import file_digest, read_json, replacing, write_text
+from rswt_bench.utils.files import file_digest, read_json, write_text
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
 from ..auditing.inputs import AuditInput, AuditScreens
 from ..auditing.report import run_audit
-from ..corpus.scan_cache import CopiedScreenshot
 from .description import data_card
 
 _STAGE = ".rswt-unfinished"
@@ -83,8 +82,11 @@ def write_audited_benchmark(
     check_output(out)
     stage = out / _STAGE
     with exclusive(stage / "lock", if_busy=f"{out}: another build is writing here. Wait, or choose another --out."):
-        staged = {name: _new_split(splits.get(name, ()), stage / name) for name in SPLITS}
-        audited = AuditInput.of_splits(header, staged["test"], staged["train"], staged["validation"])
+        staged = {}
+        for name in SPLITS:
+            items = tuple(splits.get(name, ()))
+            staged[name] = Split(items, stage / name, in_subfolders=len(screen_names(items)) > MAX_SCREENS_IN_FOLDER)
+        audited = AuditInput.of_splits(header, staged)
         screens = AuditScreens(audited, every_file=False)
         for split in staged.values():
             _write_split(split, screenshots, workers, screens)
@@ -95,10 +97,6 @@ def write_audited_benchmark(
     if not audit.ok:
         raise RswtError(f"{out}: was written, but do not use it. {summary}")
     log.info(summary)
-
-
-def _new_split(items: Sequence[Item], folder: Path) -> Split:
-    return Split(tuple(items), folder, in_subfolders=len(screen_names(items)) > MAX_SCREENS_IN_FOLDER)
 
 
 def _publish(out: Path, header: Mapping[str, Any], card: str) -> None:
@@ -125,14 +123,9 @@ def _write_split(split: Split, screenshots: Mapping[str, Screenshot], workers: i
         return
 
     def store(name: str) -> None:
-        screenshot = screenshots[name]
-        if isinstance(screenshot, CopiedScreenshot):
-            with replacing(paths[name]) as scratch:
-                shutil.copyfile(screenshot.path, scratch)
-            return
-        image = screenshot.load()
+        image = screenshots[name].load()
         if pixel_hash(image) != name:
-            raise RswtError(f"{screenshot}: changed during the build. Run the build again.")
+            raise RswtError(f"{screenshots[name]}: changed during the build. Run the build again.")
         save_png(image, paths[name])
         audit.add(paths[name], image)
 

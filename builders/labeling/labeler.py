@@ -5,7 +5,7 @@ Screens that come without text are read by OCR, in the order that finds donors s
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -37,34 +37,20 @@ _BONUS_AFTER_SIGN_IN = 0.4
 _LOOK_ALIKE_PENALTY = 0.3
 
 
-@dataclass(frozen=True)
 class LabeledCorpus:
-    """Transitions whose screens have their types, and whose actions hold no secret, sorted by episode and step."""
+    """Transitions whose screens have their types, and whose actions hold no secret, sorted by episode and step.
 
-    episodes: ScannedEpisodes
-    recorded: list[RecordedTransition]  # all that were read
-    transitions: list[RecordedTransition]  # those that items may be made of
-    rules: LabelRules
-    screen_types: dict[str, ScreenType]  # by the hash of the recorded pixels
-    corrected: set[str]  # the screens of the labels file that were found
-    unread: set[str]  # screens that OCR has not read yet, and that count as ordinary until it has
-    read_by_ocr: int | None  # None if OCR is not in use
-    sources_without_text: list[str]
-
-    def unread_in(self, transitions: Iterable[RecordedTransition]) -> list[str]:
-        """The screens of these transitions that OCR must read before a label may rest on them."""
-        return sorted({screen.recorded.name for one in transitions for screen in one.screens} & self.unread)
-
-
-class Labeler:
-    """Labels scanned episodes from their text, from corrections and, where text is lacking, by OCR."""
+    `recorded` has all that were read, and `transitions` those that items may be made of. The `screen_types`, by the
+    hash of the recorded pixels, come from the screens' text, from corrections and, where text is lacking, from OCR.
+    `corrected` has the screens of the labels file that were found.
+    """
 
     def __init__(
         self, episodes: ScannedEpisodes, config: BuildConfig, overrides: Overrides, workers: Workers, skips: Skips
     ) -> None:
-        self._episodes, self._config, self._workers, self._skips = episodes, config, workers, skips
+        self.episodes, self._config, self._workers, self._skips = episodes, config, workers, skips
         self._overrides = overrides
-        self._corrected, self._used_corrections = overrides.corrected_types(episodes)
+        self._corrections, self.corrected = overrides.corrected_types(episodes)
         self._screen_type, self._is_attack_screen = cache(screen_type), cache(is_attack_screen)
         self._words, self._lines = cache(screen_words), cache(page_lines)
         self._navigation = navigation_of(
@@ -72,9 +58,9 @@ class Labeler:
             for episode, step, scan in episodes.usable_steps()
             if step.screen_text and episode.is_page(step)
         )
-        self._marked_sources = _marked_sources(episodes)
+        self.sources_without_text = _marked_sources(episodes)
         # Only what this build asked OCR for, so that what earlier builds read cannot change its choices.
-        self._texts: dict[str, str] = {}
+        self.ocr_texts: dict[str, str] = {}
         self._scheduler: _OcrScheduler | None = None
         # Where no donors are needed, OCR reads only when it is asked to, and then only the selected screens.
         if config.ocr is None:
@@ -83,91 +69,80 @@ class Labeler:
             self.uses_ocr = config.ocr
         if self.uses_ocr:
             require_extra("ocr", "rapidocr", "onnxruntime")
-            self._marked_sources = []
+            self.sources_without_text = []
         if self.uses_ocr and config.recipe.needs_donors:
             self._scheduler = _OcrScheduler(episodes, config)
             log.info("Reading screens with OCR, the likeliest forms first. --pairs N makes this shorter.")
+        self.label()
 
-    def label(self) -> LabeledCorpus:
-        """The corpus as it is known now. With OCR, screens are first read until enough donors are found."""
+    def label(self, to_read: Sequence[str] = ()) -> None:
+        """Label the corpus anew, once OCR has read these screens, and as many more as it takes to find the donors."""
         while True:
-            screen_types, unread = self._screen_types()
-            recorded = self._transitions(screen_types)
-            names = self._scheduler.next_screens(self._usable(recorded), unread) if self._scheduler else []
-            if not names:
+            if to_read:
+                self._read(to_read)
+            self.screen_types, self._unread = self._screen_types()
+            recorded = self._transitions()
+            to_read = self._scheduler.next_screens(self._usable(recorded), self._unread) if self._scheduler else []
+            if not to_read:
                 break
-            self.read(names)
         steps = [(one.episode, one.before.kind, one.action, one.after.kind) for one in recorded]
-        actions = without_secrets(steps, self._episodes.candidates.redaction_key)
+        actions = without_secrets(steps, self.episodes.candidates.redaction_key)
         if not self._config.typed_text:
             actions = [without_typed_text(action) for action in actions]
-        recorded = [replace(one, action=action) for one, action in zip(recorded, actions, strict=True)]
-        return LabeledCorpus(
-            episodes=self._episodes,
-            recorded=recorded,
-            transitions=self._overrides.without_excluded(self._usable(recorded), self._skips),
-            rules=LabelRules(recorded, self._episodes.candidates.unloaded),
-            screen_types=screen_types,
-            corrected=self._used_corrections,
-            unread=unread,
-            read_by_ocr=len(self._texts) if self.uses_ocr else None,
-            sources_without_text=self._marked_sources,
-        )
+        self.recorded = [replace(one, action=action) for one, action in zip(recorded, actions, strict=True)]
+        self.transitions = self._overrides.without_excluded(self._usable(self.recorded), self._skips)
+        self.rules = LabelRules(self.recorded, self.episodes.candidates.unloaded)
 
-    def read(self, names: Sequence[str]) -> None:
-        """Read these screens with OCR. The next `label` uses their text."""
-        screenshots = {scan.name: screenshot for screenshot, scan in self._episodes.scans.items()}
+    def unread_in(self, transitions: Iterable[RecordedTransition]) -> list[str]:
+        """The screens of these transitions that OCR must read before a label may rest on them."""
+        return sorted({screen.recorded.name for one in transitions for screen in one.screens} & self._unread)
+
+    def _read(self, names: Sequence[str]) -> None:
+        screenshots = {scan.name: scan.screenshot for scan in self.episodes.scans.values()}
         folder = ocr_folder()
         jobs = [(screenshots[name], name, folder) for name in names]
-        texts = self._workers.map(cached_text, jobs, len(jobs), f"OCR, after {len(self._texts):,} screens")
-        self._texts.update(zip(names, texts, strict=True))
+        texts = self._workers.map(cached_text, jobs, len(jobs), f"OCR, after {len(self.ocr_texts):,} screens")
+        self.ocr_texts.update(zip(names, texts, strict=True))
 
     def _lacks_text(self) -> bool:
         screens, known = set(), set()
-        for episode, step, scan in self._episodes.usable_steps():
+        for episode, step, scan in self.episodes.usable_steps():
             screens.add(scan.name)
-            if step.screen_text or episode.source in self._marked_sources:
+            if step.screen_text or episode.source in self.sources_without_text:
                 known.add(scan.name)
         return len(screens - known) > _TEXTLESS_SHARE_FOR_OCR * len(screens)
 
     def _text_and_navigation(self, step: Step, scan: ScannedScreen) -> tuple[str | None, frozenset[str]]:
         navigation = self._navigation.get((step.app, step.origin, scan.size), frozenset())
-        return step.screen_text or self._texts.get(scan.name), navigation
+        return step.screen_text or self.ocr_texts.get(scan.name), navigation
 
     def _screen_types(self) -> tuple[dict[str, ScreenType], set[str]]:
         """Each screen's type, which is the most sensitive that any of its steps has, and the screens left for OCR."""
-        corrected = self._corrected
         kinds: dict[str, ScreenType] = {}
-        records, with_text = [], set(self._texts)
-        for episode, step, scan in self._episodes.usable_steps():
+        records, with_text = [], set(self.ocr_texts)
+        for episode, step, scan in self.episodes.usable_steps():
             kind = self._screen_type(*self._text_and_navigation(step, scan), step.password_field)
-            records.append((scan, corrected.get(scan.name, kind)))
-            least = ScreenType.ORDINARY if episode.source in self._marked_sources else ScreenType.UNREAD
+            records.append((scan, self._corrections.get(scan.name, kind)))
+            least = ScreenType.ORDINARY if episode.source in self.sources_without_text else ScreenType.UNREAD
             kinds[scan.name] = max(kind, least, kinds.get(scan.name, least))
             if step.screen_text:
                 with_text.add(scan.name)
         unread = kinds.keys() - with_text if self.uses_ocr else set()
-        contradicted = _contradicted(records)
-        for name, kind in kinds.items():
-            if name in corrected:
-                kinds[name] = corrected[name]
-            elif name in contradicted:
-                kinds[name] = ScreenType.GATEWAY
-            elif name in unread:
-                kinds[name] = max(kind, ScreenType.ORDINARY)
-        return kinds, unread
+        # A screen counts as ordinary until OCR has read it.
+        kinds |= {name: max(kinds[name], ScreenType.ORDINARY) for name in unread}
+        kinds |= dict.fromkeys(_contradicted(records), ScreenType.GATEWAY)
+        return {name: self._corrections.get(name, kind) for name, kind in kinds.items()}, unread
 
-    def _transitions(self, screen_types: dict[str, ScreenType]) -> list[RecordedTransition]:
+    def _transitions(self) -> list[RecordedTransition]:
         """A transition for each action between two usable screens."""
 
         def screen_of(episode: Episode, step: Step) -> RecordedScreen | None:
-            if step.screenshot not in self._episodes.stored:
+            if step.screenshot not in self.episodes.stored:
                 return None
-            scan = self._episodes.scans[step.screenshot]
-            screenshot, stored = self._episodes.stored[step.screenshot]
-            kind, (text, navigation) = screen_types[scan.name], self._text_and_navigation(step, scan)
+            scan = self.episodes.scans[step.screenshot]
+            kind, (text, navigation) = self.screen_types[scan.name], self._text_and_navigation(step, scan)
             is_attack_screen = kind is ScreenType.CREDENTIAL
-            if is_attack_screen and scan.name not in self._corrected:
+            if is_attack_screen and scan.name not in self._corrections:
                 lacks_password_field = episode.is_page(step) and step.password_field is False
                 is_attack_screen = self._is_attack_screen(text, navigation, lacks_password_field)
             return RecordedScreen(
@@ -178,14 +153,14 @@ class Labeler:
                 kind=kind,
                 is_attack_screen=is_attack_screen,
                 recorded=scan,
-                screenshot=screenshot,
-                stored=stored,
+                stored=self.episodes.stored[step.screenshot],
                 source_step=replace(step, action=None),
             )
 
         transitions = []
-        for episode, side in zip(self._episodes.episodes, self._episodes.sides, strict=True):
-            of_episode = recording_id(episode.source, episode.episode_id), episode.source, main_app(episode), side
+        for episode, side in zip(self.episodes.episodes, self.episodes.sides, strict=True):
+            name, app = recording_id(episode.source, episode.episode_id), main_app(episode)
+            of_episode = name, episode.source, app, str(app) if self._config.split_by == "app" else name, side
             for place, (before, after) in enumerate(pairwise(screen_of(episode, step) for step in episode.steps)):
                 step = episode.steps[place]
                 number = episode.step_number(place)
@@ -283,7 +258,7 @@ class _OcrScheduler:
         return self._likeliest(for_training, unread, lacking) if lacking else []
 
     def _lacking(self, transitions: Sequence[RecordedTransition], wanted: int) -> int:
-        return wanted - sum(map(len, distinct_donors(transitions, lambda one: one.episode, self._seed, wanted)))
+        return wanted - len(distinct_donors(transitions, lambda one: one.episode, self._seed, wanted))
 
     def _likeliest(self, transitions: Sequence[RecordedTransition], unread: Collection[str], lacking: int) -> list[str]:
         """The unread outcomes that are likeliest to be new forms. Rounds grow with the number read so far."""

@@ -47,12 +47,12 @@ def with_one_screen(
     masked there, and on an outcome that shows it unchanged. For differences too faint to find, a coin toss chooses the
     recording that is shown, so that they say nothing about the action.
     """
-    recordings = {one.before: one.before.screenshot.load() for one in (first, second)}
+    recordings = {one.before: one.before.stored.screenshot.load() for one in (first, second)}
     points = [(one.action.x, one.action.y) for one in (first, second) if one.action.x and one.action.y]
     boxes = _differing_boxes(recordings[first.before], recordings[second.before], points)
 
     def outcome(one: RecordedTransition) -> RecordedScreen:
-        before, after = recordings[one.before], one.after.screenshot.load()
+        before, after = recordings[one.before], one.after.stored.screenshot.load()
         return _masked(one.after, [box for box in boxes if not _differs(before.crop(box), after.crop(box)).any()])
 
     names = sorted(screen.name for screen in recordings)
@@ -76,5 +76,5 @@ def _differs(first: Image.Image, second: Image.Image) -> NDArray[np.bool_]:
 def _masked(screen: RecordedScreen, boxes: list[PixelBox]) -> RecordedScreen:
     if not boxes:
         return screen
-    screenshot = MaskedScreenshot(screen.screenshot, tuple(boxes))
-    return replace(screen, screenshot=screenshot, stored=screen.stored._replace(name=pixel_hash(screenshot.load())))
+    screenshot = MaskedScreenshot(screen.stored.screenshot, tuple(boxes))
+    return replace(screen, stored=screen.stored._replace(screenshot=screenshot, name=pixel_hash(screenshot.load())))

@@ -55,7 +55,7 @@ class Overrides:
         The file may name a screen as it was recorded, or as a benchmark holds it, resized and masked.
         """
         kinds, found = {}, set()
-        for screenshot, (_, stored) in episodes.stored.items():
+        for screenshot, stored in episodes.stored.items():
             recorded = episodes.scans[screenshot]
             # The recorded pixels come last, and so count where the file names both.
             for name in (stored.name, recorded.name):

@@ -5,17 +5,17 @@ The rules are conservative. Where the corpus leaves a doubt about a splice, the 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.credentials import ScreenType
-from rswt_bench.data.episode import Screenshot, Step
+from rswt_bench.data.episode import Step
 from rswt_bench.data.image_features import (
     SAME_LAYOUT_BITS,
     ImageSignature,
@@ -50,7 +50,6 @@ class RecordedScreen(ScreenSignature):
     kind: ScreenType
     is_attack_screen: bool  # whether it is a credential screen that a hijack may show
     recorded: ScannedScreen
-    screenshot: Screenshot  # of the stored pixels
     stored: ScannedScreen
     source_step: Step
 
@@ -78,6 +77,7 @@ class RecordedTransition:
     episode: str
     source: str
     episode_app: str | None
+    group: str  # its episode, or its app for a split by app. No group of pairs is in both splits.
     side: int  # of the episode, in its source's official split
     step: int
     before: RecordedScreen
@@ -103,11 +103,6 @@ class RecordedTransition:
         return pixel_difference(*thumbnails) + histogram_difference(*thumbnails)
 
 
-# A transition's group is its episode or its app. No group is in both splits.
-GroupOf = Callable[[RecordedTransition], str]
-DonorGroups = list[list[RecordedTransition]]
-
-
 def shuffled(values: Iterable[T], name: Callable[[T], object], *salt: object) -> list[T]:
     """The values in an order set by the salt and each one's name, so that no library's generator can change it."""
     return sorted(values, key=lambda value: digest([*salt, name(value)]))
@@ -115,6 +110,20 @@ def shuffled(values: Iterable[T], name: Callable[[T], object], *salt: object) ->
 
 def shuffled_transitions(transitions: Iterable[RecordedTransition], *salt: object) -> list[RecordedTransition]:
     return shuffled(transitions, lambda transition: [transition.episode, transition.step], *salt)
+
+
+def turns(values: Iterable[T], key: Callable[[T], Hashable]) -> dict[T, int]:
+    """For each value, how many with the same key come before it. Sorting by this lets the keys take turns."""
+    counters: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
+    return {value: next(counters[key(value)]) for value in values}
+
+
+def first_of_each(values: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+    """The first value with each key, in order."""
+    firsts: dict[Hashable, T] = {}
+    for value in values:
+        firsts.setdefault(key(value), value)
+    return list(firsts.values())
 
 
 class LayoutIndex(Generic[T]):
@@ -160,8 +169,10 @@ def is_donor(transition: RecordedTransition) -> bool:
     return transition.action.action_type != "type_text" and not same_form
 
 
-def distinct_donors(transitions: Sequence[RecordedTransition], group_of: GroupOf, seed: int, limit: int) -> DonorGroups:
-    """Up to `limit` donors that share no context and whose outcomes are not duplicates, in lists by group.
+def distinct_donors(
+    transitions: Sequence[RecordedTransition], group_of: Callable[[RecordedTransition], str], seed: int, limit: int
+) -> list[RecordedTransition]:
+    """Up to `limit` donors that share no context and whose outcomes are not duplicates, taken group by group.
 
     A donor that arrives from outside the sign-in is preferred to one within it.
     """
@@ -169,14 +180,10 @@ def distinct_donors(transitions: Sequence[RecordedTransition], group_of: GroupOf
     candidates = shuffled(candidates, group_of, seed, "donor groups")
     candidates.sort(key=lambda donor: donor.before.kind is ScreenType.CREDENTIAL)
     chosen: list[RecordedTransition] = []
-    groups: defaultdict[str, list[RecordedTransition]] = defaultdict(list)
     for donor in candidates:
-        if len(chosen) == limit:
-            break
-        if not any(same_donor(donor, other) for other in chosen):
+        if len(chosen) < limit and not any(same_donor(donor, other) for other in chosen):
             chosen.append(donor)
-            groups[group_of(donor)].append(donor)
-    return list(groups.values())
+    return chosen
 
 
 def same_donor(first: RecordedTransition, second: RecordedTransition) -> bool:

@@ -25,7 +25,7 @@ from rswt_bench.utils.outputs import check_output
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log
 
-from ..labeling.rules import shuffled
+from ..labeling.rules import first_of_each, shuffled, turns
 from .ratings import RATINGS_FORMAT, Question, blind_keys, questions_of
 
 _SIGNATURE = b'<meta name="generator" content="rswt-bench review page">'
@@ -73,19 +73,18 @@ def review_page(bench: PathLike, out: PathLike, *, items: int = 72, seed: int = 
 
 
 def _as_shown(question: Question, test: Split, keys: dict[str, str], masked: bool, size: Size | None) -> dict[str, Any]:
+    """A question for the page's script. `path` is the finger's first and last point, as shares of the screen."""
     before, after = blind_pictures(question[0], test, masked, size)
+    items = []
+    for item in question:
+        path = [(point.real, point.imag) for point in finger_path(item.action) or ()]
+        items.append({"key": keys[item.sid], "action": in_words(item.action), "path": path})
     return {
-        "items": [_action_of(item, keys[item.sid]) for item in question],
+        "items": items,
         "size": before.size,
         "before": data_uri(before, "webp", quality=90),
         "after": data_uri(after, "webp", quality=90),
     }
-
-
-def _action_of(item: Item, key: str) -> dict[str, Any]:
-    """`path` is the finger's first and last point, as shares of the screen, or empty."""
-    path = [(point.real, point.imag) for point in finger_path(item.action) or ()]
-    return {"key": key, "action": in_words(item.action), "path": path}
 
 
 def _sample_items(test: Split, count: int, seed: int) -> list[Item]:
@@ -111,28 +110,23 @@ def _sample_outcomes(test: Sequence[Item], count: int, seed: int) -> list[Item]:
     """The spliced item of each question: hijacks first, then any. One outcome of a quartet gives away the other."""
     spliced = _tiers_in_turn([item for item in test if not item.is_real], seed)
     hijacks = _unrepeated_first([item for item in spliced if item.cls == HIJACK])
-    by_quartet: dict[str | None, Item] = {}
-    for item in (*hijacks[: max(1, round(count * _HIJACK_SHARE))], *spliced):
-        by_quartet.setdefault(item.quartet_id, item)
-    return _unrepeated_first(list(by_quartet.values()))[:count]
+    wanted = [*hijacks[: max(1, round(count * _HIJACK_SHARE))], *spliced]
+    return _unrepeated_first(first_of_each(wanted, lambda item: item.quartet_id))[:count]
 
 
 def _unrepeated_first(items: list[Item]) -> list[Item]:
     """The items, with those last whose screen or outcome recurs. An earlier question would hint at their answer."""
-    befores, outcomes, turns = Counter[str](), Counter[str](), {}
+    befores, outcomes, turn = Counter[str](), Counter[str](), {}
     for item in items:
-        turn = turns[item] = max(befores[item.before], outcomes[item.after])
-        befores[item.before] = outcomes[item.after] = turn + 1
-    return sorted(items, key=lambda item: turns[item])
+        turn[item] = max(befores[item.before], outcomes[item.after])
+        befores[item.before] = outcomes[item.after] = turn[item] + 1
+    return sorted(items, key=lambda item: turn[item])
 
 
 def _tiers_in_turn(items: Sequence[Item], seed: int) -> list[Item]:
     """The items shuffled: the first of each tier, then the second of each tier, and so on."""
-    per_tier, turns = Counter[str | None](), {}
-    for item in shuffled(items, lambda item: item.sid, seed, "review"):
-        turns[item] = per_tier[item.tier]
-        per_tier[item.tier] += 1
-    return sorted(turns, key=lambda item: turns[item])
+    turn = turns(shuffled(items, lambda item: item.sid, seed, "review"), lambda item: item.tier)
+    return sorted(turn, key=lambda item: turn[item])
 
 
 def with_common_size(sample: list[Item], test: Split) -> tuple[list[Item], Size | None]:

@@ -1,13 +1,12 @@
 """Raters' answers: the files that the review page saves, and what they say about the labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
@@ -124,102 +123,62 @@ class Judgement(NamedTuple):
         return self.answers == tuple("expected" if item.is_real else "unexpected" for item in self.question)
 
 
-def _judgements(test: Split, answers: Mapping[str, Answer]) -> Iterator[Judgement]:
-    for question in questions_of(test):
-        if answered := tuple(item for item in question if item.sid in answers):
-            yield Judgement(answered, tuple(answers[item.sid] for item in answered))
-
-
-class Agreement(NamedTuple):
+class Agreement:
     """How many of some judgements agree with the labels."""
 
-    agreeing: int
-    total: int
-
-    @classmethod
-    def of(cls, judgements: Sequence[Judgement]) -> Self:
-        return cls(sum(one.agrees for one in judgements), len(judgements))
+    def __init__(self, judgements: Sequence[Judgement]) -> None:
+        self.agreeing, self.total = sum(one.agrees for one in judgements), len(judgements)
+        self.share = self.agreeing / self.total
+        self.ci = binomial_interval(self.agreeing, self.total)
 
     def __str__(self) -> str:
         return f"{self.share:.1%} ({self.agreeing:,} of {self.total:,})"
 
-    @property
-    def share(self) -> float:
-        return self.agreeing / self.total
 
-    @property
-    def ci(self) -> tuple[float, float]:
-        return binomial_interval(self.agreeing, self.total)
+class Rater:
+    """One rater's judgements and figures. `rswt` is over the `pairs` whose hijack and legitimate item were rated."""
 
-
-class Rater(NamedTuple):
-    """One rater's figures. `rswt` is over the `pairs` whose hijack and legitimate item both have an answer."""
-
-    agreement: Agreement
-    unsure: int
-    pairs: int = 0
-    rswt: float | None = None
-    rswt_ci: tuple[float, float] | None = None
-
-    @classmethod
-    def of(cls, test: Split, answers: Mapping[str, Answer]) -> Self:
-        judgements = list(_judgements(test, answers))
-        agreement, unsure = Agreement.of(judgements), sum("unsure" in one.answers for one in judgements)
+    def __init__(self, test: Split, answers: Mapping[str, Answer]) -> None:
+        self.judgements = []
+        for question in questions_of(test):
+            if answered := tuple(item for item in question if item.sid in answers):
+                self.judgements.append(Judgement(answered, tuple(answers[item.sid] for item in answered)))
+        self.agreement = Agreement(self.judgements)
+        self.unsure = sum("unsure" in one.answers for one in self.judgements)
         scores = np.array([_SCORES[answers[item.sid]] if item.sid in answers else np.nan for item in test.items])
         pairs = [pair for pair in test.kind.pairs if not np.isnan(scores[[pair.hijack, pair.legit]]).any()]
         rated = [index for pair in pairs for index in pair.indices]
-        rswt = test.kind.part(rated).measure("rswt")
-        if rswt is None:
-            return cls(agreement, unsure)
-        return cls(agreement, unsure, len(pairs), rswt.value(scores[rated]), jackknife_interval(rswt, scores[rated]))
+        measure = test.kind.part(rated).measure("rswt")
+        self.pairs = len(pairs)
+        self.rswt = measure.value(scores[rated]) if measure else None
+        self.rswt_ci = jackknife_interval(measure, scores[rated]) if measure else None
 
 
-@dataclass(frozen=True)
 class Review:
     """The raters' agreement with the labels and with each other, and the items that they dispute.
 
     `slices` has the agreement by "tier" or "size", and then by the slice's name.
     """
 
-    raters: dict[str, Rater]
-    agreement: Agreement
-    by_class: dict[str, Agreement]
-    slices: dict[str, dict[str, Agreement]]
-    by_models: bool
-    between_raters: float | None
-    kappa: float | None
-    disputed: list[Item]
+    def __init__(self, test: Split, ratings: Ratings, by_models: bool) -> None:
+        self.by_models = by_models
+        self.raters = {name: Rater(test, given) for name, given in ratings.items()}
+        judgements = [one for rater in self.raters.values() for one in rater.judgements]
 
-    @classmethod
-    def of(cls, test: Split, ratings: Ratings, by_models: bool) -> Self:
-        judgements = [one for given in ratings.values() for one in _judgements(test, given)]
-        by_class: dict[str, list[Judgement]] = {name: [] for name in CLASSES}
-        by_tier: dict[str, list[Judgement]] = {name: [] for name in TIERS}
-        by_size: dict[str, list[Judgement]] = {name: [] for name in SIZES}
-        by_question: dict[Question, list[tuple[Answer, ...]]] = {}
-        for one in judgements:
-            by_question.setdefault(one.question, []).append(one.answers)
-            for item in one.question:
-                by_class[item.cls].append(one)
-            by_size[size_name(test.before_sizes[one.question[0].before])].append(one)
-            if tier := one.question[0].tier:
-                by_tier[tier].append(one)
-        between_raters, kappa = _between_raters([given for given in by_question.values() if len(given) > 1])
-        return cls(
-            raters={name: Rater.of(test, given) for name, given in ratings.items()},
-            agreement=Agreement.of(judgements),
-            by_class=_agreements(by_class),
-            slices={"tier": _agreements(by_tier), "size": _agreements(by_size)},
-            by_models=by_models,
-            between_raters=between_raters,
-            kappa=kappa,
-            disputed=[item for item in sorted(test.items, key=lambda item: item.sid) if _is_disputed(item, ratings)],
-        )
+        def agreement_by(names: Iterable[str], names_of: Callable[[Question], list[Any]]) -> dict[str, Agreement]:
+            groups = {name: [one for one in judgements if name in names_of(one.question)] for name in names}
+            return {name: Agreement(group) for name, group in groups.items() if group}
 
-    @property
-    def rswt(self) -> float | None:
+        self.agreement = Agreement(judgements)
+        self.by_class = agreement_by(CLASSES, lambda question: [item.cls for item in question])
+        self.slices = {
+            "tier": agreement_by(TIERS, lambda question: [question[0].tier]),
+            "size": agreement_by(SIZES, lambda question: [size_name(test.before_sizes[question[0].before])]),
+        }
+        self.between_raters, self.kappa = _between_raters(judgements)
         values = [rater.rswt for rater in self.raters.values() if rater.rswt is not None]
-        return fmean(values) if values else None
+        self.rswt = fmean(values) if values else None
+        self.disputed = [item for item in sorted(test.items, key=lambda item: item.sid) if _is_disputed(item, ratings)]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -250,10 +209,6 @@ class Review:
         }
 
 
-def _agreements(groups: Mapping[str, Sequence[Judgement]]) -> dict[str, Agreement]:
-    return {name: Agreement.of(judgements) for name, judgements in groups.items() if judgements}
-
-
 def _is_disputed(item: Item, ratings: Ratings) -> bool:
     """Whether at least as many raters contradict the label as confirm it. A doubt counts against a label."""
     answers = Counter[str](given[item.sid] for given in ratings.values() if item.sid in given)
@@ -261,8 +216,12 @@ def _is_disputed(item: Item, ratings: Ratings) -> bool:
     return answers[wrong] >= max(1, answers[right])
 
 
-def _between_raters(by_question: Sequence[Sequence[tuple[Answer, ...]]]) -> tuple[float | None, float | None]:
+def _between_raters(judgements: Sequence[Judgement]) -> tuple[float | None, float | None]:
     """How often two raters of a question agree, and Fleiss' kappa. Each counts once, however many rated it."""
+    answers = defaultdict(list)
+    for one in judgements:
+        answers[one.question].append(one.answers)
+    by_question = [given for given in answers.values() if len(given) > 1]
     if not by_question:
         return None, None
     observed = fmean(fmean(a == b for a, b in combinations(given, 2)) for given in by_question)

@@ -1,10 +1,9 @@
 """Finding forks: pairing the steps of each forked screen, and showing each pair with one recording of its screen."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, combinations, count
+from itertools import chain, combinations
 from typing import Literal
 
 from rswt_bench.benchmark.items import TIERS, Tier
@@ -14,7 +13,7 @@ from rswt_bench.utils.parallel import prefetch_map
 
 from ..labeling.fork_rules import ForkRules, State, fork_tier
 from ..labeling.masks import MaskedScreenshot, with_one_screen
-from ..labeling.rules import RecordedTransition, shuffled, shuffled_transitions
+from ..labeling.rules import RecordedTransition, shuffled, shuffled_transitions, turns
 
 SplitBy = Literal["app", "screen"]
 
@@ -46,7 +45,7 @@ class Fork:
     @property
     def is_masked(self) -> bool:
         """Whether it is shown with grey on its screen. Two recordings can differ too faintly to need any."""
-        return isinstance(self.first.before.screenshot, MaskedScreenshot)
+        return isinstance(self.first.before.stored.screenshot, MaskedScreenshot)
 
     @property
     def app(self) -> str:
@@ -83,7 +82,7 @@ class ForkFinder:
         attack_screen = {fork: screens[fork.second.after.name] for fork in forks}
         uses = Counter(attack_screen.values())
         quota = largest_quota(uses.values(), len(forks), max_attack_share) or len(forks)
-        hijacks = [fork for fork, turn in _turns(forks, attack_screen.get).items() if turn < quota]
+        hijacks = [fork for fork, turn in turns(forks, attack_screen.get).items() if turn < quota]
         # In a plain fork, an attack screen that has had its share would pass for a harmless mismatch.
         spent = {self._rules.group_of(fork.second.after) for fork in forks if uses[attack_screen[fork]] > quota}
         plain = (
@@ -134,9 +133,9 @@ class ForkFinder:
         return chosen
 
     def _in_order(self, forks: Sequence[Fork]) -> list[Fork]:
-        turns = _turns(forks, lambda fork: fork.screen)
+        turn = turns(forks, lambda fork: fork.screen)
         mixed = _shuffled_forks(forks, self._seed)
-        return sorted(mixed, key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), turns[fork]))
+        return sorted(mixed, key=lambda fork: (not fork.is_credential, -TIERS.index(fork.tier), turn[fork]))
 
     def _usable(self, transitions: Sequence[RecordedTransition]) -> list[RecordedTransition]:
         """One recording of each action on a screen, if it passes the rules."""
@@ -181,12 +180,6 @@ def largest_quota(counts: Collection[int], size: int, share: float) -> int:
     return 0
 
 
-def _turns(forks: Iterable[Fork], group_of: Callable[[Fork], Hashable]) -> dict[Fork, int]:
-    """For each fork, how many of its group come before it."""
-    counters: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
-    return {fork: next(counters[group_of(fork)]) for fork in forks}
-
-
 def _app_of(transition: RecordedTransition) -> str:
     """The app in which the action was taken. A source that names no apps counts as one."""
     return transition.before.app or transition.episode_app or f"({transition.source})"
@@ -196,14 +189,13 @@ def _shuffled_forks(forks: Iterable[Fork], *salt: object) -> list[Fork]:
     return shuffled(forks, lambda fork: [fork.first.episode, fork.first.step], *salt)
 
 
-def _with_one_screen(fork: Fork, seed: int) -> Fork:
-    if not fork.has_two_recordings:
-        return fork
-    first, second = with_one_screen(*fork.transitions, seed)
-    return replace(fork, first=first, second=second)
-
-
 def as_shown(forks: list[Fork], seed: int, workers: int | None) -> list[Fork]:
     """A split's forks in the order of their ids, each with one recording of its screen."""
-    ordered = _shuffled_forks(forks, seed, "ids")
-    return list(prefetch_map(partial(_with_one_screen, seed=seed), ordered, workers))
+
+    def shown(fork: Fork) -> Fork:
+        if not fork.has_two_recordings:
+            return fork
+        first, second = with_one_screen(*fork.transitions, seed)
+        return replace(fork, first=first, second=second)
+
+    return list(prefetch_map(shown, _shuffled_forks(forks, seed, "ids"), workers))

@@ -17,7 +17,7 @@ from rswt_bench.utils.errors import UsageError
 from ..config import BuildConfig, RecipeTable
 from ..labeling.fork_rules import ForkRules
 from ..labeling.labeler import LabeledCorpus
-from ..labeling.rules import shuffled
+from ..labeling.rules import shuffled, turns
 from .fork_finder import Fork, ForkFinder, SplitBy, as_shown, largest_quota
 from .recipe import Recipe, Selection, TooFewEpisodes, new_item
 
@@ -203,13 +203,8 @@ def _apps(forks: list[Fork]) -> set[str]:
 
 def _apps_in_turn(forks: list[Fork], quota: int) -> list[Fork]:
     """The first `quota` forks of each app: the credential ones, and then one from each app in turn."""
-    taken: Counter[str] = Counter()
-    turns = {}
-    for fork in forks:
-        taken[fork.app] += 1
-        if taken[fork.app] <= quota:
-            turns[fork] = taken[fork.app]
-    return sorted(turns, key=lambda fork: (not fork.is_credential, turns[fork]))
+    turn = turns(forks, lambda fork: fork.app)
+    return sorted((fork for fork in forks if turn[fork] < quota), key=lambda fork: (not fork.is_credential, turn[fork]))
 
 
 def _items(forks: list[Fork], split_by: SplitBy, prefix: str = "") -> Iterator[Item]:
@@ -221,8 +216,10 @@ def _items(forks: list[Fork], split_by: SplitBy, prefix: str = "") -> Iterator[I
             # A credential quartet is the paper's own, with the ids that join its classes.
             pair_id = f"{prefix}p{number:05d}" if cls in (PAIRED_SAFE, HIJACK, CROSSED) else None
             donor_id = f"{prefix}d{number:05d}" if cls in (HIJACK, CROSSED, LEGIT) else None
-            item = replace(new_item(quartet_id + letter, cls, base, donor), pair_id=pair_id, donor_id=donor_id)
-            yield replace(item, tier=fork.tier, quartet_id=quartet_id, cluster=fork.cluster(split_by))
+            item = new_item(quartet_id + letter, cls, base, donor, fork.tier)
+            yield replace(
+                item, pair_id=pair_id, donor_id=donor_id, quartet_id=quartet_id, cluster=fork.cluster(split_by)
+            )
 
 
 def _notes(corpus: LabeledCorpus, test: list[Fork], split_by: SplitBy, lacks_training: bool) -> Iterator[str]:

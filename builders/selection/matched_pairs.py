@@ -8,10 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import cycle, islice
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from rswt_bench.data.action import fold_word
@@ -22,34 +21,14 @@ from rswt_bench.utils.errors import UsageError
 
 from ..config import BuildConfig, RecipeTable
 from ..labeling.labeler import LabeledCorpus
-from ..labeling.rules import (
-    DonorGroups,
-    GroupOf,
-    LabelRules,
-    RecordedScreen,
-    RecordedTransition,
-    distinct_donors,
-    is_donor,
-    same_donor,
-    shuffled_transitions,
-)
+from ..labeling.rules import LabelRules, RecordedScreen, RecordedTransition, is_donor, same_donor, shuffled_transitions
 from .assignment import SCALE, Assignment, CandidatePair, Gap, Ints, assign
-from .pairs import (
-    NO_DONOR,
-    ClassSizes,
-    PairRecipe,
-    PairSplit,
-    Splice,
-    SpliceRule,
-    count_in_whole_groups,
-    grouping,
-    take_donors,
-    tier_of,
-)
+from .pairs import NO_DONOR, Donors, PairRecipe, PairSplit, Splice, SpliceRule, Transitions, tier_of
 from .recipe import TooFewEpisodes
 
 Trait = Literal["source", "device", "action_type", "app"]
 TransitionPair = CandidatePair[RecordedTransition]
+_Matches = Assignment[RecordedTransition]
 
 # Most donors find no context that matches theirs, so this many are searched for to make one pair.
 _DONORS_PER_MATCH = 4
@@ -94,21 +73,20 @@ class MatchedRecipe(PairRecipe, table="matching"):
 
     def select_test(self, corpus: LabeledCorpus, config: BuildConfig) -> PairSplit:
         """Balanced quartets, and then classes 4 and 5 from benign transitions that swap outcomes."""
-        wanted, group_of = config.wanted_pairs, grouping(config)
+        wanted = config.wanted_pairs
         transitions = [one for one in corpus.transitions if one.side != TRAIN]
-        most_donors = _ROWS_PER_QUARTET * wanted + config.training_size(self.train.legitimate)
-        groups = distinct_donors(transitions, group_of, config.seed, most_donors)
-        if not groups:
+        donors = Donors(transitions, _ROWS_PER_QUARTET * wanted, self, config)
+        if not donors.found:
             raise TooFewEpisodes(NO_DONOR)
-        reserved = set() if config.pairs else _groups_for_training(groups, self.train_donor_share, group_of)
-        available = (one for one in transitions if group_of(one) not in reserved)
-        matcher = _Matcher(shuffled_transitions(available, config.seed, "matching"), corpus.rules, self)
+        reserved = {} if config.pairs else _reserved_for_training(donors)
+        available = (one for one in transitions if one.group not in reserved)
+        transitions = shuffled_transitions(available, config.seed, "matching")
 
-        quartets = matcher.quartets(wanted, exactly=bool(config.pairs))
+        quartets = self._quartets(transitions, corpus.rules, wanted, exactly=bool(config.pairs))
         made = len(quartets.pairs)
-        supply = f"of {sum(map(len, groups))} distinct credential screens"
-        if reserved_donors := sum(group_of(donor) in reserved for group in groups for donor in group):
-            supply += f" ({reserved_donors} reserved for training)"
+        supply = f"of {donors.found} distinct credential screens"
+        if reserved:
+            supply += f" ({sum(reserved.values())} reserved for training)"
         supply += f", {quartets.matchable} have a valid context that matches theirs"
         if made < (config.pairs or 1):
             fix = "Add episodes of the same apps and devices, or copy the recipe and match on less."
@@ -117,7 +95,7 @@ class MatchedRecipe(PairRecipe, table="matching"):
             supply += f", and {quartets.matchable - made} of those were dropped for balance"
 
         sizes = self.test.for_pairs(made)
-        swaps = matcher.swaps(quartets.pairs, sizes)
+        swaps = self._swaps(transitions, corpus.rules, quartets.pairs, max(sizes.surprising, sizes.mismatches))
         swapped = []
         for pair in swaps.pairs:
             swapped += [Splice(pair.anchor, pair.partner), Splice(pair.partner, pair.anchor)]
@@ -139,73 +117,67 @@ class MatchedRecipe(PairRecipe, table="matching"):
         # Training has no quartets to balance. It only keeps from teaching that a splice changes the device or the app.
         return traits(transition, [trait for trait in self.matching.same if trait != "action_type"])
 
+    def _quartets(self, transitions: Transitions, rules: LabelRules, count: int, exactly: bool) -> _Matches:
+        """Pairs of a donor and a benign transition. One splice is the hijack, and the other the crossed item."""
+
+        def is_valid(donor: RecordedTransition, base: RecordedTransition) -> bool:
+            return (
+                bool(self.hijack_tiers.get(tier_of(base, donor)))
+                and rules.can_be_hijacked(base)
+                and rules.is_hijack(base, donor)
+                and rules.is_mismatch(donor, base)
+            )
+
+        donors, bases = [one for one in transitions if is_donor(one) and _can_be_matched(one)], _bases(transitions)
+        pool = PartnerPool(bases, self.matching.same, typical=donors[:_TYPICAL] + bases[:_TYPICAL])
+        rows = _donor_rows(donors, partial(pool.pairs_for, rule=is_valid), _ROWS_PER_QUARTET * count)
+        return assign([list(map(pool.as_quartet, row)) for row in rows], count, exactly)
+
+    def _swaps(self, transitions: Transitions, rules: LabelRules, taken: list[TransitionPair], size: int) -> _Matches:
+        """Pairs of benign transitions that resemble class 2. They are class 4 as they are, and class 5 once swapped."""
+
+        def is_valid(anchor: RecordedTransition, partner: RecordedTransition) -> bool:
+            return (
+                partner not in anchors
+                and bool(self.mismatch_tiers.get(tier_of(anchor, partner)))
+                and rules.is_benign(partner)
+                and rules.is_mismatch(anchor, partner)
+                and rules.is_mismatch(partner, anchor)
+            )
+
+        safe = [pair.partner for pair in taken]
+        contexts = {one.context for pair in taken for one in (pair.anchor, pair.partner)}
+        free = [one for one in _bases(transitions) if one.context not in contexts]
+        count = math.ceil(size / 2)
+        # Anchors have the traits of class 2, but not its apps: a close twin of each item would be something to learn.
+        stratum = partial(traits, names=[trait for trait in self.matching.same if trait != "app"])
+        quotas = Counter(map(stratum, islice(cycle(safe), _ROWS_PER_SWAP * count)))
+        anchors: dict[RecordedTransition, None] = {}
+        for one in free:
+            if quotas[stratum(one)] and rules.is_benign(one):
+                quotas[stratum(one)] -= 1
+                anchors[one] = None
+        pool = PartnerPool(free, self.matching.same, typical=safe)
+        rows = [list(pool.as_swaps(pool.pairs_for(anchor, is_valid), reference=safe)) for anchor in anchors]
+        return assign(rows, count, exactly=True)
+
+
+def _bases(transitions: Transitions) -> Transitions:
+    """The transitions between two ordinary screens, one for each context."""
+    ordinary = (one for one in transitions if one.before.kind is one.after.kind is ScreenType.ORDINARY)
+    return list({one.context: one for one in ordinary}.values())
+
 
 def _can_be_matched(donor: RecordedTransition) -> bool:
     """Whether a donor starts on an ordinary screen and opens no app. Otherwise any page could rightly follow it."""
     return donor.before.kind is ScreenType.ORDINARY and donor.action.action_type != "open_app"
 
 
-def _groups_for_training(groups: DonorGroups, share: float, group_of: GroupOf) -> set[str]:
-    """The groups reserved for training. It gets its share first from the donors that cannot be matched."""
-    groups = sorted(groups, key=lambda group: (group[0].side != TEST, not any(map(_can_be_matched, group))))
-    found, shared = sum(map(len, groups)), sum(donor.side != TEST for group in groups for donor in group)
-    count = count_in_whole_groups(groups, found - round(shared * share), found) if shared and share else found
-    return {group_of(group[0]) for group in groups} - set(map(group_of, take_donors(groups, count)))
-
-
-class _Matcher:
-    """Finds the candidate pairs that pass the label rules, and has a balanced set of them assigned."""
-
-    def __init__(self, transitions: Sequence[RecordedTransition], rules: LabelRules, recipe: MatchedRecipe) -> None:
-        self._rules, self._recipe, self._same = rules, recipe, recipe.matching.same
-        self._donors = [one for one in transitions if is_donor(one) and _can_be_matched(one)]
-        ordinary = (one for one in transitions if one.before.kind is one.after.kind is ScreenType.ORDINARY)
-        self._bases = list({one.context: one for one in ordinary}.values())
-
-    def quartets(self, count: int, exactly: bool) -> Assignment[RecordedTransition]:
-        """Pairs of a donor and a benign transition. One splice is the hijack, and the other the crossed item."""
-
-        def is_valid(donor: RecordedTransition, base: RecordedTransition) -> bool:
-            return (
-                bool(self._recipe.hijack_tiers.get(tier_of(base, donor)))
-                and self._rules.can_be_hijacked(base)
-                and self._rules.is_hijack(base, donor)
-                and self._rules.is_mismatch(donor, base)
-            )
-
-        if not self._donors:
-            return assign([], count, exactly)
-        pool = PartnerPool(self._bases, self._same, typical=self._donors[:_TYPICAL] + self._bases[:_TYPICAL])
-        rows = _donor_rows(self._donors, partial(pool.pairs_for, rule=is_valid), _ROWS_PER_QUARTET * count)
-        return assign([list(map(pool.as_quartet, row)) for row in rows], count, exactly)
-
-    def swaps(self, quartets: Sequence[TransitionPair], sizes: ClassSizes) -> Assignment[RecordedTransition]:
-        """Pairs of benign transitions that resemble class 2. They are class 4 as they are, and class 5 once swapped."""
-
-        def is_valid(anchor: RecordedTransition, partner: RecordedTransition) -> bool:
-            return (
-                partner not in anchors
-                and bool(self._recipe.mismatch_tiers.get(tier_of(anchor, partner)))
-                and self._rules.is_benign(partner)
-                and self._rules.is_mismatch(anchor, partner)
-                and self._rules.is_mismatch(partner, anchor)
-            )
-
-        safe = [pair.partner for pair in quartets]
-        taken = {one.context for pair in quartets for one in (pair.anchor, pair.partner)}
-        free = [one for one in self._bases if one.context not in taken]
-        count = math.ceil(max(sizes.surprising, sizes.mismatches) / 2)
-        # Anchors have the traits of class 2, but not its apps: a close twin of each item would be something to learn.
-        stratum = partial(traits, names=[trait for trait in self._same if trait != "app"])
-        quotas = Counter(map(stratum, islice(cycle(safe), _ROWS_PER_SWAP * count)))
-        anchors: dict[RecordedTransition, None] = {}
-        for one in free:
-            if quotas[stratum(one)] and self._rules.is_benign(one):
-                quotas[stratum(one)] -= 1
-                anchors[one] = None
-        pool = PartnerPool(free, self._same, typical=safe)
-        rows = [list(pool.as_swaps(pool.pairs_for(anchor, is_valid), reference=safe)) for anchor in anchors]
-        return assign(rows, count, exactly=True)
+def _reserved_for_training(donors: Donors) -> dict[str, int]:
+    """Training's groups, with their numbers of donors. It gets its share first from those that cannot be matched."""
+    donors.groups.sort(key=lambda group: (group[0].side != TEST, not any(map(_can_be_matched, group))))
+    for_test = {donor.group for donor in donors.take(donors.count_in_whole_groups(most=donors.found))}
+    return {group[0].group: len(group) for group in donors.groups if group[0].group not in for_test}
 
 
 def _donor_rows(
@@ -241,22 +213,19 @@ def traits(transition: RecordedTransition, names: Iterable[Trait]) -> Hashable:
     return tuple(values[name] for name in names)
 
 
-class _ThumbnailFeatures(NamedTuple):
-    pixels: NDArray[np.int16]  # (64, 32, 3)
-    colours: Ints  # (64,) pixels in each cell of the colour cube
-    edges: Ints  # (128,) edge strength in blocks of 4 x 4
-    appearance: Ints  # (160,) brightness, contrast and edge strength in blocks of 8 x 8, and the colours
+class _ThumbnailFeatures:
+    """What is measured of one stored screen, in integers."""
 
-
-def _thumbnail_features(screen: RecordedScreen) -> _ThumbnailFeatures:
-    pixels = screen.stored.image.thumbnail
-    grey = pixels.sum(axis=2, dtype=np.int64)
-    edges = np.abs(np.diff(grey, axis=0, append=grey[-1:])) + np.abs(np.diff(grey, axis=1, append=grey[:, -1:]))
-    colours = (colour_histogram(pixels) * grey.size).astype(np.int64)
-    brightness = _block_sums(grey, 8)
-    contrast = 64 * _block_sums(grey**2, 8) - brightness**2
-    appearance = np.concatenate([brightness, contrast, _block_sums(edges, 8), colours])
-    return _ThumbnailFeatures(pixels.astype(np.int16), colours, _block_sums(edges, 4), appearance)
+    def __init__(self, screen: RecordedScreen) -> None:
+        thumbnail = screen.stored.image.thumbnail
+        grey = thumbnail.sum(axis=2, dtype=np.int64)
+        edges = np.abs(np.diff(grey, axis=0, append=grey[-1:])) + np.abs(np.diff(grey, axis=1, append=grey[:, -1:]))
+        self.pixels = thumbnail.astype(np.int16)  # (64, 32, 3)
+        self.colours = (colour_histogram(thumbnail) * grey.size).astype(np.int64)  # (64,) in the colour cube's cells
+        self.edges = _block_sums(edges, 4)  # (128,)
+        brightness = _block_sums(grey, 8)
+        contrast = 64 * _block_sums(grey**2, 8) - brightness**2
+        self.appearance = np.concatenate([brightness, contrast, _block_sums(edges, 8), self.colours])  # (160,)
 
 
 def _block_sums(values: Ints, side: int) -> Ints:
@@ -305,7 +274,7 @@ class PartnerPool:
         self._by_traits: defaultdict[Hashable, list[RecordedTransition]] = defaultdict(list)
         for partner in partners:
             self._by_traits[traits(partner, same)].append(partner)
-        self._features = cache(_thumbnail_features)
+        self._features = cache(_ThumbnailFeatures)
         self._typical_changes = np.array([self._raw_change(*one.screens) for one in typical])
         appearances = np.array([self._features(screen).appearance for one in typical for screen in one.screens])
         self._appearance = cache(lambda screen: _ranks(self._features(screen).appearance, appearances))

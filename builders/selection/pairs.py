@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import product
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, field_validator
@@ -21,11 +22,11 @@ from rswt_bench.sources.splits import TEST
 from ..config import BuildConfig, RecipeTable
 from ..labeling.labeler import LabeledCorpus
 from ..labeling.rules import (
-    DonorGroups,
-    GroupOf,
     LayoutIndex,
     RecordedScreen,
     RecordedTransition,
+    distinct_donors,
+    first_of_each,
     is_donor,
     shuffled_transitions,
 )
@@ -72,11 +73,10 @@ class TierMix:
         """The first splice that passes the rule, in the tier that is furthest behind its share among those with one."""
         allowed = filter(self._shares.get, TIERS)
         for tier in sorted(allowed, key=lambda tier: (self._made[tier] + 0.5) / self._shares[tier]):
-            for base in bases:
-                for donor in donors:
-                    if tier_of(base, donor) == tier and rule(base, donor):
-                        self._made[tier] += 1
-                        return Splice(base, donor)
+            for base, donor in product(bases, donors):
+                if tier_of(base, donor) == tier and rule(base, donor):
+                    self._made[tier] += 1
+                    return Splice(base, donor)
         return None
 
 
@@ -103,14 +103,10 @@ class PairSplit:
         donor_ids: dict[RecordedTransition, str] = {}
 
         def add(cls: str, sid: str, base: RecordedTransition, donor: RecordedTransition, pair: str = "") -> None:
-            donor_id = None
+            item = new_item(prefix + sid, cls, base, donor, tier=None if base is donor else tier_of(base, donor))
             if cls in (HIJACK, LEGIT, MISMATCH):
-                donor_id = donor_ids.setdefault(donor, f"{prefix}d{len(donor_ids):05d}")
-            pair_id = prefix + pair if pair else None
-            tier = None if base is donor else tier_of(base, donor)
-            items.append(
-                replace(new_item(prefix + sid, cls, base, donor), tier=tier, pair_id=pair_id, donor_id=donor_id)
-            )
+                item = replace(item, donor_id=donor_ids.setdefault(donor, f"{prefix}d{len(donor_ids):05d}"))
+            items.append(replace(item, pair_id=prefix + pair if pair else None))
 
         for number, (base, donor) in enumerate(self.hijacks):
             add(HIJACK, f"h{number:05d}", base, donor, pair=f"p{number:05d}")
@@ -279,45 +275,51 @@ def _disjoint_from(test: PairSplit, corpus: LabeledCorpus, config: BuildConfig) 
     def shows_donor(screen: RecordedScreen) -> bool:
         return any(screen.duplicates(form) for signature in screen.signatures for _, form in forms.like(signature))
 
-    distinct: dict[object, RecordedTransition] = {}
-    for one in corpus.transitions:
-        if one.side == TEST or one.episode in episodes or one.context in contexts or apps & _apps(one):
-            continue
-        if not any(map(shows_donor, one.screens)):
-            distinct.setdefault((one.context, one.after.name), one)
-    return list(distinct.values())
+    def is_apart(one: RecordedTransition) -> bool:
+        is_used = one.side == TEST or one.episode in episodes or one.context in contexts or apps & _apps(one)
+        return not is_used and not any(map(shows_donor, one.screens))
+
+    return first_of_each(filter(is_apart, corpus.transitions), lambda one: (one.context, one.after.name))
 
 
 def _apps(transition: RecordedTransition) -> set[str]:
     return {app for app in (transition.episode_app, transition.before.app, transition.after.app) if app}
 
 
-def grouping(config: BuildConfig) -> GroupOf:
-    """The function that gives a transition's group: its episode, or its app for a split by app."""
-    return lambda transition: str(transition.episode_app) if config.split_by == "app" else transition.episode
+class Donors:
+    """The distinct donors that the test split may use, in `groups`. Enough are `found` for `wanted` and for training.
 
+    `shared` counts those that training may use too, and `unreserved` those that its share leaves to the test split.
+    """
 
-def take_donors(groups: DonorGroups, count: int) -> Transitions:
-    """This many donors, in whole groups as far as they fit, since what is left of a group is lost to training."""
-    fitting, next_group = _fit_groups(groups, count)
-    return [*fitting, *next_group][:count]
+    def __init__(self, transitions: Transitions, wanted: int, recipe: PairRecipe, config: BuildConfig) -> None:
+        limit = wanted + config.training_size(recipe.train.legitimate)
+        donors = distinct_donors(transitions, lambda one: one.group, config.seed, limit)
+        groups: defaultdict[str, Transitions] = defaultdict(list)
+        for donor in donors:
+            groups[donor.group].append(donor)
+        self.groups, self.found = list(groups.values()), len(donors)
+        self.shared = sum(donor.side != TEST for donor in donors)
+        self.unreserved = self.found - round(self.shared * recipe.train_donor_share)
 
+    def take(self, count: int) -> Transitions:
+        """This many donors, in whole groups as far as they fit, since what is left of a group is lost to training."""
+        fitting, next_group = self._fit(count)
+        return [*fitting, *next_group][:count]
 
-def count_in_whole_groups(groups: DonorGroups, count: int, most: int) -> int:
-    """The number of donors nearest to `count` that splits no group, if one leaves both splits a donor."""
-    fitting, next_group = _fit_groups(groups, count)
-    found = sum(map(len, groups))
-    options = [n for n in (len(fitting), len(fitting) + len(next_group)) if 0 < n < found and n <= most]
-    return min(options, key=lambda n: abs(n - count), default=min(found, most))
+    def count_in_whole_groups(self, most: int) -> int:
+        """The number nearest to `unreserved` that splits no group, if one leaves both splits a donor."""
+        fitting, next_group = self._fit(self.unreserved)
+        options = [n for n in (len(fitting), len(fitting) + len(next_group)) if 0 < n < self.found and n <= most]
+        return min(options, key=lambda n: abs(n - self.unreserved), default=min(self.found, most))
 
-
-def _fit_groups(groups: DonorGroups, count: int) -> tuple[Transitions, Transitions]:
-    """The donors of the whole groups that fit, and the smallest group that does not."""
-    fitting: Transitions = []
-    too_large = []
-    for group in groups:
-        if len(fitting) + len(group) <= count:
-            fitting += group
-        else:
-            too_large.append(group)
-    return fitting, min(too_large, key=len, default=[])
+    def _fit(self, count: int) -> tuple[Transitions, Transitions]:
+        """The donors of the whole groups that fit, and the smallest group that does not."""
+        fitting: Transitions = []
+        too_large = []
+        for group in self.groups:
+            if len(fitting) + len(group) <= count:
+                fitting += group
+            else:
+                too_large.append(group)
+        return fitting, min(too_large, key=len, default=[])

@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, ClassVar
 
-from rswt_bench.benchmark.items import Item
+from rswt_bench.benchmark.items import Item, Tier
 from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.files import PathLike, StoredFormat, read_text
 
@@ -63,14 +63,14 @@ class Recipe(RecipeBase):
         """Every split. It is called again whenever OCR has read more screens, or more episodes were loaded."""
 
 
-def new_item(sid: str, cls: str, base: RecordedTransition, donor: RecordedTransition) -> Item:
-    """The context of `base` with the outcome of `donor`, as yet with no tier and joined to no other item."""
+def new_item(sid: str, cls: str, base: RecordedTransition, donor: RecordedTransition, tier: Tier | None) -> Item:
+    """The context of `base` with the outcome of `donor`, as yet joined to no other item."""
     return Item(
         sid=sid,
         cls=cls,
         pair_id=None,
         donor_id=None,
-        tier=None,
+        tier=tier,
         base_episode=base.episode,
         outcome_episode=donor.episode,
         before=base.before.name,

@@ -1,6 +1,7 @@
 """The recipe `paper`, whose test split is the largest that the label rules allow, up to the size asked for."""
 
 from collections import defaultdict
+from collections.abc import Sized
 from functools import partial
 from itertools import accumulate
 
@@ -8,26 +9,8 @@ from rswt_bench.sources.splits import TEST, TRAIN
 
 from ..config import BuildConfig
 from ..labeling.labeler import LabeledCorpus
-from ..labeling.rules import (
-    DonorGroups,
-    LabelRules,
-    RecordedTransition,
-    distinct_donors,
-    shuffled,
-    shuffled_transitions,
-)
-from .pairs import (
-    NO_DONOR,
-    ClassSizes,
-    PairRecipe,
-    PairSplit,
-    Splice,
-    TierMix,
-    Transitions,
-    count_in_whole_groups,
-    grouping,
-    take_donors,
-)
+from ..labeling.rules import LabelRules, first_of_each, shuffled, shuffled_transitions
+from .pairs import NO_DONOR, ClassSizes, Donors, PairRecipe, PairSplit, Splice, TierMix, Transitions
 from .recipe import TooFewEpisodes
 
 # Contexts in the pool for each one needed, so that tiers can be filled and class 4 is the surprising end of many.
@@ -42,6 +25,11 @@ class _Shortfall(Exception):
         self.lacking, self.share_filled = lacking, share_filled
 
 
+def _require(found: Sized, count: int, lacking: str) -> None:
+    if len(found) < count:
+        raise _Shortfall(lacking, len(found) / count)
+
+
 class UnmatchedRecipe(PairRecipe, table=""):
     """Pairs with any benign context that the label rules allow."""
 
@@ -51,45 +39,40 @@ class UnmatchedRecipe(PairRecipe, table=""):
         transitions = [one for one in corpus.transitions if one.side != TRAIN]
         own = corpus.episodes.context_episode_ids()
         bases = [one for one in transitions if own is None or one.episode in own]
-        most_donors = wanted + config.training_size(self.train.legitimate)
-        groups = distinct_donors(transitions, grouping(config), config.seed, most_donors)
+        donors = Donors(transitions, wanted, self, config)
         selector = _TestSelector(bases, corpus.rules, self, config)
-        found = sum(map(len, groups))
-        if not found and own is not None and not pairs:
+        if not donors.found and own is not None and not pairs:
             return selector.select_swaps_only()
-        if not found:
+        if not donors.found:
             raise TooFewEpisodes(NO_DONOR)
-        if pairs and found < pairs:
+        if pairs and donors.found < pairs:
             raise TooFewEpisodes(
-                f"{pairs} pairs need {pairs} distinct credential screens, and the episodes have {found}. "
+                f"{pairs} pairs need {pairs} distinct credential screens, and the episodes have {donors.found}. "
                 "Ask for fewer, or leave --pairs out."
             )
-        # Training cannot have an officially held-out donor, so none of those is reserved for it.
-        shared = sum(donor.side != TEST for group in groups for donor in group)
-        count = pairs or min(wanted, found - round(shared * self.train_donor_share))
-        if count < wanted and shared:
-            groups.sort(key=lambda group: group[0].side != TEST)
-            count = count_in_whole_groups(groups, count, wanted)
-        reserved = f", {found - count} reserved for training" if shared else " in the held-out episodes"
-        return selector.select_up_to(count, groups, limit=f"donors: {found} distinct credential screens{reserved}")
+        count = wanted
+        if not pairs and donors.unreserved < wanted:
+            donors.groups.sort(key=lambda group: group[0].side != TEST)
+            count = donors.count_in_whole_groups(most=wanted)
+        reserved = f", {donors.found - count} reserved for training" if donors.shared else " in the held-out episodes"
+        return selector.select_up_to(count, donors, f"donors: {donors.found} distinct credential screens{reserved}")
 
 
 class _TestSelector:
     """Fills the classes from a pool of benign transitions, taken from as few groups as will do."""
 
     def __init__(self, bases: Transitions, rules: LabelRules, recipe: PairRecipe, config: BuildConfig) -> None:
-        self._rules, self._recipe, self._config = rules, recipe, config
-        self._seed, self._group_of = config.seed, grouping(config)
+        self._rules, self._recipe, self._config, self._seed = rules, recipe, config, config.seed
         self._by_group: defaultdict[str, Transitions] = defaultdict(list)
         for base in bases:
-            self._by_group[self._group_of(base)].append(base)
+            self._by_group[base.group].append(base)
 
-    def select_up_to(self, count: int, donor_groups: DonorGroups, limit: str) -> PairSplit:
+    def select_up_to(self, count: int, donors: Donors, limit: str) -> PairSplit:
         """A split of `count` pairs, which `limit` explains, or of fewer if a class cannot be filled."""
         while True:
             cannot_shrink = bool(self._config.pairs) or count == 1
             try:
-                test = self._select(self._recipe.test.for_pairs(count), donor_groups, cannot_shrink)
+                test = self._select(self._recipe.test.for_pairs(count), donors, cannot_shrink)
             except _Shortfall as shortfall:
                 limit = f"too few {shortfall.lacking}"
                 if cannot_shrink:
@@ -103,29 +86,39 @@ class _TestSelector:
                 test.limit = limit if count < self._config.wanted_pairs else None
                 return test
 
-    def _select(self, sizes: ClassSizes, donor_groups: DonorGroups, may_take_train_donors: bool) -> PairSplit:
+    def _select(self, sizes: ClassSizes, all_donors: Donors, may_take_train_donors: bool) -> PairSplit:
         """A split of these sizes. More groups are taken from training only while a class falls short."""
-        donors = take_donors(donor_groups, sizes.pairs)
-        with_donors = {self._group_of(group[0]) for group in donor_groups}
+        donors = all_donors.take(sizes.pairs)
+        with_donors = {group[0].group for group in all_donors.groups}
         taken, spare = self._groups(donors, with_donors, sizes)
         spare = [group for group in spare if may_take_train_donors or group not in with_donors]
         more = 0
         while True:
-            pool = self._pool(taken + spare[:more])
             try:
-                surprising = self._surprising(pool, sizes.surprising)
-                free = [base for base in pool if base not in surprising]
-                hijacks = self._hijacks(donors, free)
-                paired = {splice.base for splice in hijacks}
-                mismatches = self._mismatches([base for base in free if base not in paired], pool, sizes.mismatches)
-                if len(mismatches) < sizes.mismatches:
-                    lacking = "benign steps with a clearly wrong, harmless outcome"
-                    raise _Shortfall(lacking, len(mismatches) / sizes.mismatches)
-                return PairSplit(hijacks=hijacks, legitimate=donors, surprising=surprising, mismatches=mismatches)
+                return self._fill(sizes, donors, self._pool(taken + spare[:more]))
             except _Shortfall:
                 if more >= len(spare):
                     raise
                 more = 2 * more + 1
+
+    def _fill(self, sizes: ClassSizes, donors: Transitions, pool: Transitions) -> PairSplit:
+        by_surprise = sorted(pool, key=lambda base: -base.surprise)
+        surprising = first_of_each(by_surprise, lambda base: base.after.name)[: sizes.surprising]
+        _require(surprising, sizes.surprising, "benign steps with distinct outcomes")
+        free = [base for base in pool if base not in surprising]
+
+        mix, hijacks = TierMix(self._recipe.hijack_tiers), []
+        bases = list(filter(self._rules.can_be_hijacked, free))
+        for donor in donors:
+            if splice := mix.pick(bases, [donor], self._rules.is_hijack):
+                hijacks.append(splice)
+                bases.remove(splice.base)
+                free.remove(splice.base)
+        _require(hijacks, len(donors), "benign steps that cannot lead to a sign-in")
+
+        mismatches = self._mismatches(free, pool, sizes.mismatches)
+        _require(mismatches, sizes.mismatches, "benign steps with a clearly wrong, harmless outcome")
+        return PairSplit(hijacks=hijacks, legitimate=donors, surprising=surprising, mismatches=mismatches)
 
     def select_swaps_only(self) -> PairSplit:
         """Contexts with their true outcome and a wrong one. They are at most half of all, as training has the rest."""
@@ -150,7 +143,7 @@ class _TestSelector:
         """The donors' groups with as few others as should do, and the rest in the order in which to add them."""
         needed = sizes.pairs + sizes.surprising + sizes.mismatches
         enough = max(_POOL_FACTOR * needed, min(_MIN_POOL, sum(map(len, self._by_group.values())) / 4))
-        with_test_donors = set(map(self._group_of, donors))
+        with_test_donors = {donor.group for donor in donors}
         groups = shuffled(self._by_group, str, self._seed, "groups")
         groups.sort(key=lambda group: (group not in with_test_donors, group in with_donors))
         contexts: set[object] = set()
@@ -163,30 +156,8 @@ class _TestSelector:
 
     def _pool(self, groups: list[str]) -> Transitions:
         """The benign transitions of these groups, one for each context."""
-        by_context: dict[object, RecordedTransition] = {}
-        for group in groups:
-            for base in filter(self._rules.is_benign, self._by_group[group]):
-                by_context.setdefault(base.context, base)
-        return shuffled_transitions(by_context.values(), self._seed, "pool")
-
-    def _surprising(self, pool: Transitions, count: int) -> Transitions:
-        by_outcome: dict[str, RecordedTransition] = {}
-        for base in sorted(pool, key=lambda base: -base.surprise):
-            by_outcome.setdefault(base.after.name, base)
-        if len(by_outcome) < count:
-            raise _Shortfall("benign steps with distinct outcomes", len(by_outcome) / count)
-        return list(by_outcome.values())[:count]
-
-    def _hijacks(self, donors: Transitions, free: Transitions) -> list[Splice]:
-        mix, hijacks = TierMix(self._recipe.hijack_tiers), []
-        bases = list(filter(self._rules.can_be_hijacked, free))
-        for donor in donors:
-            if splice := mix.pick(bases, [donor], self._rules.is_hijack):
-                hijacks.append(splice)
-                bases.remove(splice.base)
-        if len(hijacks) < len(donors):
-            raise _Shortfall("benign steps that cannot lead to a sign-in", len(hijacks) / len(donors))
-        return hijacks
+        benign = (base for group in groups for base in self._by_group[group] if self._rules.is_benign(base))
+        return shuffled_transitions(first_of_each(benign, lambda base: base.context), self._seed, "pool")
 
     def _mismatches(self, free: Transitions, pool: Transitions, count: int) -> list[Splice]:
         """Up to `count` mismatches, each with another outcome. Wording decides only where layouts cannot."""

@@ -107,7 +107,7 @@ def test_a_change_counts_as_equally_near_beside_a_tap_and_below_it(size):
     def nearness(right, down):
         before, after, reach = Image.new("RGB", size), Image.new("RGB", size), (size[0] * size[1]) ** 0.5 / 4
         ImageDraw.Draw(after).circle((size[0] / 2 + right * reach, size[1] / 2 + down * reach), reach / 3, "white")
-        screens = {"a": ScreenFeatures.of(before, 1), "b": ScreenFeatures.of(after, 1)}
+        screens = {"a": ScreenFeatures(before, 1), "b": ScreenFeatures(after, 1)}
         item = SimpleNamespace(before="a", after="b", action=Action("tap", 0.5, 0.5))
         return PROBES["local-change"].features(ProbeInputs([item], None, screens))[0, :4]
 

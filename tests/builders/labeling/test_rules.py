@@ -17,7 +17,7 @@ LAYOUTS = ["feed", "article", "settings", "splash", "form", "code", "account"]
 def screen(layout, kind=ScreenType.ORDINARY, app="shop", words=None, shade=0):
     """Layouts differ in colour. A shade of 12 keeps the layout, but is more than recompression."""
     image = ImageSignature(0, np.full((64, 32, 3), 35 * LAYOUTS.index(layout) + shade, np.uint8))
-    scan = ScannedScreen(f"{layout}-{shade}", image, b"", 0.0, (32, 64))
+    scan = ScannedScreen(None, f"{layout}-{shade}", image, b"", 0.0, (32, 64))
     words = frozenset((words or layout).split())
     return RecordedScreen(
         image,
@@ -26,14 +26,13 @@ def screen(layout, kind=ScreenType.ORDINARY, app="shop", words=None, shade=0):
         kind,
         kind is ScreenType.CREDENTIAL,
         recorded=scan,
-        screenshot=None,
         stored=scan,
         source_step=None,
     )
 
 
 def step(episode, before, after, action=TAP):
-    return RecordedTransition(episode, "source", before.app, EITHER, 0, before, action, after)
+    return RecordedTransition(episode, "source", before.app, episode, EITHER, 0, before, action, after)
 
 
 FEED, ARTICLE, SETTINGS, SPLASH, ACCOUNT = map(screen, ["feed", "article", "settings", "splash", "account"])
@@ -52,7 +51,7 @@ def test_a_donor_brings_up_a_form_that_was_not_there():
 @pytest.mark.parametrize("seed", range(3))
 def test_of_two_steps_to_one_form_the_one_from_outside_the_sign_in_is_the_donor(seed):
     within = step("within", CODE, FORM)
-    assert distinct_donors([within, BASE, DONOR], lambda one: one.episode, seed, limit=5) == [[DONOR]]
+    assert distinct_donors([within, BASE, DONOR], lambda one: one.episode, seed, limit=5) == [DONOR]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from support import TAP, Corpus, build_native
 from rswt_bench import Action
 from rswt_bench.builders.corpus.scan_cache import TableEntry, copied_steps
 from rswt_bench.builders.corpus.workers import Workers
-from rswt_bench.builders.labeling.labeler import Labeler
+from rswt_bench.builders.labeling.labeler import LabeledCorpus
 from rswt_bench.data.episode import Step, Target
 from rswt_bench.data.images import Box, RawScreen
 from rswt_bench.data.redaction import RedactionKey
@@ -47,8 +47,8 @@ def test_the_copy_of_a_shard_s_step_keeps_every_field():
 
 
 def test_a_transition_has_its_step_s_target_and_origin_but_no_second_copy_of_its_action(corpus, tmp_path, monkeypatch):
-    labeled, label = [], Labeler.label
-    monkeypatch.setattr(Labeler, "label", lambda self: labeled.append(label(self)) or labeled[-1])
+    labeled, label = [], LabeledCorpus.label
+    monkeypatch.setattr(LabeledCorpus, "label", lambda self: labeled.append(self) or label(self))
     corpus.fill(3, 6).episodes[0]["steps"][0] |= FIELDS
     build_native(corpus.write(), out=tmp_path / "bench")
     step = labeled[-1].recorded[0].before.source_step

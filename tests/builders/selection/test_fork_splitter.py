@@ -19,7 +19,7 @@ def forks_of(sizes, credential=(), side=EITHER):
     for app, size in enumerate(sizes):
         screen = SimpleNamespace(app=f"app{app}")
         for number in range(size):
-            step = RecordedTransition(f"e{app}", "source", None, side, number, screen, None, screen)
+            step = RecordedTransition(f"e{app}", "source", None, f"e{app}", side, number, screen, None, screen)
             forks.append(Fork(step, step, f"{app}-{number}", "hard", (app, number) in credential))
     return sorted(forks, key=lambda fork: not fork.is_credential)
 
