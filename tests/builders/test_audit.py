@@ -223,7 +223,7 @@ def test_a_card_has_front_matter_for_the_hub_and_keeps_names_as_text(corpus, tmp
     for number, episode in enumerate(corpus.episodes):
         episode["source"] = "android_control" if number % 2 else "a|b\n---\n<script>"
     corpus.add(corpus.step(), {"screenshot": "gone.png"})
-    built = build(corpus.write(), out=tmp_path / "bench", crossed=True)
+    built = build(corpus.write(), out=tmp_path / "bench", recipe="paper-native", crossed=True)
     card = DatasetCard.load(built.folder / "README.md")
     assert card.data.license == ["apache-2.0", "unknown"]
     assert card.data.size_categories == ["n<1K"]

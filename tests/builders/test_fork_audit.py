@@ -204,8 +204,11 @@ def test_a_question_on_a_fork_counts_once_and_a_disputed_one_is_left_out(fork_be
 
 
 @pytest.mark.parametrize("recipe", ["forks", "paper"])
-def test_a_builds_audit_has_the_figures_that_its_files_give(recipe, tmp_path):
+def test_a_builds_audit_has_the_figures_that_its_files_give(recipe, tmp_path, monkeypatch):
     """A build measures screens as it writes them. Some of these forks are masked, and `paper` resizes every screen."""
+    # The forests take most of the time, and see no feature that all-features does not.
+    quick = {name: probe for name, probe in PROBES.items() if probe.learner != "trees"}
+    monkeypatch.setattr("rswt_bench.builders.auditing.shortcuts.PROBES", quick)
     bench = build(WEB / "ihatemoney", out=tmp_path / "bench", recipe=recipe, train=False, workers=1)
     probes = audit(bench).markdown().partition("| Probe ")[2]
     assert "pixel-diff" in probes

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from support import SIGN_IN, TAP, quick_build, random_screen, run
+from support import SIGN_IN, TAP, Corpus, build_native, quick_build, random_screen, run
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.storage import as_benchmark
@@ -93,16 +93,23 @@ def telltales(before, after):
     return before.size != after.size, pixel_difference(system_bars(before), system_bars(after)) > 0.02
 
 
-def test_the_pictures_bars_do_not_tell_the_labels(corpus, tmp_path):
-    built = bench_of_many_phones(corpus, tmp_path / "bench")
-    for shown, [item] in page_questions(built, review_page(built, tmp_path / "page.html")):
+@pytest.fixture(scope="module")
+def many_phones(tmp_path_factory):
+    """Such a benchmark, and the questions of its page."""
+    folder = tmp_path_factory.mktemp("phones")
+    built = bench_of_many_phones(Corpus(folder / "episodes"), folder / "bench")
+    return built, page_questions(built, review_page(built, folder / "page.html"))
+
+
+def test_the_pictures_bars_do_not_tell_the_labels(many_phones):
+    built, questions = many_phones
+    for shown, [item] in questions:
         assert telltales(built.test.screen(item.before), built.test.screen(item.after)) == (not item.is_real,) * 2
         assert not telltales(*pictures(shown))[1]
 
 
-def test_all_outcomes_have_one_size(corpus, tmp_path):
-    built = bench_of_many_phones(corpus, tmp_path / "bench")
-    questions = page_questions(built, review_page(built, tmp_path / "page.html"))
+def test_all_outcomes_have_one_size(many_phones):
+    _, questions = many_phones
     assert len({pictures(shown)[1].size for shown, _ in questions}) == 1
 
 
@@ -131,7 +138,7 @@ def test_an_outcome_is_not_stretched_and_loses_only_an_empty_band(size):
 )
 def test_a_touched_bar_and_a_web_page_are_not_covered(corpus, tmp_path, changes, covered):
     built = bench_of_many_phones(corpus, tmp_path / "bench", **changes)
-    questions = page_questions(built, review_page(built, tmp_path / "page.html"))
+    questions = page_questions(built, review_page(built, tmp_path / "page.html", items=8))
     shades = [[one.getpixel((64, y))[0] for one in pictures(shown) for y in (1, -2)] for shown, _ in questions]
     assert [all(abs(shade - 128) < 8 for shade in column) for column in zip(*shades, strict=True)] == covered
 
@@ -226,7 +233,8 @@ def test_agreement_and_human_rswt(bench, tmp_path):
     assert "| &lt;b&gt; " in report.markdown()
 
 
-def test_disputed_items_are_left_out_of_the_next_build(bench, tmp_path):
+def test_disputed_items_are_left_out_of_the_next_build(native_bench, tmp_path):
+    bench, source = native_bench, native_bench.folder.parent / "episodes"
     wrong = {"h00000": "expected", "c00001": "unexpected", "b00000": "expected"}
     disputed = tmp_path / "disputed.jsonl"
     disputed.write_text('{"Episode": "gone", "step": "2"}')
@@ -234,10 +242,11 @@ def test_disputed_items_are_left_out_of_the_next_build(bench, tmp_path):
         audit(bench, probes=False, ratings=[write_ratings(bench, tmp_path / "a.json", "a", wrong)], disputed=disputed)
     assert len(disputed.read_text().splitlines()) == 4
 
-    done = run("rswt-build", bench.folder.parent / "episodes", "--out", tmp_path / "next", "--exclude", disputed)
+    flags = ["--recipe", "paper-native", "--no-audit", "--exclude", disputed]
+    done = run("rswt-build", source, "--out", tmp_path / "next", *flags)
     assert "excluded step: 3" in done.stderr
     assert "not among those read: 1" in done.stderr
-    built = quick_build(bench.folder.parent / "episodes", out=tmp_path / "next", exclude=disputed)
+    built = build_native(source, out=tmp_path / "next", exclude=disputed)
     contexts = {(item.before, item.action) for item in bench.test.items if item.sid in wrong}
     assert contexts.isdisjoint((item.before, item.action) for item in (*built.test.items, *built.train.items))
 

@@ -90,7 +90,7 @@ def test_validation_apps_without_a_fork_are_reported(corpus, tmp_path, caplog):
 
 def test_a_benchmark_of_pairs_uses_no_validation_app(corpus, tmp_path, caplog):
     corpus.fill(sign_ins=12, plain=24, apps=3).split_by_app(test=[0], validation=[1], train=[2])
-    bench = quick_build(corpus.write(), out=tmp_path / "bench")
+    bench = quick_build(corpus.write(), out=tmp_path / "bench", recipe="paper-native")
     used = {app for item in bench.test.items + bench.train.items for app in (item.base_app, item.outcome_app)}
     assert used == {"app0", "app2"}
     assert "validation episode, which only forks can use: 12" in caplog.text

@@ -136,7 +136,7 @@ def test_damage_costs_only_its_own_steps_and_is_named_on_every_build(tmp_path):
     shard = write_tfrecord(tmp_path / "aitw" / "general-00000-of-00001", map(example, steps), gzip=False)
     shard.write_bytes(gzip.compress(shard.read_bytes()[:-100]))
     for _ in range(2):
-        done = run("rswt-build", shard.parent, "--out", tmp_path / "bench")
+        done = run("rswt-build", shard.parent, "--out", tmp_path / "bench", "--recipe", "paper-native", "--no-audit")
         assert done.returncode == 0
         assert f"Read 32 episodes: {32 * 3 - 4} transitions" in done.stderr
         assert f"cut short: 1 (such as {shard}, record 128)" in done.stderr

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from aitw_writers import write_aitw_tfrecords
-from support import quick_build, recordings
+from support import build_native, recordings
 
 from rswt_bench import Action, RswtError
 from rswt_bench.builders.corpus.candidates import SourceLoader
@@ -57,7 +57,7 @@ def typed_texts(bench):
 
 
 def test_neither_a_secret_nor_a_hash_that_a_guess_could_match_is_stored(tmp_path, key_file):
-    quick_build(shard(tmp_path, ["shoes"]), out=tmp_path / "bench")
+    build_native(shard(tmp_path, ["shoes"]), out=tmp_path / "bench")
     stored = stored_tables(tmp_path)
     assert "shoes" in stored
     assert f'"{PIN}"' not in stored
@@ -70,10 +70,10 @@ def test_neither_a_secret_nor_a_hash_that_a_guess_could_match_is_stored(tmp_path
 
 def test_a_secret_is_hidden_wherever_else_it_was_typed_even_after_the_key_is_lost(tmp_path, key_file):
     source = shard(tmp_path, [PIN, "shoes"])
-    first = quick_build(source, out=tmp_path / "bench")
+    first = build_native(source, out=tmp_path / "bench")
     assert typed_texts(first) == {None, "shoes", "<redacted>"}
     key_file.unlink()
-    assert quick_build(source, out=tmp_path / "bench").id == first.id
+    assert build_native(source, out=tmp_path / "bench").id == first.id
     assert len(keyed_digests(tmp_path)) == 2
 
 
@@ -81,7 +81,7 @@ def test_a_build_deletes_the_cached_tables_that_hold_unkeyed_hashes(tmp_path):
     unkeyed = tmp_path / "cache" / "scan" / "kept" / f"{'0' * 32}.parquet"
     unkeyed.parent.mkdir(parents=True)
     pq.write_table(pa.table({"action": [json.dumps({"action_type": "type_text", "text": UNKEYED})]}), unkeyed)
-    quick_build(shard(tmp_path, ["shoes"]), out=tmp_path / "bench")
+    build_native(shard(tmp_path, ["shoes"]), out=tmp_path / "bench")
     assert UNKEYED not in stored_tables(tmp_path / "cache")
 
 

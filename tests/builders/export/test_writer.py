@@ -1,8 +1,9 @@
+import shutil
 import subprocess
 import sys
 
 import pytest
-from support import contents, quick_build, run, verify_screens
+from support import build_native, contents, quick_build, run, verify_screens
 
 from rswt_bench import RswtError
 from rswt_bench.benchmark.storage import open_benchmark
@@ -57,15 +58,15 @@ def count(event, arguments):
         if left == 0:
             os._exit(9)
 sys.addaudithook(count)
-build(source, out=out, seed=1, workers=1, audit=False)
+build(source, out=out, recipe="paper-native", seed=1, workers=1, audit=False)
 print(-left)
 """
 
 
 @pytest.mark.slow
-def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_same(bench, source, tmp_path):
+def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_same(native_bench, source, tmp_path):
     def killed_at(change):
-        out = quick_build(source, out=tmp_path / str(change)).folder
+        out = shutil.copytree(native_bench.folder, tmp_path / str(change))
         return out, subprocess.run([sys.executable, "-c", DIES, source, out, str(change)], capture_output=True)
 
     whole, done = killed_at(0)
@@ -77,9 +78,9 @@ def test_a_build_killed_at_any_point_is_whole_or_refused_and_a_rerun_ends_the_sa
             found = open_benchmark(out)
             verify_screens(found.test)
             verify_screens(found.train)
-            states.add("old" if found.id == bench.id else "new")
+            states.add("old" if found.id == native_bench.id else "new")
         else:
             states.add("refused")
-        quick_build(source, out=out, seed=1)
+        build_native(source, out=out, seed=1)
         assert contents(out) == contents(whole)
     assert states == {"old", "refused", "new"}

@@ -47,7 +47,7 @@ def test_a_built_benchmarks_screen_can_be_named_and_a_stray_label_is_reported(be
     (tmp_path / "fixes.csv").write_text(
         f"screenshot,label\nbench/test/screens/{donor}.png,gateway\nstray.png,ordinary\n"
     )
-    done = run("rswt-build", folder, "--out", tmp_path / "b", "--labels", tmp_path / "fixes.csv")
+    done = run("rswt-build", folder, "--out", tmp_path / "b", "--labels", tmp_path / "fixes.csv", "--no-audit")
     assert "7 distinct credential screens" in done.stderr
     assert not (tmp_path / "b" / "test" / "screens" / f"{donor}.png").exists()
     assert f"not among those read: 1 (such as {tmp_path / 'fixes.csv'}, line 3)" in done.stderr

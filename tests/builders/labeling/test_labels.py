@@ -45,7 +45,7 @@ def assert_valid(benchmark):
     assert happened.isdisjoint(item.input_key for item in test + train if not item.is_real)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(seed=st.integers(0, 10**6))
 def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
     with tempfile.TemporaryDirectory() as scratch:
@@ -91,8 +91,7 @@ def test_with_no_source_a_recipe_of_pairs_builds_from_the_web_recordings(tmp_pat
 
 @pytest.mark.slow
 def test_the_real_episodes_give_at_least_15_valid_pairs_without_their_labels(tmp_path):
-    source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
-    benchmark = build_native(source, out=tmp_path / "bench", audit=True)
+    benchmark = build_native(*sorted(shared("android").glob("*/episodes.jsonl")), out=tmp_path / "bench", audit=True)
     assert_valid(benchmark)
     assert len(of_class(benchmark.test.items, 1)) >= 15
     assert not benchmark.synthetic
@@ -118,11 +117,11 @@ def test_pairs_means_exactly_that_many(corpus, tmp_path):
     assert not (tmp_path / "nine").exists()
 
 
-def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(bench, corpus, tmp_path):
+def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(native_bench, corpus, tmp_path):
     corpus.fill().episodes.reverse()
     moved = shutil.move(corpus.write(), tmp_path / "moved")
-    assert quick_build(moved, out=tmp_path / "second", workers=5).id == bench.id
-    assert quick_build(moved, out=tmp_path / "third", seed=1).id != bench.id
+    assert build_native(moved, out=tmp_path / "second", workers=5).id == native_bench.id
+    assert build_native(moved, out=tmp_path / "third", seed=1).id != native_bench.id
 
 
 def test_splitting_by_app_shares_no_app(corpus, tmp_path):

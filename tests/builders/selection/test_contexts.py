@@ -4,7 +4,7 @@ import json
 
 import pytest
 from sklearn.metrics import roc_auc_score
-from support import Corpus, quick_build, run
+from support import Corpus, build_native, quick_build, run
 
 from rswt_bench import RswtError, evaluate
 from rswt_bench.builders import audit, review_page
@@ -22,7 +22,7 @@ def test_steps_come_from_the_app_and_donors_from_anywhere_even_under_the_same_id
         named(Corpus(tmp_path / "own").fill(1, 15), "own"),
         named(Corpus(tmp_path / "others", 1).fill(9, 9), "others"),
     )
-    bench = quick_build(others, contexts=own, out=tmp_path / "bench", pairs=10, crossed=True)
+    bench = build_native(others, contexts=own, out=tmp_path / "bench", pairs=10, crossed=True)
     sources = {cls: [item.base_source for item in bench.test.items if item.cls[0] == cls] for cls in "12345"}
     assert {source for cls in "1245" for source in sources[cls]} == {"own"}
     assert sorted(sources["3"]) == ["others"] * 9 + ["own"]
@@ -33,8 +33,9 @@ def test_steps_come_from_the_app_and_donors_from_anywhere_even_under_the_same_id
 
 def test_with_no_donor_there_is_still_swap(corpus, tmp_path):
     with pytest.raises(RswtError, match="Without any, --contexts"):
-        quick_build(corpus.fill(0, 12).write(), out=tmp_path / "bench")
-    done = run("rswt-build", "--contexts", corpus.folder, "--crossed", "--out", tmp_path / "bench")
+        build_native(corpus.fill(0, 12).write(), out=tmp_path / "bench")
+    flags = ["--recipe", "paper-native", "--crossed"]
+    done = run("rswt-build", "--contexts", corpus.folder, *flags, "--out", tmp_path / "bench")
     assert done.returncode == 0
     assert "only classes 2 and 5" in done.stderr
     bench, out = tmp_path / "bench", tmp_path / "results"

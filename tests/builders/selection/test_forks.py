@@ -1,7 +1,6 @@
 """The splits of a benchmark of forks."""
 
 import json
-import shutil
 from collections import Counter
 
 import numpy as np
@@ -184,8 +183,8 @@ def test_a_source_s_own_split_is_followed(tmp_path):
 
 @pytest.mark.slow
 def test_the_real_episodes_give_250_quartets_of_25_apps(tmp_path):
-    source = shutil.copytree(shared("android"), tmp_path / "android", ignore=shutil.ignore_patterns("labels.jsonl"))
-    bench = quick_build(source, out=tmp_path / "bench", recipe="forks", train=False)
+    sources = sorted(shared("android").glob("*/episodes.jsonl"))
+    bench = quick_build(*sources, out=tmp_path / "bench", recipe="forks", train=False)
     counts = header(bench)["forks"]["test"]
     assert counts["quartets"] >= 250
     assert len(counts["apps"]) >= 25
