@@ -161,7 +161,7 @@ class AuditScreens:
         self._normalization = audited.normalization
         # The file that gives each screen its features. If two splits hold the screen, it is the probed split's.
         self._needed: dict[str, Path] = {}
-        paths = set()
+        paths: set[Path] = set()
         for name, split in sorted(audited.splits.items(), key=lambda entry: entry[0] == audited.split):
             screens = screen_names(split.items)
             paths.update(map(split.screen_path, screens))
