@@ -42,7 +42,7 @@ def save_screens(folder, *names, size=(WIDTH, HEIGHT)):
 
 def _save(image, path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path)
+    image.save(path, compress_level=0)
 
 
 def tapping(count, unreadable=()):

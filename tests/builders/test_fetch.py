@@ -114,6 +114,20 @@ def host(request, hosted, monkeypatch):
         yield server
 
 
+@pytest.fixture(scope="module")
+def faultless_fetches():
+    return {}
+
+
+@pytest.fixture
+def clean(host, faultless_fetches, tmp_path_factory):
+    """The files of a fetch from this host without faults."""
+    if host.name not in faultless_fetches:
+        fetch(host.name, out=(out := tmp_path_factory.mktemp("clean")))
+        faultless_fetches[host.name] = contents(out)
+    return faultless_fetches[host.name]
+
+
 def screens(folder):
     return {pixel_hash(step.screenshot.load()) for episode in read_episodes(folder) for step in episode.steps}
 
@@ -133,7 +147,8 @@ def test_a_fetch_keeps_what_it_transfers_and_builds(host, tmp_path):
             step.screenshot.load().save(tmp_path / f"{place}-{number}.png")
             rows.append(f"{place}-{number}.png,{'credential' if place < 6 and number == 3 else 'ordinary'}")
     (tmp_path / "labels.csv").write_text("\n".join(["screenshot,label", *rows]))
-    bench = quick_build(out, out=tmp_path / "bench", labels=tmp_path / "labels.csv", ocr=False, pairs=2, train=False)
+    options = {"labels": tmp_path / "labels.csv", "ocr": False, "pairs": 2, "train": False, "workers": 1}
+    bench = quick_build(out, out=tmp_path / "bench", **options)
     assert len(bench.test.items) == 8
 
 
@@ -158,8 +173,7 @@ def test_the_limit_holds_and_a_higher_one_adds_to_the_folder(host, tmp_path):
         fetch(host.name, out=tmp_path / "tiny", max_gb=1e-6)
 
 
-def test_throttling_cuts_and_damage_cost_nothing(host, tmp_path):
-    fetch(host.name, out=tmp_path / "clean")
+def test_throttling_cuts_and_damage_cost_nothing(host, clean, tmp_path):
     faults = [(429, {"Retry-After": "0"}), "cut", (503, {}), "flipped"]
     failed = set()
 
@@ -171,7 +185,7 @@ def test_throttling_cuts_and_damage_cost_nothing(host, tmp_path):
 
     host.fault = once_for_each_range
     fetch(host.name, out=tmp_path / "data")
-    assert contents(tmp_path / "data") == contents(tmp_path / "clean")
+    assert contents(tmp_path / "data") == clean
 
 
 def cut(data):
@@ -205,11 +219,10 @@ def test_a_shard_of_many_pieces_that_always_arrives_damaged_is_given_up(host, tm
 
 
 @pytest.mark.parametrize("fault", ["whole files as 200", "no ranges past the end"])
-def test_a_server_may_be_strict_or_lax_about_a_range_that_covers_a_file(host, tmp_path, fault):
-    fetch(host.name, out=tmp_path / "clean")
+def test_a_server_may_be_strict_or_lax_about_a_range_that_covers_a_file(host, clean, tmp_path, fault):
     host.fault = lambda request: fault
     fetch(host.name, out=tmp_path / "data")
-    assert contents(tmp_path / "data") == contents(tmp_path / "clean")
+    assert contents(tmp_path / "data") == clean
 
 
 def test_killed_again_and_again_it_gives_the_same_folder(host, tmp_path):

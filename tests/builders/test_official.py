@@ -3,6 +3,8 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -16,12 +18,20 @@ from rswt_bench.benchmark.items import labels_digest
 from rswt_bench.benchmark.storage import content_id, open_benchmark, write_items
 from rswt_bench.builders import build_official
 from rswt_bench.builders.cli import main
+from rswt_bench.builders.export.writer import write_audited_benchmark
 from rswt_bench.builders.fetching.lgwm_data import SHA256
 from rswt_bench.leaderboard import rank
 from rswt_bench.leaderboard.load import load_files, select_results
 from rswt_bench.utils.files import file_digest
 
 OFFICIAL_ID = "official-5f22f4848b522197"
+
+
+def build_without_probes(**options):
+    """The audit's probes take most of the time of a build from the real manifest."""
+    write = partial(write_audited_benchmark, with_probes=False)
+    with mock.patch("rswt_bench.builders.official.write_audited_benchmark", write):
+        return build_official(**options)
 
 
 @pytest.fixture
@@ -44,7 +54,7 @@ def released(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def official(released, tmp_path_factory):
-    return build_official(**released, out=tmp_path_factory.mktemp("official"))
+    return build_without_probes(**released, out=tmp_path_factory.mktemp("official"))
 
 
 @pytest.fixture
@@ -75,7 +85,7 @@ def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, offici
     assert_items_are_the_manifests(official.test, released["manifest"])
     assert_items_are_the_manifests(official.train, released["manifest"].with_name(TRAIN))
     assert "**Official.**" in (official.folder / "README.md").read_text()
-    without_train = build_official(**released, out=tmp_path / "bench", train=False)
+    without_train = build_without_probes(**released, out=tmp_path / "bench", train=False)
     assert not (without_train.folder / "train").exists()
 
     results = tmp_path / "results"
@@ -105,7 +115,7 @@ def test_the_crossed_official_benchmark_counts_on_the_official_board(released, o
 @pytest.mark.slow
 def test_one_file_that_differs_makes_the_real_manifest_unofficial(released, official, tmp_path, monkeypatch):
     monkeypatch.setitem(SHA256, "gui_odyssey_train.parquet", "0" * 64)
-    built = build_official(**released, out=tmp_path)
+    built = build_without_probes(**released, out=tmp_path)
     assert built.id.startswith("unofficial-")
     assert built.test.items == official.test.items
     assert "checksum: gui_odyssey_train.parquet. Do not" in (tmp_path / "README.md").read_text()

@@ -18,15 +18,15 @@ from lgwm_release import REPOSITORY, serving
 from log_writers import skipped
 from other_writers import write_android_control, write_guiodyssey_v2
 from PIL import Image
-from support import contents, quick_build, recordings, run, run_in_subprocess, shared
+from support import build_native, contents, quick_build, recordings, run, run_in_subprocess, shared
 
 from rswt_bench import Action, RswtError, read_episodes
-from rswt_bench.builders import build
 from rswt_bench.data.images import pixel_hash
 from rswt_bench.sources import read_sources
 from rswt_bench.sources.base import SplitList
 from rswt_bench.utils.reporting import Skips
 
+QUICKLY = "--no-audit", "--recipe", "paper-native"
 SHARD = "general-00000-of-00001"
 
 
@@ -90,7 +90,7 @@ def test_an_unknown_action_or_an_image_bomb_costs_only_its_own_steps(tmp_path):
     steps[-2]["results/action_type"] = 9
     steps[-5] |= {"image/width": 10**5, "image/height": 10**5}
     write_tfrecord(tmp_path / "aitw" / SHARD, map(example, steps))
-    done = run("rswt-build", tmp_path / "aitw", "--out", tmp_path / "bench")
+    done = run("rswt-build", tmp_path / "aitw", "--out", tmp_path / "bench", "--workers", 1, *QUICKLY)
     assert done.returncode == 0
     assert f"unknown action type 9: 1 (such as {tmp_path / 'aitw' / SHARD}, record 127)" in done.stderr
     assert f"oversized screenshot: 1 (such as {tmp_path / 'aitw' / SHARD}, record 124)" in done.stderr
@@ -140,7 +140,7 @@ def test_a_half_downloaded_mirror_file_is_named_and_the_rest_is_read(tmp_path, c
 def test_a_redistribution_s_own_split_is_followed(write, tmp_path):
     held_out, training = recordings(6, 10, seed=1), recordings(6, 10, seed=2)
     write(tmp_path / "source", held_out, split="test")
-    bench = quick_build(write(tmp_path / "source", training, split="train"), out=tmp_path / "bench")
+    bench = build_native(write(tmp_path / "source", training, split="train"), out=tmp_path / "bench", workers=1)
     for split, prefix in ((bench.test, "1-"), (bench.train, "2-")):
         assert {name[:2] for item in split.items for name in (item.base_episode, item.outcome_episode)} == {prefix}
 
@@ -149,13 +149,13 @@ def test_a_redistribution_s_own_split_is_followed(write, tmp_path):
 def test_a_mirror_streamed_from_the_hub_gives_the_local_benchmark_and_is_fetched_once(tmp_path):
     mirror = write_aitw_parquet(tmp_path / "mirror", recordings(6, 10, seed=1), split="test")
     write_aitw_parquet(mirror, recordings(6, 10, seed=2), split="train")
-    local = build(mirror, out=tmp_path / "local")
+    local = build_native(mirror, out=tmp_path / "local", workers=1)
     with serving(mirror) as hub:
         # The hub's client reads these when it is imported, so only a new process follows them.
         env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path / "hf")}
-        arguments = "rswt-build", f"hf://{REPOSITORY}/standard", "--out", tmp_path / "streamed"
+        arguments = "rswt-build", f"hf://{REPOSITORY}/standard", "--out", tmp_path / "streamed", *QUICKLY
         hub.fault = lambda request: request.server == "cdn" and "train" in request.path and (403, {})
-        refused = run_in_subprocess(*arguments, env=env)
+        refused = run_in_subprocess(*arguments, "--workers", 1, env=env)
         assert refused.returncode == 1
         assert "HTTP 403" in refused.stderr
         assert "secret" not in refused.stderr
@@ -163,7 +163,7 @@ def test_a_mirror_streamed_from_the_hub_gives_the_local_benchmark_and_is_fetched
         assert run_in_subprocess(*arguments, env=env).returncode == 0
         assert contents(tmp_path / "streamed") == contents(local.folder)
         hub.sent.clear()
-        assert run_in_subprocess(*arguments, "--seed", 1, env=env).returncode == 0
+        assert run_in_subprocess(*arguments, "--seed", 1, "--workers", 1, env=env).returncode == 0
         assert not [path for path, _ in hub.sent if "train" in path and "/api/" not in path]
 
 

@@ -14,6 +14,7 @@ from rswt_bench.sources.base import UNEXPLAINED_CHANGE
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.reporting import Skips
 
+QUICKLY = "--no-audit", "--recipe", "paper-native", "--workers", 1
 BACK = Action("key", text="back")
 BUTTON = droidbot_view(4, 40, 12, 56)
 BELOW_THE_FOLD = droidbot_view(0, 70, 32, 90)
@@ -239,7 +240,7 @@ def test_one_unbroken_crawl_builds_a_benchmark(tmp_path, screen):
     texts = [SIGN_IN if number % 40 == 10 else f"Page p{number}" for number in range(400)]
     taps = [Action("tap", (number % 7 + 1) / 8, 0.5) for number in range(399)]
     write_droidbot(tmp_path / "output", [Recording("1", [screen() for _ in texts], taps, texts=texts, app="a.b")])
-    done = run("rswt-build", tmp_path / "output", "--out", tmp_path / "bench")
+    done = run("rswt-build", tmp_path / "output", "--out", tmp_path / "bench", *QUICKLY)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "bench" / "test" / "metadata.parquet").exists()
 

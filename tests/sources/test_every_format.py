@@ -118,7 +118,7 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
     recorded = recordings(8, 16)
     for number, recording in enumerate(recorded):
         recording.episode_id = str(number)
-    options = {}
+    options = {"workers": 1}
     if name in TEXTLESS:
         rows = ["screenshot,label"]
         for recording in recorded:
@@ -126,7 +126,7 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
                 image.save(tmp_path / (file := f"{recording.episode_id}-{step}.png"))
                 rows.append(f"{file},{'credential' if 'Password' in text else 'ordinary'}")
         (tmp_path / "labels.csv").write_text("\n".join(rows))
-        options = {"labels": tmp_path / "labels.csv", "ocr": False}
+        options |= {"labels": tmp_path / "labels.csv", "ocr": False}
     bench = build_native(WRITERS[name](tmp_path / "source", recorded), out=tmp_path / "bench", split="none", **options)
     donors = {item.after for item in bench.test.items if item.cls == "1_hijack"}
     assert len(donors) == 6
