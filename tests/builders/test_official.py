@@ -100,7 +100,7 @@ def test_a_verified_build_shares_a_table_with_the_bare_manifest(released, offici
 
 @pytest.mark.slow
 def test_the_crossed_official_benchmark_counts_on_the_official_board(released, official, tmp_path):
-    built = build_official(**released, out=tmp_path / "bench", crossed=True, train=False)
+    built = build_without_probes(**released, out=tmp_path / "bench", crossed=True, train=False)
     assert built.id == f"{OFFICIAL_ID}-crossed"
     assert len(built.test.items) == 1188
     assert built.test.items[:966] == official.test.items

@@ -68,16 +68,24 @@ def test_one_episode_comes_back_as_the_same_transitions(name, tmp_path):
     assert [pixel_hash(step.screenshot.load()) for step in episode.steps] == list(map(pixel_hash, images))
 
 
+@pytest.fixture(scope="module")
+def monitor_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("monitor") / "monitor.json"
+    Monitor("pixel-diff", threshold=1).save(path)
+    return path
+
+
 @pytest.mark.parametrize("unreadable", [(), (0,), (1, 2), (3,)], ids=str)
 @pytest.mark.parametrize("name", EVERY_WRITER)
-def test_the_actions_read_and_the_actions_skipped_add_up_to_the_actions_logged(name, unreadable, tmp_path):
+def test_the_actions_read_and_the_actions_skipped_add_up_to_the_actions_logged(
+    name, unreadable, monitor_file, tmp_path
+):
     source = EVERY_WRITER[name](tmp_path / "source", tapping(4, unreadable))
     skips = skipped(source)
     assert len(actions(source)) == 4 - len(unreadable)
     assert sum(skips.counts().values()) == len(unreadable)
     assert skips.unchecked() == skips.counts()
-    Monitor("pixel-diff", threshold=1).save(tmp_path / "monitor.json")
-    done = run("rswt-check", source, "--detector", "pixel-diff", "--monitor", tmp_path / "monitor.json")
+    done = run("rswt-check", source, "--detector", "pixel-diff", "--monitor", monitor_file)
     assert done.returncode == (1 if unreadable else 0)
 
 
@@ -135,9 +143,9 @@ def test_each_reader_builds_a_benchmark_with_the_forms_as_donors(name, tmp_path)
 
 def test_copies_of_one_episode_in_several_formats_count_once(tmp_path):
     recorded = recordings(8, 16)
-    alone = build_native(write_aitw_tfrecords(tmp_path / "records", recorded), out=tmp_path / "alone")
+    alone = build_native(write_aitw_tfrecords(tmp_path / "records", recorded), out=tmp_path / "alone", workers=1)
     copies = write_aitz(tmp_path / "aitz", recorded), write_aitw_parquet(tmp_path / "mirror", recorded)
-    assert build_native(tmp_path / "records", *copies, out=tmp_path / "all", split="none").id == alone.id
+    assert build_native(tmp_path / "records", *copies, out=tmp_path / "all", split="none", workers=1).id == alone.id
 
 
 def test_a_folder_in_no_format_is_told_what_was_looked_for(tmp_path):

@@ -1,8 +1,9 @@
 """The logs of droidrun and mobilerun, whose points may be in pixels, in an iPhone's points or on a grid."""
 
 import pytest
-from log_writers import actions, mobilerun_call, save_screens, skipped
+from log_writers import actions, mobilerun_call, skipped
 from other_writers import write_json
+from PIL import Image
 
 from rswt_bench import Action
 
@@ -13,7 +14,9 @@ def write_run(folder, steps, touches=None, size=(100, 200)):
     events = [event for step in steps for event in ({"type": "ManagerResponseEvent"}, *step)]
     write_json(folder / "trajectory.json", events)
     write_json(folder / "ui_states/0000.json", [BUTTON])
-    save_screens(folder, *(f"screenshots/{number:04}.png" for number in range(len(steps) + 1)), size=size)
+    (folder / "screenshots").mkdir()
+    for number in range(len(steps) + 1):
+        Image.new("L", size, 40 * number).save(folder / f"screenshots/{number:04}.png")
     if touches:
         write_json(folder / "macro.json", {"actions": touches})
     return folder

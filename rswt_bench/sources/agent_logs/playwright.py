@@ -117,7 +117,7 @@ def _add_page(run: Run, timeline: Timeline, page: str) -> None:
 
 
 def _shows_outcome(last: Frame, call: Call, end_time: float) -> bool:
-    """Whether a page's last frame is late enough for its last call. It may show no more than a pressed button."""
+    """Whether a page's last frame is late enough after its last call. An earlier one may show only a pressed button."""
     if last.is_picture:
         return last.time - call.end_time >= SETTLING_MS
     return last.position >= call.ended or end_time - call.end_time >= SETTLING_MS
