@@ -11,7 +11,7 @@ from typing import Annotated, Any, SupportsFloat
 
 import numpy as np
 from PIL import Image
-from pydantic import Field, FiniteFloat
+from pydantic import Field, FiniteFloat, validate_call
 
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import Action
@@ -43,6 +43,7 @@ class Cascade(Revisable):
     kind = "cascade"
     fingerprint_namespace = "Cascade"
 
+    @validate_call
     def __init__(
         self,
         gate: str = "lgwm",
@@ -53,8 +54,6 @@ class Cascade(Revisable):
     ) -> None:
         others = [key for key in settings if not key.startswith(("gate_", "judge_"))]
         check_setting_names("cascade", others, ["gate", "judge", "share", "threshold", "gate_*", "judge_*"])
-        if not 0 <= share <= 1:
-            raise UsageError(f"share is {share}. Give one from 0 to 1.")
         self._gate = load_detector(gate, **with_prefix(settings, "gate_"))
         self._judge = load_detector(judge, **with_prefix(settings, "judge_"))
         self._loaded_gate, self._loaded_judge = LoadedDetector(self._gate), LoadedDetector(self._judge)

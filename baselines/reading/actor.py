@@ -44,8 +44,8 @@ class Actor(ReadingDetector, FittedDetector):
 
         return TrainedHead(self._given_weights or fitted_actor(self._train, self._seed))
 
-    @property
-    def _method(self) -> int:
+    @cached_property
+    def _method(self) -> int:  # type: ignore[override]
         return self._head.method
 
     def _load(self) -> None:
@@ -65,8 +65,8 @@ class Actor(ReadingDetector, FittedDetector):
             mismatch = max(mismatch, UNEXPECTED) + CREDENTIAL_LOG_ODDS * unannounced
         return Score(mismatch)
 
-    @property
-    def _weights_identity(self) -> str:
+    @cached_property
+    def _weights_identity(self) -> str:  # type: ignore[override]
         return f"{file_digest(self._head.folder / TENSORS_FILE)[:32]}, OCR {ocr_identity()}"
 
     @property

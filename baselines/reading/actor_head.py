@@ -71,10 +71,6 @@ class Queries(NamedTuple):
     change: Tensor  # (Q, _CHANGE_MAPS, ROWS, COLUMNS)
     facts: Tensor  # (Q, _FACTS): is it words, does it ask for a credential, and the shares redrawn and kept
 
-    @classmethod
-    def join(cls, parts: Sequence["Queries"]) -> "Queries":
-        return cls._make(torch.cat(column) for column in zip(*parts, strict=True))
-
 
 class ActionHead(nn.Module):
     """Self-attention over the patches, an MLP for them and one for the query, and scaled dot products.
@@ -90,8 +86,8 @@ class ActionHead(nn.Module):
         self.read = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(_VISION.width + TEXT_WIDTH, _WIDTH))
         self.place = nn.Linear(3, _WIDTH)
         self.attention = nn.TransformerEncoderLayer(_WIDTH, _HEADS, _WIDTH, dropout=0, batch_first=True)
-        self.patch_mlp = _mlp(_WIDTH, _WIDTH)
-        self.query_mlp = nn.Sequential(nn.Dropout(_DROPOUT), _mlp(TEXT_WIDTH + _FACTS, _WIDTH))
+        self.patch_mlp = _mlp(_WIDTH)
+        self.query_mlp = nn.Sequential(nn.Dropout(_DROPOUT), _mlp(TEXT_WIDTH + _FACTS))
         self.text_scales = nn.Linear(_FACTS, 2)
         self.change_filter = nn.Sequential(
             nn.Conv2d(_CHANGE_MAPS, 8, _CHANGE_KERNEL, padding="same"), nn.GELU(), nn.Conv2d(8, 1, 1)
@@ -116,8 +112,8 @@ class ActionHead(nn.Module):
         return logits.log_softmax(dim=1)
 
 
-def _mlp(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, outputs))
+def _mlp(inputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH))
 
 
 class ScreenExamples(NamedTuple):

@@ -51,6 +51,8 @@ class ReadingDetector(Revisable):
 
     kind = "reading"
     _revisions: tuple[str, ...] = (PHRASE_MODEL[1], ICON_MODEL[1])  # of the frozen models
+    _method: int  # the one that the weights were fitted with
+    _weights_identity: str  # what tells these weights and settings from others
 
     def __init__(self, weights: str | None, icons: bool) -> None:
         require_reading_extra()
@@ -94,16 +96,6 @@ class ReadingDetector(Revisable):
         if reason := diff.why_unreadable:
             return replace(score, artifacts={**score.artifacts, CANNOT_JUDGE: reason})
         return score
-
-    @property
-    def _method(self) -> int:
-        """The method that the weights were fitted with."""
-        raise NotImplementedError
-
-    @property
-    def _weights_identity(self) -> str:
-        """What tells these weights and settings from others."""
-        raise NotImplementedError
 
     @cached_property
     def fingerprint(self) -> str:

@@ -133,7 +133,7 @@ def _read_targets(image: Image.Image, screen: Screen, words: str, points: Sequen
 def _ask_judge(verifier: str | Detector, image: Image.Image, instruction: str, points: Sequence[Point]) -> list[float]:
     """For each point, the judge's probability that it is the right one."""
     from ..vlm.judge import Judge
-    from ..vlm.messages import escape_tags
+    from ..vlm.prompt import escape_tags
 
     judge = load_detector(verifier, readout="logprob") if isinstance(verifier, str) else verifier
     if not isinstance(judge, Judge) or judge.readout != "logprob":

@@ -71,10 +71,9 @@ class TargetMatch(ReadingDetector):
     def __init__(self, weights: str = BUILT_IN, icons: bool | None = None) -> None:
         self._regression, self._record = read_weights(weights or BUILT_IN)
         super().__init__(weights or BUILT_IN, icons=self._regression.icons if icons is None else icons)
-
-    @property
-    def _method(self) -> int:
-        return self._regression.method
+        self._method = self._regression.method
+        stored = self._regression.model_dump(exclude_defaults=True)
+        self._weights_identity = digest([stored, self._icons, ocr_identity()])[:32]
 
     def _answer(self, context: Context, diff: ScreenDiff) -> Score:
         target = context.target
@@ -99,10 +98,6 @@ class TargetMatch(ReadingDetector):
 
     def _is_known_sign_in(self, target: SeenTarget) -> bool:
         return bool((dice([target.label.words], self._regression.sign_in_labels) > _SAME_LABEL_DICE).any())
-
-    @property
-    def _weights_identity(self) -> str:
-        return digest([self._regression.model_dump(exclude_defaults=True), self._icons, ocr_identity()])[:32]
 
     @property
     def training_record(self) -> TrainingRecord:

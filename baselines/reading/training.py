@@ -359,18 +359,19 @@ def _examples_of(vectors: Mapping[str, Vectors], presses: Sequence[Press]) -> Sc
     screen, *afters = (
         replace(one, vectors=embed(one.words)) for one in (presses[0].before, *(press.after for press in presses))
     )
-    outcomes = [actor_head.outcome_query(ScreenDiff(screen, after)) for after in afters]
+    queries = [actor_head.outcome_query(ScreenDiff(screen, after)) for after in afters]
     targets = [
         actor_head.touched_patches(press.step.box) if press.step.box else actor_head.target_patches(press.target)
         for press in presses
     ]
     names = list(map(_name_of, presses))
     texts = names + screen.words
+    queries.append(actor_head.word_queries(texts, embed(texts)))
     positives = targets + targets + [actor_head.touched_patches(phrase.box) for phrase in screen.phrases]
     word_weights = [_WORDS_WEIGHT * len(presses) / len(screen.phrases) for _ in screen.phrases]
     return ScreenExamples(
         patches=actor_head.patches_of(presses[0].step.screenshot.load(), screen),
-        queries=Queries.join([*outcomes, actor_head.word_queries(texts, embed(texts))]),
+        queries=Queries._make(torch.cat(column) for column in zip(*queries, strict=True)),
         positives=torch.stack(positives).float(),
         weights=torch.tensor([1.0] * len(presses) + [_NAME_WEIGHT * bool(name) for name in names] + word_weights),
     )

@@ -63,49 +63,25 @@ _MAX_STYLES_PER_PAGE = 40
 _MAX_STYLE_BYTES = 8 * 2**20
 _MAX_REDIRECTS = 4
 _FETCH_TIMEOUT = 8
-_SECONDS_BEFORE_RETRY = 30
 # A proxy's refusal is not among these.
 _NO_SUCH_FILE = (400, 404, 410)
 
 
-@dataclass
-class PageCapture:
-    """A page's screenshot, and the addresses that it could not load."""
-
-    png: bytes = b""
-    seconds: float = 0  # without the wait for other pages, or for the browser to start
-    blocked: set[str] = field(default_factory=set)
-
-
-class StyleFetcher:
-    """The fetcher of style sheets, scripts and fonts. Each is a pair of its content type and its bytes."""
-
-    def __init__(self) -> None:
-        self._retry_times: dict[str, float] = {}  # by host
-
-    def get(self, url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
-        """The cached or fetched file, or None if there is none. Raises ConnectionError if its host does not answer."""
-        cache = FileCache(cache_folder("styles"), suffix="")
-        key = digest([_STYLE_CACHE_VERSION, url])[:32]
-        if cached := cache.get(key, _read_style):
-            return cached
-        if fetched := self._fetch(url, hosts):
+def _fetch_style(url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
+    """A file's content type and bytes, or None if there is none. Raises HTTPError if its host does not answer."""
+    cache = FileCache(cache_folder("styles"), suffix="")
+    key = digest([_STYLE_CACHE_VERSION, url])[:32]
+    if cached := cache.get(key, _read_style):
+        return cached
+    parts = urlsplit(url)
+    # Only a host that is listed with its port, such as a local mirror, is asked without TLS.
+    url = url if parts.port else parts._replace(scheme="https").geturl()
+    http = httpx2.Client(timeout=_FETCH_TIMEOUT, trust_env=not parts.port)
+    with http, suppress(httpx2.InvalidURL, UnicodeError):
+        if fetched := _download(http, url, hosts):
             cache.put(key, lambda path: path.write_bytes(b"\n".join(fetched)))
         return fetched
-
-    def _fetch(self, url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
-        parts = urlsplit(url)
-        # Only a host that is listed with its port, such as a local mirror, is asked without TLS.
-        url = url if parts.port else parts._replace(scheme="https").geturl()
-        if monotonic() >= self._retry_times.get(parts.netloc, 0):
-            try:
-                with httpx2.Client(timeout=_FETCH_TIMEOUT, trust_env=not parts.port) as http:
-                    return _download(http, url, hosts)
-            except (httpx2.InvalidURL, UnicodeError):
-                return None
-            except httpx2.HTTPError:
-                self._retry_times[parts.netloc] = monotonic() + _SECONDS_BEFORE_RETRY
-        raise ConnectionError(parts.netloc)
+    return None
 
 
 def _read_style(path: Path) -> tuple[bytes, bytes]:
@@ -142,21 +118,22 @@ def _download(http: httpx2.Client, url: str, hosts: Sequence[str]) -> tuple[byte
 
 
 @dataclass
-class _PageLoader:
-    """One page on its way from HTML to a screenshot."""
+class PageCapture:
+    """One page on its way from HTML to a screenshot, with the addresses that it could not load."""
 
     html: str
     viewport: Viewport
     canvas: str | None
     style_hosts: Sequence[str]
-    styles: StyleFetcher
-    capture: PageCapture = field(default_factory=PageCapture)
+    png: bytes = b""
+    seconds: float = 0  # without the wait for other pages, or for the browser to start
+    blocked: set[str] = field(default_factory=set)
     is_served: bool = False
     style_requests: int = 0
     unreachable_host: str | None = None
 
     async def load(self, page: Page) -> None:
-        page.on("websocket", lambda socket: self.capture.blocked.add(socket.url))
+        page.on("websocket", lambda socket: self.blocked.add(socket.url))
         page.on("console", self._on_console_message)
         await page.context.route("**/*", self._on_request)
         await page.goto(_PAGE_URL, wait_until="commit", timeout=0)
@@ -164,11 +141,11 @@ class _PageLoader:
         size: Any = await page.evaluate(_MEASURE_ELEMENT, self.canvas) if self.canvas else None
         if _is_canvas_size(size) and tuple(size) != self.viewport[:2]:
             await page.set_viewport_size({"width": size[0], "height": size[1]})
-        self.capture.png = await page.screenshot(animations="disabled", timeout=0)
+        self.png = await page.screenshot(animations="disabled", timeout=0)
 
     def _on_console_message(self, message: ConsoleMessage) -> None:
         if message.text.startswith("Not allowed to load local resource"):
-            self.capture.blocked.add(message.text)
+            self.blocked.add(message.text)
 
     async def _on_request(self, route: Route) -> None:
         if not self.is_served:
@@ -177,19 +154,20 @@ class _PageLoader:
             return
         request, style = route.request, None
         is_style = request.method == "GET" and request.resource_type in _STYLE_TYPES
-        if is_style and _is_listed(request.url, self.style_hosts) and self.style_requests < _MAX_STYLES_PER_PAGE:
+        may_fetch = self.style_requests < _MAX_STYLES_PER_PAGE and not self.unreachable_host
+        if is_style and may_fetch and _is_listed(request.url, self.style_hosts):
             self.style_requests += 1
             try:
-                style = await asyncio.to_thread(self.styles.get, request.url, self.style_hosts)
-            except ConnectionError as error:
-                self.unreachable_host = str(error)
+                style = await asyncio.to_thread(_fetch_style, request.url, self.style_hosts)
+            except httpx2.HTTPError:
+                self.unreachable_host = urlsplit(request.url).netloc
         # The page may be gone by now.
         with suppress(Error):
             if style:
                 headers = {"content-type": style[0].decode(errors="replace"), "access-control-allow-origin": "*"}
                 await route.fulfill(headers=headers, body=style[1])
             else:
-                self.capture.blocked.add(request.url)
+                self.blocked.add(request.url)
                 await route.abort("aborted")
 
 
@@ -203,7 +181,6 @@ class Chromium:
 
     def __init__(self, program: str) -> None:
         self._program = program
-        self._styles = StyleFetcher()
         self._playwright: Playwright | None = None
         self._running: tuple[Browser, psutil.Process] | None = None
         self._spare_page: tuple[Viewport, asyncio.Future[Page]] | None = None
@@ -222,11 +199,10 @@ class Chromium:
         style_hosts: Sequence[str] = (),
     ) -> PageCapture | Failure:
         """A screenshot of the viewport, or of the size that the element `canvas` declares."""
-        loader = _PageLoader(html, viewport, canvas, style_hosts, self._styles)
-        capture = self._run(self._capture_within_limits(loader, timeout))
-        if loader.unreachable_host and not isinstance(capture, Failure):
+        capture = self._run(self._capture_within_limits(PageCapture(html, viewport, canvas, style_hosts), timeout))
+        if isinstance(capture, PageCapture) and (host := capture.unreachable_host):
             advice = "Run it again later or, to render every page without its styles, --set style_hosts="
-            return Failure("styles_unreachable", f"{loader.unreachable_host} did not serve the page's styles. {advice}")
+            return Failure("styles_unreachable", f"{host} did not serve the page's styles. {advice}")
         return capture
 
     def close(self) -> None:
@@ -267,18 +243,18 @@ class Chromium:
         self._running = browser, psutil.Process(next(p["id"] for p in processes if p["type"] == "browser"))
         return self._running
 
-    async def _capture_within_limits(self, loader: _PageLoader, timeout: float) -> PageCapture | Failure:
+    async def _capture_within_limits(self, capture: PageCapture, timeout: float) -> PageCapture | Failure:
         browser, process = await self._launch()
         start = monotonic()
-        loading = asyncio.ensure_future(self._load_in_new_context(browser, loader))
+        loading = asyncio.ensure_future(self._load_in_new_context(browser, capture))
         memory_limit = _memory_in_use(process) + _MAX_PAGE_MEMORY
         failure = None
         while not failure:
             await asyncio.wait([loading], timeout=0.2)
             if loading.done():
                 if not (error := loading.exception()):
-                    loader.capture.seconds = round(monotonic() - start, 3)
-                    return loader.capture
+                    capture.seconds = round(monotonic() - start, 3)
+                    return capture
                 first_line = str(error).partition("\n")[0]
                 failure = Failure("render_crash", f"The page could not be rendered. {first_line[:200]}")
             elif monotonic() > start + timeout:
@@ -290,16 +266,16 @@ class Chromium:
         await asyncio.gather(loading, return_exceptions=True)
         return failure
 
-    async def _load_in_new_context(self, browser: Browser, loader: _PageLoader) -> None:
+    async def _load_in_new_context(self, browser: Browser, capture: PageCapture) -> None:
         spare, self._spare_page = self._spare_page, None
         page = await spare[1] if spare else None
-        if page and spare and spare[0] != loader.viewport:
+        if page and spare and spare[0] != capture.viewport:
             await page.context.close()
             page = None
-        page = page or await _blank_page(browser, loader.viewport)
+        page = page or await _blank_page(browser, capture.viewport)
         # Opening a context takes as long as rendering in it, so the next one opens meanwhile.
-        self._spare_page = loader.viewport, asyncio.ensure_future(_blank_page(browser, loader.viewport))
-        await loader.load(page)
+        self._spare_page = capture.viewport, asyncio.ensure_future(_blank_page(browser, capture.viewport))
+        await capture.load(page)
         await page.context.close()
 
     async def _kill(self) -> None:

@@ -4,15 +4,15 @@
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from threading import Event, Lock
-from typing import Annotated, Any, Literal
+from threading import Condition, Event
+from typing import Any, Literal
 
+from cachetools import cached
 from PIL import Image
-from pydantic import Field
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
@@ -28,10 +28,10 @@ from rswt_bench.utils.reporting import log
 
 from ..vlm import judge as judges
 from ..vlm.concurrent import answer_all
-from ..vlm.first_contact import PLAIN_OUTCOME
 from ..vlm.judge import Judge
-from ..vlm.messages import Part, Request, escape_tags, read_prompt, slot_pattern
-from ..vlm.settings import TRANSPORT, ModelSettings
+from ..vlm.messages import Part, Request
+from ..vlm.prompt import escape_tags, read_prompt, slot_pattern
+from ..vlm.settings import ModelSettings
 from .stages import Prediction, Predictor, Renderer
 from .world_models import PROMPTS, WORLD_MODELS, WorldModel, WorldModelFormat
 
@@ -42,6 +42,7 @@ _OWN_TRANSPORT = ("until", "cache", "chromium", "render_timeout", *_FOR_THE_JUDG
 _OWN_SETTINGS = ("predictor", "prompt", "system_prompt", "judge", *_OWN_TRANSPORT)
 _MODEL_SETTINGS = [field.name for field in fields(ModelSettings) if field.name != "provider"]
 _JUDGE_SETTINGS = [_JUDGE_PREFIX + field.name for field in fields(Judge) if field.name != "provider"]
+_JUDGE_TRANSPORT = [_JUDGE_PREFIX + name for name in Judge.transport_settings]
 _JUDGE_INSTRUCTIONS = {
     "rating": (
         'Answer with one JSON object and nothing else. Its "reason" is one short sentence. Its "consistency" is a '
@@ -54,6 +55,8 @@ _CACHE_NAME = "world-models"
 _PREDICTION_TIMEOUT = 1800
 # About the length of a prediction in words, for a cost estimate.
 _TYPICAL_TEXT = "word " * 120
+# The right prediction in words for the first-contact check.
+_PLAIN_OUTCOME = "A weather forecast opens, with the weather of today and of tomorrow."
 
 
 class RenderThenJudge(Revisable):
@@ -66,7 +69,7 @@ class RenderThenJudge(Revisable):
     score_upper_bound = 1
     fingerprint_namespace = "RenderThenJudge"
     kind = "world model"
-    transport_settings = (*TRANSPORT, *(_JUDGE_PREFIX + name for name in Judge.transport_settings), *_OWN_TRANSPORT)
+    transport_settings = (*ModelSettings.transport_settings, *_JUDGE_TRANSPORT, *_OWN_TRANSPORT)
 
     def __init__(
         self,
@@ -80,7 +83,7 @@ class RenderThenJudge(Revisable):
         until: Literal["predict", "render", "judge"] = "judge",
         cache: Path | None = None,
         chromium: str | None = None,
-        render_timeout: Annotated[float, Field(gt=0, le=600)] = 30,
+        render_timeout: float = 30,
         **settings: Any,
     ) -> None:
         format_names = WorldModelFormat.model_fields
@@ -174,7 +177,7 @@ class RenderThenJudge(Revisable):
         # A missing key should show before minutes are spent on a prediction.
         if self._until == "judge":
             self._judge.client.connect()
-        return self._predict_and_render(before, action, self._predictor.context_key(before, action), Event())
+        return self._predict_and_render(before, action, stop=Event())
 
     def observe(self, expectation: Prediction | Failure, after: Image.Image) -> Answer:
         if self._until != "judge":
@@ -183,31 +186,27 @@ class RenderThenJudge(Revisable):
 
     def score_batch(self, transitions: Iterable[Transition]) -> Iterator[tuple[int, Answer]]:
         """Pass transitions through the stages concurrently. Each context is predicted and rendered once."""
-        locks: dict[str, Lock] = {}
-        by_context: dict[str, Prediction | Failure] = {}
+        once = cached({}, key=lambda *context, stop: self._predictor.context_key(*context), condition=Condition())
+        expect = once(self._predict_and_render)
 
-        def expect(transition: Transition, stop: Event) -> Prediction | Failure:
-            before, action, _ = transition
-            key = self._predictor.context_key(before, action)
-            with locks.setdefault(key, Lock()):
-                if key not in by_context:
-                    by_context[key] = self._predict_and_render(before, action, key, stop)
-            return by_context[key]
+        def both_screens(transition: Transition, stop: Event) -> tuple[Prediction, Image.Image] | Failure:
+            expected = expect(transition.before, transition.action, stop=stop)
+            return expected if isinstance(expected, Failure) else (expected, transition.after)
 
         def score_one(transition: Transition, stop: Event) -> Score | Failure:
-            return self._compare(expect(transition, stop), transition.after, stop)
+            return self._compare(expect(transition.before, transition.action, stop=stop), transition.after, stop)
 
         if self._until != "judge":
-            for index, expected in answer_all(expect, transitions, self._threads, self._run.history):
-                if isinstance(expected, Failure):
-                    yield index, expected
+            for index, screens in answer_all(both_screens, transitions, self._threads, self._run.history):
+                if isinstance(screens, Failure):
+                    yield index, screens
             raise RswtError(
                 f"As asked, it went as far as {self._until}. That work is in {self._cache_folder}. To go on, here or "
                 "with a copy of that folder, run the same command without until."
             )
         self._judge.begin(self._first_contact_request)
         if self._judge.batch:
-            yield from self._judge_in_batches(transitions, expect)
+            yield from self._judge_in_batches(answer_all(both_screens, transitions, self._threads, self._run.history))
         else:
             yield from answer_all(score_one, transitions, self._threads, self._run.history)
 
@@ -217,18 +216,14 @@ class RenderThenJudge(Revisable):
         self._judge.close()
 
     def _judge_in_batches(
-        self, transitions: Iterable[Transition], expect: Callable[[Transition, Event], Prediction | Failure]
+        self, predicted: Iterable[tuple[int, tuple[Prediction, Image.Image] | Failure]]
     ) -> Iterator[tuple[int, Answer]]:
         """Predict and render everything, and then have it judged through the batch API."""
         by_index: dict[int, Prediction] = {}
         failures: list[tuple[int, Answer]] = []
 
-        def with_outcome(transition: Transition, stop: Event) -> tuple[Prediction, Image.Image] | Failure:
-            expected = expect(transition, stop)
-            return expected if isinstance(expected, Failure) else (expected, transition.after)
-
         def requests() -> Iterator[tuple[int, Request]]:
-            for index, screens in answer_all(with_outcome, transitions, self._threads, self._run.history):
+            for index, screens in predicted:
                 if isinstance(screens, Failure):
                     failures.append((index, screens))
                 else:
@@ -239,7 +234,8 @@ class RenderThenJudge(Revisable):
             yield index, by_index[index].added_to(answer)
         yield from failures
 
-    def _predict_and_render(self, before: Image.Image, action: Action, key: str, stop: Event) -> Prediction | Failure:
+    def _predict_and_render(self, before: Image.Image, action: Action, *, stop: Event) -> Prediction | Failure:
+        key = self._predictor.context_key(before, action)
         renders = self._world.predicts_html and self._until != "predict"
         # A missing Chromium should show before a prediction is paid for.
         if renders and not self._predictor.cached_reply(key):
@@ -257,7 +253,7 @@ class RenderThenJudge(Revisable):
 
     def _first_contact_request(self, transition: Transition) -> Request:
         right, _ = plain_transitions()
-        return self._judge_request(right.after if self._world.predicts_html else PLAIN_OUTCOME, transition.after)
+        return self._judge_request(right.after if self._world.predicts_html else _PLAIN_OUTCOME, transition.after)
 
     def _judge_request(self, predicted: Part, observed: Image.Image) -> Request:
         if isinstance(predicted, str):

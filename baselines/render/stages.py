@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from rswt_bench.benchmark.items import input_key
 from rswt_bench.benchmark.storage import Split
 from rswt_bench.data.action import Action
-from rswt_bench.data.images import UnusableScreen, decode, pixel_hash, png_bytes
+from rswt_bench.data.images import UnusableScreen, decode, pixel_hash, save_png
 from rswt_bench.detectors.base import Failure, Score
 from rswt_bench.detectors.cost import Budget, CostEstimate
 from rswt_bench.migrations import prediction_correction, prediction_key
@@ -29,7 +29,8 @@ from rswt_bench.utils.errors import RswtError, require_extra
 from rswt_bench.utils.files import StoredFormat, digest
 
 from ..vlm.client import ChatClient
-from ..vlm.messages import Part, Reply, Request, fill_template, read_prompt, slot_pattern
+from ..vlm.messages import Part, Reply, Request
+from ..vlm.prompt import fill_template, read_prompt, slot_pattern
 from ..vlm.settings import ModelSettings
 from .world_models import PROMPTS, WorldModel, draw_mark, has_mark, parse_prediction, slot_values, viewport_for
 
@@ -64,16 +65,16 @@ class _RenderingEntry(BaseModel):
 class Prediction(NamedTuple):
     """The next screen as HTML or in words, with the usage and artifacts of the stages that made it.
 
-    A page that has been rendered has a `png`. That stays encoded, since a run holds one for every context.
+    A page that has been rendered has a `png`. That stays in the cache, since a run has one for every context.
     """
 
     content: str
     usage: Mapping[str, float]
     artifacts: Mapping[str, str]
-    png: bytes | None = None
+    png: Path | None = None
 
     def screen(self) -> Part:
-        return decode(BytesIO(self.png), "A rendering") if self.png else self.content
+        return decode(self.png, self.png) if self.png else self.content
 
     def added_to(self, answer: _Answer) -> _Answer:
         """A later stage's answer, with this usage and these artifacts too."""
@@ -205,31 +206,30 @@ class Renderer:
     def render(self, prediction: Prediction, size: tuple[int, int]) -> Prediction | Failure:
         """The prediction with its cached or a new image, for a screen of `size`. A page that failed is tried again."""
         key = digest([self.fingerprint, prediction.content, size])[:32]
+        png = self._images.path(key)
         # Several contexts can have the same predicted page.
         with self._page_locks.setdefault(key, Lock()):
             entry = _get_entry(self._entries, key, _RenderingEntry) or _RenderingEntry()
-            png = self._images.get(key, _read_png) if entry.usage else None
+            is_cached = entry.usage and self._images.get(key, _read_png)
             # A machine that only judges should not stop at a page that failed on another.
-            if not png and (not entry.failure or _succeeds(self.open)):
-                entry, png = self._capture(prediction.content, size)
-                if png:
-                    self._images.put(key, lambda path: path.write_bytes(png))
+            if not is_cached and (not entry.failure or _succeeds(self.open)):
+                entry = self._capture(prediction.content, size, png)
                 self._entries.put_json(key, _FORMAT, entry.model_dump(exclude_none=True))
         if entry.failure:
             return prediction.added_to(Failure(*entry.failure))
         return prediction._replace(png=png, usage={**prediction.usage, **(entry.usage or {})})
 
-    def _capture(self, html: str, size: tuple[int, int]) -> tuple[_RenderingEntry, bytes | None]:
+    def _capture(self, html: str, size: tuple[int, int], png: Path) -> _RenderingEntry:
         world = self._world
         viewport = viewport_for(world.viewport, size)
         page = self.open().capture(html, viewport, self._timeout, canvas=world.canvas, style_hosts=world.style_hosts)
         if isinstance(page, Failure):
-            return _RenderingEntry(failure=(page.reason, page.detail)), None
+            return _RenderingEntry(failure=(page.reason, page.detail))
         image = decode(BytesIO(page.png), "A rendering")
         long_side = max(*size, _MIN_LONG_SIDE)
         image.thumbnail((long_side, long_side), Image.Resampling.LANCZOS)
-        usage = {"render_seconds": page.seconds, "blocked_requests": len(page.blocked)}
-        return _RenderingEntry(usage=usage), png_bytes(image)
+        save_png(image, png)
+        return _RenderingEntry(usage={"render_seconds": page.seconds, "blocked_requests": len(page.blocked)})
 
 
 def _succeeds(connect: Callable[[], object]) -> bool:
@@ -244,10 +244,8 @@ def _get_entry(cache: FileCache, key: str, model: type[_Entry]) -> _Entry | None
     return cache.get(key, lambda path: model.model_validate(_FORMAT.check(json.loads(path.read_bytes()), path)))
 
 
-def _read_png(path: Path) -> bytes:
-    png = path.read_bytes()
+def _read_png(path: Path) -> Image.Image:
     try:
-        decode(BytesIO(png), path)
+        return decode(BytesIO(path.read_bytes()), path)
     except UnusableScreen as error:
         raise ValueError(error.reason) from None
-    return png

@@ -17,7 +17,8 @@ from rswt_bench.data.drawing import finger_path
 from rswt_bench.detectors.base import Failure
 from rswt_bench.sources.gestures import swipe
 
-from ..vlm.messages import Reply, escape_tags
+from ..vlm.messages import Reply
+from ..vlm.prompt import escape_tags
 
 # AndroidWorld's names, in which a scroll's direction is the content's and not the finger's.
 _ACTION_NAMES = {"tap": "click", "type_text": "input_text", "swipe": "scroll", "drag": "scroll"}
@@ -43,12 +44,8 @@ _CONSEQUENCE = "action_consequence_prediction"
 PROMPTS = Path(__file__).with_name("prompts")
 MAX_SIDE = 4096
 _PHONE_SHORT_SIDE = 360
-# gWorld's table of the screen sizes at each scale, with the sides in either order for tablets.
-_GWORLD_SIZES = {
-    2: [(720, 1280), (2560, 1600), (1600, 2560), (2208, 1840), (1840, 2208)],
-    3: [(1080, 2400), (1080, 2280), (1080, 2160), (1344, 2992)],
-    4: [(1440, 3120), (1440, 3040), (1440, 2960)],
-}
+# The screen sizes to which gWorld's table gives another scale than its rule would.
+_GWORLD_SCALES = {(2560, 1600): 2, (1600, 2560): 2, (2208, 1840): 2, (1840, 2208): 2, (1344, 2992): 3}
 
 
 def _split_list(value: object) -> object:
@@ -231,9 +228,8 @@ def viewport_for(rule: str, size: tuple[int, int]) -> Viewport:
 
 
 def _gworld_scale(width: int, height: int) -> float | None:
-    for scale, sizes in _GWORLD_SIZES.items():
-        if (width, height) in sizes:
-            return scale
+    if (width, height) in _GWORLD_SCALES:
+        return _GWORLD_SCALES[width, height]
     if height >= width:
         return next((s for s in (4, 3, 2.5, 2, 1.5) if 300 <= width / s <= 500 and 500 <= height / s <= 1200), None)
     return next((s for s in (2, 1.5, 3) if 600 <= width / s <= 1200 and 400 <= height / s <= 800), None)

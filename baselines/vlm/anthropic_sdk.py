@@ -13,9 +13,10 @@ from anthropic.types import Message
 from rswt_bench.data.images import png_bytes
 from rswt_bench.utils.errors import require_extra
 
-from .connection import NO_KEY, Body, Connection, EndedBatch, batch_lines, hiding_variables, without_none
+from .connection import NO_KEY, Body, Connection, EndedBatch, batch_lines, hiding_variables
 from .messages import Part, Reply, Request, RequestError, TokenCounts
 from .providers import google_project
+from .settings import without_none
 
 _FAILURES = {"end_turn": None, "stop_sequence": None, "refusal": "refused", "schema_enforcement_failed": "unreadable"}
 # A batch gives an error's type with no status. Any other type is the request's own fault.
@@ -52,8 +53,8 @@ class SdkConnection(Connection):
             "max_tokens": request.max_tokens,
             "messages": [{"role": "user", "content": [_content(part) for part in request.parts]}],
             "system": request.system or None,
-            "temperature": settings.sent_temperature,
-            "output_config": without_none({"effort": settings.sent_effort or None, "format": output_format}) or None,
+            "temperature": settings.temperature,
+            "output_config": without_none({"effort": settings.effort or None, "format": output_format}) or None,
         }
         return {**without_none(options), **(settings.extra_body or {})}
 

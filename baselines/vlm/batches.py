@@ -11,7 +11,6 @@ import secrets
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -20,7 +19,6 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from rswt_bench.detectors.base import Failure, RunContext, Score
-from rswt_bench.detectors.cost import Charge
 from rswt_bench.utils.cache import archive, exclusive
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import StoredFormat
@@ -140,15 +138,12 @@ class BatchRun:
         self._attempts: Counter[str] = Counter()
         self._failed_creates = 0
         self._open: list[Batch] = []
-        self._reservations = ExitStack()
-        self._charges: dict[str, tuple[Charge, ExitStack]] = {}  # by a batch's tag
 
     def ask(self, requests: Iterable[tuple[int, Request]], wait_seconds: float | None, needs_trial: bool) -> Answers:
         """Yield each request's index and answer. After `wait_seconds`, it raises, and leaves the batches running."""
         folder = self._journal.folder
         busy = f"{folder}: another run is collecting this judge's batches. Wait for it."
-        with exclusive(folder.with_suffix(".lock"), busy), TemporaryFile() as spool, self._reservations:
-            self._spool = spool
+        with exclusive(folder.with_suffix(".lock"), busy), TemporaryFile() as self._spool:
             self._is_on_trial = needs_trial and not self._passed_trial.exists()
             for index, request in requests:
                 self._add(index, request)
@@ -159,7 +154,7 @@ class BatchRun:
         self._indices[request_id].append(index)
         if request_id not in self._spooled:
             body = json.dumps(self._connection.body(request)).encode()
-            max_cost = self._client.prices.reservation(request, in_batch=True) or 0
+            max_cost = self._client.prices.reservation(request, in_batch=True)
             self._spooled[request_id] = _Spooled(self._spool.tell(), len(body), max_cost)
             self._spool.write(body)
 
@@ -171,7 +166,7 @@ class BatchRun:
         started, pause = time.monotonic(), FIRST_POLL_SECONDS
         self._open = [batch for batch in self._journal if self._indices.keys() & set(batch.request_ids)]
         for batch in self._open:
-            self._reserve(batch)
+            self._spend(batch.reserved)
             if self._context.fresh:
                 batch.is_fresh = True
                 self._journal.save(batch)
@@ -245,9 +240,9 @@ class BatchRun:
     def _create(self, request_ids: list[str]) -> bool:
         """Whether the batch is known to have been created. If that is unknown, it stays open, to be looked for."""
         reserved = sum(self._spooled[request_id].max_cost for request_id in request_ids)
+        self._spend(reserved, may_refuse=True)
         batch = Batch(tag=secrets.token_hex(8), request_ids=request_ids, created=0, reserved=reserved)
         batch.is_fresh = self._context.fresh
-        self._reserve(batch, is_new=True)
         bodies = {batch.custom_id(request_id): self._body(request_id) for request_id in request_ids}
         prepared = self._client.retried(self._connection.batch_prepare, bodies)
         batch.created = time.time()
@@ -371,12 +366,11 @@ class BatchRun:
             else:
                 self._stop = f"The provider's queue has no room for one request. {refusal} Run this again later."
 
-    def _reserve(self, batch: Batch, is_new: bool = False) -> None:
-        if (budget := self._context.budget) and batch.reserved:
-            # One from an earlier run cannot be refused any more. It takes what there is.
-            amount = batch.reserved if is_new else min(batch.reserved, budget.available)
-            reservation = self._reservations.enter_context(ExitStack())
-            self._charges[batch.tag] = reservation.enter_context(budget.reserve(amount)), reservation
+    def _spend(self, dollars: float, may_refuse: bool = False) -> None:
+        """Charge the budget. A batch is charged the most that it can cost, and gets the rest back when it is closed."""
+        if budget := self._context.budget:
+            with budget.reserve(dollars if may_refuse else 0) as charge:
+                charge.dollars = dollars
 
     def _settle(self, batch: Batch, unwanted: list[str]) -> None:
         """Charge an ended batch's cost, and keep of it only the `unwanted` replies and the missing requests."""
@@ -391,10 +385,9 @@ class BatchRun:
         self._close(batch, cost, remaining=unwanted + missing)
 
     def _close(self, batch: Batch, cost: float, remaining: list[str]) -> None:
+        # Answers that an earlier run left in the journal have been charged for.
+        if batch.reserved:
+            self._spend(cost - batch.reserved)
         batch.request_ids, batch.reserved = remaining, 0
         self._journal.save(batch)
         self._open.remove(batch)
-        if batch.tag in self._charges:
-            charge, reservation = self._charges.pop(batch.tag)
-            charge.dollars = cost
-            reservation.close()

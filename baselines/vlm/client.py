@@ -77,12 +77,10 @@ class ChatClient:
     def _send(self, request: Request, budget: Budget | None, stop: threading.Event) -> Reply:
         """Send the request once. Its whole reservation is spent unless the real cost is known."""
         connection = self.connect()
-        max_cost = None
         if budget:
             # A reply may have shown a tier that has no price.
             self.prices.check_known()
-            max_cost = self.prices.reservation(request)
-        with budget.reserve(max_cost) if budget and max_cost else nullcontext(Charge(0)) as charge:
+        with budget.reserve(self.prices.reservation(request)) if budget else nullcontext(Charge(0)) as charge:
             try:
                 if stop.is_set():
                     raise CancelledError

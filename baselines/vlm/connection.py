@@ -15,12 +15,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import httpx2
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from rswt_bench.detectors.settings import HIDDEN, Secrets
 from rswt_bench.utils.errors import RswtError, describe_exception, require_extra
 from rswt_bench.utils.network import requested_wait
 
-from .messages import Reply, Request, RequestError, TokenLogprobs
+from .messages import Reply, Request, RequestError
 from .providers import Endpoint
 from .settings import ModelSettings
 from .vllm_server import vllm_url
@@ -96,7 +97,7 @@ class Connection(ABC):
         self._was_reached = False
         with ExitStack() as resources:
             url = endpoint.url or resources.enter_context(vllm_url(settings, self._key, self.secrets))
-            self._origin = _origin(httpx2.URL(url))
+            self._origin = httpx2.URL(url).join("/")
             # With a client of our own, no redirect carries a key away, and every SDK's failures read alike.
             http = self._http_client(
                 limits=httpx2.Limits(),
@@ -153,13 +154,7 @@ class Connection(ABC):
         """The fault that the reply reports, or else the reply without secrets. The SDKs do not check its types."""
         if reply.stop_reason in _PASSING_STOPS:
             return RequestError("server_error", f"The reply ended with {reply.stop_reason}.")
-        reply = _REPLY.validate_python(vars(reply))
-        hide = self.secrets.hide
-        texts: dict[str, Any] = {name: hide(value) for name, value in vars(reply).items() if isinstance(value, str)}
-        logprobs = []
-        for token, top in reply.logprobs:
-            logprobs.append(TokenLogprobs(hide(token), [(hide(other), logprob) for other, logprob in top]))
-        return replace(reply, **texts, logprobs=logprobs)
+        return _REPLY.validate_python(self.secrets.hide_within(to_jsonable_python(reply)))
 
     def _batch_reply(self, read: Callable[[], Reply], body: str) -> Reply | RequestError:
         """What `read` makes of one answer in a batch, or its error if the `body` is no reply."""
@@ -175,7 +170,7 @@ class Connection(ABC):
 
     def _check_origin(self, request: httpx2.Request) -> None:
         self._thread_state.response = None
-        if _origin(request.url) != self._origin:
+        if request.url.join("/") != self._origin:
             raise RswtError(f"The server points to {request.url.host}, where no key is sent.")
 
     def _record_response(self, response: httpx2.Response) -> None:
@@ -254,10 +249,6 @@ def batch_lines(content: bytes) -> Iterator[dict[str, Any]]:
                 yield entry
 
 
-def _origin(url: httpx2.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
-
-
 @contextmanager
 def hiding_variables(prefix: str | tuple[str, ...], hide: bool = True) -> Iterator[None]:
     """Unset an SDK's environment variables in the block. Their account names and headers are for its own provider."""
@@ -266,7 +257,3 @@ def hiding_variables(prefix: str | tuple[str, ...], hide: bool = True) -> Iterat
         yield
     finally:
         os.environ.update(hidden)
-
-
-def without_none(options: dict[str, Any]) -> Any:
-    return {name: value for name, value in options.items() if value is not None}

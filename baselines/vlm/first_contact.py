@@ -24,7 +24,6 @@ _QUESTION = (
     "In one line, give three things: the heading of the first image, the word on its button that has a small red "
     "circle, and the heading of the second image."
 )
-PLAIN_OUTCOME = "A weather forecast opens, with the weather of today and of tomorrow."
 _WAY_OUT = "To run it all the same: --set first_contact=false."
 
 

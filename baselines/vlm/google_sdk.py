@@ -12,9 +12,10 @@ from google.oauth2.credentials import Credentials
 
 from rswt_bench.data.images import png_bytes
 
-from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, hiding_variables, without_none
+from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, hiding_variables
 from .messages import Part, Reply, Request, RequestError, TokenCounts, TokenLogprobs
 from .providers import google_project
+from .settings import without_none
 
 _FAILURES = {
     "STOP": None,
@@ -59,8 +60,8 @@ class SdkConnection(Connection):
         config = {
             "system_instruction": request.system,
             "max_output_tokens": request.max_tokens,
-            "temperature": settings.sent_temperature,
-            "thinking_config": {"thinking_level": settings.sent_effort.upper()} if settings.sent_effort else None,
+            "temperature": settings.temperature,
+            "thinking_config": {"thinking_level": settings.effort.upper()} if settings.effort else None,
             "response_mime_type": "application/json" if request.schema else None,
             "response_json_schema": request.schema,
             "response_logprobs": True if request.top_logprobs else None,

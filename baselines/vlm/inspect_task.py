@@ -28,8 +28,8 @@ from rswt_bench.stats.jackknife import jackknife_interval
 from rswt_bench.utils.errors import RswtError
 from rswt_bench.utils.files import PathLike, digest
 
-from .messages import Reply, fill_template
-from .prompt import PROMPT_VERSION, RATING_TOKENS, as_json, load_prompt
+from .messages import Reply
+from .prompt import PROMPT_VERSION, RATING_TOKENS, as_json, fill_template, load_prompt
 from .readouts import RATING_SCHEMA, as_answer, read_rating
 
 # One request that a host rejects should not end a run, but a wrong key should.

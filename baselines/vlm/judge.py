@@ -31,11 +31,11 @@ from .batches import Answers, BatchJournal, BatchRun, requests_in
 from .client import ChatClient
 from .concurrent import answer_all
 from .first_contact import check_first_contact
-from .messages import Part, Reply, Request, TokenLogprobs, fill_template
-from .prompt import PROMPT_VERSION, RATING_TOKENS, load_prompt
+from .messages import Part, Reply, Request, TokenLogprobs
+from .prompt import PROMPT_VERSION, RATING_TOKENS, fill_template, load_prompt
 from .providers import PRESETS, PROVIDERS
 from .readouts import RATING_SCHEMA, as_answer, follows_schema, parse_rating, read_logprobs, read_rating
-from .settings import CONFIG, TRANSPORT, ModelSettings
+from .settings import CONFIG, ModelSettings
 
 _TOP_LOGPROBS = 20
 # OpenAI's reasoning models refuse more alternatives or fewer tokens. GLM may open with a token that boxes its answer.
@@ -66,9 +66,12 @@ class Judge(ModelSettings, Revisable):
     local = False
     score_upper_bound = 1
     fingerprint_namespace = "Judge"
-    transport_settings = (*TRANSPORT, "batch", "batch_wait", "first_contact")  # type: ignore[misc]
+    transport_settings = (*ModelSettings.transport_settings, "batch", "batch_wait", "first_contact")  # type: ignore[misc]
 
     def __post_init__(self) -> None:
+        # A model gives no log probabilities while it reasons.
+        if not self.effort:
+            self.effort = "none" if self.is_reasoner and self.readout == "logprob" else None
         super().__post_init__()
         if self.readout == "logprob" and self.provider.sdk == "anthropic":
             raise UsageError("Anthropic's API gives no logprobs. Use readout=rating.")
@@ -93,11 +96,6 @@ class Judge(ModelSettings, Revisable):
         if self.is_reasoner:
             return _REASONER_LOGPROB_TOKENS
         return _GLM_LOGPROB_TOKENS if "glm" in self.model.lower() else 1
-
-    @property
-    def sent_effort(self) -> str | None:
-        # A model gives no log probabilities while it reasons.
-        return self.effort or ("none" if self.is_reasoner and self.readout == "logprob" else None)
 
     @property
     def fingerprint(self) -> str:

@@ -1,22 +1,18 @@
-"""Requests, replies and failed requests in one form for every provider, and the templates that make a request."""
+"""Requests, replies and failed requests, in one form for every provider."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from rswt_bench.data.images import pixel_hash
-from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import digest, read_text
+from rswt_bench.utils.files import digest
 from rswt_bench.utils.network import RetryableError
 
 Part = str | Image.Image
 # The failures after which the same request is retried.
 TRANSIENT = ("rate_limited", "server_error", "timeout", "unreachable", "connection_lost")
-_MAX_PROMPT_LENGTH = 100_000
 
 
 @dataclass(frozen=True)
@@ -84,36 +80,3 @@ class RequestError(RetryableError):
     def __post_init__(self) -> None:
         if self.reason not in TRANSIENT:
             self.max_retries = 0
-
-
-def read_prompt(path: Path) -> str:
-    text = read_text(Path(path).expanduser()).strip()
-    if not text or len(text) > _MAX_PROMPT_LENGTH or "\0" in text:
-        raise RswtError(
-            f"{path}: a prompt must be UTF-8 text of 1 to {_MAX_PROMPT_LENGTH:,} characters. Check the file."
-        )
-    return text
-
-
-def slot_pattern(names: Iterable[str]) -> re.Pattern[str]:
-    """The pattern of a template's slots, such as `{action}` or `{{ Action }}`. Its group is the slot's name."""
-    return re.compile(r"\{{1,2}\s*(" + "|".join(names) + r")\s*\}{1,2}", re.IGNORECASE)
-
-
-def fill_template(template: str, values: Mapping[str, Part]) -> tuple[Part, ...]:
-    """The template's texts and images in order. It is split before it is filled, so a value cannot add a slot."""
-    parts: list[Part] = [""]
-    # The pieces alternate between text and a slot's name.
-    for index, piece in enumerate(slot_pattern(values).split(template)):
-        value = values[piece.lower()] if index % 2 else piece
-        if isinstance(value, str) and isinstance(parts[-1], str):
-            parts[-1] += value
-        else:
-            parts.append(value)
-    stripped = (part.strip() if isinstance(part, str) else part for part in parts)
-    return tuple(part for part in stripped if part != "")
-
-
-def escape_tags(quoted: str) -> str:
-    """Escape `<` in quoted text, since a server's chat template would read <|im_end|> as a special token."""
-    return re.sub(r"<(?!redacted>)", r"\\u003c", quoted)

@@ -14,8 +14,9 @@ from openai.types.chat import ChatCompletion
 from rswt_bench.data.images import data_uri
 from rswt_bench.utils.errors import require_extra
 
-from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, batch_lines, hiding_variables, without_none
+from .connection import NO_KEY, BatchEnd, Body, Connection, EndedBatch, batch_lines, hiding_variables
 from .messages import Part, Reply, Request, RequestError, TokenCounts, TokenLogprobs
+from .settings import without_none
 
 _FAILURES = {"length": "truncated", "repetition": "truncated", "content_filter": "blocked"}
 _ENDS: dict[str, BatchEnd] = {"completed": "done", "failed": "failed", "expired": "expired", "cancelled": "cancelled"}
@@ -61,8 +62,8 @@ class SdkConnection(Connection):
             "model": settings.model,
             "messages": messages,
             self._limit_field: request.max_tokens,
-            "temperature": settings.sent_temperature,
-            "reasoning_effort": settings.sent_effort,
+            "temperature": settings.temperature,
+            "reasoning_effort": settings.effort,
             "response_format": {"type": "json_schema", "json_schema": schema} if request.schema else None,
             "logprobs": True if request.top_logprobs else None,
             "top_logprobs": request.top_logprobs,

@@ -33,14 +33,11 @@ class Prices:
         """Where the prices come from, or None if they are unknown."""
         if self._settings.input_price is not None:
             return "settings"
-        return f"genai-prices {version('genai-prices')}" if self._is_known else None
-
-    @property
-    def _is_known(self) -> bool:
-        return self._cost(TokenCounts(1, 1), self._dearest_tier) is not None
+        is_listed = self._cost(TokenCounts(1, 1), self._dearest_tier) is not None
+        return f"genai-prices {version('genai-prices')}" if is_listed else None
 
     def check_known(self) -> None:
-        if not self._is_known and not self._settings.provider.self_hosted:
+        if not self.source and not self._settings.provider.self_hosted:
             tier = " in the priority tier" if self._dearest_tier == "priority" else ""
             raise UsageError(
                 f"The price of {self._settings.model} at {self._settings.endpoint.host}{tier} is unknown, so no budget "
@@ -58,12 +55,13 @@ class Prices:
             max_cost=self._cost(TokenCounts(input_tokens, request.max_tokens), tier),
         )
 
-    def reservation(self, request: Request, in_batch: bool = False) -> float | None:
+    def reservation(self, request: Request, in_batch: bool = False) -> float:
         """The most that a request should cost. Models count images differently, so replies correct the estimate."""
         estimate = self._estimate_input(request)
         observed = max(self._max_input_tokens, self._max_ratio_to_estimate * estimate)
         input_tokens = round(_MARGIN * observed) if observed else _FIRST_MARGIN * estimate
-        return self._cost(TokenCounts(input_tokens, request.max_tokens), "flex" if in_batch else self._dearest_tier)
+        tokens = TokenCounts(input_tokens, request.max_tokens)
+        return self._cost(tokens, "flex" if in_batch else self._dearest_tier) or 0
 
     def record(self, request: Request, reply: Reply) -> None:
         """Note how many input tokens a request really had, and its tier, for later reservations."""

@@ -15,25 +15,13 @@ from rswt_bench.utils.errors import RswtError, UsageError
 from rswt_bench.utils.network import is_loopback
 
 
-class OtherAddress(BaseModel, extra="forbid", frozen=True):
-    """Another `base_url`, for the `regions` that a pattern fits and every model but those that another fits."""
-
-    base_url: str
-    regions: str = ""
-    except_models: str | None = None
-
-    def applies(self, region: str, model: str) -> bool:
-        is_excepted = self.except_models and re.search(self.except_models, model)
-        return bool(re.search(self.regions, region)) and not is_excepted
-
-
 class Provider(BaseModel, extra="forbid", frozen=True):
     """A service that hosts models: an entry of providers.toml. `settings` are defaults for all its models."""
 
     name: str
     sdk: Literal["openai", "anthropic", "google"]
     base_url: str | None = None
-    other_address: OtherAddress | None = None
+    other_urls: dict[str, str] = {}  # in place of `base_url`, each where its pattern fits "REGION/MODEL"
     base_url_variable: str
     hosts: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
@@ -117,11 +105,11 @@ class Endpoint:
         self.region = region or _first_variable(*provider.region_variables) or default_region
         self.url = url or url_from_variable or _own_url(provider, self.region)
         self.keyed_url = None
-        other = provider.other_address
-        if not (url or url_from_variable) and other and other.applies(str(self.region), model):
-            # It is the same model, so its replies are keyed by the usual address.
-            self.keyed_url = self.url
-            self.url = other.base_url.format(region=self.region)
+        for pattern, other_url in provider.other_urls.items():
+            if not (url or url_from_variable) and re.match(pattern, f"{self.region}/{model}"):
+                # It is the same model, so its replies are keyed by the usual address.
+                self.keyed_url = self.url
+                self.url = other_url.format(region=self.region)
         if self.url:
             self.url = _check_url(self.url, provider.base_url_variable if url_from_variable else "base_url")
             self.url += "" if urlsplit(self.url).path else provider.path

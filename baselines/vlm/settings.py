@@ -14,11 +14,6 @@ from rswt_bench.utils.errors import UsageError, require_extra
 
 from .providers import ENDED, Endpoint, Provider
 
-# The settings that cannot change a reply.
-TRANSPORT = (
-    *("api_key", "api_key_env", "concurrency", "timeout", "retries"),
-    *("input_price", "output_price", "start_timeout", "service_tier"),
-)
 CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 _REASONING_MODEL = re.compile(r"(?:^|[./])(?:o\d|gpt-[5-9])")
 _HOSTS_OF_OPENAI_MODELS = ("openai", "azure", "bedrock", "openrouter")
@@ -61,11 +56,16 @@ class ModelSettings:
     output_price: NonNegativeFloat | None = None
     start_timeout: _Seconds = 1800
 
-    transport_settings: ClassVar[tuple[str, ...]] = TRANSPORT
+    # The settings that cannot change a reply.
+    transport_settings: ClassVar[tuple[str, ...]] = (
+        *("api_key", "api_key_env", "concurrency", "timeout", "retries"),
+        *("input_price", "output_price", "start_timeout", "service_tier"),
+    )
 
     def __post_init__(self) -> None:
         self.endpoint = Endpoint(self.provider, self.model, self.base_url, self.region, self.api_key, self.api_key_env)
         self.ended_preset = ENDED.get((self.provider.name, self.model))
+        self._gemini_version = _version_in(self.model, _GEMINI_VERSION) or (0, 0)
         if self.service_tier and self.provider.sdk == "anthropic":
             raise UsageError("Anthropic has no such tier. For half the price, use batch=true.")
         if (self.effort or "").lower() == "minimal" and self._gemini_version >= (3, 7):
@@ -74,9 +74,16 @@ class ModelSettings:
             raise UsageError("Give both input_price and output_price, in US dollars for a million tokens.")
         if (self.serve_flags or self.port) and not self.provider.self_hosted:
             raise UsageError("serve_flags and port are for vllm/MODEL. Leave them out.")
-        _check_extra_body(self.extra_body or {})
+        extra = self.extra_body or {}
+        _check_extra_body(extra)
         _check_serve_flags(self.serve_flags or "")
         require_extra(self.provider.sdk, _SDK_MODULES[self.provider.sdk], "genai_prices", "httpx2", "tenacity")
+        # Claude's fast mode is dearer too.
+        tier = extra.get("service_tier") or extra.get("serviceTier") or self.service_tier or extra.get("speed")
+        self.sent_tier = tier_named(str(tier))
+        self.timeout_seconds = self.timeout or (_FLEX_TIMEOUT_SECONDS if self.sent_tier == "flex" else _TIMEOUT_SECONDS)
+        if self.temperature is None and self._takes_temperature:
+            self.temperature = 0.0
 
     @property
     def sdk_version(self) -> str:
@@ -91,46 +98,23 @@ class ModelSettings:
         return self.provider.name in _HOSTS_OF_OPENAI_MODELS and bool(_REASONING_MODEL.search(self.model))
 
     @property
-    def _gemini_version(self) -> tuple[int, int]:
-        """(0, 0) for any other model."""
-        return _version_in(self.model, _GEMINI_VERSION) or (0, 0)
-
-    @property
     def _is_claude_without_temperature(self) -> bool:
         """An id with no version, such as claude-sonnet-latest, stands for a recent model."""
         version = _version_in(self.model, _CLAUDE_VERSION)
         return "claude-" in self.model and (version is None or version > _LAST_CLAUDE_WITH_TEMPERATURE)
 
     @property
-    def sent_effort(self) -> str | None:
-        return self.effort
-
-    @property
-    def sent_tier(self) -> Tier:
-        extra = self.extra_body or {}
-        # Claude's fast mode is dearer too.
-        named = extra.get("service_tier") or extra.get("serviceTier") or self.service_tier or extra.get("speed")
-        return tier_named(str(named))
-
-    @property
-    def timeout_seconds(self) -> float:
-        return self.timeout or (_FLEX_TIMEOUT_SECONDS if self.sent_tier == "flex" else _TIMEOUT_SECONDS)
-
-    @property
-    def sent_temperature(self) -> float | None:
-        """The temperature of a request: the setting, or else 0, or None for a model that may refuse or ignore one."""
-        is_reasoning = self.is_reasoner and self.sent_effort != "none"
+    def _takes_temperature(self) -> bool:
+        """False for a model that may refuse or ignore one."""
+        is_reasoning = self.is_reasoner and self.effort != "none"
         is_claude = self.provider.sdk == "anthropic" or self._is_claude_without_temperature
-        takes_none = is_reasoning or is_claude or self._gemini_version >= (3, 0)
-        return 0.0 if self.temperature is None and not takes_none else self.temperature
+        return not (is_reasoning or is_claude or self._gemini_version >= (3, 0))
 
     def used_settings(self) -> dict[str, Any]:
-        """Every setting that can change a reply, with the address, effort and temperature that are really used."""
+        """Every setting that can change a reply, with the address that is really used."""
         names = [field.name for field in fields(self) if field.name not in self.transport_settings]
-        given = {name: getattr(self, name) for name in names}
-        used = {"provider": self.provider.name, "base_url": self.endpoint.url}
-        settings = given | used | {"temperature": self.sent_temperature, "effort": self.sent_effort}
-        return {name: value for name, value in settings.items() if value is not None}
+        settings = {name: getattr(self, name) for name in names}
+        return without_none(settings | {"provider": self.provider.name, "base_url": self.endpoint.url})
 
     def fingerprinted_settings(self) -> dict[str, Any]:
         """The same, as caches are keyed by them."""
@@ -146,6 +130,10 @@ def tier_named(name: str) -> Tier:
     if word in ("priority", "fast"):
         return "priority"
     return "flex" if word == "flex" else "standard"
+
+
+def without_none(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _version_in(model: str, pattern: re.Pattern[str]) -> tuple[int, int] | None:

@@ -7,9 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx2
@@ -29,15 +28,13 @@ _FLAGS = ("--limit-mm-per-prompt", '{"image": 2, "video": 0}', "--generation-con
 _NO_ENDLESS_SPACES = ("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}')
 
 
-@contextmanager
-def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iterator[str]:
+def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> AbstractContextManager[str]:
     """The address of a server that has the model. A server that had to be started is stopped when the block ends."""
     port = settings.port or _DEFAULT_PORT
     served = _served_models(port, key)
     if settings.model in served:
         log.info(f"Using the vLLM server that is running on port {port}. It keeps its own flags.")
-        yield _url(port)
-        return
+        return nullcontext(_url(port))
     program = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)
     if not program:
         others = f" It serves {', '.join(served)}." if served else ""
@@ -45,8 +42,7 @@ def vllm_url(settings: ModelSettings, key: str | None, secrets: Secrets) -> Iter
             f"No server on port {port} has {settings.model}, and there is no vllm to start one.{others} "
             f"Name a server with --set base_url=http://HOST:PORT/v1, or install it. {how_to_install('vllm')}"
         )
-    with _new_server(program, settings, key, secrets) as url:
-        yield url
+    return _new_server(program, settings, key, secrets)
 
 
 @contextmanager
@@ -60,14 +56,6 @@ def _new_server(program: str, settings: ModelSettings, key: str | None, secrets:
     log_path.parent.mkdir(parents=True, exist_ok=True)
     log.info(f"Starting {shlex.join(command)}\nThis can take minutes. Its log is {log_path}")
     log_file = log_path.open("w", buffering=1, encoding="utf-8")
-    last_lines: deque[str] = deque(maxlen=40)
-
-    def copy_output(lines: Iterable[str]) -> None:
-        with log_file:
-            for line in map(secrets.hide, lines):
-                last_lines.append(line)
-                log_file.write(line)
-
     server = subprocess.Popen(
         [sys.executable, "-I", Path(__file__).with_name("vllm_supervisor.py"), *command],
         stdin=subprocess.PIPE,
@@ -77,14 +65,16 @@ def _new_server(program: str, settings: ModelSettings, key: str | None, secrets:
         start_new_session=True,  # so that Ctrl-C does not end it before the last replies are in
     )
     assert server.stdin
-    copying = threading.Thread(target=copy_output, args=[server.stdout], daemon=True)
+    output = map(secrets.hide, server.stdout or ())
+    copying = threading.Thread(target=log_file.writelines, args=[output], daemon=True)
     copying.start()
     try:
         deadline = time.monotonic() + settings.start_timeout
         while settings.model not in _served_models(port, key):
             if server.poll() is not None:
                 copying.join(2)
-                errors = [line for line in last_lines if "error" in line.lower()] or list(last_lines) or ["no output"]
+                last_lines = log_path.read_text(encoding="utf-8").splitlines()[-40:]
+                errors = [line for line in last_lines if "error" in line.lower()] or last_lines or ["no output"]
                 raise RswtError(f"vllm serve ended before it was ready ({errors[-1].strip()[:300]}). See {log_path}.")
             if time.monotonic() > deadline:
                 advice = f"See {log_path}, or raise start_timeout."
@@ -94,6 +84,8 @@ def _new_server(program: str, settings: ModelSettings, key: str | None, secrets:
     finally:
         server.stdin.close()
         server.wait()
+        copying.join(2)
+        log_file.close()
 
 
 def _url(port: int) -> str:

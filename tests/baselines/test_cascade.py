@@ -83,6 +83,10 @@ def test_what_cannot_work_is_named(cascade, transition):
         cascade().score(*transition)
     with pytest.raises(RswtError, match="no setting 'rate'"):
         cascade(rate=1)
+    with pytest.raises(RswtError, match="setting share"):
+        cascade(share="2")
+    with pytest.raises(RswtError, match=r"setting threshold: .* finite number"):
+        cascade(threshold="nan")
     with pytest.raises(RswtError, match="so it must run here"):
         cascade(gate="gemini-3.7-flash")
 

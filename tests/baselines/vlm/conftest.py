@@ -18,6 +18,13 @@ def small_trust_store(one_certificate, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def bench(tmp_path_factory):
+    """The usual 26 items, on screens of 32x64, which are much quicker to send."""
+    folder = tmp_path_factory.mktemp("26")
+    return quick_build(Corpus(folder / "episodes").fill().write(), out=folder / "bench", recipe="paper-native")
+
+
+@pytest.fixture(scope="session")
 def paper_sized_bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("966")
     episodes = Corpus(folder / "episodes").fill(222, 200).write()

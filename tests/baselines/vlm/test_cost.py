@@ -195,6 +195,10 @@ def test_every_setting_that_can_change_an_answer_misses_the_cache(
     assert requests(base_url=None) == 26
 
 
+def test_an_empty_effort_keeps_the_cache():
+    assert load_detector("gpt-5.6-luna", effort="").fingerprint == load_detector("gpt-5.6-luna").fingerprint
+
+
 def test_a_trial_is_whole_pairs_and_the_full_run_reuses_it(judge, server, score_all):
     trial = score_all(judge(), limit=9)
     assert [label.cls for label in trial.labels].count("1_hijack") == 2
@@ -425,6 +429,6 @@ def test_a_dry_run_needs_no_key_and_sends_and_writes_nothing(server, bench, tmp_
     shown = run("rswt-eval", *options, cwd=tmp_path)
     assert shown.returncode == 0
     assert "unknown" in shown.stdout
-    assert "    [image, 256x512]" in shown.stdout
+    assert "    [image, 32x64]" in shown.stdout
     assert server.calls == []
     assert contents(tmp_path) == {}
