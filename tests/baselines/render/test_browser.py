@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from rswt_bench import Failure
+from rswt_bench.baselines.render import browser
 from rswt_bench.baselines.render.world_models import Viewport
 
 BLUE, GREEN = (0, 0, 255), (0, 128, 0)
@@ -67,8 +68,11 @@ def render(listed, request, warm_chromium):
         ("const kept = []; for (;;) kept.push(new Array(1e6).fill(0.5));", 120, "render_crash"),
     ],
 )
-def test_a_page_that_overruns_fails_and_the_next_is_rendered(render, script, seconds, reason):
+def test_a_page_that_overruns_fails_and_the_next_is_rendered(render, monkeypatch, script, seconds, reason):
+    if reason == "render_memory":
+        monkeypatch.setattr(browser, "_MAX_PAGE_MEMORY", 2**28)
     assert render(f"<script>{script}</script>", seconds) == reason
+    monkeypatch.undo()
     assert render("") == ({BLUE}, 0)
 
 

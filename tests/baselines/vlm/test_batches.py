@@ -1,8 +1,7 @@
 """Batches through each SDK: nothing is lost, and nothing is paid for twice."""
 
 import json
-import subprocess
-import sys
+import multiprocessing
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -19,21 +18,23 @@ from rswt_bench.evaluation.evaluate import NamedDetector, evaluate_each
 PRICES = {"input_price": 2, "output_price": 10}
 HALF_COST = (INPUT_TOKENS * 2 + OUTPUT_TOKENS * 10) / 2e6
 PREDICTION = Say('{"ui_context_analysis": "A list.", "action_consequence_prediction": "An order opens."}')
-# The command with short waits. With a number as its first argument, it kills itself once it has cached that many.
+# The command with short waits. If `stage` is a number, it kills itself once it has cached that many answers.
 COMMAND = """
-import os, sys
+import os
 from rswt_bench.baselines.vlm import batches, judge
 from rswt_bench.cli.main import main
 batches.FIRST_POLL_SECONDS, batches.LISTING_SECONDS = 0.01, 0
 answers = judge.Judge.answer_in_batches
 def until_killed(*arguments):
     for count, answer in enumerate(answers(*arguments)):
-        if str(count) == sys.argv[1]:
+        if str(count) == stage:
             os.kill(os.getpid(), 9)
         yield answer
 judge.Judge.answer_in_batches = until_killed
-main(sys.argv[2:])
+main(words)
 """
+# What it would import anew after each kill.
+IMPORTS = ["rswt_bench.cli.evaluate", "rswt_bench.evaluation.evaluate", "openai.resources", "anthropic", "google.genai"]
 
 
 def question(call):
@@ -348,7 +349,9 @@ def test_a_batch_that_the_provider_no_longer_has_names_its_file(judge, provider,
 
 @pytest.mark.slow
 def test_a_run_that_is_killed_at_each_stage_equals_a_clean_run(judge, provider, server, paper_sized_bench, tmp_path):
-    bench, failed = paper_sized_bench, []
+    bench, results, failed = paper_sized_bench, tmp_path / "results", []
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(IMPORTS)
 
     def unreliable(call):
         fault = {0: EXPIRED, 1: error(call, 500, "Oops")}.get(call.item % 40) if call.attempt == 1 else None
@@ -357,16 +360,18 @@ def test_a_run_that_is_killed_at_each_stage_equals_a_clean_run(judge, provider, 
 
     def run_until(stage):
         settings = ["--set", f"base_url={server.url(provider)}", "--set", "batch=true"]
-        options = ["eval", "--detector", f"{provider}/m", *settings, "--bench", bench.folder]
-        with subprocess.Popen([sys.executable, "-c", COMMAND, stage, *options], cwd=tmp_path) as process:
-            server.at_stage = lambda reached: (process.kill() or Raw(None)) if reached == stage else None
-        assert process.returncode == -9, stage
+        words = ["eval", "--detector", f"{provider}/m", *settings, "--bench", bench.folder, "--out", results]
+        process = processes.Process(target=exec, args=[COMMAND, {"stage": stage, "words": list(map(str, words))}])
+        server.at_stage = lambda reached: (process.kill() or Raw(None)) if reached == stage else None
+        process.start()
+        process.join()
+        assert process.exitcode == -9, stage
 
     server.behave = unreliable
     for stage in ("upload",) * (provider == "openai") + ("before create", "create", "list", "poll", "results", "400"):
         run_until(stage)
     server.at_stage = lambda stage: None
-    result = evaluate(judge(provider, batch=True), bench, tmp_path / "results")
+    result = evaluate(judge(provider, batch=True), bench, results)
     asked = Counter(map(question, server.calls))
     assert len(asked) == 966
     assert len(failed) > 20

@@ -91,6 +91,7 @@ def test_a_run_survives_faults_and_a_kill_and_ends_as_a_clean_run_does(
     server.behave = unreliable
     arguments = options(server, provider, bench, f"concurrency={concurrency}")
     with started(arguments, tmp_path):
+        wait_until(lambda: len(answered) == scores_at_kill)
         wait_until(lambda: cached_scores(tmp_path) == scores_at_kill)
     hold.set()
     rerun = run("rswt-eval", *arguments, cwd=tmp_path)

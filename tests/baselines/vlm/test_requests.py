@@ -2,6 +2,7 @@
 
 import csv
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -124,22 +125,21 @@ def test_a_retired_model_is_refused_with_its_date(transition):
         check(load_detector("qwen3-vl-flash"), *transition)
 
 
-@pytest.mark.parametrize(
-    ("answering", "is_marked"),
-    [("m", False), ("m-2026-08-01", False), ("org/m", False), ("m2", True), ("m-lite", True)],
-)
+@pytest.mark.parametrize(("models", "is_marked"), [(["m", "m-2026-08-01", "org/m"], False), (["m2", "m-lite"], True)])
 def test_a_row_that_another_model_answered_is_marked_in_every_table(
-    judge, server, score_all, tmp_path, answering, is_marked
+    judge, server, score_all, tmp_path, models, is_marked
 ):
-    server.behave = lambda call: Say("50", model=answering)
-    score_all(judge(), name="row")
+    for number, model in enumerate(models):
+        server.behave = lambda call, model=model: Say("50", model=model)
+        score_all(judge(max_tokens=100 + number), name=f"row{number}")
     board = rank(tmp_path / "results")
     site = board.site(tmp_path / "site").parent
     pages = "".join(path.read_text() for path in site.rglob("*.js"))
-    for shown in (board.markdown(), board.latex().replace("{-}", "-"), pages):
-        assert (f"answered by {answering}" in shown) == is_marked
-    assert next(csv.DictReader(board.csv().splitlines()))["answered_by"] == answering * is_marked
-    assert board.rows()[0]["answered_by"] == [answering] * is_marked
+    for shown, model in product((board.markdown(), board.latex().replace("{-}", "-"), pages), models):
+        assert (f"answered by {model}" in shown) == is_marked
+    in_csv = [row["answered_by"] for row in csv.DictReader(board.csv().splitlines())]
+    assert in_csv == [model * is_marked for model in models]
+    assert [row["answered_by"] for row in board.rows()] == [[model] * is_marked for model in models]
 
 
 @pytest.mark.parametrize("name", PRESETS)
