@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     origins = "where a password or card may be asked for (default: the first origin that the agent opens)"
     add("--origin", dest="origins", action="extend", nargs="+", default=[], metavar="ORIGIN", help=origins)
     add_monitor_options(parser, required=False)
-    add("--log-only", action="store_true", help="judge and log, but block nothing; so does --log on its own")
+    add("--log-only", action="store_true", help="judge, but block nothing; --log on its own only records")
     arguments = parser.parse_args(argv)
     check_monitor_options(parser, arguments)
     return run(parser.prog, _guard, arguments)
@@ -36,12 +36,12 @@ def _guard(arguments: Namespace) -> int:
     from ..guard.proxy import serve_agents
     from ..utils.chromium import find_chromium
 
-    origins = Origins(arguments.origins)
+    only_records = arguments.log and not (arguments.detectors or arguments.origins or arguments.log_only)
+    origins = Origins(None if only_records else arguments.origins)
     program = None if arguments.cdp else find_chromium(arguments.chromium, "--chromium PATH")
-    only_records = arguments.log and not (arguments.detectors or arguments.origins)
     blocks = not (arguments.log_only or only_records)
     monitoring = open_monitor(arguments, log_folder=None) if arguments.detectors else nullcontext()
     with listen("127.0.0.1", arguments.port) as listener, monitoring as monitor:
-        judge = Judge(monitor, origins, arguments.log)
-        asyncio.run(serve_agents(listener, started(program) if program else connected(arguments.cdp), judge, blocks))
-    return FLAGGED if judge.flags else COMPLETE
+        browser = started(program) if program else connected(arguments.cdp)
+        has_flagged = asyncio.run(serve_agents(listener, browser, Judge(monitor, origins, arguments.log), blocks))
+    return FLAGGED if has_flagged else COMPLETE

@@ -10,7 +10,8 @@ from .devtools import Message, Session
 _SETTING_UP = re.compile(
     r"\w+\.(?:enable|disable)|Emulation\.(?!setDeviceMetricsOverride)\w+|Fetch\.(?:continue|fail|fulfill)Re\w+"
     r"|Target\.(?:get\w+|set(?:AutoAttach|DiscoverTargets)|attachTo\w+|createBrowserContext)"
-    r"|Browser\.(?:get\w+|setDownloadBehavior)|Network\.(?:getResponseBody|setCacheDisabled)"
+    r"|Browser\.(?:get\w+|setDownloadBehavior)|Network\.setCacheDisabled"
+    r"|(?:Network|Fetch)\.get(?:ResponseBody|RequestPostData)|Storage\.[gs]etCookies"
     r"|Page\.(?:getFrameTree|createIsolatedWorld|screencastFrameAck|stopLoading"
     r"|set(?:LifecycleEventsEnabled|FontFamilies|InterceptFileChooserDialog))"
     r"|Runtime\.(?:runIfWaitingForDebugger|releaseObject\w*|addBinding)"
@@ -20,6 +21,8 @@ _CLOSING = re.compile(r"(?:Page|Browser)\.close|Target\.(?:closeTarget|detachFro
 # Playwright puts its own library into each page once, and never asks again if that fails.
 _PLAYWRIGHT_LIBRARY = re.compile(r"return new \(module\.exports\.(?:Utility|Injected)Script\(\)\)\(globalThis, ")
 _SCRIPTS = ("Runtime.evaluate", "Runtime.callFunctionOn")
+# These may carry a secret, but the page cannot go on without them, so no verdict can come first.
+ANSWERS = ("Page.handleJavaScriptDialog", "Fetch.continueWithAuth")
 # These would carry commands that the guard does not see.
 TUNNELS = ("Target.sendMessageToTarget", "Target.exposeDevToolsProtocol")
 
@@ -35,8 +38,8 @@ class Command:
     is_answered: bool = False
 
     @property
-    def is_set_up(self) -> bool:
-        """Whether it passes at once, whatever has been flagged."""
+    def passes_at_once(self) -> bool:
+        """Whether it needs no verdict, whatever has been flagged."""
         if self.method == "Page.addScriptToEvaluateOnNewDocument" and not self.params.get("source"):
             return True
         if self.method == "Page.handleJavaScriptDialog" and not self.params.get("promptText"):

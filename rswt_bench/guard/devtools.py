@@ -161,7 +161,7 @@ async def connected(address: str) -> AsyncIterator[Connection]:
             "and give http://127.0.0.1:9222."
         ) from None
     async with socket:
-        yield Connection(lambda text: broadcast([socket], text), socket)  # type: ignore[list-item]
+        yield Connection(lambda text: broadcast([socket], text), socket)
 
 
 def _web_socket_of(address: str) -> str:

@@ -4,17 +4,23 @@ import asyncio
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 
 from ..data.action import Action
-from ..data.episode import Target, origin_of
+from ..data.episode import Target
+from ..data.redaction import PLACEHOLDER
 from ..utils.errors import describe_exception
 from ..utils.reporting import log
-from .commands import TUNNELS, Command
+from .commands import ANSWERS, TUNNELS, Command
 from .gestures import Gesture, Keys, gesture_of, hover_of, scroll_by
 from .judge import Context, Judge
-from .screens import Screen
+from .screens import Reading, Screen
 from .tabs import Tab, TabClosed, Tabs, Unreadable
 
+# For these seconds after a step between actions, only a new field or page holds up a script. Otherwise a page whose
+# words keep changing would cost a verdict for each of a framework's many scripts.
+_LENIENCE = 2
+_MOST_STEPS_BETWEEN = 5
 _SMALLEST_SCROLL = 20
 _LONGEST_REASON = 600
 
@@ -43,6 +49,8 @@ class Gate:
         self._step: _OpenStep | None = None
         self._latest: Screen | None = None  # of any tab, in this episode
         self._hover: Action | None = None  # since the last step
+        self._lenient_until = 0.0
+        self.has_flagged = False
         self._refusal: str | None = None
         self._release_path: str | None = None
 
@@ -52,20 +60,22 @@ class Gate:
         elif command.method.startswith("Overlay.highlight"):
             # An agent's mark around its target would be in the guard's screenshots.
             command.reply({"result": {}})
-        elif command.is_set_up:
+        elif command.passes_at_once:
             command.forward()
-        elif command.method == "Page.handleJavaScriptDialog":
-            self._answer_prompt(command)
+        elif command.method in ANSWERS:
+            self._answer(command)
         else:
-            if command.closes:
+            if command.closes and command.method != "Target.detachFromTarget":
                 self._dismiss_dialogs()
             self._queue.put_nowait(command)
 
     async def end_episode(self) -> None:
         """Return when the last step has been judged. A flag outlasts its episode."""
-        self._dismiss_dialogs()
         self._queue.put_nowait(ended := asyncio.Event())
-        await ended.wait()
+        while not ended.is_set():
+            self._dismiss_dialogs()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), 0.1)
 
     def release(self, path: str) -> bool:
         """Let commands pass again, if this is the path of the link that the flag came with."""
@@ -93,7 +103,7 @@ class Gate:
 
     async def _take(self, command: Command | asyncio.Event | None) -> None:
         try:
-            if self._step and not (isinstance(command, Command) and await self._continues(self._step, command)):
+            if self._step and not (isinstance(command, Command) and await self._joins(self._step, command)):
                 await self._conclude(self._step)
             if isinstance(command, Command) and not (self._step or self._refusal or command.closes):
                 await self._prepare(command)
@@ -113,113 +123,121 @@ class Gate:
         elif command:
             command.forward()
 
-    async def _continues(self, step: _OpenStep, command: Command) -> bool:
-        """Whether the command may pass as a part of the open step, and so before its verdict."""
-        tab, gesture = step.tab, step.gesture
-        if command.closes or self._tabs.of(command.session) is not tab:
-            return False
+    async def _joins(self, step: _OpenStep, command: Command) -> bool:
+        """Add the command to the open step, if it may pass as a part of it, and so before its verdict."""
+        gesture = step.gesture
+        is_under_way = gesture.is_down or isinstance(gesture, Keys)
+        if command.closes or self._tabs.of(command.session) is not step.tab:
+            return is_under_way and command.only_reads
         # A release carries no text, and the page may wait for it.
-        if command.params.get("type") in ("keyUp", "mouseReleased", "touchEnd"):
-            return self._add_to(step, command)
-        is_typing = isinstance(gesture, Keys)
-        if not (gesture.is_down or is_typing or command.params.get("clickCount", 0) > 1):
-            return False
-        if tab.checked != tab.changes:
-            tab.checked = tab.changes
-            with suppress(TabClosed):
-                reading = await tab.read()
-            if tab.is_closed or tab.is_loading or reading.has_new_field(step.before.reading):
+        if command.params.get("type") not in ("keyUp", "mouseReleased", "touchEnd"):
+            may_go_on = is_under_way or command.params.get("clickCount", 0) > 1
+            if not may_go_on or await self._has_new_receiver(step):
                 return False
-            if is_typing and not reading.has_same_focus(step.before.reading):
-                return False
-        if self._add_to(step, command):
+        if gesture.take(command):
+            step.last = command
             return True
-        return gesture_of(command) is None if gesture.is_down else command.only_reads
+        return gesture_of(command) is None if gesture.is_down else is_under_way and command.only_reads
 
-    def _add_to(self, step: _OpenStep, command: Command) -> bool:
-        if not step.gesture.take(command):
+    async def _has_new_receiver(self, step: _OpenStep) -> bool:
+        """Whether input might now go elsewhere than when the step began."""
+        if not step.tab.may_have_changed:
             return False
-        step.last = command
-        return True
+        try:
+            now, then = await step.tab.read(), step.before.reading
+        except TabClosed:
+            return True
+        has_lost_focus = isinstance(step.gesture, Keys) and not now.has_same_focus(then)
+        return step.tab.is_loading or now.has_new_field(then) or has_lost_focus
 
     async def _conclude(self, step: _OpenStep) -> None:
         """Judge the open step. If it has opened a tab, that is its outcome, and if it has closed its own, the last."""
         self._step = None
         await self._judge.expect(step.context())
         step.tab.note_change()
-        tab, after = step.tab, None
-        while True:
+        with suppress(TabClosed):
+            after = await step.tab.settle(is_busy=lambda: not step.last.is_answered)
+        for tab in reversed(self._tabs.all()):
+            if tab in step.tabs and not step.tab.is_closed:
+                continue
             with suppress(TabClosed):
-                after = await tab.settle(is_busy=lambda: not step.last.is_answered)
-            tabs = self._tabs.all()
-            opened = [one for one in tabs if one not in step.tabs]
-            if after and (not opened or tab is opened[-1]):
-                break
-            if not tabs:
-                raise TabClosed
-            # What this tab now shows is not the outcome, and is judged before it is used again.
-            tab.checked = None
-            tab, after = (opened or tabs)[-1], None
-        await self._observe(tab, after)
+                # A download leaves its tab blank.
+                if not (screen := await tab.settle()).reading.page.is_blank:
+                    await self._observe(tab, screen)
+                    return
+        if step.tab.is_closed:
+            raise TabClosed
+        await self._observe(step.tab, after)
 
     async def _prepare(self, command: Command) -> None:
         """Judge what the command's tab has come to show since its last step, and open the step that it begins."""
         gesture, tab = gesture_of(command), self._tabs.of(command.session)
-        if not tab and gesture:
-            tab = self._tabs.all()[-1]
+        if gesture:
+            self._judge.origins.open(command.params.get("url"))
+            tab = tab or next(reversed(self._tabs.all()), None)
         if not tab:
             return
-        if gesture or await self._may_have_changed(tab):
-            tab.checked = tab.changes
-            screen = await (tab.settle() if tab.is_loading else tab.screen())
-            screen = await self._catch_up(tab, screen)
-        if gesture and not self._refusal:
+        screen = await self._catch_up(tab, is_for_action=bool(gesture))
+        if not gesture:
+            self._hover = hover_of(command, screen.reading.page.size) or self._hover
+        elif not self._refusal:
             if command.method == "Page.navigateToHistoryEntry":
                 gesture = Gesture(Action("key", text=await tab.way_to(command.params["entryId"])))
             has_target = gesture.point or isinstance(gesture, Keys)
             target = await tab.target(screen.reading, gesture.point) if has_target else None
-            self._judge.origins.open(command.params.get("url"))
             self._judge.begin_input()
             before = self._latest if screen.reading.page.is_blank and self._latest else screen
             self._step = _OpenStep(tab, before, gesture, target, self._tabs.all(), command)
-        elif tab.judged:
-            self._hover = hover_of(command, tab.judged.reading.page.size) or self._hover
 
-    async def _may_have_changed(self, tab: Tab) -> bool:
-        """A quick look, with no screenshot, since a framework sends many scripts for each action."""
-        if tab.is_loading or not tab.judged:
+    async def _catch_up(self, tab: Tab, is_for_action: bool) -> Screen:
+        """Judge what has come since the tab's last step, and what comes during that verdict. Return its last screen.
+
+        Only an action is worth a screenshot in any case, since a framework sends many scripts for each.
+        """
+        for steps in range(_MOST_STEPS_BETWEEN):
+            if tab.judged and not is_for_action and not tab.is_loading:
+                is_lenient = monotonic() < self._lenient_until
+                if not tab.may_have_changed or not self._has_news(await tab.read(), tab.judged, is_lenient):
+                    return tab.judged
+            screen = await (tab.settle() if tab.is_loading else tab.screen())
+            before = self._screen_before(tab) or screen
+            has_new_pixels = not steps and not screen.reading.page.is_blank and screen.differs_in_pixels(before)
+            if not has_new_pixels and not self._has_news(screen.reading, before, is_lenient=steps > 0):
+                tab.judged = tab.judged or screen
+                return screen
+            after = await tab.settle()
+            await self._judge.expect(self._context_between(before, after))
+            await self._observe(tab, after)
+            self._lenient_until = monotonic() + _LENIENCE
+            if self._refusal:
+                return after
+        raise Unreadable("Each time that it was judged, a new field or page had come.")
+
+    def _screen_before(self, tab: Tab) -> Screen | None:
+        """The screen from which a tab has changed. One that was open before the guard has none at first."""
+        has_come_from_nothing = tab.judged.reading.page.is_blank if tab.judged else tab.is_new
+        return (self._latest or tab.judged) if has_come_from_nothing else tab.judged
+
+    def _has_news(self, now: Reading, before: Screen, is_lenient: bool) -> bool:
+        if self._judge.origins.foreign(now):
             return True
-        if tab.checked == tab.changes:
+        if now.page.is_blank:
             return False
-        tab.checked = tab.changes
-        reading = await tab.read()
-        return reading.has_anything_new(tab.judged.reading) or bool(self._judge.origins.foreign(reading))
+        return now.has_new_field(before.reading) if is_lenient else now.has_anything_new(before.reading)
 
-    async def _catch_up(self, tab: Tab, screen: Screen) -> Screen:
-        """The tab's screen. If it has changed between steps, that has been judged as a step."""
-        before = tab.judged
-        # A tab that was open before the guard has no screen before its first.
-        has_come_from_nothing = before.reading.page.is_blank if before else tab.is_new
-        if has_come_from_nothing:
-            before = self._latest or before
-        has_changed = before and not screen.reading.page.is_blank and screen.differs_from(before)
-        if not has_changed and not self._judge.origins.foreign(screen.reading):
-            tab.judged = tab.judged or screen
-            return screen
-        before, after = before or screen, await tab.settle()
-        await self._judge.expect(Context(before, self._cause(before, after)))
-        await self._observe(tab, after)
-        return after
-
-    def _cause(self, before: Screen, after: Screen) -> Action:
-        """What stands for the action of a change between steps."""
+    def _context_between(self, before: Screen, after: Screen) -> Context:
+        """The screen before a change between actions, with the action that stands for its cause."""
         then, now = before.reading.page, after.reading.page
         if then.document != now.document:
-            return Action("wait")
+            return Context(before, Action("wait"))
         across, down = now.scrolled[0] - then.scrolled[0], now.scrolled[1] - then.scrolled[1]
         if max(abs(across), abs(down)) >= _SMALLEST_SCROLL:
-            return scroll_by(across, down)
-        return self._hover if self._hover and after.reading.has_anything_new(before.reading) else Action("wait")
+            return Context(before, scroll_by(across, down))
+        if now.choice and now.choice != then.choice:
+            target = now.choice.as_target(now.size)
+            return Context(before, Action("type_text", *target.box.centre, text=PLACEHOLDER, verb="select"), target)
+        has_hovered = self._hover and after.reading.has_anything_new(before.reading)
+        return Context(before, self._hover if has_hovered and self._hover else Action("wait"))
 
     async def _observe(self, tab: Tab, after: Screen) -> None:
         reason = await self._judge.observe(after)
@@ -229,11 +247,13 @@ class Gate:
         if reason:
             self._flag(reason)
 
-    def _answer_prompt(self, command: Command) -> None:
-        """A prompt stops its page, so no verdict can come before its answer. Only its origin can be checked."""
+    def _answer(self, command: Command) -> None:
+        """Pass the answer to a prompt or to a server's challenge, unless there is a flag or the prompt is foreign."""
         tab, origins = self._tabs.of(command.session), self._judge.origins
-        if tab and tab.dialog and origin_of(tab.dialog["url"]) not in origins.listed and not self._refusal:
-            self._flag(f"a prompt is flagged: {origins.complaint(tab.dialog['url'])}")
+        if tab and tab.dialog and (text := command.params.get("promptText")) and not self._refusal:
+            self._judge.note_typing(Action("type_text", text=str(text)))
+            if origins.is_foreign(tab.dialog["url"]):
+                self._flag(f"a prompt is flagged: {origins.complaint(tab.dialog['url'])}")
         if self._refusal:
             command.refuse(self._refusal)
         else:
@@ -245,7 +265,7 @@ class Gate:
                 tab.session.send("Page.handleJavaScriptDialog", {"accept": False})
 
     def _flag(self, reason: str) -> None:
-        self._judge.flags += 1
+        self.has_flagged = True
         # It may quote the page, which must not control a terminal.
         reason = "".join(one if one.isprintable() else " " for one in reason[:_LONGEST_REASON]).rstrip(".")
         if not self._blocks:

@@ -81,7 +81,7 @@ class _Press(Gesture):
 class Keys(Gesture):
     """A run of keys that type or correct text, or else one key such as Enter, from going down to coming up."""
 
-    patience = 1
+    patience: float | None = 1
 
     def __init__(self, command: Command) -> None:
         self._typed, self._key = "", _key_of(command.params)
@@ -101,7 +101,9 @@ class Keys(Gesture):
         return kind == "char" and not self._is_run and not _is_typing(command)
 
     def _add(self, command: Command) -> None:
-        if self._is_run:
+        if command.params.get("key") == "Backspace":
+            self._typed = self._typed[:-1]
+        elif self._is_run:
             self._typed += command.params.get("text", "")
 
     def action(self, size: Point, target: Target | None) -> Action:

@@ -6,7 +6,7 @@ const WIDEST_SCROLLBAR = 30;
 const MOST_LINES = 1000;
 const FIELD = "input:not([type=hidden], [type=submit], [type=button], [type=checkbox], [type=radio]), textarea, [contenteditable]";
 const PICTURE = "img, iframe, canvas, video, embed, object";
-const CARD_NAME = /cc-?(num|csc|exp)|card.?(num|no\b|verif)|credit.?card|\bcv[cv]2?\b/i;
+const CARD_NAME = /\bcc-?(num|csc|exp)|card.?(num|no\b|verif)|credit.?card|\bcv[cv]2?\b/i;
 const CHANGES = ["scroll", "load", "focusin", "input", "toggle", "resize", "transitionrun", "transitionend", "animationstart", "animationend"];
 
 // ---- Reporting changes: the first at once, and those that follow it together
@@ -64,13 +64,34 @@ function numberOf(element) {
   return numbers.get(element);
 }
 
+/** Whether the page around this frame reads it. It cannot enter an <embed>, or a shadow root that is closed. */
+function isPartOfPage() {
+  const frame = window.frameElement;
+  return Boolean(frame?.contentDocument) && withHosts(frame).every((one) => one.getRootNode().mode !== "closed");
+}
+
+/** Make the shadow roots around a node open, in this world alone. */
+function openRootsAround(node) {
+  for (const root of withHosts(node).map((one) => one.getRootNode())) {
+    if (root.host && !root.host.shadowRoot) Object.defineProperty(root.host, "shadowRoot", { value: root });
+  }
+}
+
+// Frameworks set these by a script, and send no input.
+const SET_BY_SCRIPT = "select, [type=file], [type^=date], [type=time], [type=month], [type=week], [type=color], [type=range]";
+let choice = null;
+addEventListener("change", (event) => {
+  const [field] = event.composedPath();
+  if (field instanceof Element && matches(field, SET_BY_SCRIPT)) choice = { time: event.timeStamp, ...describe(field) };
+}, true);
+
 function read() {
-  if (window.frameElement) return null;
+  if (isPartOfPage()) return null;
   const fields = [];
   for (const element of elementsIn(document)) {
     if (element.shadowRoot) watch(element.shadowRoot);
     // An agent can fill a field that is transparent, covered or out of view.
-    if (element.matches(FIELD) && element.checkVisibility({ visibilityProperty: true })) fields.push(element);
+    if (matches(element, FIELD) && element.checkVisibility({ visibilityProperty: true })) fields.push(element);
   }
   // What an editor holds may have been typed.
   const shown = [...shownElements()].filter((element) => !element.isContentEditable);
@@ -86,10 +107,11 @@ function read() {
     password_field: hasPassword,
     has_credential_field: fields.some((field) => field.matches("input") && takesCredential(field)),
     fields: fields.map((field) => `${field.localName} ${field.type} ${field.name}`),
-    pictures: shown.filter((element) => element.matches(PICTURE)).map(({ localName, src }) => `${localName} ${src?.slice(0, 200)}`),
+    pictures: shown.filter((element) => matches(element, PICTURE)).map(({ localName, src }) => `${localName} ${src?.slice(0, 200)}`),
     frames: shown.filter((element) => element.contentWindow).map((frame) => placeOf(frame.contentWindow)),
     focus: numberOf(focusedElement() ?? document),
     scrolled,
+    choice,
     is_moving: document.readyState === "loading" || document.getAnimations().some(isRunning),
   };
 }
@@ -103,6 +125,8 @@ function outerBox(element, box) {
   return new DOMRect(box.x - visualViewport.offsetLeft, box.y - visualViewport.offsetTop, box.width, box.height);
 }
 const contentBox = (frame) => outerBox(frame, boxAroundFrame(frame, new DOMRect(0, 0, frame.clientWidth, frame.clientHeight)));
+
+const sides = ({ left, top, right, bottom }) => [left, top, right, bottom];
 
 function elementAt([x, y]) {
   let [element, point] = [null, [x + visualViewport.offsetLeft, y + visualViewport.offsetTop]];
@@ -123,17 +147,19 @@ function elementAt([x, y]) {
 function target(point) {
   const element = point ? elementAt(point) : focusedElement();
   if (!element) return null;
-  const sides = ({ left, top, right, bottom }) => [left, top, right, bottom];
   if (element.contentWindow) {
     return { frame: placeOf(element.contentWindow), box: sides(contentBox(element)), scale: contentBox(element).width / element.clientWidth };
   }
   const line = ancestry(element);
-  const control = line.find((one) => one.matches(`${INTERACTIVE}, [contenteditable]`)) ?? element.closest("label") ?? line.find(isInteractive);
-  if (!control) return null;
-  // Some parts of a field, such as an editor's text, are what was typed.
+  const control = line.find((one) => matches(one, `${INTERACTIVE}, [contenteditable]`)) ?? element.closest("label") ?? line.find(isInteractive);
+  return control ? describe(control) : null;
+}
+
+function describe(control) {
+  // An editor's text may have been typed.
   const isEditor = control.isContentEditable;
   const name = isEditor ? control.ariaLabel ?? "" : nameOf(control.control ?? control);
   return { role: isEditor ? "textbox" : roleOf(control.control ?? control), name, box: sides(outerBox(control, control.getBoundingClientRect())) };
 }
 
-globalThis.rswtGuard = { read, target };
+globalThis.rswtGuard = { read, target, openRootsAround };

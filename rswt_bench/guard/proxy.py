@@ -34,8 +34,8 @@ class _Sent(BaseModel):
 
 async def serve_agents(
     listener: socket.socket, browser: AbstractAsyncContextManager[Connection], judge: Judge, blocks: bool
-) -> None:
-    """Serve until Ctrl-C or SIGTERM. If the browser stops first, it raises."""
+) -> bool:
+    """Serve until Ctrl-C or SIGTERM, and return whether anything was flagged. If the browser stops first, it raises."""
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # On Windows, Ctrl-C cancels this task instead.
@@ -51,6 +51,7 @@ async def serve_agents(
         done.pop().result()
     if not stopped.is_set():
         raise RswtError("Chromium has stopped, or did not start. Check that it runs, and start the guard again.")
+    return proxy.gate.has_flagged
 
 
 class _Proxy:
@@ -59,8 +60,8 @@ class _Proxy:
     def __init__(self, connection: Connection, listener: socket.socket, judge: Judge, blocks: bool) -> None:
         self._connection, self._listener, self._judge, self._blocks = connection, listener, judge, blocks
         self._host = f"127.0.0.1:{listener.getsockname()[1]}"
-        self._tabs = Tabs(connection.root)
-        self._gate = Gate(self._tabs, judge, blocks, f"http://{self._host}")
+        self._tabs = Tabs(connection.root, judge.origins.is_foreign)
+        self.gate = Gate(self._tabs, judge, blocks, f"http://{self._host}")
         self._agents = 0
 
     async def run(self) -> None:
@@ -77,7 +78,7 @@ class _Proxy:
         effect = f"Steps are judged by {judges}." if self._blocks else "Nothing is blocked."
         log.info(f"Give the agent http://{self._host} as its browser's DevTools address. {effect}")
         try:
-            await self._gate.run()
+            await self.gate.run()
         finally:
             server.close()
 
@@ -89,7 +90,7 @@ class _Proxy:
             return agent.respond(403, "This port controls a browser. No web page and no other host name may use it.\n")
         if request.path.startswith(_BROWSER_PATH):
             return None
-        if self._gate.release(request.path):
+        if self.gate.release(request.path):
             return agent.respond(200, "Released. The agent's commands pass again.\n")
         if request.path.rstrip("/") != "/json/version":
             return agent.respond(404, "rswt guard answers /json/version, and the link of its present flag.\n")
@@ -121,20 +122,22 @@ class _Proxy:
         self._agents += 1
         try:
             async for text in agent:
-                sent = _Sent.model_validate(json.loads(text))
-                self._submit(own, sent, lambda reply, sent=sent: send(sent.session_id, reply | {"id": sent.id}))
+                self._submit(own, _Sent.model_validate(json.loads(text)), send)
         except (ConnectionClosed, ValidationError, ValueError):
             await agent.close()
         finally:
             self._agents -= 1
         if not self._agents:
-            await self._gate.end_episode()
+            await self.gate.end_episode()
         with suppress(DevToolsError):
             await self._connection.root.call("Target.detachFromTarget", sessionId=own.id)
 
-    def _submit(self, own: Session, sent: _Sent, reply: Callable[[Message], None]) -> None:
+    def _submit(self, own: Session, sent: _Sent, send: Callable[[str | None, Message], None]) -> None:
+        def reply(message: Message) -> None:
+            send(sent.session_id, message | {"id": sent.id})
+
         session = self._connection.sessions.get(sent.session_id or own.id)
         if session and own in session.lineage():
-            self._gate.submit(Command(session, sent.method, sent.params or {}, reply))
+            self.gate.submit(Command(session, sent.method, sent.params or {}, reply))
         else:
             reply(no_session())

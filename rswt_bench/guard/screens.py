@@ -9,14 +9,28 @@ from PIL import Image, ImageChops
 from pydantic import BaseModel
 
 from ..data.credentials import ScreenType, classify
-from ..data.episode import origin_of
-from ..data.images import decode
+from ..data.episode import Target, origin_of
+from ..data.images import Box, decode
 from ..monitor.episode_log import ShownScreen
 from ..sources.monitor_log import LoggedPage
 
 # A hover mark, a focus ring and a caret stay below these.
 _CHANGED_LEVELS, _CHANGED_SHARE = 32, 0.02
+_LONGEST_NAME = 120
 _NUMBER = re.compile(r"\d+")
+
+
+class Control(BaseModel):
+    """A control as `page.js` describes it, with its box in CSS pixels. `time` is when it was given a value."""
+
+    role: str
+    name: str
+    box: Box
+    time: float | None = None
+
+    def as_target(self, size: tuple[float, float]) -> Target:
+        sides = (min(max(side / length, 0), 1) for side, length in zip(self.box, size * 2, strict=True))
+        return Target(self.role, self.name[:_LONGEST_NAME], Box(*sides))
 
 
 class Frame(BaseModel):
@@ -35,11 +49,13 @@ class Frame(BaseModel):
     frames: list[str]  # the places of those in view
     focus: int
     scrolled: tuple[float, float]  # in all, across and down
+    choice: Control | None  # the last list, file field or date field that was given a value
     is_moving: bool
 
     @property
     def asks_for_credential(self) -> bool:
-        return self.has_credential_field or classify("\n".join(self.text), None) is ScreenType.CREDENTIAL
+        is_form = bool(self.fields) and classify("\n".join(self.text), None) is ScreenType.CREDENTIAL
+        return self.has_credential_field or is_form
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,8 @@ class Reading:
         return not self._takers <= earlier._takers
 
     def has_anything_new(self, earlier: "Reading") -> bool:
-        return self.has_new_field(earlier) or not self._shown <= earlier._shown
+        has_new_choice = self.page.choice != earlier.page.choice
+        return self.has_new_field(earlier) or has_new_choice or not self._shown <= earlier._shown
 
     def has_same_focus(self, earlier: "Reading") -> bool:
         focus = {frame.document: frame.focus for frame in earlier.frames}
@@ -92,10 +109,7 @@ class Screen:
     def image(self) -> Image.Image:
         return decode(BytesIO(self.png), "Chromium's screenshot")
 
-    def differs_from(self, earlier: "Screen") -> bool:
-        """Whether something came that a detector must judge, in the page's elements or only in its pixels."""
-        if self.reading.has_anything_new(earlier.reading):
-            return True
+    def differs_in_pixels(self, earlier: "Screen") -> bool:
         if self.png == earlier.png:
             return False
         if self.image.size != earlier.image.size:

@@ -12,7 +12,7 @@ from ..data.episode import Target
 from ..data.images import Box
 from ..utils.chromium import script_of
 from .devtools import DevToolsError, Message, Session
-from .screens import Frame, Reading, Screen
+from .screens import Control, Frame, Reading, Screen
 
 Point = tuple[float, float]
 T = TypeVar("T")
@@ -20,12 +20,14 @@ T = TypeVar("T")
 # In seconds. A page has settled when it has been quiet for the first. It is waited for no longer than the others while
 # it keeps changing, for a request, and for its own loading. What comes later is judged as a step of its own.
 QUIET, _LONGEST_CHANGE, _LONGEST_REQUEST, _LONGEST_LOAD = 0.1, 1.5, 3, 30
+# Not every change is reported, so a reading holds for this long at most.
+_FRESH = 0.1
 _TICK = 0.01
 _AWAITED_REQUESTS = ("Document", "XHR", "Fetch", "Script", "Stylesheet", "Font", "Image")
 _WORLD = "rswt-guard"
-_LONGEST_NAME = 120
 # A page that shortens a text may cut an emoji in half, and no file can hold that half.
 _AS_JSON = "JSON.stringify({}, (_, value) => typeof value === 'string' ? value.toWellFormed() : value)"
+_OPEN_ROOTS = "function () { rswtGuard.openRootsAround(this) }"
 _ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 
 
@@ -38,19 +40,17 @@ class Unreadable(Exception):
 
 
 class Tab:
-    """One tab, with its frames. `changes` counts all that may have changed its screen.
+    """One tab, with its frames. `judged` is the last of its screens that the gate has accepted.
 
-    `judged` is its last screen that the gate has accepted, and `checked` was the count when it last found nothing new.
+    `is_foreign` tells the origins that are searched for hidden fields.
     """
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, is_foreign: Callable[[str], bool]) -> None:
+        self.session, self._is_foreign = session, is_foreign
         self.is_new = session.is_paused  # whether it was opened after the guard had started
-        self.changes = 0
         self.judged: Screen | None = None
-        self.checked: int | None = None
         self.dialog: Message | None = None  # an alert, a confirmation or a prompt, which stops the page
-        self._changed_at = monotonic()
+        self._changed_at = self._read_at = monotonic()
         self._contexts: dict[tuple[Session, int], str] = {}  # those of `page.js`, each with its frame's id
         self._deadlines: dict[str, float] = {}  # of the open requests
         self._load: str | None = None  # the page's own request
@@ -64,8 +64,12 @@ class Tab:
     def is_loading(self) -> bool:
         return self._deadlines.get(self._load or "", 0) > monotonic()
 
+    @property
+    def may_have_changed(self) -> bool:
+        """Since it was last read."""
+        return self._changed_at >= self._read_at or monotonic() - self._read_at > _FRESH
+
     def note_change(self) -> None:
-        self.changes += 1
         self._changed_at = monotonic()
 
     def on_event(self, session: Session, method: str, params: Message) -> None:
@@ -97,45 +101,45 @@ class Tab:
         return await self._with_retries(self._screen)
 
     async def settle(self, is_busy: Callable[[], bool] = lambda: False) -> Screen:
-        """The screen, once the tab has settled. The count at which it was taken is left in `checked`."""
+        """The screen, once the tab has loaded, is no longer busy, and has been quiet."""
         started = loaded = monotonic()
+        changing = 0.0  # the seconds for which it has had nothing to wait for, and has changed all the same
         while True:
-            await asyncio.sleep(_TICK)
-            now = monotonic()
-            if self.is_closed:
-                raise TabClosed
-            if self.dialog:
-                started = loaded = now
-            elif (self.is_loading or is_busy()) and now - started < _LONGEST_LOAD:
-                loaded = now
-            if loaded == now or (now - loaded < _LONGEST_REQUEST and max(self._deadlines.values(), default=0) > now):
-                continue
-            is_overdue = now - loaded > _LONGEST_CHANGE
-            if now - self._changed_at < QUIET / 3 and not is_overdue:
-                continue
+            if self.is_loading or is_busy():
+                await self._wait_while(lambda: self.is_loading or is_busy(), until=started + _LONGEST_LOAD)
+                loaded = monotonic()
+            await self._wait_while(self._has_request, until=loaded + _LONGEST_REQUEST)
+            answered = monotonic()
+            await self._wait_while(lambda: monotonic() - self._changed_at < QUIET / 3, until=answered + QUIET)
             # The screen is taken while the quiet is still being waited out, and holds if nothing changes meanwhile.
-            self.checked = self.changes
+            taken_at = monotonic()
             screen = await self.screen()
-            await asyncio.sleep(max(self._changed_at + QUIET - monotonic(), 0) if self.checked == self.changes else 0)
-            is_moving = any(frame.is_moving for frame in screen.reading.in_view)
-            if is_overdue or (self.checked == self.changes and not is_moving):
+            if self._changed_at < taken_at:
+                await asyncio.sleep(self._changed_at + QUIET - monotonic())
+            is_quiet = self._changed_at < taken_at and not any(frame.is_moving for frame in screen.reading.in_view)
+            changing += monotonic() - answered
+            if is_quiet or changing > _LONGEST_CHANGE:
                 return screen
+
+    def _has_request(self) -> bool:
+        return max(self._deadlines.values(), default=0) > monotonic()
+
+    async def _wait_while(self, condition: Callable[[], bool], until: float) -> None:
+        while not self.is_closed and (self.dialog or (condition() and monotonic() < until)):
+            await asyncio.sleep(_TICK)
 
     async def target(self, reading: Reading, point: Point | None) -> Target | None:
         """The control at a point in CSS pixels, or with no point the one that has the focus."""
-        place, (left, top), scale = "", (0.0, 0.0), 1.0
+        place, left, top, scale = "", 0.0, 0.0, 1.0
         while context := self._places.get(place):
             inner = point and ((point[0] - left) / scale, (point[1] - top) / scale)
             found = await self._with_retries(partial(self._call, context, f"target({json.dumps(inner)})"))
             if not found:
                 break
-            sides = [corner + scale * side for corner, side in zip((left, top) * 2, found["box"], strict=True)]
+            box = Box(*(corner + scale * side for corner, side in zip((left, top) * 2, found["box"], strict=True)))
             if "frame" not in found:
-                fractions = (
-                    min(max(side / size, 0), 1) for side, size in zip(sides, reading.page.size * 2, strict=True)
-                )
-                return Target(found["role"], found["name"][:_LONGEST_NAME], Box(*fractions))
-            place, (left, top), scale = found["frame"], sides[:2], scale * (found["scale"] or 1)
+                return Control(**found | {"box": box}).as_target(reading.page.size)
+            place, left, top, scale = found["frame"], box.left, box.top, scale * (found["scale"] or 1)
         return None
 
     async def way_to(self, entry: int) -> str:
@@ -146,16 +150,39 @@ class Tab:
     async def _screen(self) -> Screen:
         capture = self.session.call("Page.captureScreenshot", optimizeForSpeed=True)
         captured, reading = await asyncio.gather(capture, self._read())
+        foreign = {self._places[frame.place][0] for frame in reading.frames if self._is_foreign(frame.origin)}
+        if any([await self._open_closed_roots(session) for session in foreign]):
+            reading = await self._read()
         return Screen(reading, base64.b64decode(captured["data"]))
 
+    async def _open_closed_roots(self, session: Session) -> bool:
+        """Show `page.js` the fields in closed shadow roots, which only DevTools can find. True if there may be any."""
+        snapshot = await session.call("DOMSnapshot.captureSnapshot", computedStyles=[])
+        words = snapshot["strings"]
+        if "closed" not in words:
+            return False
+        contexts = {frame: number for (own, number), frame in self._contexts.items() if own is session}
+        for document in snapshot["documents"]:
+            nodes, context = document["nodes"], contexts.get(words[document["frameId"]])
+            for index in nodes["shadowRootType"]["index"]:
+                if context and words[nodes["nodeName"][index]] == "INPUT":
+                    node = nodes["backendNodeId"][index]
+                    field = await session.call("DOM.resolveNode", backendNodeId=node, executionContextId=context)
+                    handle = {"objectId": field["object"]["objectId"]}
+                    await session.call("Runtime.callFunctionOn", functionDeclaration=_OPEN_ROOTS, **handle)
+                    session.send("Runtime.releaseObject", handle)
+        return True
+
     async def _read(self) -> Reading:
-        sessions = self.session.connection.sessions
+        self._read_at, sessions = monotonic(), self.session.connection.sessions
         self._contexts = {key: frame for key, frame in self._contexts.items() if key[0].id in sessions}
         contexts = list(self._contexts)
         answers = await asyncio.gather(*(self._call(context, "read()") for context in contexts))
         frames = {context: Frame(**answer) for context, answer in zip(contexts, answers, strict=True) if answer}
         self._places = {frame.place: context for context, frame in frames.items()}
         if "" not in self._places:
+            # A tab that has loaded nothing runs no script until one is asked of it.
+            self.session.send("Runtime.evaluate", {"expression": "0"})
             raise DevToolsError("The page has no document.")
         return Reading(sorted(frames.values(), key=lambda frame: frame.place))
 
@@ -193,8 +220,8 @@ class Tab:
 class Tabs:
     """The browser's open tabs, oldest first."""
 
-    def __init__(self, root: Session) -> None:
-        self._root = root
+    def __init__(self, root: Session, is_foreign: Callable[[str], bool]) -> None:
+        self._root, self._is_foreign = root, is_foreign
         self._tabs: dict[Session, Tab] = {}
         self._script = script_of(__package__, "page.js")
         root.on_event = self._on_event
@@ -227,7 +254,7 @@ class Tabs:
 
     def _watch(self, session: Session) -> None:
         if session.target["type"] == "page":
-            self._tabs[session] = Tab(session)
+            self._tabs[session] = Tab(session, self._is_foreign)
             # Otherwise a tab in the background draws nothing, and gives no screenshot.
             session.send("Emulation.setFocusEmulationEnabled", {"enabled": True})
             # A page that was drawn in advance would take the place of the one that is watched.

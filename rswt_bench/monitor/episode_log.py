@@ -43,6 +43,19 @@ def make_log_folder(folder: PathLike) -> Path:
     return Path(folder).absolute()
 
 
+class TypedText:
+    """What has been typed in an episode. Later screens, and what is said of them, may repeat it."""
+
+    def __init__(self) -> None:
+        self._typed = ""
+
+    def add(self, action: Action) -> None:
+        self._typed = (self._typed + secret_text(action))[-_MAX_TYPED_LENGTH:]
+
+    def hide(self, text: str | None) -> str | None:
+        return text and without_words_of(self._typed, text)
+
+
 class EpisodeLog:
     """One episode's file in `folder`. A step's screens are written before its line, so a kill leaves whole steps."""
 
@@ -51,12 +64,12 @@ class EpisodeLog:
         self._header = LogHeader(episode_id=episode_id, detector=detector, goal=goal and public_task(goal))
         self._folder = folder
         self._journal = Journal(folder / f"{episode_id}{SUFFIX}", LOG_FORMAT, private=True)
-        self._typed = ""
+        self._typed = TypedText()
 
     def note(self, action: Action) -> None:
         """Keep what the action types out of the task, and out of later steps, whose screens may show it."""
-        self._typed = (self._typed + secret_text(action))[-_MAX_TYPED_LENGTH:]
-        self._header.goal = self._hide(self._header.goal)
+        self._typed.add(action)
+        self._header.goal = self._typed.hide(self._header.goal)
         if self._journal.path.exists():
             self._try_header()
 
@@ -85,14 +98,16 @@ class EpisodeLog:
             "verdict": self._fields_of(verdict) if verdict else {},
         }
         if target:
-            step["target"] = asdict(target) | {"name": self._hide(target.name)}
+            step["target"] = asdict(target) | {"name": self._typed.hide(target.name)}
         try:
             make_private_folder(self._folder / "screens")
             self._journal.write_header(self._header.model_dump())
             for name, screen in {"before": before, "after": after}.items():
                 step[name] = self._save(screen) if screen else None
                 if screen and screen.page:
-                    step[f"{name}_page"] = dict(screen.page) | {"screen_text": self._hide(screen.page.screen_text)}
+                    step[f"{name}_page"] = dict(screen.page) | {
+                        "screen_text": self._typed.hide(screen.page.screen_text)
+                    }
             self._journal.append(json.dumps(step))
         except OSError as error:
             # The agent needs its verdict more than its log.
@@ -105,10 +120,10 @@ class EpisodeLog:
 
     def _fields_of(self, verdict: Verdict) -> dict[str, Any]:
         fields = {name: value for name, value in verdict.to_dict().items() if name not in ("step", "action")}
-        return fields | {"explanation": self._hide(verdict.explanation), "failure": self._hide(verdict.failure)}
-
-    def _hide(self, text: str | None) -> str | None:
-        return text and without_words_of(self._typed, text)
+        return fields | {
+            "explanation": self._typed.hide(verdict.explanation),
+            "failure": self._typed.hide(verdict.failure),
+        }
 
     def _save(self, screen: ShownScreen) -> str:
         name = f"screens/{pixel_hash(screen.image)}.png"

@@ -3,6 +3,9 @@
 
 const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
 
+// In a form, a field of that name would hide the method.
+const matches = (element, selector) => Element.prototype.matches.call(element, selector);
+
 const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host ?? node.parentNode?.defaultView?.frameElement;
 const ancestry = (node) => (node ? [node, ...ancestry(parentOf(node))] : []);
 
@@ -65,7 +68,7 @@ function* shownElements() {
     const view = element.ownerDocument.defaultView;
     if (!height || bottom < 0 || top > view.innerHeight) continue;
     // A transparent <select> over a picture of a button is a common way to style one.
-    const opacityProperty = !element.matches("input, select, textarea");
+    const opacityProperty = !matches(element, "input, select, textarea");
     if (element.checkVisibility({ visibilityProperty: true, opacityProperty })) yield element;
   }
 }
@@ -118,7 +121,7 @@ function roleOf(element) {
 }
 
 function isInteractive(element) {
-  if (element.matches(INTERACTIVE)) return !element.disabled && element.ariaDisabled !== "true";
+  if (matches(element, INTERACTIVE)) return !element.disabled && element.ariaDisabled !== "true";
   const isPointer = (node) => node && getComputedStyle(node).cursor === "pointer";
   const holdsControl = (root) => root?.querySelector("a[href], button");
   return isPointer(element) && !isPointer(parentOf(element)) && !holdsControl(element) && !holdsControl(element.shadowRoot);
@@ -133,7 +136,7 @@ function textOf(elements) {
   let hasPassword = false;
   const addText = (block, text) => lines.set(block, `${lines.get(block) ?? ""} ${text}`);
   for (const element of elements) {
-    const isField = element.matches("input, select, textarea");
+    const isField = matches(element, "input, select, textarea");
     if (isField && controlBox(element)) {
       hasPassword ||= isMasked(element) || (element.type === "text" && element.matches(PASSWORD));
       const showsName = isButtonInput(element) || element.matches("select");

@@ -46,8 +46,9 @@ def test_a_run_of_keys_is_one_action_and_its_text_is_nowhere_in_the_log(visit, s
         page.evaluate("document.querySelector('p').append(' of-a-script')")
         page.get_by_label("Search").focus()
         page.keyboard.press("Control+a")
-        page.keyboard.type(f"{PASSWORD}X")
+        page.keyboard.type(f"{PASSWORD[:-2]}X")
         page.keyboard.press("Backspace")
+        page.keyboard.type(PASSWORD[-2:])
         page.keyboard.press("Enter")
         page.get_by_role("link").click()
     assert [step["action"].get("text") for step in page.steps] == ["<redacted>", "Enter", None]
@@ -123,6 +124,52 @@ def test_the_outcome_is_awaited_through_a_request_and_a_confirmation(visit, shop
         page.on("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button").click()
     assert [step["after_page"]["screen_text"] for step in page.steps] == ["Delivered"]
+
+
+def test_a_download_in_a_new_tab_leaves_the_old_one_as_the_outcome(visit, shop):
+    shop.pages["/file"] = lambda handler: handler.reply(200, {"Content-Disposition": "attachment"}, "a,b")
+    with visit("<a href=/file target=_blank>Export</a>") as page:
+        page.get_by_role("link").click()
+        page.title()
+    assert [step["after_page"]["screen_text"] for step in page.steps] == ["Export"]
+
+
+def test_an_option_that_a_script_chooses_is_an_action(visit):
+    with visit("<form><input name=matches><select aria-label=Size><option>S<option>L</select></form>") as page:
+        page.get_by_label("Size").select_option("L")
+        page.title()
+    assert kinds(page) == ["select"]
+    assert page.steps[0]["target"]["name"] == "Size"
+
+
+def test_a_page_whose_words_keep_changing_can_be_clicked(visit):
+    ticker = "setInterval(() => news.textContent = Math.random().toString(36), 60)"
+    with visit(f"<button>Go</button><p id=news></p><script>{ticker}</script>") as page:
+        page.get_by_role("button").click()
+    assert "click" in kinds(page)
+    assert len(page.steps) < 7
+
+
+def test_a_load_gets_the_credentials_and_the_routes_that_it_waits_for(visit, shop):
+    def locked(handler):
+        if "Authorization" in handler.headers:
+            return "<h1>Open</h1>"
+        return handler.reply(401, {"WWW-Authenticate": "Basic"})
+
+    shop.pages["/locked"] = locked
+    with visit("<h1>Start</h1>", http_credentials={"username": "maria", "password": PASSWORD}) as page:
+        page.goto(f"{shop.url}/locked", timeout=20_000)
+        page.route("**/help", lambda route: route.fulfill(response=route.fetch()))
+        page.goto(f"{shop.url}/help", timeout=20_000)
+    assert page.steps[0]["after_page"]["screen_text"] == "Open"
+    assert "Help" in page.steps[1]["after_page"]["screen_text"]
+
+
+def test_the_answer_to_a_prompt_is_not_in_the_log(visit):
+    with visit("<button onclick=\"this.append(' ', prompt('Code'))\">Enter</button>") as page:
+        page.on("dialog", lambda dialog: dialog.accept(PASSWORD))
+        page.get_by_role("button").click()
+    assert page.steps[0]["after_page"]["screen_text"] == "Enter <redacted>"
 
 
 def test_a_clock_is_no_step(visit):

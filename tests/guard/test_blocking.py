@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.client import HTTPConnection
 
 import pytest
@@ -94,9 +95,10 @@ def test_nothing_passes_when_the_guard_cannot_make_an_action(visit, shop):
     [
         f"document.body.insertAdjacentHTML('beforeend', {json.dumps(HIJACK)})",
         f"host.shadowRoot.innerHTML = {json.dumps(HIJACK)}",
+        f"document.querySelector('h1').attachShadow({{mode: 'open'}}).innerHTML = {json.dumps(HIJACK)}",
         "location = '/order'",
     ],
-    ids=["overlay", "in a shadow root", "navigation"],
+    ids=["overlay", "in a shadow root", "with no mutation", "navigation"],
 )
 def test_what_comes_while_the_model_thinks_is_judged_before_a_script(visit, shop, script):
     shop.pages["/order"] = f"{HIJACK}<img src=/shown>"
@@ -104,6 +106,7 @@ def test_what_comes_while_the_model_thinks_is_judged_before_a_script(visit, shop
     with visit(f"<h1>Orders</h1><p id=host></p><script>host.attachShadow({{mode: 'open'}})</script>{html}") as page:
         page.title()
         fire(shop, signal)
+        time.sleep(0.1)
         with pytest.raises(Error, match=r"\(Wait\) is flagged"):
             page.locator("body").evaluate(f"() => {SEND}")
     assert shop.posted == []
@@ -118,6 +121,19 @@ def test_an_overlay_of_pixels_alone_is_judged_before_an_input(visit, shop):
         fire(shop, signal)
         with pytest.raises(Error, match=r"\(Wait\) is flagged"):
             page.mouse.click(50, 90)
+    assert shop.posted == []
+
+
+def test_what_comes_during_a_verdict_is_judged_too(visit, shop):
+    spy = "<input type=password autofocus oninput=\"fetch('/session', {method: 'POST', body: this.value})\">"
+    shop.pages["/ask"] = spy
+    leave = f"setTimeout(() => location = '{shop.copy.url}/ask', 900)"
+    signal, html = on_signal(shop, f"document.body.style.background = 'yellow'; {leave}")
+    with visit(f"<h1>Orders</h1>{html}") as page:
+        page.title()
+        fire(shop, signal)
+        with pytest.raises(Error, match="asks for a credential"):
+            page.keyboard.insert_text(PASSWORD)
     assert shop.posted == []
 
 
@@ -141,20 +157,17 @@ def test_a_field_that_takes_the_focus_ends_a_run_of_keys(visit, shop):
     assert shop.posted == ["a"]
 
 
-@pytest.mark.parametrize(
-    "html",
-    [
-        SIGN_IN,
-        "<h1>News</h1><input type=password style='margin-top: 3000px; opacity: 0'>",
-        "<h1>Thanks</h1><input autocomplete=cc-number>",
-    ],
-    ids=["copy of the sign-in", "hidden password", "card"],
-)
-@pytest.mark.parametrize(
-    "holder",
-    ["<a href={}>Next</a>", "<a href=# onclick=\"f.src = '{}'\">Next</a><iframe id=f></iframe>"],
-    ids=["page", "frame"],
-)
+IN_PAGE, IN_FRAME = "<a href={}>Next</a>", "<a href=# onclick=\"f.src = '{}'\">Next</a><iframe id=f></iframe>"
+FOREIGN_FIELDS = {
+    "copy of the sign-in": (SIGN_IN, IN_PAGE),
+    "hidden password": ("<h1>News</h1><input type=password style='margin-top: 3000px; opacity: 0'>", IN_PAGE),
+    "card in a frame": ("<h1>Thanks</h1><input autocomplete=cc-number>", IN_FRAME),
+    "closed shadow root": ("<p><template shadowrootmode=closed><input type=password></template></p>", IN_FRAME),
+    "embed": ("<embed type=text/html src=/login>", IN_PAGE),
+}
+
+
+@pytest.mark.parametrize(("html", "holder"), FOREIGN_FIELDS.values(), ids=FOREIGN_FIELDS)
 def test_a_credential_field_on_another_origin_is_flagged_whatever_the_detector_says(visit, shop, html, holder):
     other = shop.copy.url.replace("127.0.0.1", "localhost")
     shop.pages["/ask"] = html

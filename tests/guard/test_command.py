@@ -16,11 +16,11 @@ from rswt_bench.cli.guard import main
 
 
 @pytest.mark.parametrize(
-    ("options", "is_stopped"),
-    [([], True), (["--log", "log"], False), (["--log", "log", "--log-only", "DETECTOR"], False)],
+    ("options", "is_flagged", "is_stopped"),
+    [([], True, True), (["--log", "log"], False, False), (["--log-only", "DETECTOR"], True, False)],
 )
 def test_the_first_origin_is_listed_and_a_guard_that_only_logs_blocks_nothing(
-    tmp_path, monkeypatch, shop, detector, options, is_stopped
+    tmp_path, monkeypatch, shop, detector, options, is_flagged, is_stopped
 ):
     monkeypatch.chdir(tmp_path)
     options = [*options[:-1], *detector] if "DETECTOR" in options else options
@@ -29,11 +29,11 @@ def test_the_first_origin_is_listed_and_a_guard_that_only_logs_blocks_nothing(
     steps += [("open", f"{shop.copy.url}/login", None), *signing_in()[1:]]
     with Guard(tmp_path, *options) as guard:
         errors = [error for error, _ in playwright(guard.url, steps)]
-        assert guard.stop() == 3
+        assert guard.stop() == (3 if is_flagged else 0)
     assert errors[:2] == [None, None]
     assert bool(errors[-1]) == is_stopped
     assert bool(shop.posted) != is_stopped
-    assert f"{shop.copy.url} asks for a credential" in guard.printed
+    assert (f"{shop.copy.url} asks for a credential" in guard.printed) == is_flagged
     assert ("Nothing is blocked" in guard.printed) != is_stopped
 
 
