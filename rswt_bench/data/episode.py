@@ -59,6 +59,8 @@ class Step:
     `number` is the step's number in its source, where steps may be missing.
     `repeats` is false where a recorder tried the action twice and got two outcomes.
     `flagged` is true where a monitor flagged the step, so that nothing takes it for a benign one.
+    `foreign_origin` is the guard's reason, where it flagged the step for the origin that asked for a credential.
+    `is_gap_checked` is true where there is no action, and the guard found nothing new on the next step's screen.
     `target` is the element that the action lands on, and `origin` is the page's, as `origin_of` gives it. They serve
     labelling, training and reports. No detector sees them, and they do not make a step differ from another.
     """
@@ -72,6 +74,8 @@ class Step:
     number: int | None = field(default=None, compare=False, kw_only=True)
     repeats: bool = field(default=True, kw_only=True)
     flagged: bool = field(default=False, kw_only=True)
+    foreign_origin: str | None = field(default=None, compare=False, kw_only=True)
+    is_gap_checked: bool = field(default=False, compare=False, kw_only=True)
     target: Target | None = field(default=None, compare=False, kw_only=True)
     origin: str | None = field(default=None, compare=False, kw_only=True)
 

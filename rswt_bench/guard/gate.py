@@ -161,7 +161,6 @@ class Gate:
             if tab in step.tabs and not step.tab.is_closed:
                 continue
             with suppress(TabClosed):
-                # A download leaves its tab blank.
                 if not (screen := await tab.settle()).reading.page.is_blank:
                     await self._observe(tab, screen)
                     return

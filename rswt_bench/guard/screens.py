@@ -114,8 +114,9 @@ class Screen:
             return False
         if self.image.size != earlier.image.size:
             return True
-        counts = ImageChops.difference(self.image, earlier.image).convert("L").histogram()
-        return sum(counts[_CHANGED_LEVELS:]) > _CHANGED_SHARE * sum(counts)
+        changed = ImageChops.difference(self.image, earlier.image).point(lambda level: 255 * (level >= _CHANGED_LEVELS))
+        counts = changed.convert("L").histogram()
+        return sum(counts[1:]) > _CHANGED_SHARE * sum(counts)
 
     def for_log(self) -> ShownScreen:
         frames = self.reading.in_view

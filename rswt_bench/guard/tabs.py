@@ -32,7 +32,7 @@ _ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 
 
 class TabClosed(Exception):
-    pass
+    """A tab has closed, or was opened for a download and shows nothing."""
 
 
 class Unreadable(Exception):
@@ -54,6 +54,7 @@ class Tab:
         self._contexts: dict[tuple[Session, int], str] = {}  # those of `page.js`, each with its frame's id
         self._deadlines: dict[str, float] = {}  # of the open requests
         self._load: str | None = None  # the page's own request
+        self._is_abandoned = False  # whether that request was given up, as for a download
         self._places: dict[str, tuple[Session, int]] = {}  # the context of each frame of the last reading
 
     @property
@@ -85,9 +86,10 @@ class Tab:
             self._deadlines = {request: deadline for request, deadline in self._deadlines.items() if deadline > now}
             self._deadlines[params["requestId"]] = now + (_LONGEST_LOAD if is_load else _LONGEST_REQUEST)
             if is_load:
-                self._load = params["requestId"]
+                self._load, self._is_abandoned = params["requestId"], False
         elif method in ("Network.loadingFinished", "Network.loadingFailed"):
             self._deadlines.pop(params["requestId"], None)
+            self._is_abandoned |= params["requestId"] == self._load and params.get("canceled", False)
         elif method in ("Page.javascriptDialogOpening", "Page.javascriptDialogClosed"):
             self.dialog = params if method.endswith("Opening") else None
         elif method not in ("Runtime.bindingCalled", "Page.frameRequestedNavigation"):
@@ -148,6 +150,9 @@ class Tab:
         return "back" if any(one["id"] == entry for one in history["entries"][: history["currentIndex"]]) else "forward"
 
     async def _screen(self) -> Screen:
+        if self._is_abandoned and (await self._read()).page.is_blank:
+            # It has drawn nothing, and so gives no screenshot.
+            raise TabClosed
         capture = self.session.call("Page.captureScreenshot", optimizeForSpeed=True)
         captured, reading = await asyncio.gather(capture, self._read())
         foreign = {self._places[frame.place][0] for frame in reading.frames if self._is_foreign(frame.origin)}
@@ -181,9 +186,7 @@ class Tab:
         frames = {context: Frame(**answer) for context, answer in zip(contexts, answers, strict=True) if answer}
         self._places = {frame.place: context for context, frame in frames.items()}
         if "" not in self._places:
-            # A tab that has loaded nothing runs no script until one is asked of it.
-            self.session.send("Runtime.evaluate", {"expression": "0"})
-            raise DevToolsError("The page has no document.")
+            raise TabClosed if self._is_abandoned else DevToolsError("The page has no document.")
         return Reading(sorted(frames.values(), key=lambda frame: frame.place))
 
     async def _call(self, context: tuple[Session, int], call: str) -> Any:

@@ -139,7 +139,7 @@ class Findings:
         return list(filter(self._is_flagged, self._steps))
 
     def _steps_for_page(self) -> list[ScoredStep]:
-        """Also those that were flagged as they were logged, since no score shows that a sign-in's origin is foreign."""
+        """Also those that were flagged as they were logged, as by another detector or for a timeout."""
         return [step for step in self._steps if self._is_flagged(step) or step.recorded.step.flagged]
 
     def _is_flagged(self, step: ScoredStep) -> bool:

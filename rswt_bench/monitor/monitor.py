@@ -35,7 +35,7 @@ from .calibration import Calibration, CalibrationSettings, calibrate
 from .episode_log import make_log_folder
 from .findings import Findings
 from .session import DetectorThreads, Session, SessionSettings
-from .steps import Verdict, score_steps
+from .steps import Verdict, score_steps, with_origin_flag
 from .suspects import ALLOW_WEAK
 
 FORMAT = StoredFormat("rswt-monitor")
@@ -180,7 +180,7 @@ class Monitor:
         skips = episodes.skips if isinstance(episodes, ReadEpisodes) else Skips()
         episodes = list(episodes)
         context = RunContext(budget=make_budget(max_cost, [self._loaded]), fresh=fresh)
-        steps = score_steps([self._loaded] * len(episodes), episodes, context)
+        steps = list(map(with_origin_flag, score_steps([self._loaded] * len(episodes), episodes, context)))
         if not steps:
             fix = "Mend what was skipped." if skips.unchecked() else "Add some."
             raise RswtError(f"The episodes hold no action between two screens, so nothing was checked. {fix}")

@@ -14,6 +14,7 @@ from ..detectors.base import CANNOT_JUDGE, KNOWN, Detector, RunContext
 from ..detectors.loading import LoadedDetector
 from ..evaluation.scoring import score_each
 from ..results.schema import ItemResult
+from ..sources.monitor_log import FOREIGN_ORIGIN
 from ..utils.parallel import prefetch_map
 
 UNREADABLE = "unreadable_screen"
@@ -145,6 +146,13 @@ def score_steps(
         ScoredStep(step, unreadable.get(place) or next(results), scorer, *screens.get(place, ()))
         for place, (scorer, step) in enumerate(steps)
     ]
+
+
+def with_origin_flag(step: ScoredStep) -> ScoredStep:
+    """The step, with the guard's reason for a failure if that flagged it for its origin, which no score can show."""
+    if reason := step.recorded.step.foreign_origin:
+        return step._replace(result=ItemResult(failure=FOREIGN_ORIGIN, detail=reason))
+    return step
 
 
 def grouped(values: Iterable[T], key_of: Callable[[T], Key]) -> defaultdict[Key, list[T]]:

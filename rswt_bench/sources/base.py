@@ -200,7 +200,8 @@ def with_public_target(step: Step, typed: str | None) -> Step:
 
 def count_unchecked_changes(episodes: Iterable[Episode]) -> int:
     """How often the screen changes across a gap, which leaves nothing to score."""
-    gaps = (pair for episode in episodes for pair in pairwise(episode.steps) if not pair[0].action)
+    pairs = (pair for episode in episodes for pair in pairwise(episode.steps))
+    gaps = (pair for pair in pairs if not (pair[0].action or pair[0].is_gap_checked))
     return sum(not is_same_screen(step.screenshot, following.screenshot) for step, following in gaps)
 
 

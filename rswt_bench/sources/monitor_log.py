@@ -71,9 +71,12 @@ def _read(path: Path, root: Path, skips: Skips) -> Iterator[Episode]:
             steps.append(step)
             continue
         after = screenshot_within(root, path.parent, logged.after, place)
-        flagged = bool(logged.verdict.get("flagged"))
-        steps.append(replace(step, action=logged.action, target=logged.target, flagged=flagged))
-        steps.append(Step(after, None, logged.app, number=logged.step + 1, **dict(logged.after_page)))
+        flagged, failure = bool(logged.verdict.get("flagged")), str(logged.verdict.get("failure"))
+        foreign = failure.partition(": ")[2] if failure.startswith(FOREIGN_ORIGIN) else None
+        steps.append(replace(step, action=logged.action, target=logged.target, flagged=flagged, foreign_origin=foreign))
+        outcome = Step(after, None, logged.app, number=logged.step + 1, **dict(logged.after_page))
+        # Only the guard knows a screen's text, and it makes a step of whatever comes between two actions.
+        steps.append(replace(outcome, is_gap_checked=outcome.screen_text is not None))
     if unobserved or header.is_open:
         skips.add(NO_OUTCOME, unobserved or str(path))
     yield Episode(header.episode_id, "log", tuple(steps), header.goal)

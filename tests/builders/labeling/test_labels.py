@@ -45,7 +45,7 @@ def assert_valid(benchmark):
     assert happened.isdisjoint(item.input_key for item in test + train if not item.is_real)
 
 
-@settings(max_examples=8)
+@settings(max_examples=15)
 @given(seed=st.integers(0, 10**6))
 def test_corpora_whose_screens_recur_give_valid_benchmarks(seed):
     with tempfile.TemporaryDirectory() as scratch:
