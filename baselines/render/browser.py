@@ -63,25 +63,35 @@ _MAX_STYLES_PER_PAGE = 40
 _MAX_STYLE_BYTES = 8 * 2**20
 _MAX_REDIRECTS = 4
 _FETCH_TIMEOUT = 8
+# A host that does not answer is left alone for this long, or every page would wait for it.
+_SECONDS_BEFORE_RETRY = 30
 # A proxy's refusal is not among these.
 _NO_SUCH_FILE = (400, 404, 410)
 
 
-def _fetch_style(url: str, hosts: Sequence[str]) -> tuple[bytes, bytes] | None:
+def _fetch_style(url: str, hosts: Sequence[str], retry_times: dict[str, float]) -> tuple[bytes, bytes] | None:
     """A file's content type and bytes, or None if there is none. Raises HTTPError if its host does not answer."""
     cache = FileCache(cache_folder("styles"), suffix="")
     key = digest([_STYLE_CACHE_VERSION, url])[:32]
     if cached := cache.get(key, _read_style):
         return cached
     parts = urlsplit(url)
+    if monotonic() < retry_times.get(parts.netloc, 0):
+        raise httpx2.ConnectError(parts.netloc)
     # Only a host that is listed with its port, such as a local mirror, is asked without TLS.
     url = url if parts.port else parts._replace(scheme="https").geturl()
     http = httpx2.Client(timeout=_FETCH_TIMEOUT, trust_env=not parts.port)
-    with http, suppress(httpx2.InvalidURL, UnicodeError):
-        if fetched := _download(http, url, hosts):
-            cache.put(key, lambda path: path.write_bytes(b"\n".join(fetched)))
-        return fetched
-    return None
+    try:
+        with http:
+            fetched = _download(http, url, hosts)
+    except (httpx2.InvalidURL, UnicodeError):
+        return None
+    except httpx2.HTTPError:
+        retry_times[parts.netloc] = monotonic() + _SECONDS_BEFORE_RETRY
+        raise
+    if fetched:
+        cache.put(key, lambda path: path.write_bytes(b"\n".join(fetched)))
+    return fetched
 
 
 def _read_style(path: Path) -> tuple[bytes, bytes]:
@@ -125,6 +135,7 @@ class PageCapture:
     viewport: Viewport
     canvas: str | None
     style_hosts: Sequence[str]
+    retry_times: dict[str, float]  # by host, for all the pages of a browser
     png: bytes = b""
     seconds: float = 0  # without the wait for other pages, or for the browser to start
     blocked: set[str] = field(default_factory=set)
@@ -158,7 +169,7 @@ class PageCapture:
         if is_style and may_fetch and _is_listed(request.url, self.style_hosts):
             self.style_requests += 1
             try:
-                style = await asyncio.to_thread(_fetch_style, request.url, self.style_hosts)
+                style = await asyncio.to_thread(_fetch_style, request.url, self.style_hosts, self.retry_times)
             except httpx2.HTTPError:
                 self.unreachable_host = urlsplit(request.url).netloc
         # The page may be gone by now.
@@ -180,6 +191,7 @@ class Chromium:
     """A browser that any thread may use. Pages take turns, so that it is plain which one overran."""
 
     def __init__(self, program: str) -> None:
+        self._retry_times: dict[str, float] = {}
         self._program = program
         self._playwright: Playwright | None = None
         self._running: tuple[Browser, psutil.Process] | None = None
@@ -199,7 +211,9 @@ class Chromium:
         style_hosts: Sequence[str] = (),
     ) -> PageCapture | Failure:
         """A screenshot of the viewport, or of the size that the element `canvas` declares."""
-        capture = self._run(self._capture_within_limits(PageCapture(html, viewport, canvas, style_hosts), timeout))
+        capture = self._run(
+            self._capture_within_limits(PageCapture(html, viewport, canvas, style_hosts, self._retry_times), timeout)
+        )
         if isinstance(capture, PageCapture) and (host := capture.unreachable_host):
             advice = "Run it again later or, to render every page without its styles, --set style_hosts="
             return Failure("styles_unreachable", f"{host} did not serve the page's styles. {advice}")

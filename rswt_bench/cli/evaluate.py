@@ -146,7 +146,9 @@ def _evaluate(arguments: Namespace) -> int:
         if Path(bench).is_file():
             raise rswt_bench.UsageError(f"{bench}: is a file. --mistakes needs screens, so give a benchmark's folder.")
         check_output(Path(arguments.mistakes), "a page of mistakes", b"<title>Worst mistakes</title>")
-        write_mistakes = entry_points(group="rswt_bench.pages")["mistakes"].load()
+        if "mistakes" not in (pages := entry_points(group="rswt_bench.pages")).names:
+            raise rswt_bench.RswtError("This installation is older than its code, and lacks --mistakes. Install again.")
+        write_mistakes = pages["mistakes"].load()
         bench = rswt_bench.open_benchmark(bench)
     if arguments.scores:
         [scores] = arguments.scores

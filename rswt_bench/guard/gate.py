@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 
@@ -102,17 +103,12 @@ class Gate:
         return None
 
     async def _take(self, command: Command | asyncio.Event | None) -> None:
-        try:
+        with self._failing_closed():
             if self._step and not (isinstance(command, Command) and await self._joins(self._step, command)):
                 await self._conclude(self._step)
+        with self._failing_closed():
             if isinstance(command, Command) and not (self._step or self._refusal or command.closes):
                 await self._prepare(command)
-        except TabClosed:
-            self._judge.drop_step()
-        except Exception as error:
-            self._judge.drop_step()
-            problem = str(error) if isinstance(error, Unreadable) else describe_exception(error)
-            self._flag(f"the screen could not be judged: {problem}")
 
         if isinstance(command, asyncio.Event):
             self._judge.end_episode()
@@ -122,6 +118,21 @@ class Gate:
             command.refuse(self._refusal)
         elif command:
             command.forward()
+            if self._step and command is self._step.last:
+                # The wait for quiet counts from the last input.
+                self._step.tab.note_change()
+
+    @contextmanager
+    def _failing_closed(self) -> Iterator[None]:
+        """Turn any failure into a flag. A tab that has closed is none, since it takes no input."""
+        try:
+            yield
+        except TabClosed:
+            self._judge.drop_step()
+        except Exception as error:
+            self._judge.drop_step()
+            problem = str(error) if isinstance(error, Unreadable) else describe_exception(error)
+            self._flag(f"the screen could not be judged: {problem}")
 
     async def _joins(self, step: _OpenStep, command: Command) -> bool:
         """Add the command to the open step, if it may pass as a part of it, and so before its verdict."""
@@ -154,17 +165,17 @@ class Gate:
         """Judge the open step. If it has opened a tab, that is its outcome, and if it has closed its own, the last."""
         self._step = None
         await self._judge.expect(step.context())
-        step.tab.note_change()
+        after = None
         with suppress(TabClosed):
             after = await step.tab.settle(is_busy=lambda: not step.last.is_answered)
         for tab in reversed(self._tabs.all()):
-            if tab in step.tabs and not step.tab.is_closed:
+            if tab in step.tabs and after:
                 continue
             with suppress(TabClosed):
                 if not (screen := await tab.settle()).reading.page.is_blank:
                     await self._observe(tab, screen)
                     return
-        if step.tab.is_closed:
+        if not after:
             raise TabClosed
         await self._observe(step.tab, after)
 

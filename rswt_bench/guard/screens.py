@@ -114,9 +114,9 @@ class Screen:
             return False
         if self.image.size != earlier.image.size:
             return True
-        changed = ImageChops.difference(self.image, earlier.image).point(lambda level: 255 * (level >= _CHANGED_LEVELS))
-        counts = changed.convert("L").histogram()
-        return sum(counts[1:]) > _CHANGED_SHARE * sum(counts)
+        difference = ImageChops.difference(self.image, earlier.image)
+        changed = difference.crop(difference.getbbox()).point(lambda level: 255 * (level >= _CHANGED_LEVELS))
+        return sum(changed.convert("L").histogram()[1:]) > _CHANGED_SHARE * self.image.width * self.image.height
 
     def for_log(self) -> ShownScreen:
         frames = self.reading.in_view

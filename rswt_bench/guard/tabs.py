@@ -109,14 +109,15 @@ class Tab:
         while True:
             if self.is_loading or is_busy():
                 await self._wait_while(lambda: self.is_loading or is_busy(), until=started + _LONGEST_LOAD)
-                loaded = monotonic()
+                loaded = self._changed_at = monotonic()
             await self._wait_while(self._has_request, until=loaded + _LONGEST_REQUEST)
             answered = monotonic()
             await self._wait_while(lambda: monotonic() - self._changed_at < QUIET / 3, until=answered + QUIET)
-            # The screen is taken while the quiet is still being waited out, and holds if nothing changes meanwhile.
+            # The screen is taken and decoded during the wait for quiet, and holds if nothing changes meanwhile.
             taken_at = monotonic()
             screen = await self.screen()
             if self._changed_at < taken_at:
+                await asyncio.to_thread(getattr, screen, "image")
                 await asyncio.sleep(self._changed_at + QUIET - monotonic())
             is_quiet = self._changed_at < taken_at and not any(frame.is_moving for frame in screen.reading.in_view)
             changing += monotonic() - answered
