@@ -9,10 +9,11 @@ from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from threading import Condition, Event
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from cachetools import cached
 from PIL import Image
+from pydantic import Field
 
 from rswt_bench.data.action import Action
 from rswt_bench.data.episode import Transition
@@ -83,7 +84,7 @@ class RenderThenJudge(Revisable):
         until: Literal["predict", "render", "judge"] = "judge",
         cache: Path | None = None,
         chromium: str | None = None,
-        render_timeout: float = 30,
+        render_timeout: Annotated[float, Field(gt=0, le=600)] = 30,
         **settings: Any,
     ) -> None:
         format_names = WorldModelFormat.model_fields

@@ -25,12 +25,13 @@ from rswt_bench.data.episode import Screenshot
 from rswt_bench.data.images import pixel_hash, save_png
 from rswt_bench.utils.cache import exclusive
 from rswt_bench.utils.errors import RswtError
-from rswt_bench.utils.files import file_digest, read_json, write_text
+from rswt_bench.utils.files import file_digest, read_json, replacing, write_text
 from rswt_bench.utils.parallel import prefetch_map
 from rswt_bench.utils.reporting import log, progress
 
 from ..auditing.inputs import AuditInput, AuditScreens
 from ..auditing.report import run_audit
+from ..corpus.scan_cache import CopiedScreenshot
 from .description import data_card
 
 _STAGE = ".rswt-unfinished"
@@ -123,6 +124,10 @@ def _write_split(split: Split, screenshots: Mapping[str, Screenshot], workers: i
         return
 
     def store(name: str) -> None:
+        if isinstance(copy := screenshots[name], CopiedScreenshot):
+            with replacing(paths[name]) as scratch:
+                shutil.copyfile(copy.path, scratch)
+            return
         image = screenshots[name].load()
         if pixel_hash(image) != name:
             raise RswtError(f"{screenshots[name]}: changed during the build. Run the build again.")

@@ -41,7 +41,7 @@ def _guard(arguments: Namespace) -> int:
     program = None if arguments.cdp else find_chromium(arguments.chromium, "--chromium PATH")
     blocks = not (arguments.log_only or only_records)
     monitoring = open_monitor(arguments, log_folder=None) if arguments.detectors else nullcontext()
-    with listen("127.0.0.1", arguments.port) as listener, monitoring as monitor:
+    with monitoring as monitor, listen("127.0.0.1", arguments.port) as listener:
         browser = started(program) if program else connected(arguments.cdp)
         has_flagged = asyncio.run(serve_agents(listener, browser, Judge(monitor, origins, arguments.log), blocks))
     return FLAGGED if has_flagged else COMPLETE

@@ -58,7 +58,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        raise RswtError(f"Cannot listen at {host}, port {port} ({error}). Give another address or --port.") from None
+        options = "--port" if host == "127.0.0.1" else "--host or --port"
+        raise RswtError(f"Cannot listen at {host}, port {port} ({error}). Give another {options}.") from None
     # Otherwise a reply's body waits 40 ms for the client to acknowledge its header.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -37,7 +37,7 @@ def _serve(arguments: Namespace) -> int:
         raise UsageError(
             f"Others can reach {arguments.host}, so set RSWT_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more."
         )
-    with listen(arguments.host, arguments.port) as listener, open_monitor(arguments, arguments.log) as monitor:
+    with open_monitor(arguments, arguments.log) as monitor, listen(arguments.host, arguments.port) as listener:
         log.info(f"Serving {monitor.detector.identity.name} at http://{arguments.host}:{listener.getsockname()[1]}")
         config = uvicorn.Config(MonitorServer(monitor, token).app(), log_level="warning", proxy_headers=False)
         uvicorn.Server(config).run([listener])

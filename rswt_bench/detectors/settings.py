@@ -82,7 +82,7 @@ class Parameters:
         if inspect.isclass(annotated) and not is_dataclass(annotated):
             annotated = annotated.__init__
         with suppress(NameError, TypeError):
-            self._types |= get_type_hints(annotated)
+            self._types |= get_type_hints(annotated, include_extras=True)
 
     def typed(self, owner: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """The given settings in their types. An unknown one is refused, and so is the lack of one with no default."""

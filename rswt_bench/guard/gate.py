@@ -187,6 +187,8 @@ class Gate:
             tab = tab or next(reversed(self._tabs.all()), None)
         if not tab:
             return
+        if isinstance(gesture, Keys):
+            await tab.show_focus()
         screen = await self._catch_up(tab, is_for_action=bool(gesture))
         if not gesture:
             self._hover = hover_of(command, screen.reading.page.size) or self._hover

@@ -162,4 +162,11 @@ function describe(control) {
   return { role: isEditor ? "textbox" : roleOf(control.control ?? control), name, box: sides(outerBox(control, control.getBoundingClientRect())) };
 }
 
-globalThis.rswtGuard = { read, target, openRootsAround };
+/** Playwright fills a field that is out of view. Typing would scroll to it, but only after the screen was taken. */
+function showFocus() {
+  const field = document.hasFocus() && focusedElement();
+  if (field && matches(field, FIELD)) field.scrollIntoViewIfNeeded();
+  return null;
+}
+
+globalThis.rswtGuard = { read, target, showFocus, openRootsAround };

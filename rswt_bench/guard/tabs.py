@@ -145,6 +145,10 @@ class Tab:
             place, left, top, scale = found["frame"], box.left, box.top, scale * (found["scale"] or 1)
         return None
 
+    async def show_focus(self) -> None:
+        """Scroll to the field that has the focus."""
+        await self._with_retries(lambda: asyncio.gather(*(self._call(one, "showFocus()") for one in self._contexts)))
+
     async def way_to(self, entry: int) -> str:
         """Whether an entry of the tab's history lies `back` or `forward`."""
         history = await self.session.call("Page.getNavigationHistory")

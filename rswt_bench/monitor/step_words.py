@@ -39,8 +39,8 @@ _QUOTATION = re.compile(r"""(?<!\w)['"“](.+?)(?:\.\.\.)?['"”](?!\w)""", re.D
 # A page may group the digits of a code or a phone's number in any way.
 _FOUR_DIGITS = re.compile(r"\d(?:\W{0,3}\d){3}")
 _SIGN_INS = {ScreenType.CREDENTIAL: "A form that asks for a credential", ScreenType.GATEWAY: "Signs of a sign-in"}
-# These lead somewhere, so their names are no secret's value, whatever label stands before them.
-_NAVIGATION_ROLES = ("link", "tab", "menuitem")
+# A code host has a tab of this name on every page. Before a link, a tab or a menu item, it is no secret's label.
+_CODE_TAB, _NAVIGATION_ROLES = re.compile(r"^Code$", re.MULTILINE), ("link", "tab", "menuitem")
 
 
 def step_in_words(recorded: EpisodeStep, screens: list[Image.Image], read: list[list[Phrase]]) -> tuple[str, str]:
@@ -155,7 +155,8 @@ def _touched(recorded: EpisodeStep, screen_text: str, phrases: list[Phrase]) -> 
     """The recorded element, or else the phrase that lies at the action's point."""
     episode, target, x, y = recorded.episode, recorded.step.target, recorded.action.x, recorded.action.y
     if target and target.name:
-        name = public_name(episode, recorded.step, target.name if target.role in _NAVIGATION_ROLES else screen_text)
+        around = _CODE_TAB.sub("", screen_text) if target.role in _NAVIGATION_ROLES else screen_text
+        name = public_name(episode, recorded.step, around)
         return f" on the {target.role or 'element'}" + (f" “{shortened(name)}”" if name else "")
     if target and target.role:
         return f" on the {target.role} with no name"

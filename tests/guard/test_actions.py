@@ -80,6 +80,13 @@ def test_a_control_that_was_scrolled_into_view_is_under_the_point(visit, guard, 
     assert colour_at_point(guard, page.steps[1]) == RED
 
 
+def test_a_field_that_is_filled_out_of_view_is_scrolled_to_first(visit, guard):
+    with visit(f"<h1>Top</h1><div style='height: 2500px'></div><input style='background: rgb{RED}'>") as page:
+        page.get_by_role("textbox").fill("hello")
+    assert kinds(page) == ["scroll", "type_text"]
+    assert colour_at_point(guard, page.steps[1]) == RED
+
+
 def test_a_touch_is_a_tap(visit, guard):
     with visit(BUTTON.format("Near"), has_touch=True) as page:
         page.get_by_role("button").tap()

@@ -382,3 +382,10 @@ def test_a_screen_that_was_dropped_after_a_spinner_is_unchecked(tmp_path, last, 
     if goes_on:
         trace.call("reload").frame(ORDERS)
     assert sum(skipped(trace.write(tmp_path)).unchecked().values()) == unchecked
+
+
+def test_a_change_of_colour_after_the_last_picture_is_the_outcome(tmp_path):
+    white, red = (Image.new("RGB", (400, 300), colour) for colour in ("white", "red"))
+    Trace().frame(white).call("reload", before=white, after=white).frame(red, pause=600).write(tmp_path)
+    [episode] = read_episodes(tmp_path)
+    assert episode.steps[-1].screenshot.load().tobytes() == red.tobytes()

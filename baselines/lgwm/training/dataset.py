@@ -1,6 +1,7 @@
 """A run's training data: its own copy in SQLite, the transitions as a table, and a frozen encoder's tokens."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from io import BytesIO
@@ -264,12 +265,14 @@ class FrozenTokens(NamedTuple):
 
     @classmethod
     def compute(cls, network: Network, data: TransitionTable, rows: Rows, cores: int) -> "FrozenTokens":
-        before = data.before[rows]
+        positions_by_screen = defaultdict(list)
+        for position, screen in enumerate(data.before[rows].tolist()):
+            positions_by_screen[screen].append(position)
         screens, pooled, touched = data.screens_of(rows), [], torch.empty(len(rows), network.config.vit.width)
         for batch, batch_tokens in encode_screens(network, data, screens, cores):
             pooled.append(network.pooled(batch_tokens).cpu())
             for screen, tokens in zip(batch.tolist(), batch_tokens, strict=True):
-                if positions := np.flatnonzero(before == screen).tolist():
+                if positions := positions_by_screen.get(screen):
                     actions = data.actions(rows[positions]).to(tokens.device)
                     touched[positions] = network.touched(tokens.expand(len(positions), -1, -1), actions).cpu()
         return cls(torch.from_numpy(screens), torch.cat(pooled), torch.tensor(rows), touched)

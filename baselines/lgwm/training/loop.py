@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -109,11 +108,15 @@ class TrainingState:
     def save(self, objective: Objective, optimiser: torch.optim.Optimizer, done: int) -> None:
         state = _STATE_FORMAT.header | {"phase": objective.name, "done": done}
         state |= {"tensors": objective.state_dict(), "optimiser": optimiser.state_dict(), "curves": self.curves}
-        # PyTorch would report a full disk as a fault of its archive, so it writes to memory.
-        buffer = BytesIO()
-        torch.save(state, buffer)
-        with replacing(self._path) as scratch:
-            scratch.write_bytes(buffer.getbuffer())
+        # Through a file of our own, so that a full disk raises OSError.
+        with replacing(self._path) as scratch, scratch.open("wb") as stream:
+            try:
+                torch.save(state, stream)
+            except RuntimeError as error:
+                # After a failed write, PyTorch also fails to end its archive, and raises that instead.
+                if isinstance(error.__context__, OSError):
+                    raise error.__context__ from None
+                raise
 
 
 def run_phase(objective: Objective, state: TrainingState) -> None:

@@ -175,10 +175,12 @@ class BatchSampler:
 
 def _fork_siblings(data: TransitionTable, rows: Rows) -> dict[int, list[int]]:
     """For each row of a fork, the rows that it makes one with. The store has no words, so only pixels are compared."""
-    siblings = defaultdict(list)
-    for _, group in pd.Series(rows).groupby(data.before[rows]):
+    by_screen, siblings = defaultdict(list), defaultdict(list)
+    for row in rows.tolist():
+        by_screen[data.before[row]].append(row)
+    for group in by_screen.values():
         action, outcome = cache(data.action_of), cache(lambda row: signature_of(data.image(data.after[row])))
-        for row, other in product(group, group.head(_MAX_SIBLINGS)):
+        for row, other in product(group, group[:_MAX_SIBLINGS]):
             if can_fork(action(row), action(other)) and not same_outcome(outcome(row), outcome(other)):
                 siblings[row].append(other)
     return siblings

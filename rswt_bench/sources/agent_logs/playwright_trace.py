@@ -218,7 +218,7 @@ class Timeline:
             return last
         picture = self.pictures[page][-1]
         then = self.frame_before(page, picture.position + 1)
-        return last if then is None or _differ(then, last) else picture
+        return picture if then is last else last
 
     def lasting_between(self, page: str, start: Frame | None, end: Frame) -> list[Frame]:
         """A frame of each screen that came and went on a page between two sights of it."""

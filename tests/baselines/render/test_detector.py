@@ -240,3 +240,8 @@ def test_a_machine_that_only_judges_passes_over_what_failed_on_another(servers, 
     result = score(limit=9, api_key_env="NO_SUCH_KEY", chromium="absent")
     assert result.failures.keys() == {"truncated_html", "render_timeout"}
     assert len(servers.predictor.calls) == 7
+
+
+def test_a_setting_past_its_bound_is_refused():
+    with pytest.raises(RswtError, match="render_timeout"):
+        load_detector("gworld-8b", render_timeout="0")

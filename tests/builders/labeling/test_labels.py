@@ -117,11 +117,11 @@ def test_pairs_means_exactly_that_many(corpus, tmp_path):
     assert not (tmp_path / "nine").exists()
 
 
-def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(native_bench, corpus, tmp_path):
+def test_the_id_follows_content_and_seed_but_not_order_place_or_workers(bench, corpus, tmp_path):
     corpus.fill().episodes.reverse()
     moved = shutil.move(corpus.write(), tmp_path / "moved")
-    assert build_native(moved, out=tmp_path / "second", workers=5).id == native_bench.id
-    assert build_native(moved, out=tmp_path / "third", seed=1).id != native_bench.id
+    assert quick_build(moved, out=tmp_path / "second", workers=5).id == bench.id
+    assert quick_build(moved, out=tmp_path / "third", seed=1).id != bench.id
 
 
 def test_splitting_by_app_shares_no_app(corpus, tmp_path):
