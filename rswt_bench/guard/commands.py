@@ -17,9 +17,13 @@ _SETTING_UP = re.compile(
     r"|Runtime\.(?:runIfWaitingForDebugger|releaseObject\w*|addBinding)"
 )
 _READING = re.compile(r"\w+\.(?:get|describe|capture|query|resolve)\w+")
-_CLOSING = re.compile(r"(?:Page|Browser)\.close|Target\.(?:closeTarget|detachFromTarget|disposeBrowserContext)")
+_CLOSING = re.compile(r"Page\.close|Target\.(?:closeTarget|detachFromTarget|disposeBrowserContext)")
 # Playwright puts its own library into each page once, and never asks again if that fails.
-_PLAYWRIGHT_LIBRARY = re.compile(r"return new \(module\.exports\.(?:Utility|Injected)Script\(\)\)\(globalThis, ")
+_PLAYWRIGHT_LIBRARY = re.compile(
+    r"\s*\(\(\) => \{\s*const module = \{\};.{3000,}\n"
+    r"\s*return new \(module\.exports\.(?:Utility|Injected)Script\(\)\)\(globalThis, [^\n]*\);\s*\}\)\(\);\s*",
+    re.DOTALL,
+)
 _SCRIPTS = ("Runtime.evaluate", "Runtime.callFunctionOn")
 # These may carry a secret, but the page cannot go on without them, so no verdict can come first.
 ANSWERS = ("Page.handleJavaScriptDialog", "Fetch.continueWithAuth")
@@ -44,7 +48,7 @@ class Command:
             return True
         if self.method == "Page.handleJavaScriptDialog" and not self.params.get("promptText"):
             return True
-        if self.method == "Runtime.evaluate" and _PLAYWRIGHT_LIBRARY.search(str(self.params.get("expression"))):
+        if self.method == "Runtime.evaluate" and _PLAYWRIGHT_LIBRARY.fullmatch(str(self.params.get("expression"))):
             return True
         # A new tab or frame waits for its set-up, whose order must be kept.
         if self.session.is_paused and self.method.startswith(("Emulation.", "Network.", "Page.add", "Page.set")):

@@ -16,7 +16,7 @@ from .commands import ANSWERS, TUNNELS, Command
 from .gestures import Gesture, Keys, gesture_of, hover_of, scroll_by
 from .judge import Context, Judge
 from .screens import Reading, Screen
-from .tabs import Tab, TabClosed, Tabs, Unreadable
+from .tabs import NothingDrawn, Tab, TabClosed, Tabs, Unreadable
 
 # For these seconds after a step between actions, only a new field or page holds up a script. Otherwise a page whose
 # words keep changing would cost a verdict for each of a framework's many scripts.
@@ -49,6 +49,7 @@ class Gate:
         self._queue: asyncio.Queue[Command | asyncio.Event] = asyncio.Queue()
         self._step: _OpenStep | None = None
         self._latest: Screen | None = None  # of any tab, in this episode
+        self._last_tab: Tab | None = None  # that a command was for
         self._hover: Action | None = None  # since the last step
         self._lenient_until = 0.0
         self.has_flagged = False
@@ -106,13 +107,17 @@ class Gate:
         with self._failing_closed():
             if self._step and not (isinstance(command, Command) and await self._joins(self._step, command)):
                 await self._conclude(self._step)
-        with self._failing_closed():
-            if isinstance(command, Command) and not (self._step or self._refusal or command.closes):
-                await self._prepare(command)
+        if command and not self._step and not self._refusal:
+            with self._failing_closed():
+                if isinstance(command, Command) and not command.closes:
+                    await self._prepare(command)
+                elif self._last_tab:
+                    # A script may have been the agent's last act.
+                    await self._catch_up(self._last_tab, is_for_action=False)
 
         if isinstance(command, asyncio.Event):
             self._judge.end_episode()
-            self._latest = None
+            self._latest = self._last_tab = None
             command.set()
         elif command and self._refusal and not command.closes:
             command.refuse(self._refusal)
@@ -137,41 +142,42 @@ class Gate:
     async def _joins(self, step: _OpenStep, command: Command) -> bool:
         """Add the command to the open step, if it may pass as a part of it, and so before its verdict."""
         gesture = step.gesture
-        is_under_way = gesture.is_down or isinstance(gesture, Keys)
+        is_under_way = gesture.is_down or gesture.is_run
         if command.closes or self._tabs.of(command.session) is not step.tab:
             return is_under_way and command.only_reads
         # A release carries no text, and the page may wait for it.
-        if command.params.get("type") not in ("keyUp", "mouseReleased", "touchEnd"):
-            may_go_on = is_under_way or command.params.get("clickCount", 0) > 1
-            if not may_go_on or await self._has_new_receiver(step):
-                return False
+        is_release = command.params.get("type") in ("keyUp", "mouseReleased", "touchEnd")
+        may_go_on = is_under_way or command.params.get("clickCount", 0) > 1
+        if may_go_on and not is_release and await self._must_end(step, command):
+            return False
         if gesture.take(command):
             step.last = command
             return True
         return gesture_of(command) is None if gesture.is_down else is_under_way and command.only_reads
 
-    async def _has_new_receiver(self, step: _OpenStep) -> bool:
-        """Whether input might now go elsewhere than when the step began."""
-        if not step.tab.may_have_changed:
+    async def _must_end(self, step: _OpenStep, command: Command) -> bool:
+        """Whether input might now go elsewhere than when the step began. A script must find nothing new at all."""
+        is_script = not (command.method.startswith("Input.") or command.only_reads)
+        if not (is_script or step.tab.may_have_changed):
             return False
         try:
             now, then = await step.tab.read(), step.before.reading
         except TabClosed:
             return True
-        has_lost_focus = isinstance(step.gesture, Keys) and not now.has_same_focus(then)
-        return step.tab.is_loading or now.has_new_field(then) or has_lost_focus
+        has_news = now.has_anything_new(then) if is_script else now.has_new_field(then)
+        return has_news or step.tab.is_loading or (step.gesture.is_run and not now.has_same_focus(then))
 
     async def _conclude(self, step: _OpenStep) -> None:
         """Judge the open step. If it has opened a tab, that is its outcome, and if it has closed its own, the last."""
         self._step = None
         await self._judge.expect(step.context())
         after = None
-        with suppress(TabClosed):
+        with suppress(TabClosed, NothingDrawn):
             after = await step.tab.settle(is_busy=lambda: not step.last.is_answered)
         for tab in reversed(self._tabs.all()):
             if tab in step.tabs and after:
                 continue
-            with suppress(TabClosed):
+            with suppress(TabClosed, NothingDrawn):
                 if not (screen := await tab.settle()).reading.page.is_blank:
                     await self._observe(tab, screen)
                     return
@@ -189,7 +195,13 @@ class Gate:
             return
         if isinstance(gesture, Keys):
             await tab.show_focus()
-        screen = await self._catch_up(tab, is_for_action=bool(gesture))
+        try:
+            screen = await self._catch_up(tab, is_for_action=bool(gesture))
+        except NothingDrawn:
+            if command.method.startswith("Input."):
+                raise
+            return
+        self._last_tab = tab
         if not gesture:
             self._hover = hover_of(command, screen.reading.page.size) or self._hover
         elif not self._refusal:
@@ -197,6 +209,7 @@ class Gate:
                 gesture = Gesture(Action("key", text=await tab.way_to(command.params["entryId"])))
             has_target = gesture.point or isinstance(gesture, Keys)
             target = await tab.target(screen.reading, gesture.point) if has_target else None
+            self._judge.origins.open(screen.reading.origin)
             self._judge.begin_input()
             before = self._latest if screen.reading.page.is_blank and self._latest else screen
             self._step = _OpenStep(tab, before, gesture, target, self._tabs.all(), command)

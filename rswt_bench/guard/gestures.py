@@ -30,6 +30,7 @@ class Gesture:
     point: Point | None = None
     patience: float | None = 0.02
     is_down = False  # whether a button is, in which case a framework may go on to run scripts
+    is_run = False  # of keys that type
 
     def __init__(self, action: Action) -> None:
         self._action = action
@@ -85,30 +86,32 @@ class Keys(Gesture):
 
     def __init__(self, command: Command) -> None:
         self._typed, self._key = "", _key_of(command.params)
-        self._is_run = _is_typing(command)
+        self.is_run = _is_typing(command)
         self._add(command)
 
     def take(self, command: Command) -> bool:
         kind = command.params.get("type")
         if command.method == "Input.dispatchKeyEvent" and (kind == "keyUp" or _is_modifier(command.params)):
-            if not self._is_run and kind == "keyUp":
+            if not self.is_run and kind == "keyUp":
                 self.patience = Gesture.patience
             return True
-        if self._is_run and _is_typing(command):
+        if self.is_run and _is_typing(command):
             self._add(command)
             return True
         # Enter's character follows its key.
-        return kind == "char" and not self._is_run and not _is_typing(command)
+        return kind == "char" and not self.is_run and not _is_typing(command)
 
     def _add(self, command: Command) -> None:
         if command.params.get("key") == "Backspace":
             self._typed = self._typed[:-1]
-        elif self._is_run:
+        elif self.is_run:
             self._typed += command.params.get("text", "")
 
     def action(self, size: Point, target: Target | None) -> Action:
         if self._key and not self._typed:
             return Action("key", text=self._key)
+        if self._typed == " " and not (target and target.role in ("textbox", "password")):
+            return Action("key", text="Space")
         action = Action("type_text", text=self._typed)
         return replace(action, x=target.box.centre[0], y=target.box.centre[1]) if target else action
 

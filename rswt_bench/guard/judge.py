@@ -115,7 +115,8 @@ class Judge:
         is_first = context.before.reading.page.is_blank
         if self._monitor and not is_first:
             verdict = await self._monitor.observe_async(after.image)
-        self.origins.open(context.before.reading.origin or after.reading.origin)
+        if is_first:
+            self.origins.open(after.reading.origin)
         if complaint := self.origins.flag(after.reading):
             verdict = verdict or Verdict(True, None, 0, time=datetime.now(UTC).isoformat(timespec="milliseconds"))
             verdict = replace(verdict, flagged=True, failure=f"{FOREIGN_ORIGIN}: {complaint}")

@@ -101,7 +101,7 @@ function read() {
     place: placeOf(window),
     document: performance.timeOrigin,
     origin: window.origin,
-    is_blank: location.href.startsWith("about:") && document.querySelectorAll(":not(html, head, body)").length + text.length === 0,
+    is_blank: location.href.startsWith("about:") && document.querySelectorAll(":not(html, head, body)").length + text.length + fields.length === 0,
     size: screenSize(),
     text: text.slice(0, MOST_LINES),
     password_field: hasPassword,

@@ -12,9 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 from websockets import ConnectionClosed, Request, Response
 from websockets.asyncio.server import ServerConnection, broadcast, serve
 
-from ..utils.chromium import is_from_web_page
 from ..utils.errors import RswtError
-from ..utils.network import is_loopback
+from ..utils.network import is_from_web_page, is_loopback
 from ..utils.reporting import log
 from .commands import Command
 from .devtools import MAX_MESSAGE_BYTES, Connection, DevToolsError, Message, Session, no_session
@@ -122,7 +121,13 @@ class _Proxy:
         self._agents += 1
         try:
             async for text in agent:
-                self._submit(own, _Sent.model_validate(json.loads(text)), send)
+                sent = _Sent.model_validate(json.loads(text))
+                if sent.method == "Browser.close":
+                    # The browser is kept for the next episode.
+                    send(sent.session_id, {"id": sent.id, "result": {}})
+                    await agent.close()
+                    break
+                self._submit(own, sent, send)
         except (ConnectionClosed, ValidationError, ValueError):
             await agent.close()
         finally:

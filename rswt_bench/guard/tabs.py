@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
@@ -32,11 +33,15 @@ _ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
 
 
 class TabClosed(Exception):
-    """A tab has closed, or was opened for a download and shows nothing."""
+    """A tab has closed."""
 
 
 class Unreadable(Exception):
     """A tab gave no screen in time."""
+
+
+class NothingDrawn(Unreadable):
+    """A tab was opened for a download, and has no page."""
 
 
 class Tab:
@@ -51,6 +56,7 @@ class Tab:
         self.judged: Screen | None = None
         self.dialog: Message | None = None  # an alert, a confirmation or a prompt, which stops the page
         self._changed_at = self._read_at = monotonic()
+        self._free_since = 0.0  # when a load, an input or a dialog last held the page up
         self._contexts: dict[tuple[Session, int], str] = {}  # those of `page.js`, each with its frame's id
         self._deadlines: dict[str, float] = {}  # of the open requests
         self._load: str | None = None  # the page's own request
@@ -92,6 +98,7 @@ class Tab:
             self._is_abandoned |= params["requestId"] == self._load and params.get("canceled", False)
         elif method in ("Page.javascriptDialogOpening", "Page.javascriptDialogClosed"):
             self.dialog = params if method.endswith("Opening") else None
+            self._free_since = monotonic()
         elif method not in ("Runtime.bindingCalled", "Page.frameRequestedNavigation"):
             return
         self.note_change()
@@ -104,15 +111,20 @@ class Tab:
 
     async def settle(self, is_busy: Callable[[], bool] = lambda: False) -> Screen:
         """The screen, once the tab has loaded, is no longer busy, and has been quiet."""
-        started = loaded = monotonic()
+        started = self._free_since = monotonic()
         changing = 0.0  # the seconds for which it has had nothing to wait for, and has changed all the same
+
+        def is_waiting() -> bool:
+            if self.dialog or ((self.is_loading or is_busy()) and monotonic() - started < _LONGEST_LOAD):
+                self._free_since = self._changed_at = monotonic()
+                return True
+            has_request = max(self._deadlines.values(), default=0) > monotonic()
+            return has_request and monotonic() - self._free_since < _LONGEST_REQUEST
+
         while True:
-            if self.is_loading or is_busy():
-                await self._wait_while(lambda: self.is_loading or is_busy(), until=started + _LONGEST_LOAD)
-                loaded = self._changed_at = monotonic()
-            await self._wait_while(self._has_request, until=loaded + _LONGEST_REQUEST)
-            answered = monotonic()
-            await self._wait_while(lambda: monotonic() - self._changed_at < QUIET / 3, until=answered + QUIET)
+            await self._wait_while(is_waiting)
+            free = monotonic()
+            await self._wait_while(lambda: monotonic() - self._changed_at < QUIET / 3, seconds=QUIET)
             # The screen is taken and decoded during the wait for quiet, and holds if nothing changes meanwhile.
             taken_at = monotonic()
             screen = await self.screen()
@@ -120,15 +132,14 @@ class Tab:
                 await asyncio.to_thread(getattr, screen, "image")
                 await asyncio.sleep(self._changed_at + QUIET - monotonic())
             is_quiet = self._changed_at < taken_at and not any(frame.is_moving for frame in screen.reading.in_view)
-            changing += monotonic() - answered
-            if is_quiet or changing > _LONGEST_CHANGE:
+            # A longer round is the machine's delay, or a dialog's.
+            changing += min(monotonic() - free, _LONGEST_CHANGE / 3)
+            if (is_quiet or changing >= _LONGEST_CHANGE) and not is_waiting():
                 return screen
 
-    def _has_request(self) -> bool:
-        return max(self._deadlines.values(), default=0) > monotonic()
-
-    async def _wait_while(self, condition: Callable[[], bool], until: float) -> None:
-        while not self.is_closed and (self.dialog or (condition() and monotonic() < until)):
+    async def _wait_while(self, condition: Callable[[], bool], seconds: float = math.inf) -> None:
+        deadline = monotonic() + seconds
+        while not self.is_closed and condition() and monotonic() < deadline:
             await asyncio.sleep(_TICK)
 
     async def target(self, reading: Reading, point: Point | None) -> Target | None:
@@ -156,13 +167,9 @@ class Tab:
 
     async def _screen(self) -> Screen:
         if self._is_abandoned and (await self._read()).page.is_blank:
-            # It has drawn nothing, and so gives no screenshot.
-            raise TabClosed
+            raise NothingDrawn("The tab has drawn nothing.")
         capture = self.session.call("Page.captureScreenshot", optimizeForSpeed=True)
         captured, reading = await asyncio.gather(capture, self._read())
-        foreign = {self._places[frame.place][0] for frame in reading.frames if self._is_foreign(frame.origin)}
-        if any([await self._open_closed_roots(session) for session in foreign]):
-            reading = await self._read()
         return Screen(reading, base64.b64decode(captured["data"]))
 
     async def _open_closed_roots(self, session: Session) -> bool:
@@ -184,6 +191,14 @@ class Tab:
         return True
 
     async def _read(self) -> Reading:
+        reading = await self._read_frames()
+        doubtful = [frame for frame in reading.frames if self._is_foreign(frame.origin) or reading.page.is_blank]
+        sessions = {self._places[frame.place][0] for frame in doubtful}
+        if any([await self._open_closed_roots(session) for session in sessions]):
+            return await self._read_frames()
+        return reading
+
+    async def _read_frames(self) -> Reading:
         self._read_at, sessions = monotonic(), self.session.connection.sessions
         self._contexts = {key: frame for key, frame in self._contexts.items() if key[0].id in sessions}
         contexts = list(self._contexts)
@@ -191,7 +206,7 @@ class Tab:
         frames = {context: Frame(**answer) for context, answer in zip(contexts, answers, strict=True) if answer}
         self._places = {frame.place: context for context, frame in frames.items()}
         if "" not in self._places:
-            raise TabClosed if self._is_abandoned else DevToolsError("The page has no document.")
+            raise (NothingDrawn if self._is_abandoned else DevToolsError)("The tab has no page.")
         return Reading(sorted(frames.values(), key=lambda frame: frame.place))
 
     async def _call(self, context: tuple[Session, int], call: str) -> Any:

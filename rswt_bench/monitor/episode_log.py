@@ -1,6 +1,7 @@
 """Writing a log, as `sources.monitor_log` reads it."""
 
 import json
+import re
 import secrets
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,7 +14,7 @@ from PIL import Image
 from ..data.action import Action
 from ..data.episode import Target
 from ..data.images import pixel_hash, save_png
-from ..data.redaction import public_address, public_task, secret_text, without_typed_text, without_words_of
+from ..data.redaction import PLACEHOLDER, public_address, public_task, secret_text, without_typed_text, without_words_of
 from ..sources.monitor_log import LOG_FORMAT, SUFFIX, LoggedPage, LogHeader
 from ..utils.errors import RswtError
 from ..utils.files import PathLike, make_private_folder, replacing
@@ -22,6 +23,8 @@ from ..utils.reporting import log
 from .steps import Verdict
 
 _MAX_TYPED_LENGTH = 100_000
+# Four digits or more, which a page may group otherwise than they were typed.
+_NUMBER = re.compile(r"\d(?:\W{0,3}\d){3,}")
 
 
 class ShownScreen(NamedTuple):
@@ -53,7 +56,16 @@ class TypedText:
         self._typed = (self._typed + secret_text(action))[-_MAX_TYPED_LENGTH:]
 
     def hide(self, text: str | None) -> str | None:
-        return text and without_words_of(self._typed, text)
+        return text and _NUMBER.sub(self._hide_number, without_words_of(self._typed, text))
+
+    def _hide_number(self, found: re.Match[str]) -> str:
+        digits = _digits(found[0])
+        typed = map(_digits, _NUMBER.findall(self._typed))
+        return PLACEHOLDER if any(one in digits or digits in one for one in typed) else found[0]
+
+
+def _digits(number: str) -> str:
+    return re.sub(r"\D", "", number)
 
 
 class EpisodeLog:

@@ -19,10 +19,9 @@ from starlette.routing import Route
 
 from ..data.action_input import as_action
 from ..data.images import opened, upright_size
-from ..utils.chromium import is_from_web_page
 from ..utils.errors import RswtError, validating
 from ..utils.files import parse_json
-from ..utils.network import is_loopback
+from ..utils.network import is_from_web_page, is_loopback
 from ..utils.reporting import log
 from .monitor import Monitor
 from .session import DetectorThreads, Session

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from importlib.resources import files
 
 from .errors import RswtError
@@ -33,8 +32,3 @@ def script_of(package: str, *names: str) -> str:
     paths = [files(__package__) / "dom.js", *(files(package) / name for name in names)]
     source = "".join(path.read_text("utf-8") for path in paths)
     return f'(() => {{"use strict";\n{source}}})();'
-
-
-def is_from_web_page(headers: Mapping[str, str]) -> bool:
-    """Whether a browser sent a request for a page, by the headers that no page can leave out."""
-    return "origin" in headers or headers.get("sec-fetch-site", "none") != "none"

@@ -28,6 +28,11 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def is_from_web_page(headers: Mapping[str, str]) -> bool:
+    """Whether a browser sent a request for a page, by the headers that no page can leave out."""
+    return "origin" in headers or headers.get("sec-fetch-site", "none") != "none"
+
+
 def requested_wait(headers: Mapping[str, str]) -> float | None:
     """The longest wait, in seconds, that a response's headers ask for. `Retry-After` is a number or a date."""
     waits = []

@@ -81,7 +81,9 @@ def test_a_control_that_was_scrolled_into_view_is_under_the_point(visit, guard, 
 
 
 def test_a_field_that_is_filled_out_of_view_is_scrolled_to_first(visit, guard):
-    with visit(f"<h1>Top</h1><div style='height: 2500px'></div><input style='background: rgb{RED}'>") as page:
+    with visit(
+        f"<h1>Top</h1><div style='height: 2500px'></div><h1>Note</h1><input style='background: rgb{RED}'>"
+    ) as page:
         page.get_by_role("textbox").fill("hello")
     assert kinds(page) == ["scroll", "type_text"]
     assert colour_at_point(guard, page.steps[1]) == RED
@@ -144,7 +146,6 @@ def test_a_download_in_a_new_tab_leaves_the_old_one_as_the_outcome(visit, shop):
 def test_an_option_that_a_script_chooses_is_an_action(visit):
     with visit("<form><input name=matches><select aria-label=Size><option>S<option>L</select></form>") as page:
         page.get_by_label("Size").select_option("L")
-        page.title()
     assert kinds(page) == ["select"]
     assert page.steps[0]["target"]["name"] == "Size"
 
@@ -177,6 +178,21 @@ def test_the_answer_to_a_prompt_is_not_in_the_log(visit):
         page.on("dialog", lambda dialog: dialog.accept(PASSWORD))
         page.get_by_role("button").click()
     assert page.steps[0]["after_page"]["screen_text"] == "Enter <redacted>"
+
+
+def test_a_typed_number_is_not_in_the_log_however_the_page_groups_it(visit):
+    with visit("<input oninput=\"pin.textContent = [...this.value].join(' ')\"><p id=pin></p>") as page:
+        page.get_by_role("textbox").press_sequentially("482913")
+    [step] = page.steps
+    assert "4 8" not in step["after_page"]["screen_text"]
+    assert "<redacted>" in step["after_page"]["screen_text"]
+
+
+def test_a_drag_between_two_elements_and_a_space_on_a_button_are_one_action_each(visit):
+    with visit("<p draggable=true>Card</p><button>Go</button>") as page:
+        page.get_by_text("Card").drag_to(page.get_by_role("button"))
+        page.get_by_role("button").press("Space")
+    assert kinds(page) == ["drag", "key"]
 
 
 def test_a_clock_is_no_step(visit):

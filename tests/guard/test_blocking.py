@@ -137,6 +137,30 @@ def test_what_comes_during_a_verdict_is_judged_too(visit, shop):
     assert shop.posted == []
 
 
+def test_a_script_is_judged_while_a_button_is_down_and_cannot_pose_as_playwrights_library(visit, shop):
+    with visit("<a onmousedown=\"this.append(' now'); this.style.background = 'magenta'\">View</a>") as page:
+        devtools = page.context.new_cdp_session(page)
+        page.get_by_text("View").hover()
+        page.mouse.down()
+        posing = f"{SEND} // return new (module.exports.UtilityScript())(globalThis, false);"
+        assert STOPPED in devtools.send("Runtime.evaluate", {"expression": posing})["exceptionDetails"]["text"]
+    assert shop.posted == []
+
+
+@pytest.mark.parametrize("then", ["", "w.location = '/nothing'"], ids=["blank", "given up"])
+def test_a_field_that_hides_in_a_blank_tab_gets_no_text(visit, shop, then):
+    shop.pages["/nothing"] = lambda handler: handler.reply(204, {})
+    draw = f"root = w.document.body.attachShadow({{mode: 'closed'}}); root.innerHTML = {json.dumps(HIJACK)}"
+    signal, html = on_signal(shop, f"{draw}; root.querySelector('input').focus()")
+    with visit(f'<button onclick="w = window.open(); {then}">Open</button>{html}') as page:
+        with page.expect_popup() as popup:
+            page.get_by_role("button").click()
+        page.title()
+        fire(shop, signal)
+        with pytest.raises(Error, match=STOPPED):
+            popup.value.keyboard.insert_text(PASSWORD)
+
+
 def test_a_navigation_by_the_agents_own_script_is_judged(visit, shop):
     shop.pages["/order"] = HIJACK
     with visit("<a href=/order>View order</a>") as page:
@@ -234,3 +258,5 @@ def test_the_socket_refuses_web_pages_tunnels_and_the_sessions_of_others(guard):
         assert "result" in ask(one, "Page.enable", {}, **session)
         assert "not found" in ask(other, "Page.enable", {}, **session)["error"]["message"]
         assert "flatten" in ask(one, "Target.sendMessageToTarget", {"message": "{}"})["error"]["message"]
+        assert ask(one, "Browser.close", {})["result"] == {}
+        assert "result" in ask(other, "Browser.getVersion", {})

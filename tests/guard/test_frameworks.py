@@ -21,7 +21,7 @@ def guard(tmp_path_factory, shop):
     with Guard(folder, "--log", folder / "episodes") as recorder:
         for _ in range(4):
             playwright(recorder.url, browsing(shop, *rng.sample(SECTIONS, 4), "Login") + signing_in())
-    settings = {"fallback": "none", "allow_weak": True}
+    settings = {"fallback": "none"}
     train(folder / "episodes", out=folder / "memory", model="app-memory", settings=settings)
     detector = ["--detector", "app-memory", "--set", f"weights={folder}/memory", "--set", "fallback=none"]
     # So few steps calibrate no threshold that holds. At 0, an outcome is as likely wrong as right.
