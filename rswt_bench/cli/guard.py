@@ -31,8 +31,8 @@ def _guard(arguments: Namespace) -> int:
     require_extra("guard", "websockets")
     import asyncio
 
+    from ..guard.checker import Origins, StepChecker
     from ..guard.devtools import connected, started
-    from ..guard.judge import Judge, Origins
     from ..guard.proxy import serve_agents
     from ..utils.chromium import find_chromium
 
@@ -43,5 +43,5 @@ def _guard(arguments: Namespace) -> int:
     monitoring = open_monitor(arguments, log_folder=None) if arguments.detectors else nullcontext()
     with monitoring as monitor, listen("127.0.0.1", arguments.port) as listener:
         browser = started(program) if program else connected(arguments.cdp)
-        has_flagged = asyncio.run(serve_agents(listener, browser, Judge(monitor, origins, arguments.log), blocks))
+        has_flagged = asyncio.run(serve_agents(listener, browser, StepChecker(monitor, origins, arguments.log), blocks))
     return FLAGGED if has_flagged else COMPLETE

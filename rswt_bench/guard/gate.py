@@ -12,9 +12,9 @@ from ..data.episode import Target
 from ..data.redaction import PLACEHOLDER
 from ..utils.errors import describe_exception
 from ..utils.reporting import log
+from .checker import Context, StepChecker
 from .commands import ANSWERS, TUNNELS, Command
 from .gestures import Gesture, Keys, gesture_of, hover_of, scroll_by
-from .judge import Context, Judge
 from .screens import Reading, Screen
 from .tabs import NothingDrawn, Tab, TabClosed, Tabs, Unreadable
 
@@ -44,11 +44,11 @@ class _OpenStep:
 class Gate:
     """The gate of one browser. If it `blocks`, commands fail after a flag, until a link below `address` is opened."""
 
-    def __init__(self, tabs: Tabs, judge: Judge, blocks: bool, address: str) -> None:
-        self._tabs, self._judge, self._blocks, self._address = tabs, judge, blocks, address
+    def __init__(self, tabs: Tabs, checker: StepChecker, blocks: bool, address: str) -> None:
+        self._tabs, self._checker, self._blocks, self._address = tabs, checker, blocks, address
         self._queue: asyncio.Queue[Command | asyncio.Event] = asyncio.Queue()
         self._step: _OpenStep | None = None
-        self._latest: Screen | None = None  # of any tab, in this episode
+        self._last_screen: Screen | None = None  # of any tab, in this episode
         self._last_tab: Tab | None = None  # that a command was for
         self._hover: Action | None = None  # since the last step
         self._lenient_until = 0.0
@@ -93,8 +93,8 @@ class Gate:
                 await self._take(await self._next())
         finally:
             if self._step:
-                await self._judge.expect(self._step.context())
-            self._judge.end_episode()
+                await self._checker.expect(self._step.context())
+            self._checker.end_episode()
 
     async def _next(self) -> Command | asyncio.Event | None:
         """The next command or the end of the episode, or None if the open step has ended by itself."""
@@ -116,8 +116,8 @@ class Gate:
                     await self._catch_up(self._last_tab, is_for_action=False)
 
         if isinstance(command, asyncio.Event):
-            self._judge.end_episode()
-            self._latest = self._last_tab = None
+            self._checker.end_episode()
+            self._last_screen = self._last_tab = None
             command.set()
         elif command and self._refusal and not command.closes:
             command.refuse(self._refusal)
@@ -133,9 +133,9 @@ class Gate:
         try:
             yield
         except TabClosed:
-            self._judge.drop_step()
+            self._checker.drop_step()
         except Exception as error:
-            self._judge.drop_step()
+            self._checker.drop_step()
             problem = str(error) if isinstance(error, Unreadable) else describe_exception(error)
             self._flag(f"the screen could not be judged: {problem}")
 
@@ -170,7 +170,7 @@ class Gate:
     async def _conclude(self, step: _OpenStep) -> None:
         """Judge the open step. If it has opened a tab, that is its outcome, and if it has closed its own, the last."""
         self._step = None
-        await self._judge.expect(step.context())
+        await self._checker.expect(step.context())
         after = None
         with suppress(TabClosed, NothingDrawn):
             after = await step.tab.settle(is_busy=lambda: not step.last.is_answered)
@@ -189,7 +189,7 @@ class Gate:
         """Judge what the command's tab has come to show since its last step, and open the step that it begins."""
         gesture, tab = gesture_of(command), self._tabs.of(command.session)
         if gesture:
-            self._judge.origins.open(command.params.get("url"))
+            self._checker.origins.open(command.params.get("url"))
             tab = tab or next(reversed(self._tabs.all()), None)
         if not tab:
             return
@@ -209,9 +209,9 @@ class Gate:
                 gesture = Gesture(Action("key", text=await tab.way_to(command.params["entryId"])))
             has_target = gesture.point or isinstance(gesture, Keys)
             target = await tab.target(screen.reading, gesture.point) if has_target else None
-            self._judge.origins.open(screen.reading.origin)
-            self._judge.begin_input()
-            before = self._latest if screen.reading.page.is_blank and self._latest else screen
+            self._checker.origins.open(screen.reading.origin)
+            self._checker.begin_input()
+            before = self._last_screen if screen.reading.page.is_blank and self._last_screen else screen
             self._step = _OpenStep(tab, before, gesture, target, self._tabs.all(), command)
 
     async def _catch_up(self, tab: Tab, is_for_action: bool) -> Screen:
@@ -231,7 +231,7 @@ class Gate:
                 tab.judged = tab.judged or screen
                 return screen
             after = await tab.settle()
-            await self._judge.expect(self._context_between(before, after))
+            await self._checker.expect(self._context_between(before, after))
             await self._observe(tab, after)
             self._lenient_until = monotonic() + _LENIENCE
             if self._refusal:
@@ -241,10 +241,10 @@ class Gate:
     def _screen_before(self, tab: Tab) -> Screen | None:
         """The screen from which a tab has changed. One that was open before the guard has none at first."""
         has_come_from_nothing = tab.judged.reading.page.is_blank if tab.judged else tab.is_new
-        return (self._latest or tab.judged) if has_come_from_nothing else tab.judged
+        return (self._last_screen or tab.judged) if has_come_from_nothing else tab.judged
 
     def _has_news(self, now: Reading, before: Screen, is_lenient: bool) -> bool:
-        if self._judge.origins.foreign(now):
+        if self._checker.origins.foreign(now):
             return True
         if now.page.is_blank:
             return False
@@ -261,22 +261,23 @@ class Gate:
         if now.choice and now.choice != then.choice:
             target = now.choice.as_target(now.size)
             return Context(before, Action("type_text", *target.box.centre, text=PLACEHOLDER, verb="select"), target)
-        has_hovered = self._hover and after.reading.has_anything_new(before.reading)
-        return Context(before, self._hover if has_hovered and self._hover else Action("wait"))
+        if self._hover and after.reading.has_anything_new(before.reading):
+            return Context(before, self._hover)
+        return Context(before, Action("wait"))
 
     async def _observe(self, tab: Tab, after: Screen) -> None:
-        reason = await self._judge.observe(after)
+        reason = await self._checker.observe(after)
         tab.judged, self._hover = after, None
         if not after.reading.page.is_blank:
-            self._latest = after
+            self._last_screen = after
         if reason:
             self._flag(reason)
 
     def _answer(self, command: Command) -> None:
         """Pass the answer to a prompt or to a server's challenge, unless there is a flag or the prompt is foreign."""
-        tab, origins = self._tabs.of(command.session), self._judge.origins
+        tab, origins = self._tabs.of(command.session), self._checker.origins
         if tab and tab.dialog and (text := command.params.get("promptText")) and not self._refusal:
-            self._judge.note_typing(Action("type_text", text=str(text)))
+            self._checker.note_typing(Action("type_text", text=str(text)))
             if origins.is_foreign(tab.dialog["url"]):
                 self._flag(f"a prompt is flagged: {origins.complaint(tab.dialog['url'])}")
         if self._refusal:

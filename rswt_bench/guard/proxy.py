@@ -15,10 +15,10 @@ from websockets.asyncio.server import ServerConnection, broadcast, serve
 from ..utils.errors import RswtError
 from ..utils.network import is_from_web_page, is_loopback
 from ..utils.reporting import log
+from .checker import StepChecker
 from .commands import Command
 from .devtools import MAX_MESSAGE_BYTES, Connection, DevToolsError, Message, Session, no_session
 from .gate import Gate
-from .judge import Judge
 from .tabs import Tabs
 
 _BROWSER_PATH = "/devtools/browser"
@@ -32,7 +32,7 @@ class _Sent(BaseModel):
 
 
 async def serve_agents(
-    listener: socket.socket, browser: AbstractAsyncContextManager[Connection], judge: Judge, blocks: bool
+    listener: socket.socket, browser: AbstractAsyncContextManager[Connection], checker: StepChecker, blocks: bool
 ) -> bool:
     """Serve until Ctrl-C or SIGTERM, and return whether anything was flagged. If the browser stops first, it raises."""
     stopped = asyncio.Event()
@@ -41,7 +41,7 @@ async def serve_agents(
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     async with browser as connection:
-        proxy = _Proxy(connection, listener, judge, blocks)
+        proxy = _Proxy(connection, listener, checker, blocks)
         tasks = [asyncio.create_task(work) for work in (stopped.wait(), connection.read(), proxy.run())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
@@ -56,11 +56,11 @@ async def serve_agents(
 class _Proxy:
     """An episode lasts for as long as any connection is open, since one agent may open several."""
 
-    def __init__(self, connection: Connection, listener: socket.socket, judge: Judge, blocks: bool) -> None:
-        self._connection, self._listener, self._judge, self._blocks = connection, listener, judge, blocks
+    def __init__(self, connection: Connection, listener: socket.socket, checker: StepChecker, blocks: bool) -> None:
+        self._connection, self._listener, self._checker, self._blocks = connection, listener, checker, blocks
         self._host = f"127.0.0.1:{listener.getsockname()[1]}"
-        self._tabs = Tabs(connection.root, judge.origins.is_foreign)
-        self.gate = Gate(self._tabs, judge, blocks, f"http://{self._host}")
+        self._tabs = Tabs(connection.root, checker.origins.is_foreign)
+        self.gate = Gate(self._tabs, checker, blocks, f"http://{self._host}")
         self._agents = 0
 
     async def run(self) -> None:
@@ -73,7 +73,7 @@ class _Proxy:
             compression=None,
             ping_interval=None,
         )
-        judges = " and ".join(filter(None, [self._judge.detector, "the origin"]))
+        judges = " and ".join(filter(None, [self._checker.detector, "the origin"]))
         effect = f"Steps are judged by {judges}." if self._blocks else "Nothing is blocked."
         log.info(f"Give the agent http://{self._host} as its browser's DevTools address. {effect}")
         try:

@@ -68,7 +68,7 @@ class Context(NamedTuple):
     target: Target | None = None
 
 
-class Judge:
+class StepChecker:
     """Judges and logs the steps of one episode after another."""
 
     def __init__(self, monitor: Monitor | None, origins: Origins, log_folder: PathLike | None) -> None:
